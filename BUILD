@@ -1,0 +1,134 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "misuse",
+    hdrs = ["include/mvcckit/misuse.h"],
+    strip_include_prefix = "include",
+)
+
+cc_library(
+    name = "lock",
+    hdrs = [
+        "include/mvcckit/internal/futex.h",
+        "include/mvcckit/lock.h",
+    ],
+    linkopts = ["-pthread"],
+    strip_include_prefix = "include",
+)
+
+cc_library(
+    name = "atomic_u64",
+    hdrs = [
+        "include/mvcckit/atomic_u64.h",
+        "include/mvcckit/internal/locked_cell.h",
+        "include/mvcckit/internal/x86_cells.h",
+    ],
+    strip_include_prefix = "include",
+    deps = [":lock"],
+)
+
+cc_library(
+    name = "invalidation_ring",
+    hdrs = [
+        "include/mvcckit/internal/message_slot.h",
+        "include/mvcckit/invalidation_ring.h",
+    ],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":lock",
+    ],
+)
+
+cc_library(
+    name = "xid",
+    hdrs = ["include/mvcckit/xid.h"],
+    strip_include_prefix = "include",
+)
+
+cc_library(
+    name = "xid_set",
+    hdrs = [
+        "include/mvcckit/internal/lazy.h",
+        "include/mvcckit/internal/xid_bitmap.h",
+        "include/mvcckit/internal/xid_scan.h",
+        "include/mvcckit/xid_set.h",
+    ],
+    strip_include_prefix = "include",
+    deps = [
+        ":misuse",
+        ":xid",
+        "@abseil-cpp//absl/container:flat_hash_set",
+    ],
+)
+
+cc_library(
+    name = "snapshot",
+    hdrs = ["include/mvcckit/snapshot.h"],
+    strip_include_prefix = "include",
+    deps = [
+        ":misuse",
+        ":xid",
+        ":xid_set",
+    ],
+)
+
+cc_library(
+    name = "snapshot_text",
+    hdrs = ["include/mvcckit/snapshot_text.h"],
+    strip_include_prefix = "include",
+    deps = [
+        ":snapshot",
+        ":xid",
+    ],
+)
+
+cc_library(
+    name = "horizon",
+    hdrs = [
+        "include/mvcckit/horizon.h",
+        "include/mvcckit/internal/region.h",
+    ],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":lock",
+        ":misuse",
+    ],
+)
+
+cc_library(
+    name = "snapshot_cache",
+    hdrs = [
+        "include/mvcckit/internal/held_snapshots.h",
+        "include/mvcckit/snapshot_cache.h",
+    ],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":horizon",
+        ":misuse",
+    ],
+)
+
+cc_library(
+    name = "transaction_table",
+    hdrs = [
+        "include/mvcckit/internal/finished_xids.h",
+        "include/mvcckit/internal/old_words.h",
+        "include/mvcckit/internal/snapshot_builder.h",
+        "include/mvcckit/transaction_table.h",
+    ],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":horizon",
+        ":lock",
+        ":misuse",
+        ":snapshot",
+        ":snapshot_cache",
+        ":xid_set",
+    ],
+)

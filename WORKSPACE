@@ -1,0 +1,36 @@
+# WORKSPACE mode (--noenable_bzlmod) builds against the system's libraries, under the labels that
+# their modules have in MODULE.bazel.
+
+workspace(name = "mvcckit")
+
+load("//tools:system_library.bzl", "system_library")
+
+system_library(
+    name = "abseil-cpp",
+    targets = {
+        "absl/container:flat_hash_set": "absl_flat_hash_set",
+    },
+)
+
+system_library(
+    name = "googletest",
+    targets = {
+        ":gtest": "gtest",
+        ":gtest_main": "gtest_main",
+    },
+)
+
+system_library(
+    name = "google_benchmark",
+    targets = {":benchmark": "benchmark"},
+)
+
+system_library(
+    name = "boost.lockfree",
+    targets = {":boost.lockfree": ""},
+)
+
+system_library(
+    name = "boost.unordered",
+    targets = {":boost.unordered": ""},
+)

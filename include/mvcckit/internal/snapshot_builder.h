@@ -1,0 +1,92 @@
+// Turns a copy of the transaction table's bitmap into a Snapshot, in place.
+//
+// Call `start` and fill the words that it returns; `add_old` for older words, oldest first;
+// `remove` for each xid that finished meanwhile; and `seal`. A set bit is an xid that has not
+// finished. Words are numbered by xid / 64. Calling `start` again abandons an attempt.
+
+#ifndef MVCCKIT_INTERNAL_SNAPSHOT_BUILDER_H_
+#define MVCCKIT_INTERNAL_SNAPSHOT_BUILDER_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "mvcckit/internal/xid_bitmap.h"
+#include "mvcckit/snapshot.h"
+
+namespace mvcckit::internal {
+
+class SnapshotBuilder {
+ public:
+  explicit SnapshotBuilder(Snapshot<>& snapshot) : snapshot_(snapshot) {}
+
+  // Returns room for the words from `base` up to and including the one that holds `xmax`.
+  std::uint64_t* start(std::uint64_t base, std::uint64_t xmax) {
+    first_ = base * 64;
+    old().clear();
+    removed_old_ = 0;
+    set_xmax(xmax);
+    return words_;
+  }
+
+  void add_old(std::uint64_t word, std::uint64_t bits) { append_bits(word * 64, bits, old()); }
+
+  void remove(std::uint64_t xid) {
+    if (xid < first_) {
+      old().push_back(xid);
+      ++removed_old_;
+      return;
+    }
+    if (xid >= snapshot_.xmax_) {
+      const std::size_t copied = index(snapshot_.xmax_) + 1;
+      set_xmax(xid + 1);
+      std::fill(words_ + copied, words_ + index(xid + 1) + 1, ~std::uint64_t{0});
+    }
+    words_[index(xid)] &= ~bit_of(xid);
+  }
+
+  // Returns xmin.
+  std::uint64_t seal() {
+    if (removed_old_ != 0) drop_removed_old();
+    // The bit of xmax is still set, which ends this search.
+    std::size_t word = 0;
+    while (words_[word] == 0) ++word;
+    snapshot_.xmin_ = old().empty() ? first_ + word * 64 + lowest_bit(words_[word]) : old().front();
+    words_[index(snapshot_.xmax_)] &= bit_of(snapshot_.xmax_) - 1;
+    snapshot_.running_.seal();
+    return snapshot_.xmin_;
+  }
+
+ private:
+  // The old xids in order, and after them the `removed_old_` that are to go.
+  std::vector<std::uint64_t>& old() { return snapshot_.running_.sparse_; }
+
+  std::size_t index(std::uint64_t xid) const {
+    return static_cast<std::size_t>((xid - first_) / 64);
+  }
+
+  void set_xmax(std::uint64_t xmax) {
+    snapshot_.xmax_ = xmax;
+    words_ = snapshot_.running_.dense_.resize(first_, index(xmax) + 1);
+  }
+
+  void drop_removed_old() {
+    const auto removed = old().end() - removed_old_;
+    const auto end = old().end();
+    std::sort(removed, end);
+    const auto was_removed = [=](std::uint64_t xid) {
+      return std::binary_search(removed, end, xid);
+    };
+    old().erase(std::remove_if(old().begin(), removed, was_removed), end);
+  }
+
+  Snapshot<>& snapshot_;
+  std::uint64_t first_ = 0;
+  std::uint64_t* words_ = nullptr;
+  std::ptrdiff_t removed_old_ = 0;
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_SNAPSHOT_BUILDER_H_

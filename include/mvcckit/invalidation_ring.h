@@ -1,0 +1,174 @@
+// Broadcasts cache invalidations from one producer to any number of subscribers.
+//
+//   InvalidationRing<Message, 4096> ring;
+//   auto subscriber = ring.subscribe();
+//   ring.publish(message);
+//   subscriber.drain([](const Message& m) { /* drop one entry */ }, [] { /* drop them all */ });
+//
+// The producer does not know its subscribers: it never waits for one, and its cost does not depend
+// on their number. A subscriber writes nothing shared. One that is at most `Capacity` messages
+// behind gets every message, intact and in order; one that is further behind gets a reset. What the
+// producer wrote before publishing is visible to whoever gets that message, or a reset in its
+// place.
+//
+// The ring holds its messages in place and no pointer. docs/invalidation_ring.md says in which
+// order to publish and commit; the two obvious ones both give stale reads.
+
+#ifndef MVCCKIT_INVALIDATION_RING_H_
+#define MVCCKIT_INVALIDATION_RING_H_
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <type_traits>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/message_slot.h"
+#include "mvcckit/lock.h"
+
+namespace mvcckit {
+
+struct [[nodiscard]] PollResult {
+  std::size_t count = 0;
+  bool reset = false;  // Messages were lost, and `count` is zero.
+};
+
+// One thread publishes at a time.
+template <class Message, std::size_t Capacity, AtomicU64Policy Policy = DefaultPolicy>
+class InvalidationRing {
+  static_assert(std::is_trivially_copyable_v<Message>, "Message must be trivially copyable");
+  static_assert(Capacity > 0, "Capacity must be at least 1");
+
+ public:
+  // A position in the ring. It belongs to one thread at a time and must not outlive the ring. A
+  // copy reads on independently. Every member is wait-free.
+  class Subscriber {
+   public:
+    // Calls on_message(const Message&) for everything published before this call, in order. If
+    // messages were lost it calls on_reset() in place of the rest, with the subscriber already at
+    // the head, so nothing published during a reload is missed. A callback may publish, and may
+    // drain again: each message still arrives once, and in order.
+    template <std::invocable<const Message&> OnMessage, std::invocable OnReset>
+    void drain(OnMessage&& on_message, OnReset&& on_reset) {
+      const std::uint64_t head = ring_->load_head();
+      while (cursor_ < head) {
+        std::array<internal::MessageBytes<Message>, kBatch> batch;
+        const PollResult got = read(head, batch.data(), batch.size());
+        if (got.reset) on_reset();
+        // If a callback moves the cursor, the rest of this batch has been dealt with.
+        const std::uint64_t first = cursor_;
+        for (std::size_t i = 0; i < got.count && cursor_ == first + i; ++i) {
+          ++cursor_;
+          on_message(batch[i].get());
+        }
+      }
+    }
+
+    // Copies into `out`, in order, as much as fits of what was published before this call, or
+    // reports a reset and moves to the head. Elements from `count` on may have been overwritten.
+    PollResult poll(std::span<Message> out) {
+      const std::uint64_t head = ring_->load_head();
+      if (head == cursor_) return {};
+      const PollResult got = read(head, out.data(), out.size());
+      cursor_ += got.count;
+      return got;
+    }
+
+    // How many messages have been published and not read. More than `Capacity` means a reset.
+    [[nodiscard]] std::uint64_t lag() const {
+      return ring_->head_.load(std::memory_order_relaxed) - cursor_;
+    }
+
+    [[nodiscard]] std::uint64_t resets() const { return resets_; }
+
+   private:
+    friend class InvalidationRing;
+
+    static constexpr std::size_t kBatch = std::max<std::size_t>(1, 512 / sizeof(Message));
+
+    explicit Subscriber(const InvalidationRing& ring) : ring_(&ring), cursor_(ring.load_head()) {}
+
+    // Moves the cursor only for a reset.
+    template <class Out>
+    PollResult read(std::uint64_t head, Out* out, std::size_t room) {
+      const InvalidationRing& ring = *ring_;
+      const std::uint64_t first = cursor_;
+      if (head - first <= Capacity) [[likely]] {
+        const std::size_t count = std::min(room, static_cast<std::size_t>(head - first));
+        for (std::size_t i = 0; i < count; ++i) ring.slots_[(first + i) % Capacity].load(out + i);
+        // If a word came from a later lap, its acquire made that lap's claim visible.
+        if (ring.claimed_.load(std::memory_order_relaxed) - first <= Capacity)
+          return {count, false};
+      }
+      cursor_ = ring.load_head();
+      ++resets_;
+      return {0, true};
+    }
+
+    const InvalidationRing* ring_;
+    std::uint64_t cursor_;
+    std::uint64_t resets_ = 0;
+  };
+
+  // Starts at the head. Wait-free, and safe from any thread.
+  [[nodiscard]] Subscriber subscribe() const { return Subscriber(*this); }
+
+  // Wait-free.
+  void publish(const Message& message) { publish(std::span(std::addressof(message), 1)); }
+
+  // The messages appear together. More than `Capacity` reset every subscriber. Wait-free.
+  void publish(std::span<const Message> messages) {
+    std::uint64_t position = head_.load(std::memory_order_relaxed);
+    const std::uint64_t end = position + messages.size();
+    if (messages.size() <= Capacity) {
+      claimed_.store(end, std::memory_order_relaxed);
+      for (const Message& message : messages) slots_[position++ % Capacity].store(message);
+    }
+    // Pairs with the acquire in `load_head`.
+    head_.store(end, std::memory_order_release);
+  }
+
+ private:
+  // Pairs with the release in `publish`.
+  std::uint64_t load_head() const { return head_.load(std::memory_order_acquire); }
+
+  alignas(internal::kPadding) AtomicU64<Policy> head_;  // Messages before it are complete.
+  AtomicU64<Policy> claimed_;                           // Messages before it may be being written.
+  alignas(internal::kPadding) std::array<internal::MessageSlot<Message, Policy>, Capacity> slots_;
+};
+
+// An InvalidationRing on which any thread may publish. Producers take a lock; subscribers do not.
+template <class Message, std::size_t Capacity, AtomicU64Policy Policy = DefaultPolicy,
+          Lockable Lock = DefaultLock>
+class MultiProducerRing {
+  using Ring = InvalidationRing<Message, Capacity, Policy>;
+
+ public:
+  using Subscriber = typename Ring::Subscriber;
+
+  // Wait-free.
+  [[nodiscard]] Subscriber subscribe() const { return ring_.subscribe(); }
+
+  // Blocks on other producers.
+  void publish(const Message& message) { publish(std::span(std::addressof(message), 1)); }
+
+  // Blocks on other producers, none of whose messages come between these.
+  void publish(std::span<const Message> messages) {
+    const std::lock_guard guard(lock_);
+    ring_.publish(messages);
+  }
+
+ private:
+  alignas(internal::kPadding) Lock lock_;
+  Ring ring_;
+};
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_INVALIDATION_RING_H_

@@ -1,0 +1,49 @@
+// The one place where a caller's bug ends up.
+//
+// What can happen to a correct program (a full table, a lapped subscriber, unparsable text) is a
+// return value. What cannot (finishing an xid twice, a zero capacity) is reported here, in release
+// builds too, before any state has changed and with none of the library's locks held.
+
+#ifndef MVCCKIT_MISUSE_H_
+#define MVCCKIT_MISUSE_H_
+
+#include <array>
+#include <atomic>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+
+namespace mvcckit {
+
+// Receives one line that names the bug. It may end the process, or throw unless the bug was found
+// in a destructor or a move assignment. If it returns, the process aborts.
+using MisuseHandler = void (*)(const char* message);
+
+namespace internal {
+
+inline void print_misuse(const char* message) { std::fprintf(stderr, "mvcckit: %s\n", message); }
+
+inline std::atomic<MisuseHandler> misuse_handler{print_misuse};
+
+[[noreturn, gnu::cold, gnu::format(printf, 1, 2)]] inline void misuse(const char* format, ...) {
+  std::array<char, 256> message{};
+  std::va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(message.data(), message.size(), format, arguments);
+  va_end(arguments);
+  misuse_handler.load(std::memory_order_relaxed)(message.data());
+  std::abort();
+}
+
+}  // namespace internal
+
+// Installs `handler` for the whole process and returns the previous one. Null restores the default,
+// which prints to standard error. Prepare whatever the handler reads before other threads start.
+inline MisuseHandler set_misuse_handler(MisuseHandler handler) {
+  return internal::misuse_handler.exchange(handler != nullptr ? handler : internal::print_misuse,
+                                           std::memory_order_relaxed);
+}
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_MISUSE_H_

@@ -1,0 +1,122 @@
+// Which transactions had finished at one instant.
+//
+//   Snapshot<> snapshot;
+//   snapshot.assign(xmin, xmax, running_xids, running_subxids);
+//   if (snapshot.had_finished(row.xid)) ...
+//
+// Finished means committed or aborted: the engine removes or marks an aborted transaction's writes
+// before it finishes, and recognises its own xids itself. Every xid before `xmin` had finished,
+// none from `xmax` on had, and in between the running set decides.
+//
+// A snapshot is a plain value. Const members are safe from many threads at once and never wait for
+// each other. snapshot_text.h reads and writes it as text.
+
+#ifndef MVCCKIT_SNAPSHOT_H_
+#define MVCCKIT_SNAPSHOT_H_
+
+#include <cinttypes>
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "mvcckit/misuse.h"
+#include "mvcckit/xid.h"
+#include "mvcckit/xid_set.h"
+
+namespace mvcckit {
+
+template <XidType Xid = std::uint64_t>
+class Snapshot {
+ public:
+  // Replaces the contents, reusing memory. The lists may be in any order. Xids from `xmax` on count
+  // as running whether listed or not. It is a misuse if `xmax` or a listed xid precedes `xmin`.
+  void assign(Xid xmin, Xid xmax, std::span<const Xid> xids, std::span<const Xid> subxids = {}) {
+    check_not_before(xmin, "xmax", {&xmax, 1});
+    check_not_before(xmin, "running xid", xids);
+    check_not_before(xmin, "running subxid", subxids);
+    xmin_ = xmin;
+    xmax_ = xmax;
+    running_.assign_if({xids, subxids}, [=](Xid xid) { return xid - xmin < xmax - xmin; });
+  }
+
+  [[nodiscard]] Xid xmin() const { return xmin_; }
+  [[nodiscard]] Xid xmax() const { return xmax_; }
+
+  // The running xids before `xmax`, oldest first.
+  [[nodiscard]] std::vector<Xid> running() const { return running_.to_vector(); }
+
+  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(Xid xid) const {
+    const bool running = running_.contains(xid);
+    const bool begun = xid_precedes(xid, xmax_);
+    return begun > running;  // Not `&&`: the branch would be unpredictable.
+  }
+
+  // Sets bit i % 64 of mask[i / 64] to had_finished(xids[i]), and the last word's spare bits to
+  // zero. `mask` needs (xids.size() + 63) / 64 words; further ones are left alone.
+  MVCCKIT_INTERNAL_PER_ISA void had_finished(std::span<const Xid> xids,
+                                             std::span<std::uint64_t> mask) const {
+    running_.fill_mask(xids, mask, [xmax = xmax_](Xid xid, bool running) {
+      return xid_precedes(xid, xmax) > running;
+    });
+  }
+
+ private:
+  friend class internal::SnapshotBuilder;
+
+  static void check_not_before(Xid xmin, const char* what, std::span<const Xid> xids) {
+    for (const Xid xid : xids) {
+      if (xid_precedes(xid, xmin)) {
+        internal::misuse("Snapshot::assign: %s %" PRIu64 " precedes xmin %" PRIu64, what,
+                         std::uint64_t{xid}, std::uint64_t{xmin});
+      }
+    }
+  }
+
+  Xid xmin_ = 0;
+  Xid xmax_ = 0;
+  XidSet<Xid> running_;
+};
+
+// A snapshot that lists only top-level xids, because the engine lost track of some subxids. It is a
+// type of its own so that nobody can ask it without a way to find a subtransaction's parent.
+//
+// A subtransaction counts as running while its top-level transaction does, even if it has aborted.
+template <XidType Xid = std::uint64_t>
+class OverflowedSnapshot {
+ public:
+  // As Snapshot::assign.
+  void assign(Xid xmin, Xid xmax, std::span<const Xid> top_level_xids) {
+    top_level_.assign(xmin, xmax, top_level_xids);
+  }
+
+  [[nodiscard]] Xid xmin() const { return top_level_.xmin(); }
+  [[nodiscard]] Xid xmax() const { return top_level_.xmax(); }
+
+  // `parent_of(xid)` returns the parent of a subtransaction, and nothing for a top-level one. It is
+  // asked only about xids in [xmin, xmax). It is a misuse if a parent does not precede its child.
+  template <std::invocable<Xid> ParentOf>
+  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(Xid xid, ParentOf&& parent_of) const {
+    static_assert(std::same_as<decltype(parent_of(xid)), std::optional<Xid>>,
+                  "parent_of must return std::optional<Xid>");
+    while (!xid_precedes(xid, xmin())) {
+      if (!top_level_.had_finished(xid)) return false;
+      const std::optional<Xid> parent = parent_of(xid);
+      if (!parent) break;
+      if (!xid_precedes(*parent, xid)) {
+        internal::misuse("OverflowedSnapshot: parent %" PRIu64 " does not precede xid %" PRIu64,
+                         std::uint64_t{*parent}, std::uint64_t{xid});
+      }
+      xid = *parent;
+    }
+    return true;
+  }
+
+ private:
+  Snapshot<Xid> top_level_;
+};
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_SNAPSHOT_H_

@@ -1,0 +1,139 @@
+// Reuse of snapshots, for an engine that keeps its own transaction table.
+//
+//   SnapshotCache<Engine> cache(engine, *horizon.open_pin());  // one for each connection
+//   auto snapshot = cache.snapshot();
+//   snapshot->had_finished(xid);
+//
+// A snapshot changes only when a transaction finishes. So the engine counts completions, and while
+// the count stands still the cache returns its last snapshot, pinned, without the engine's lock.
+//
+// A cache and its handles belong to one thread at a time; lookups in a handle may come from many.
+
+#ifndef MVCCKIT_SNAPSHOT_CACHE_H_
+#define MVCCKIT_SNAPSHOT_CACHE_H_
+
+#include <atomic>
+#include <concepts>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/horizon.h"
+#include "mvcckit/internal/held_snapshots.h"
+#include "mvcckit/misuse.h"
+
+namespace mvcckit {
+
+// What the cache asks of an engine:
+//
+//   Snapshot        Any type with a default constructor: ours, or the engine's own.
+//   completions()   A reference to an AtomicU64 or std::atomic<std::uint64_t>. The engine calls
+//                   `fetch_add(1)` on it, with the default order, inside every critical section
+//                   that ends an xid: commits, aborts, and aborts of subtransactions too.
+//   fill(snapshot)  Overwrites `snapshot` under the engine's lock, and returns its xmin as a
+//                   64-bit xid. xmax is one past the highest finished xid, so that beginning a
+//                   transaction changes no snapshot. Every running xid before xmax counts as
+//                   running, be it prepared or the caller's own.
+template <class Source>
+concept SnapshotSource =
+    std::default_initializable<typename Source::Snapshot> &&
+    requires(Source& source, typename Source::Snapshot& snapshot, std::memory_order order) {
+      { std::addressof(source.completions())->load(order) } -> std::same_as<std::uint64_t>;
+      { source.fill(snapshot) } -> std::same_as<std::uint64_t>;
+    };
+
+// A handle on a snapshot, which holds the horizon back while it lives. Its answers never change. It
+// can be moved, and survives a move of its cache, but must not outlive it. Members are wait-free.
+template <class SnapshotType, AtomicU64Policy Policy = DefaultPolicy>
+class [[nodiscard]] PinnedSnapshot {
+ public:
+  // An empty handle, as after a move or `reset`. Dereferencing one is a misuse.
+  PinnedSnapshot() = default;
+
+  const SnapshotType& operator*() const {
+    if (entry_ == nullptr) internal::misuse("an empty snapshot handle was dereferenced");
+    return entry_->snapshot;
+  }
+  const SnapshotType* operator->() const { return std::addressof(**this); }
+  explicit operator bool() const { return entry_ != nullptr; }
+  void reset() { entry_.reset(); }
+
+ private:
+  template <SnapshotSource, AtomicU64Policy>
+  friend class SnapshotCache;
+
+  using Entry = typename internal::HeldSnapshots<SnapshotType, Policy>::Entry;
+  struct Release {
+    void operator()(Entry* entry) const { entry->owner->release(*entry); }
+  };
+
+  explicit PinnedSnapshot(Entry& entry) : entry_(&entry) {}
+
+  std::unique_ptr<Entry, Release> entry_;
+};
+
+// Movable. It must not outlive its source or its pin's horizon.
+template <SnapshotSource Source, AtomicU64Policy Policy = DefaultPolicy>
+class SnapshotCache {
+ public:
+  using PinnedSnapshot = mvcckit::PinnedSnapshot<typename Source::Snapshot, Policy>;
+
+  SnapshotCache(Source& source, typename Horizon<Policy>::Pin pin) {
+    if (!pin) internal::misuse("SnapshotCache: the pin has been moved from");
+    state_ = std::make_unique<State>(source, std::move(pin));
+  }
+
+  // A snapshot that includes every completion that returned before this call. Any number of handles
+  // may be alive. Wait-free while the count is unchanged; otherwise it calls `fill` once.
+  PinnedSnapshot snapshot() {
+    State& state = this->state();
+    // Pin first: once the count is seen unchanged, it is too late to stop the horizon.
+    PinnedSnapshot handle(state.held.hold_newest());
+    // Pairs with the engine's increment, and follows the pin's store in the seq_cst order.
+    const std::uint64_t completions = state.completions->load(std::memory_order_seq_cst);
+    if (completions == state.filled_at) [[likely]] {
+      ++state.hits;
+    } else {
+      auto& entry = state.held.unshare_newest();
+      static_cast<void>(handle.entry_.release());
+      handle.entry_.reset(&entry);
+      state.held.set_xmin(entry, state.source->fill(entry.snapshot));
+      // If `fill` saw later completions, the count has moved on and this one is never reused.
+      state.filled_at = completions;
+      ++state.rebuilds;
+    }
+    return handle;
+  }
+
+  // How many calls of `snapshot` reused the last snapshot, and how many made a new one.
+  [[nodiscard]] std::uint64_t hits() const { return state().hits; }
+  [[nodiscard]] std::uint64_t rebuilds() const { return state().rebuilds; }
+
+ private:
+  // On the heap, so that handles survive a move and no two readers write one cache line.
+  struct alignas(internal::kPadding) State {
+    State(Source& engine, typename Horizon<Policy>::Pin pin)
+        : source(&engine), completions(&engine.completions()), held(std::move(pin)) {}
+
+    Source* source;
+    const std::remove_reference_t<decltype(source->completions())>* completions;
+    std::uint64_t filled_at = std::numeric_limits<std::uint64_t>::max();
+    std::uint64_t hits = 0;
+    std::uint64_t rebuilds = 0;
+    internal::HeldSnapshots<typename Source::Snapshot, Policy> held;
+  };
+
+  State& state() const {
+    if (state_ == nullptr) internal::misuse("a reader was used after it had been moved from");
+    return *state_;
+  }
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_SNAPSHOT_CACHE_H_

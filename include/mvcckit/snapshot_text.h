@@ -1,0 +1,133 @@
+// Snapshots as text, in the format of PostgreSQL's pg_current_snapshot(): `xmin:xmax:xip,xip,...`.
+//
+//   ParsedSnapshot<> parsed = parse_snapshot("10:20:10,14,15");
+//   if (parsed.snapshot) to_string(*parsed.snapshot);
+//
+// Numbers are decimal, with no sign or space. The running xids lie in [xmin, xmax), oldest first.
+// What `to_string` writes, `parse_snapshot` reads back in this and every later release.
+
+#ifndef MVCCKIT_SNAPSHOT_TEXT_H_
+#define MVCCKIT_SNAPSHOT_TEXT_H_
+
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "mvcckit/snapshot.h"
+#include "mvcckit/xid.h"
+
+namespace mvcckit {
+
+struct ParseError {
+  std::size_t offset = 0;  // Of the first wrong byte, from zero.
+  std::string message;     // For people: "xmax 5 precedes xmin 9 at offset 2".
+};
+
+template <XidType Xid = std::uint64_t>
+struct ParsedSnapshot {
+  std::optional<Snapshot<Xid>> snapshot;
+  ParseError error;  // Set if there is no snapshot.
+};
+
+namespace internal {
+
+template <XidType Xid>
+class SnapshotParser {
+ public:
+  explicit SnapshotParser(std::string_view text) : text_(text) {}
+
+  ParsedSnapshot<Xid> parse() && {
+    if (bounds() && running_xids()) result_.snapshot.emplace().assign(xmin_, xmax_, running_);
+    return std::move(result_);
+  }
+
+ private:
+  bool bounds() {
+    if (!number("xmin", xmin_) || !separator(':') || !number("xmax", xmax_)) return false;
+    if (xid_precedes(xmax_, xmin_)) return out_of_order("xmax", xmax_, "precedes xmin", xmin_);
+    return separator(':');
+  }
+
+  bool running_xids() {
+    while (at_ < text_.size()) {
+      constexpr const char* kName = "running xid";
+      Xid xid = 0;
+      if ((!running_.empty() && !separator(',')) || !number(kName, xid)) return false;
+      if (xid_precedes(xid, xmin_)) return out_of_order(kName, xid, "precedes xmin", xmin_);
+      if (xid - xmin_ >= xmax_ - xmin_) {
+        return out_of_order(kName, xid, "does not precede xmax", xmax_);
+      }
+      if (!running_.empty() && xid_precedes(xid, running_.back())) {
+        return out_of_order(kName, xid, "is listed after", running_.back());
+      }
+      running_.push_back(xid);
+    }
+    return true;
+  }
+
+  bool number(const char* name, Xid& xid) {
+    token_ = at_;
+    const auto [end, error] = std::from_chars(text_.data() + at_, text_.data() + text_.size(), xid);
+    if (error == std::errc::result_out_of_range) {
+      return fail(name + (" does not fit in " + std::to_string(8 * sizeof(Xid))) + " bits");
+    }
+    if (error != std::errc{}) return fail(std::string("expected a decimal ") + name);
+    at_ = static_cast<std::size_t>(end - text_.data());
+    return true;
+  }
+
+  bool separator(char expected) {
+    token_ = at_;
+    if (!text_.substr(at_).starts_with(expected)) {
+      return fail(std::string("expected '") + expected + "'");
+    }
+    ++at_;
+    return true;
+  }
+
+  bool out_of_order(std::string name, Xid xid, const char* relation, Xid other) {
+    return fail(name.append(" ") + std::to_string(xid) + " " + relation + " " +
+                std::to_string(other));
+  }
+
+  bool fail(const std::string& what) {
+    result_.error = {token_, what + " at offset " + std::to_string(token_)};
+    return false;
+  }
+
+  std::string_view text_;
+  std::size_t at_ = 0;     // The next byte to read.
+  std::size_t token_ = 0;  // Where the last token began.
+  Xid xmin_ = 0;
+  Xid xmax_ = 0;
+  std::vector<Xid> running_;
+  ParsedSnapshot<Xid> result_;
+};
+
+}  // namespace internal
+
+// Accepts any bytes. Time and memory are linear in the length of the text.
+template <XidType Xid = std::uint64_t>
+[[nodiscard]] ParsedSnapshot<Xid> parse_snapshot(std::string_view text) {
+  return internal::SnapshotParser<Xid>(text).parse();
+}
+
+template <XidType Xid>
+[[nodiscard]] std::string to_string(const Snapshot<Xid>& snapshot) {
+  std::string text = std::to_string(snapshot.xmin()) + ':' + std::to_string(snapshot.xmax()) + ':';
+  for (const Xid xid : snapshot.running()) {
+    if (text.back() != ':') text += ',';
+    text += std::to_string(xid);
+  }
+  return text;
+}
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_SNAPSHOT_TEXT_H_

@@ -1,0 +1,212 @@
+// A set of xids that is filled once and then asked many times.
+//
+//   XidSet<std::uint64_t> set;
+//   set.assign(xids);
+//   set.contains(xid);
+//
+// The main cluster of xids becomes a bitmap, where a lookup is one load. The rest are scanned with
+// SIMD if they are at most `LinearScanCutoff`, and otherwise go into a hash set. The first lookup
+// that needs the hash set builds it, and lookups that race with that one scan. It is never copied.
+//
+// Const members are safe from many threads at once and never wait for each other. Memory is linear
+// in the number of xids, and `assign` reuses it.
+
+#ifndef MVCCKIT_XID_SET_H_
+#define MVCCKIT_XID_SET_H_
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "mvcckit/internal/lazy.h"
+#include "mvcckit/internal/xid_bitmap.h"
+#include "mvcckit/internal/xid_scan.h"
+#include "mvcckit/xid.h"
+
+namespace mvcckit {
+
+template <XidType Xid>
+class Snapshot;
+
+namespace internal {
+class SnapshotBuilder;
+}  // namespace internal
+
+// Where the hash set overtakes the SSE2 scan; see docs/benchmarks.md.
+template <XidType Xid>
+inline constexpr std::size_t kDefaultLinearScanCutoff = 256 / sizeof(Xid);
+
+template <XidType Xid = std::uint64_t, std::size_t LinearScanCutoff = kDefaultLinearScanCutoff<Xid>>
+class XidSet {
+ public:
+  XidSet() = default;
+  XidSet(const XidSet&) = default;
+  XidSet& operator=(const XidSet&) = default;
+  // A move leaves `other` empty.
+  XidSet(XidSet&& other) noexcept { *this = std::move(other); }
+  XidSet& operator=(XidSet&& other) noexcept {
+    dense_ = std::exchange(other.dense_, {});
+    sparse_ = std::exchange(other.sparse_, {});
+    sparse_range_ = std::exchange(other.sparse_range_, {});
+    hash_.invalidate();
+    return *this;
+  }
+
+  // Replaces the contents. Any order will do, and duplicates are fine. Linear time.
+  void assign(std::span<const Xid> xids) {
+    assign_if({xids}, [](Xid) { return true; });
+  }
+
+  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool contains(Xid xid) const {
+    return sparse_range_.covers(xid) ? sparse_contains(xid) : dense_.contains(xid);
+  }
+
+  // Sets bit i % 64 of mask[i / 64] to contains(xids[i]), and the last word's spare bits to zero.
+  // `mask` needs (xids.size() + 63) / 64 words; further ones are left alone.
+  MVCCKIT_INTERNAL_PER_ISA void contains(std::span<const Xid> xids,
+                                         std::span<std::uint64_t> mask) const {
+    fill_mask(xids, mask, [](Xid, bool found) { return found; });
+  }
+
+  // The members, oldest first.
+  [[nodiscard]] std::vector<Xid> to_vector() const {
+    std::vector<Xid> xids = sparse_;
+    dense_.append_to(xids);
+    sort_oldest_first(xids);
+    xids.erase(std::unique(xids.begin(), xids.end()), xids.end());
+    return xids;
+  }
+
+ private:
+  friend class Snapshot<Xid>;
+  friend class internal::SnapshotBuilder;
+
+  using Hash = absl::flat_hash_set<Xid>;
+  using Lists = std::initializer_list<std::span<const Xid>>;
+
+  // From `first` to `first + extent`, wrapping with the type. By default, everything.
+  struct Range {
+    Xid first = 0;
+    Xid extent = std::numeric_limits<Xid>::max();
+    bool covers(Xid xid) const { return xid - first <= extent; }
+  };
+
+  static void sort_oldest_first(std::span<Xid> xids) {
+    if (xids.empty()) return;
+    // Cutting the circle opposite one member keeps the order total, however far apart they are.
+    const Xid cut = sizeof(Xid) == 4 ? xids[0] + (Xid{1} << 31) : 0;
+    std::sort(xids.begin(), xids.end(), [=](Xid a, Xid b) { return a - cut < b - cut; });
+  }
+
+  // The range in which to look for a cluster: around the median of a sample, and so wide that a
+  // bitmap over all of it takes about 8 bytes for each xid.
+  static Range neighbourhood(Lists lists) {
+    std::span<const Xid> longest;
+    std::size_t count = 0;
+    for (const std::span<const Xid> list : lists) {
+      count += list.size();
+      if (list.size() > longest.size()) longest = list;
+    }
+    if (count == 0) return {0, 0};
+    std::array<Xid, 5> sample{};
+    for (std::size_t i = 0; i < sample.size(); ++i) {
+      sample[i] = longest[static_cast<std::size_t>(std::uint64_t{2 * i + 1} * longest.size() / 10)];
+    }
+    sort_oldest_first(sample);
+    const Xid reach = 2048 + 32 * static_cast<Xid>(std::min<std::size_t>(count, 1 << 24));
+    return {sample[2] - reach, 2 * reach};
+  }
+
+  template <class Keep>
+  void assign_if(Lists lists, Keep keep) {
+    const Range near = neighbourhood(lists);
+    Xid low = near.extent;
+    Xid high = 0;
+    for (const std::span<const Xid> list : lists) {
+      for (const Xid xid : list) {
+        if (!near.covers(xid) || !keep(xid)) continue;
+        low = std::min<Xid>(low, xid - near.first);
+        high = std::max<Xid>(high, xid - near.first);
+      }
+    }
+
+    // One xid is no cluster.
+    const bool clustered = low < high;
+    const Range cluster{near.first + low, high - low};
+    const std::size_t size = clustered ? static_cast<std::size_t>(cluster.extent / 64) + 1 : 0;
+    std::uint64_t* const words = dense_.resize(cluster.first, size);
+    std::fill_n(words, size, 0);
+    sparse_.clear();
+    for (const std::span<const Xid> list : lists) {
+      for (const Xid xid : list) {
+        if (!keep(xid)) continue;
+        if (clustered && cluster.covers(xid)) {
+          words[(xid - cluster.first) / 64] |= internal::bit_of(xid - cluster.first);
+        } else {
+          sparse_.push_back(xid);
+        }
+      }
+    }
+    seal();
+  }
+
+  // Prepares for lookups once both tiers are filled. No sparse xid may lie between two dense ones.
+  void seal() {
+    hash_.invalidate();
+    if (dense_.words() == 0) {
+      sparse_range_ = {};
+      return;
+    }
+    // Measured from the bitmap's start, the sparse xids all come after the dense ones.
+    Xid low = std::numeric_limits<Xid>::max();
+    Xid high = sparse_.empty() ? low : 0;
+    for (const Xid xid : sparse_) {
+      low = std::min<Xid>(low, xid - dense_.first());
+      high = std::max<Xid>(high, xid - dense_.first());
+    }
+    sparse_range_ = {dense_.first() + low, high - low};
+  }
+
+  // A batch lookup whose bits are answer(xid, contains(xid)).
+  template <class Answer>
+  MVCCKIT_INTERNAL_PER_ISA void fill_mask(std::span<const Xid> xids, std::span<std::uint64_t> mask,
+                                          Answer answer) const {
+    if (sparse_.empty() && dense_.words() > 0) {
+      internal::fill_mask(xids, mask, [&](Xid xid) { return answer(xid, dense_.contains(xid)); });
+    } else {
+      internal::fill_mask(xids, mask, [&](Xid xid) { return answer(xid, contains(xid)); });
+    }
+  }
+
+  MVCCKIT_INTERNAL_PER_ISA bool sparse_contains(Xid xid) const {
+    if (sparse_.size() <= LinearScanCutoff) return internal::scan<Xid>(sparse_, xid);
+    const Hash* hash = hash_.get();
+    return hash != nullptr ? hash->contains(xid) : build_hash_or_scan(xid);
+  }
+
+  MVCCKIT_INTERNAL_PER_ISA [[gnu::noinline]] bool build_hash_or_scan(Xid xid) const {
+    const Hash* built = hash_.try_build([this](Hash& hash) {
+      hash.erase(hash.begin(), hash.end());  // Unlike `clear`, this keeps the memory.
+      hash.reserve(sparse_.size());
+      hash.insert(sparse_.begin(), sparse_.end());
+    });
+    return built != nullptr ? built->contains(xid) : internal::scan<Xid>(sparse_, xid);
+  }
+
+  Range sparse_range_;  // Covers every sparse xid and no dense one.
+  internal::XidBitmap<Xid> dense_;
+  std::vector<Xid> sparse_;
+  internal::Lazy<Hash> hash_;
+};
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_XID_SET_H_
