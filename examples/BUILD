@@ -1,0 +1,61 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+
+package(default_visibility = ["//:__subpackages__"])
+
+cc_test(
+    name = "quick_start",
+    size = "small",
+    srcs = ["quick_start.cc"],
+    deps = ["//:transaction_table"],
+)
+
+cc_library(
+    name = "connection_array",
+    hdrs = ["connection_array.h"],
+    deps = [
+        "//:atomic_u64",
+        "//:horizon",
+        "//:snapshot",
+        "//:snapshot_cache",
+    ],
+)
+
+cc_library(
+    name = "store",
+    srcs = ["store/store.cc"],
+    hdrs = glob(["store/*.h"]),
+    deps = [
+        "//:invalidation_ring",
+        "//:lock",
+        "//:snapshot",
+        "//:transaction_table",
+    ],
+)
+
+cc_library(
+    name = "schedule",
+    hdrs = ["demo/schedule.h"],
+    deps = [
+        "//:snapshot_text",
+        "//:transaction_table",
+    ],
+)
+
+cc_library(
+    name = "bank",
+    srcs = ["demo/bank.cc"],
+    hdrs = ["demo/bank.h"],
+    deps = [":store"],
+)
+
+cc_binary(
+    name = "demo",
+    srcs = ["demo/main.cc"],
+    args = ["$(rootpath //tests/data:schedule.txt)"],
+    data = ["//tests/data:schedule.txt"],
+    deps = [
+        ":bank",
+        ":schedule",
+        "//:transaction_table",
+    ],
+)

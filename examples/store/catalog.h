@@ -1,0 +1,90 @@
+// Table metadata, and each connection's cache of it, which the invalidation ring keeps fresh.
+//
+// This is the recipe without locks from docs/invalidation_ring.md.
+
+#ifndef MVCCKIT_EXAMPLES_STORE_CATALOG_H_
+#define MVCCKIT_EXAMPLES_STORE_CATALOG_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "examples/store/rows.h"
+#include "mvcckit/invalidation_ring.h"
+#include "mvcckit/transaction_table.h"
+
+namespace store {
+
+using Key = std::int64_t;
+using Value = std::int64_t;
+using Transactions = mvcckit::TransactionTable<>;
+
+struct Table {
+  Rows<Key, Value>* rows;
+  Value minimum;  // A constraint on the values that may be written.
+};
+
+struct Catalog {
+  // "Transaction `xid` changes a table whose name has this hash."
+  struct Change {
+    Xid xid;
+    std::size_t name_hash;
+  };
+  using Ring = mvcckit::MultiProducerRing<Change, 256>;
+
+  static std::size_t hash(const std::string& name) { return std::hash<std::string>()(name); }
+
+  Rows<std::string, Table> tables;
+  Ring changes;
+};
+
+class CatalogCache {
+ public:
+  CatalogCache(const Catalog& catalog, const Transactions& transactions)
+      : catalog_(&catalog), transactions_(&transactions), subscriber_(catalog.changes.subscribe()) {
+    start_over();
+  }
+
+  // The table as `snapshot` sees it. The snapshot must be at least as new as the last call's.
+  std::optional<Table> find(const std::string& name, const mvcckit::Snapshot<>& snapshot) {
+    // A change is published before it commits, so this finds every one that the snapshot sees.
+    subscriber_.drain([this](const Catalog::Change& change) { pending_.push_back(change); },
+                      [this] { start_over(); });
+    std::erase_if(pending_, [&](const Catalog::Change& change) {
+      if (!snapshot.had_finished(change.xid)) return false;
+      std::erase_if(tables_, [&](auto& e) { return Catalog::hash(e.first) == change.name_hash; });
+      return true;
+    });
+
+    if (const auto cached = tables_.find(name); cached != tables_.end()) return cached->second;
+    ++misses_;
+    const std::optional<Table> table = catalog_->tables.get({snapshot}, name);
+    if (table && snapshot.xmin() >= trusted_from_) tables_.emplace(name, *table);
+    return table;
+  }
+
+  std::uint64_t misses() const { return misses_; }
+
+ private:
+  // Any transaction that runs now may have published a change that this cache will never get.
+  void start_over() {
+    tables_.clear();
+    trusted_from_ = transactions_->next_xid();
+  }
+
+  const Catalog* catalog_;
+  const Transactions* transactions_;
+  Catalog::Ring::Subscriber subscriber_;
+  std::vector<Catalog::Change> pending_;
+  std::map<std::string, Table> tables_;
+  Xid trusted_from_ = 0;
+  std::uint64_t misses_ = 0;
+};
+
+}  // namespace store
+
+#endif  // MVCCKIT_EXAMPLES_STORE_CATALOG_H_

@@ -1,0 +1,109 @@
+// An ordered map from keys to chains of versions. One latch guards it; transactions hold none.
+
+#ifndef MVCCKIT_EXAMPLES_STORE_ROWS_H_
+#define MVCCKIT_EXAMPLES_STORE_ROWS_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "mvcckit/lock.h"
+#include "mvcckit/snapshot.h"
+
+namespace store {
+
+using Xid = std::uint64_t;
+
+// What one statement may read. Aborts remove their versions, so finished means committed.
+struct View {
+  bool sees(Xid writer) const { return writer == own_xid || snapshot.had_finished(writer); }
+
+  const mvcckit::Snapshot<>& snapshot;
+  std::optional<Xid> own_xid = std::nullopt;
+};
+
+template <class Key, class Value>
+class Rows {
+ public:
+  std::optional<Value> get(const View& view, const Key& key) const {
+    const std::lock_guard guard(latch_);
+    const auto row = chains_.find(key);
+    return row == chains_.end() ? std::nullopt : visible(view, row->second);
+  }
+
+  // The rows with low <= key < high, in order.
+  std::vector<std::pair<Key, Value>> scan(const View& view, const Key& low, const Key& high) const {
+    const std::lock_guard guard(latch_);
+    std::vector<std::pair<Key, Value>> rows;
+    for (auto row = chains_.lower_bound(low); row != chains_.end() && row->first < high; ++row) {
+      if (auto value = visible(view, row->second)) rows.emplace_back(row->first, *value);
+    }
+    return rows;
+  }
+
+  // Writes a version; no value means a delete. Fails unless `may_overwrite` accepts the xid of
+  // another transaction's newest version.
+  template <class MayOverwrite>
+  bool write(Xid xid, const Key& key, std::optional<Value> value, MayOverwrite may_overwrite) {
+    const std::lock_guard guard(latch_);
+    Chain& chain = chains_[key];
+    if (!chain.empty() && chain.back().xid == xid) chain.pop_back();
+    if (!chain.empty() && !may_overwrite(chain.back().xid)) return false;
+    chain.push_back({xid, value});
+    return true;
+  }
+
+  void undo(Xid xid, const Key& key) {
+    const std::lock_guard guard(latch_);
+    const auto row = chains_.find(key);
+    if (row == chains_.end() || row->second.back().xid != xid) return;
+    row->second.pop_back();
+    if (row->second.empty()) chains_.erase(row);
+  }
+
+  // Every snapshot sees a version below the horizon, so none reads the ones before it. Returns how
+  // many versions went.
+  std::size_t clean_up(Xid horizon) {
+    const std::lock_guard guard(latch_);
+    std::size_t removed = 0;
+    for (auto row = chains_.begin(); row != chains_.end();) {
+      Chain& chain = row->second;
+      const auto seen_by_all = std::find_if(chain.rbegin(), chain.rend(),
+                                            [=](const Version& v) { return v.xid < horizon; });
+      if (seen_by_all != chain.rend()) {
+        // If it is a delete, it goes too.
+        const auto keep = seen_by_all->value ? std::prev(seen_by_all.base()) : seen_by_all.base();
+        removed += static_cast<std::size_t>(keep - chain.begin());
+        chain.erase(chain.begin(), keep);
+      }
+      row = chain.empty() ? chains_.erase(row) : std::next(row);
+    }
+    return removed;
+  }
+
+ private:
+  struct Version {
+    Xid xid;
+    std::optional<Value> value;
+  };
+  using Chain = std::vector<Version>;  // In commit order. Only the last may be uncommitted.
+
+  static std::optional<Value> visible(const View& view, const Chain& chain) {
+    const auto version = std::find_if(chain.rbegin(), chain.rend(),
+                                      [&](const Version& v) { return view.sees(v.xid); });
+    return version == chain.rend() ? std::nullopt : version->value;
+  }
+
+  mutable mvcckit::DefaultLock latch_;
+  std::map<Key, Chain> chains_;
+};
+
+}  // namespace store
+
+#endif  // MVCCKIT_EXAMPLES_STORE_ROWS_H_
