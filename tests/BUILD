@@ -1,0 +1,53 @@
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+
+cc_library(
+    name = "support",
+    testonly = True,
+    hdrs = glob(["*.h"]),
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//:atomic_u64",
+        "//:invalidation_ring",
+        "//:misuse",
+        "//:transaction_table",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
+[
+    cc_test(
+        name = name + "_test",
+        size = "small",
+        srcs = [name + "_test.cc"],
+        data = [
+            "//tests/data:schedule.txt",
+            "//tests/data:snapshots.txt",
+        ],
+        deps = deps + [":support"],
+    )
+    for name, deps in {
+        "allocation": [],
+        "atomic_u64": [],
+        "horizon": ["//:horizon"],
+        "invalidation_ring": [],
+        "lock": ["//:lock"],
+        "misuse": [],
+        "schedule": ["//examples:schedule"],
+        "snapshot": ["//:snapshot"],
+        "snapshot_cache": [
+            "//:snapshot_cache",
+            "//examples:connection_array",
+        ],
+        "snapshot_text": ["//:snapshot_text"],
+        "store": [
+            "//examples:bank",
+            "//examples:store",
+        ],
+        "stress": [],
+        "transaction_table": ["//examples:schedule"],
+        "xid": ["//:xid"],
+        "xid_scan": ["//:xid_set"],
+        "xid_set": ["//:xid_set"],
+    }.items()
+]

@@ -1,0 +1,99 @@
+// What allocates, counted by replacing operator new.
+
+#include <cstdlib>
+#include <new>
+
+#include "mvcckit/invalidation_ring.h"
+#include "mvcckit/transaction_table.h"
+#include "tests/support.h"
+
+namespace {
+std::size_t allocated_bytes = 0;
+}  // namespace
+
+// Not inlined, or GCC would pair `malloc` with `delete` and warn.
+[[gnu::noinline]] void* operator new(std::size_t size) {
+  allocated_bytes += size;
+  return std::malloc(size);
+}
+[[gnu::noinline]] void* operator new(std::size_t size, std::align_val_t alignment) {
+  allocated_bytes += size;
+  return std::aligned_alloc(static_cast<std::size_t>(alignment), size);
+}
+[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
+void operator delete(void* block, std::size_t) noexcept { operator delete(block); }
+void operator delete(void* block, std::align_val_t) noexcept { operator delete(block); }
+void operator delete(void* block, std::size_t, std::align_val_t) noexcept {
+  operator delete(block);
+}
+
+namespace mvcckit {
+namespace {
+
+std::size_t bytes_allocated_by(auto action) {
+  const std::size_t before = allocated_bytes;
+  action();
+  return allocated_bytes - before;
+}
+
+TEST(Allocation, ATableIsItsSharedBytesAndLittleElse) {
+  const TableOptions options{.max_readers = 1000, .max_running = 4096};
+  const std::size_t bytes = bytes_allocated_by([&] { TransactionTable<> table(options); });
+  EXPECT_GE(bytes, TransactionTable<>::shared_bytes(options));
+  EXPECT_LE(bytes, TransactionTable<>::shared_bytes(options) + 256);
+}
+
+TEST(Allocation, NoneInAMillionCommitsBesideAnOldTransactionAndAnOldSnapshot) {
+  TransactionTable<> table;
+  InvalidationRing<std::uint64_t, 16> ring;
+  auto reader = table.open_reader().value();
+  auto subscriber = ring.subscribe();
+  const std::uint64_t old = table.begin().value();
+  const auto old_snapshot = reader.snapshot();
+  TransactionTable<>::PinnedSnapshot snapshot;
+  const auto commit = [&](int times) {
+    for (int i = 0; i < times; ++i) {
+      const std::uint64_t first = table.begin().value();
+      const std::uint64_t xids[] = {table.begin().value(), first};
+      table.finish(xids);
+      ring.publish(first);
+      snapshot = reader.snapshot();
+      subscriber.drain([&](std::uint64_t xid) { ASSERT_TRUE(snapshot->had_finished(xid)); }, [] {});
+      ASSERT_FALSE(snapshot->had_finished(old));
+    }
+  };
+  commit(10'000);
+  EXPECT_EQ(bytes_allocated_by([&] { commit(1'000'000); }), 0U);
+  EXPECT_EQ(table.horizon(), old);
+}
+
+TEST(Allocation, TheHashIsBuiltByALookupIsNotCopiedAndKeepsItsMemory) {
+  std::vector<std::uint64_t> xids(1000);
+  std::uint64_t time = 0;
+  XidSet<> set;
+  const auto refill = [&] {
+    for (std::uint64_t& xid : xids) xid = time += 1'000'000;
+    set.assign(xids);
+  };
+  const auto look_up = [&] { EXPECT_TRUE(set.contains(time)); };
+  refill();
+  EXPECT_GE(bytes_allocated_by(look_up), 8000U);
+  EXPECT_LT(bytes_allocated_by([&] { EXPECT_NE(XidSet<>(set).to_vector().size(), 0U); }), 17000U);
+  for (int round = 0; round < 50; ++round) {
+    EXPECT_EQ(bytes_allocated_by(refill) + bytes_allocated_by(look_up), 0U);
+  }
+}
+
+TEST(Allocation, ADenseClusterBecomesABitmapDespiteOutliersOnBothSides) {
+  std::vector<std::uint64_t> xids = {1, std::uint64_t{1} << 50};
+  for (std::uint64_t i = 0; i < 8000; ++i) xids.push_back(1'000'000'000 + 2 * i);
+  XidSet<> set;
+  const auto fill_and_look_up = [&] {
+    set.assign(xids);
+    EXPECT_TRUE(set.contains(1) && set.contains(xids.back()));
+  };
+  EXPECT_LT(bytes_allocated_by(fill_and_look_up), 2100U);
+}
+
+}  // namespace
+}  // namespace mvcckit

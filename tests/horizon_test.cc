@@ -1,0 +1,71 @@
+#include "mvcckit/horizon.h"
+
+#include "tests/support.h"
+
+namespace mvcckit {
+namespace {
+
+MVCCKIT_TYPED_SUITE(HorizonTest, Policies);
+
+TYPED_TEST(HorizonTest, StopsAtTheOldestPinOrRunningXid) {
+  Horizon<TypeParam> horizon(3);
+  auto first = horizon.open_pin();
+  auto second = horizon.open_pin();
+  EXPECT_EQ(horizon.advance(5), 5U);
+  first->set(7);
+  second->set(9);
+  EXPECT_EQ(horizon.advance(6), 6U);
+  EXPECT_EQ(horizon.advance(20), 7U);
+  first->raise(12);
+  EXPECT_EQ(horizon.advance(20), 9U);
+  second->clear();
+  EXPECT_EQ(horizon.advance(20), 12U);
+  first.reset();
+  EXPECT_EQ(horizon.advance(20), 20U);
+}
+
+TYPED_TEST(HorizonTest, NeverGoesBackForAStalePinOrCaller) {
+  Horizon<TypeParam> horizon(1);
+  auto pin = horizon.open_pin();
+  EXPECT_EQ(horizon.advance(10), 10U);
+  EXPECT_EQ(horizon.advance(4), 10U);
+  pin->set(3);
+  EXPECT_EQ(horizon.advance(20), 10U);
+}
+
+TYPED_TEST(HorizonTest, RefusesOnePinTooManyUntilOneCloses) {
+  Horizon<TypeParam> horizon(2);
+  auto first = horizon.open_pin();
+  auto second = horizon.open_pin();
+  EXPECT_FALSE(horizon.open_pin());
+  *first = std::move(*second);
+  EXPECT_TRUE(horizon.open_pin());
+}
+
+TYPED_TEST(HorizonTest, NeverRefusesOrSharesASlotWhileThereIsOneForEachThread) {
+  Horizon<TypeParam> horizon(6);
+  run_threads(6, [&](std::size_t) {
+    for (int i = 0; i < 3000; ++i) {
+      auto pin = horizon.open_pin();
+      ASSERT_TRUE(pin);
+      pin->set(0);
+      ASSERT_EQ(horizon.advance(9), 0U);
+    }
+  });
+}
+
+TEST(Horizon, RefusesCapacitiesOutOfRange) {
+  EXPECT_EQ(misuse_of([] { Horizon<> horizon(0); }),
+            "Horizon: max_pins is 0, not from 1 to 1048576");
+  EXPECT_EQ(misuse_of([] { Horizon<> horizon(1048577); }),
+            "Horizon: max_pins is 1048577, not from 1 to 1048576");
+}
+
+TEST(HorizonDeathTest, MustOutliveItsPins) {
+  std::optional<Horizon<>> horizon(1);
+  const auto pin = horizon->open_pin();
+  EXPECT_DEATH(horizon.reset(), "destroyed before 1 of its readers");
+}
+
+}  // namespace
+}  // namespace mvcckit
