@@ -48,17 +48,16 @@ class Snapshot {
   [[nodiscard]] std::vector<Xid> running() const { return running_.to_vector(); }
 
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(Xid xid) const {
-    const bool running = running_.contains(xid);
-    const bool begun = xid_precedes(xid, xmax_);
-    return begun > running;  // Not `&&`: the branch would be unpredictable.
+    return xid_precedes(xid, xmax_) && !running_.contains(xid);
   }
 
   // Sets bit i % 64 of mask[i / 64] to had_finished(xids[i]), and the last word's spare bits to
   // zero. `mask` needs (xids.size() + 63) / 64 words; further ones are left alone.
   MVCCKIT_INTERNAL_PER_ISA void had_finished(std::span<const Xid> xids,
                                              std::span<std::uint64_t> mask) const {
-    running_.fill_mask(xids, mask, [xmax = xmax_](Xid xid, bool running) {
-      return xid_precedes(xid, xmax) > running;
+    running_.fill_mask(xids, mask, [xmax = xmax_](Xid xid, std::uint64_t running) {
+      // Only xids before xmax are in the running set, so this is never negative.
+      return std::uint64_t{xid_precedes(xid, xmax)} - running;
     });
   }
 

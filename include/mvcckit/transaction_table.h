@@ -22,7 +22,6 @@
 #include <cinttypes>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <utility>
@@ -92,10 +91,7 @@ class TransactionTable {
   }
 
   // Commits or aborts `xid`. It is a misuse unless `xid` is running. Blocks on the table's lock.
-  void finish(std::uint64_t xid) {
-    std::unique_lock guard(*lock_);
-    finish_ascending(std::span<const std::uint64_t, 1>(&xid, 1), guard);
-  }
+  void finish(std::uint64_t xid) { finish_checked(std::span<const std::uint64_t, 1>(&xid, 1)); }
 
   // Finishes a transaction and its subtransactions in one instant. Any order will do. It is a
   // misuse unless each is running and listed once. Blocks on the table's lock.
@@ -104,15 +100,7 @@ class TransactionTable {
     if (xids.size() > max_running()) {
       internal::misuse("finish: %zu xids, but max_running is %zu", xids.size(), max_running());
     }
-    std::unique_lock guard(*lock_);
-    if (!std::is_sorted(xids.begin(), xids.end())) {
-      std::sort(batch_.begin(), std::copy(xids.begin(), xids.end(), batch_.begin()));
-      xids = batch_.first(xids.size());
-    }
-    if (const auto twice = std::adjacent_find(xids.begin(), xids.end()); twice != xids.end()) {
-      refuse(*twice, "is listed twice", guard);
-    }
-    finish_ascending(xids, guard);
+    finish_checked(xids);
   }
 
   // Whether `xid` has begun and not finished. Once a snapshot or this call has shown it finished,
@@ -150,23 +138,35 @@ class TransactionTable {
     }
   }
 
-  [[noreturn]] static void refuse(std::uint64_t xid, const char* why,
-                                  std::unique_lock<Lock>& guard) {
-    guard.unlock();
+  // Unlocks the table first.
+  [[noreturn]] void refuse(std::uint64_t xid, const char* why) {
+    lock_->unlock();
     internal::misuse("finish: xid %" PRIu64 " %s", xid, why);
   }
 
   std::size_t max_running() const { return batch_.size(); }
 
   template <std::size_t Extent>
-  void finish_ascending(std::span<const std::uint64_t, Extent> xids,
-                        std::unique_lock<Lock>& guard) {
+  void finish_checked(std::span<const std::uint64_t, Extent> xids) {
+    lock_->lock();
+    if constexpr (Extent != 1) xids = ascending(xids);
     const std::uint64_t next = next_xid_->load(std::memory_order_relaxed);
     for (const std::uint64_t xid : xids) {
-      if (xid >= next) refuse(xid, "has not begun", guard);
-      if (finished_.writer_contains(xid)) refuse(xid, "has already finished", guard);
+      if (xid >= next) refuse(xid, "has not begun");
+      if (finished_.writer_contains(xid)) refuse(xid, "has already finished");
     }
     finished_.add(xids, next);
+    lock_->unlock();
+  }
+
+  std::span<const std::uint64_t> ascending(std::span<const std::uint64_t> xids) {
+    if (!std::is_sorted(xids.begin(), xids.end())) {
+      std::sort(batch_.begin(), std::copy(xids.begin(), xids.end(), batch_.begin()));
+      xids = batch_.first(xids.size());
+    }
+    const auto twice = std::adjacent_find(xids.begin(), xids.end());
+    if (twice != xids.end()) refuse(*twice, "is listed twice");
+    return xids;
   }
 
   internal::Region region_;

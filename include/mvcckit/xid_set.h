@@ -66,14 +66,14 @@ class XidSet {
   }
 
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool contains(Xid xid) const {
-    return sparse_range_.covers(xid) ? sparse_contains(xid) : dense_.contains(xid);
+    return sparse_range_.covers(xid) ? sparse_contains(xid) : dense_.view().bit(xid) != 0;
   }
 
   // Sets bit i % 64 of mask[i / 64] to contains(xids[i]), and the last word's spare bits to zero.
   // `mask` needs (xids.size() + 63) / 64 words; further ones are left alone.
   MVCCKIT_INTERNAL_PER_ISA void contains(std::span<const Xid> xids,
                                          std::span<std::uint64_t> mask) const {
-    fill_mask(xids, mask, [](Xid, bool found) { return found; });
+    fill_mask(xids, mask, [](Xid, std::uint64_t found) { return found; });
   }
 
   // The members, oldest first.
@@ -179,11 +179,17 @@ class XidSet {
   template <class Answer>
   MVCCKIT_INTERNAL_PER_ISA void fill_mask(std::span<const Xid> xids, std::span<std::uint64_t> mask,
                                           Answer answer) const {
-    if (sparse_.empty() && dense_.words() > 0) {
-      internal::fill_mask(xids, mask, [&](Xid xid) { return answer(xid, dense_.contains(xid)); });
-    } else {
-      internal::fill_mask(xids, mask, [&](Xid xid) { return answer(xid, contains(xid)); });
+    const auto dense = dense_.view();
+    if (sparse_.empty() && dense.words > 0) {
+      internal::fill_mask(xids, mask, [=](Xid xid) { return answer(xid, dense.bit(xid)); });
+      return;
     }
+    internal::fill_mask(xids, mask, [=, this, range = sparse_range_](Xid xid) {
+      if (range.covers(xid)) [[unlikely]] {
+        return answer(xid, sparse_contains(xid));
+      }
+      return answer(xid, dense.bit(xid));
+    });
   }
 
   MVCCKIT_INTERNAL_PER_ISA bool sparse_contains(Xid xid) const {

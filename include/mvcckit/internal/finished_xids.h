@@ -114,7 +114,8 @@ class FinishedXids {
     }
   }
 
-  // Lock-free. Every xid below the result has finished. It is exact unless `add` is under way.
+  // Lock-free. Every xid below the result has finished, as any later seq_cst load of `completions`
+  // will show. It is exact unless `add` is under way.
   std::uint64_t oldest_unfinished() const {
     for (;;) {
       const Start start = start_read();
@@ -123,7 +124,11 @@ class FinishedXids {
         if (bits != 0) oldest = word * 64 + lowest_bit(bits);
         return bits == 0;
       });
-      if (end_read(start, [](std::uint64_t) {})) return oldest;
+      if (!end_read(start, [](std::uint64_t) {})) continue;
+      // Pairs with the load in SnapshotCache::snapshot. Writing the version back puts it into the
+      // seq_cst order here, which spares every commit a seq_cst store.
+      head_->version.fetch_add(0, std::memory_order_seq_cst);
+      return oldest;
     }
   }
 
@@ -143,9 +148,8 @@ class FinishedXids {
       // Pairs with the acquire in `end_read`: who sees an entry overwritten sees `previous`.
       log_[version++ & (sizes_.log - 1)].store(xid, std::memory_order_release);
     }
-    // Pairs with the loads in `end_read` and SnapshotCache::snapshot. In the seq_cst order it
-    // precedes the pin loads of any Horizon::advance that counts on it.
-    head.version.store(version, std::memory_order_seq_cst);
+    // Pairs with the loads in `end_read`, SnapshotCache::snapshot and TransactionTable::begin.
+    head.version.store(version, std::memory_order_release);
 
     const std::uint64_t base = head.base.load(std::memory_order_relaxed);
     for (const std::uint64_t xid : xids) {
@@ -220,9 +224,18 @@ class FinishedXids {
   }
 
   void copy_words(std::uint64_t word, std::uint64_t end, std::uint64_t* out) const {
-    const Word* const window = window_;
-    const std::size_t mask = sizes_.window - 1;
-    for (; word != end; ++word) *out++ = load(window[word & mask]);
+    const Word* from = &cell(word);
+    auto left = static_cast<std::size_t>(end - word);
+    // The reader's copy is often cold, and asking for all its lines at once overlaps the misses.
+    for (std::size_t i = 8; i < left; i += 8) __builtin_prefetch(out + i, 1);
+    // Up to the ring's end, and then from its start.
+    for (; left > 0; from = window_) {
+      const auto run = std::min(left, static_cast<std::size_t>(window_ + sizes_.window - from));
+#pragma GCC unroll 8
+      for (std::size_t i = 0; i < run; ++i) out[i] = load(from[i]);
+      out += run;
+      left -= run;
+    }
   }
 
   bool is_clear(std::uint64_t xid, std::uint64_t base) const {

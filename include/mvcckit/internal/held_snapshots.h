@@ -9,11 +9,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <list>
+#include <forward_list>
 #include <utility>
 
-#include "mvcckit/atomic_u64.h"
 #include "mvcckit/horizon.h"
+#include "mvcckit/internal/region.h"
 #include "mvcckit/misuse.h"
 
 namespace mvcckit::internal {
@@ -23,70 +23,77 @@ class HeldSnapshots {
   using Pin = typename Horizon<Policy>::Pin;
 
  public:
-  struct alignas(kPadding) Entry {
-    HeldSnapshots* owner = nullptr;
-    typename std::list<Entry>::iterator position;
+  struct Entry {
     std::size_t handles = 0;
+    Entry* older = nullptr;
+    Entry* newer = nullptr;
+    HeldSnapshots* owner = nullptr;
     std::uint64_t xmin = 0;
     SnapshotType snapshot;
   };
 
-  explicit HeldSnapshots(Pin pin) : pin_(std::move(pin)) { append(); }
+  explicit HeldSnapshots(Pin pin) : pin_(std::move(pin)) { first_.owner = this; }
   HeldSnapshots(const HeldSnapshots&) = delete;
   HeldSnapshots& operator=(const HeldSnapshots&) = delete;
 
   ~HeldSnapshots() {
-    if (held_.front().handles != 0) misuse("a reader was destroyed before its snapshot handles");
+    if (any_handles()) misuse("a reader was destroyed before its snapshot handles");
   }
 
   // Counts a handle on the newest snapshot. The pin then covers it and any later one.
   Entry& hold_newest() {
-    Entry& newest = held_.back();
-    if (held_.front().handles == 0) pin_.set(newest.xmin);
+    Entry& newest = *newest_;
+    const bool pinned = any_handles();
     ++newest.handles;
+    if (!pinned) pin_.set(newest.xmin);
     return newest;
   }
 
   // Trades that handle for the only one on a newest entry, which the caller may then overwrite.
   Entry& unshare_newest() {
-    Entry& shared = held_.back();
+    Entry& shared = *newest_;
     if (shared.handles == 1) return shared;
-    Entry& fresh = append();
-    fresh.xmin = shared.xmin;
+    Entry& fresh = spare_ ? *std::exchange(spare_, spare_->older) : others_.emplace_front().value;
     fresh.handles = 1;
+    fresh.older = &shared;
+    fresh.newer = nullptr;
+    fresh.owner = this;
+    fresh.xmin = shared.xmin;
     --shared.handles;
+    shared.newer = newest_ = &fresh;
     return fresh;
   }
 
   void set_xmin(Entry& newest, std::uint64_t xmin) {
     newest.xmin = xmin;
-    if (&newest == &held_.front()) pin_.raise(xmin);
+    if (newest.older == nullptr) pin_.raise(xmin);
   }
 
   void release(Entry& entry) {
     if (--entry.handles != 0) return;
-    if (&entry != &held_.back()) spare_.splice(spare_.begin(), held_, entry.position);
-    const Entry& oldest = held_.front();
-    if (oldest.handles == 0) {
-      pin_.clear();
+    Entry* const older = entry.older;
+    Entry* const newer = entry.newer;
+    if (newer != nullptr) {
+      newer->older = older;
+      if (older != nullptr) older->newer = newer;
+      entry.older = std::exchange(spare_, &entry);
+    }
+    if (older != nullptr) return;
+    if (newer != nullptr && newer->handles != 0) {
+      pin_.raise(newer->xmin);
     } else {
-      pin_.raise(oldest.xmin);
+      pin_.clear();
     }
   }
 
  private:
-  Entry& append() {
-    if (spare_.empty()) {
-      spare_.emplace_front().owner = this;
-      spare_.front().position = spare_.begin();
-    }
-    held_.splice(held_.end(), spare_, spare_.begin());
-    return held_.back();
-  }
+  bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
 
   Pin pin_;
-  std::list<Entry> held_;  // Oldest first, and never empty.
-  std::list<Entry> spare_;
+  Entry* newest_ = &first_;
+  Entry* spare_ = nullptr;  // Linked through `older`.
+  Entry first_;             // In place, which spares most readers a cache miss.
+  std::forward_list<Padded<Entry>> others_;
 };
 
 }  // namespace mvcckit::internal

@@ -48,7 +48,7 @@ class SnapshotBuilder {
 
   // Returns xmin.
   std::uint64_t seal() {
-    if (removed_old_ != 0) drop_removed_old();
+    if (removed_old_ != 0) drop_removed(old(), removed_old_);
     // The bit of xmax is still set, which ends this search.
     std::size_t word = 0;
     while (words_[word] == 0) ++word;
@@ -71,14 +71,15 @@ class SnapshotBuilder {
     words_ = snapshot_.running_.dense_.resize(first_, index(xmax) + 1);
   }
 
-  void drop_removed_old() {
-    const auto removed = old().end() - removed_old_;
-    const auto end = old().end();
+  // Static, so that the builder can stay in registers.
+  static void drop_removed(std::vector<std::uint64_t>& xids, std::ptrdiff_t count) {
+    const auto end = xids.end();
+    const auto removed = end - count;
     std::sort(removed, end);
     const auto was_removed = [=](std::uint64_t xid) {
       return std::binary_search(removed, end, xid);
     };
-    old().erase(std::remove_if(old().begin(), removed, was_removed), end);
+    xids.erase(std::remove_if(xids.begin(), removed, was_removed), end);
   }
 
   Snapshot<>& snapshot_;

@@ -46,12 +46,21 @@ class XidBitmap {
   Xid first() const { return first_; }
   std::size_t words() const { return words_; }
 
-  // Needs an earlier `resize`. Xids outside land on a zero word past the end, without a branch.
-  bool contains(Xid xid) const {
-    const Xid offset = xid - first_;
-    const auto word = static_cast<std::size_t>(std::min<std::uint64_t>(offset / 64, words_));
-    return (storage_[word] >> (offset % 64) & 1) != 0;
-  }
+  // A value that a loop can keep in registers.
+  struct View {
+    // 1 or 0. Xids outside land on a zero word past the end, without a branch.
+    std::uint64_t bit(Xid xid) const {
+      const Xid offset = xid - first;
+      return storage[std::min<std::uint64_t>(offset / 64, words)] >> (offset % 64) & 1;
+    }
+
+    Xid first;
+    std::size_t words;
+    const std::uint64_t* storage;
+  };
+
+  // Its `bit` needs an earlier `resize`.
+  View view() const { return {first_, words_, storage_.data()}; }
 
   void append_to(std::vector<Xid>& xids) const {
     for (std::size_t i = 0; i < words_; ++i) {
@@ -65,9 +74,9 @@ class XidBitmap {
   std::vector<std::uint64_t> storage_;
 };
 
-// Sets bit i % 64 of mask[i / 64] to test(xids[i]). The last word's spare bits become zero.
-template <class Xid, class Test>
-void fill_mask(std::span<const Xid> xids, std::span<std::uint64_t> mask, Test test) {
+// Sets bit i % 64 of mask[i / 64] to bit(xids[i]). The last word's spare bits become zero.
+template <class Xid, class Bit>
+void fill_mask(std::span<const Xid> xids, std::span<std::uint64_t> mask, Bit bit) {
   const std::size_t words = (xids.size() + 63) / 64;
   if (mask.size() < words) {
     misuse("a batch of %zu xids needs a mask of %zu words, not %zu", xids.size(), words,
@@ -76,9 +85,9 @@ void fill_mask(std::span<const Xid> xids, std::span<std::uint64_t> mask, Test te
   for (std::size_t word = 0; word < words; ++word) {
     const Xid* const first = xids.data() + word * 64;
     std::uint64_t bits = 0;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (std::size_t i = std::min<std::size_t>(64, xids.size() - word * 64); i > 0; --i) {
-      bits = bits * 2 + std::uint64_t{test(first[i - 1])};
+      bits = bits * 2 + bit(first[i - 1]);
     }
     mask[word] = bits;
   }
