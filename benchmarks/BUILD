@@ -1,0 +1,38 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+
+cc_library(
+    name = "benchmarks",
+    srcs = glob(["*_benchmark.cc"]),
+    hdrs = glob(["rivals/*.h"]) + ["harness.h"],
+    tags = ["timing"],
+    deps = [
+        "//:atomic_u64",
+        "//:invalidation_ring",
+        "//:lock",
+        "//:snapshot_text",
+        "//:transaction_table",
+        "//:xid",
+        "//:xid_set",
+        "@abseil-cpp//absl/container:flat_hash_set",
+        "@boost.lockfree",
+        "@boost.unordered",
+        "@google_benchmark//:benchmark",
+    ],
+    alwayslink = True,
+)
+
+[
+    cc_binary(
+        name = name,
+        srcs = ["harness.cc"],
+        data = ["//tests/data:snapshots.txt"],
+        local_defines = ["HOST_CORES=%d" % cores],
+        tags = ["timing"],
+        deps = [":benchmarks"],
+    )
+    for name, cores in {
+        "host32": 32,
+        "host80": 80,
+        "this_host": 0,
+    }.items()
+]

@@ -1,0 +1,61 @@
+// What the benchmark files share. A benchmark is named Work/contender/parameters, and reports its
+// operations as items, which ratios.py compares.
+
+#ifndef MVCCKIT_BENCHMARKS_HARNESS_H_
+#define MVCCKIT_BENCHMARKS_HARNESS_H_
+
+#include <benchmark/benchmark.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace bench {
+
+using Body = std::function<void(benchmark::State&)>;
+using Fixture = void (*)(const benchmark::State&);
+
+// Runs `registration` once the thread counts are known. Returns true, to initialise a global with.
+bool at_start(void (*registration)());
+
+// A benchmark on one thread.
+void add(const std::string& name, const Body& body);
+
+// A benchmark for each thread count of the sweep, on pinned threads.
+void add_contended(const std::string& name, const Body& body, std::int64_t argument, Fixture set_up,
+                   Fixture tear_down);
+
+// As above, around one Shared(argument, threads) for each run. Its `run(state)` is the body.
+template <class Shared>
+void add_contended(const std::string& name, std::int64_t argument) {
+  static std::unique_ptr<Shared> shared;
+  add_contended(
+      name, [](benchmark::State& state) { shared->run(state); }, argument,
+      [](const benchmark::State& state) {
+        shared = std::make_unique<Shared>(static_cast<std::size_t>(state.range(0)),
+                                          static_cast<std::size_t>(state.threads()));
+      },
+      [](const benchmark::State&) { shared.reset(); });
+}
+
+// Ends the process unless `condition` holds: a wrong answer has no speed.
+void require(bool condition, const char* what);
+
+// Cheap enough to call inside a timed loop.
+class Random {
+ public:
+  explicit Random(std::uint64_t seed) : state_(seed) {}
+
+  std::uint32_t below(std::size_t limit) {
+    state_ = state_ * 6364136223846793005U + 1442695040888963407U;
+    return static_cast<std::uint32_t>((state_ >> 32) * limit >> 32);
+  }
+
+ private:
+  std::uint64_t state_;
+};
+
+}  // namespace bench
+
+#endif  // MVCCKIT_BENCHMARKS_HARNESS_H_

@@ -1,0 +1,112 @@
+// Publishing and reading 16-byte invalidations.
+
+#include <chrono>
+#include <memory>
+#include <vector>
+
+#include "benchmarks/harness.h"
+#include "benchmarks/rivals/queues.h"
+#include "mvcckit/invalidation_ring.h"
+
+namespace bench {
+namespace {
+
+using rivals::Message;
+using rivals::Sinval;
+using enum rivals::SinvalKind;
+
+// Our rings behind the rivals' interface.
+template <class Ring>
+class OurQueue {
+ public:
+  explicit OurQueue(std::size_t readers) : readers_(readers, Reader{ring_.subscribe()}) {}
+
+  void publish(const Message& message) { ring_.publish(message); }
+  void drain(std::size_t index, auto on_message, auto on_reset) {
+    readers_[index].subscriber.drain(on_message, on_reset);
+  }
+
+ private:
+  struct alignas(128) Reader {
+    typename Ring::Subscriber subscriber;
+  };
+
+  Ring ring_;
+  std::vector<Reader> readers_;
+};
+using OurRing = OurQueue<mvcckit::InvalidationRing<Message, rivals::kQueueSize>>;
+using OurMultiProducerRing = OurQueue<mvcckit::MultiProducerRing<Message, rivals::kQueueSize>>;
+
+// Every thread drains, and sends once in `period` turns; never if that is zero.
+template <class Queue>
+class Poll {
+ public:
+  Poll(std::size_t period, std::size_t threads) : period_(period), queue_(threads) {}
+
+  void run(benchmark::State& state) {
+    const auto reader = static_cast<std::size_t>(state.thread_index());
+    const std::size_t period = period_;
+    std::size_t turn = 0;
+    std::uint64_t sum = 0;
+    for (auto _ : state) {
+      if (period != 0 && ++turn == period) {
+        turn = 0;
+        queue_.publish({reader, 1});
+      }
+      queue_.drain(reader, [&](const Message& m) { sum += m.key + m.xid; }, [&] { ++sum; });
+    }
+    require(period != 0 || sum == 0, "a message from nowhere");
+    benchmark::DoNotOptimize(sum);
+    state.SetItemsProcessed(state.iterations());
+  }
+
+ private:
+  std::size_t period_;
+  Queue queue_;
+};
+
+// One thread publishes 256 messages one by one, then drains 80 subscribers. The halves are timed
+// apart: for each message published, and for each message delivered.
+template <class Queue>
+void broadcast(benchmark::State& state) {
+  constexpr std::size_t kSubscribers = 80;
+  constexpr std::uint64_t kMessages = 256;
+  using Clock = std::chrono::steady_clock;
+  const auto queue = std::make_unique<Queue>(kSubscribers);
+  std::chrono::duration<double, std::nano> publishing{}, draining{};
+  for (auto _ : state) {
+    const Clock::time_point start = Clock::now();
+    for (std::uint64_t i = 0; i < kMessages; ++i) queue->publish({i, kMessages - i});
+    const Clock::time_point middle = Clock::now();
+    std::uint64_t sum = 0;
+    for (std::size_t reader = 0; reader < kSubscribers; ++reader) {
+      queue->drain(reader, [&](const Message& m) { sum += m.key + m.xid; }, [] {});
+    }
+    draining += Clock::now() - middle;
+    publishing += middle - start;
+    require(sum == kSubscribers * kMessages * kMessages, "lost messages");
+  }
+  const double published = static_cast<double>(state.iterations()) * kMessages;
+  state.counters["Publish_ns"] = publishing.count() / published;
+  state.counters["Drain_ns"] = draining.count() / published / kSubscribers;
+}
+
+template <class Queue>
+void add_polls(const std::string& name) {
+  add_contended<Poll<Queue>>("IdlePoll/" + name, 0);
+  add_contended<Poll<Queue>>("PollAndSend/" + name, 100);
+}
+
+const bool registered = at_start([] {
+  add_polls<OurMultiProducerRing>("mvcckit");
+  add_polls<Sinval<kSharedLock>>("shared_lock");
+  add_polls<Sinval<kReaderLock>>("reader_lock");
+  add_polls<Sinval<kFlags>>("sinval");
+  add("Broadcast/mvcckit/80", broadcast<OurRing>);
+  add("Broadcast/mvcckit_multi_producer/80", broadcast<OurMultiProducerRing>);
+  add("Broadcast/sinval/80", broadcast<Sinval<kFlags>>);
+  add("Broadcast/boost_spsc/80", broadcast<rivals::BoostQueues>);
+});
+
+}  // namespace
+}  // namespace bench

@@ -1,0 +1,124 @@
+"""Print one benchmark run as tables of nanoseconds, and hold it against the speed targets.
+
+usage: ratios.py RESULTS.json
+"""
+
+import argparse
+import json
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+# From (work, parameters) to each contender's nanoseconds for one operation on one thread.
+Results = dict[tuple[str, str], dict[str, float]]
+
+SETS = ("postgres", "binary_search", "abseil", "boost")
+TABLES = ("postgres", "innodb")
+
+
+@dataclass(frozen=True)
+class Target:
+    """Wherever `parameters` matches, `ours` is `ratio` times as fast as the best of `rivals`."""
+
+    work: str
+    parameters: str
+    ours: str
+    rivals: tuple[str, ...]
+    ratio: float
+
+
+TARGETS = [
+    Target("Lookup", "steady/.*", "mvcckit", SETS, 2),
+    Target("Lookup", "long/.*", "mvcckit", SETS, 1.25),
+    Target("Lookup", ".*/1000", "mvcckit", ("postgres",), 50),
+    Target("BuildAndLookup", ".*", "mvcckit", SETS, 1),
+    Target("Lookup", ".*", "mvcckit_batch", ("mvcckit",), 1),
+    Target("Sparse", ".*", "mvcckit", ("simd_scan", "abseil"), 1 / 1.25),
+    Target("Churn", "1000/threads:1", "mvcckit", TABLES, 4),
+    Target("Churn", "16/threads:1", "mvcckit", TABLES, 1.5),
+    Target("Churn", ".*/threads:1", "mvcckit_one_long", ("mvcckit",), 1 / 1.25),
+    Target("Unchanged", ".*/threads:2", "mvcckit", ("postgres",), 10),
+    Target("IdlePoll", ".*/threads:2", "mvcckit", ("shared_lock",), 10),
+    Target("Publish", ".*", "mvcckit", ("sinval", "boost_spsc"), 10),
+    Target("Drain", ".*", "mvcckit", ("sinval",), 1),
+    # The same instructions, so equal within the noise.
+    Target("Atomic.*", ".*/threads:1", "native", ("std_atomic",), 0.95),
+]
+
+
+def read(path: Path) -> Results:
+    results: Results = defaultdict(dict)
+    runs = json.loads(path.read_text())["benchmarks"]
+    for run in sorted(runs, key=lambda r: (r["family_index"], r["per_family_instance_index"])):
+        if run.get("aggregate_name", "median") != "median":
+            continue
+        work, contender, parameters = run["run_name"].replace("/real_time", "").split("/", 2)
+        if "items_per_second" in run:
+            results[work, parameters][contender] = 1e9 * run["threads"] / run["items_per_second"]
+        for counter, value in run.items():
+            if counter.endswith("_ns"):
+                results[counter.removesuffix("_ns"), parameters][contender] = value
+    return results
+
+
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    print()
+    for row in [header, ["---"] * len(header), *rows]:
+        print("|", " | ".join(row), "|")
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def natural_order(text: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), text)
+
+
+def print_times(results: Results) -> None:
+    for work in dict.fromkeys(work for work, _ in results):
+        rows = {parameters: times for (w, parameters), times in results.items() if w == work}
+        contenders = list(dict.fromkeys(name for times in rows.values() for name in times))
+        print_table(
+            [f"{work}, ns", *contenders],
+            [
+                [parameters, *(figure(rows[parameters].get(name)) for name in contenders)]
+                for parameters in sorted(rows, key=natural_order)
+            ],
+        )
+
+
+def print_targets(results: Results) -> None:
+    rows = []
+    for target in TARGETS:
+        ratios = sorted(
+            (min(times[rival] for rival in target.rivals) / times[target.ours], parameters)
+            for (work, parameters), times in results.items()
+            if re.fullmatch(target.work, work)
+            and re.fullmatch(target.parameters, parameters)
+            and {target.ours, *target.rivals} <= times.keys()
+        )
+        if not ratios:
+            continue
+        (worst, where), (best, _) = ratios[0], ratios[-1]
+        rows.append(
+            [
+                f"{target.work} {target.parameters}".replace(".*", "*"),
+                f"{target.ours} against {', '.join(target.rivals)}",
+                figure(target.ratio),
+                figure(worst) + (f" to {figure(best)}" if len(ratios) > 1 else ""),
+                "met" if worst >= target.ratio else f"MISSED at {where}",
+            ]
+        )
+    print_table(["work", "speed of", "target", "measured", ""], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    measured = read(parser.parse_args().results)
+    print_times(measured)
+    print_targets(measured)

@@ -1,0 +1,108 @@
+// Other ways to hold a set of xids. Each has `assign`, which reuses memory, and `contains`.
+
+#ifndef MVCCKIT_BENCHMARKS_RIVALS_SETS_H_
+#define MVCCKIT_BENCHMARKS_RIVALS_SETS_H_
+
+#include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "mvcckit/internal/xid_scan.h"
+
+namespace rivals {
+
+// PostgreSQL 17's search: 16 xids a step, with an exit after each, and a last step that overlaps.
+// It borrows our compare instructions, so that it is vectorised wherever we are. PostgreSQL checks
+// fewer than 16 xids one by one; with `kTuned` they get our branch-free kernel, which is faster.
+template <class Xid, bool kTuned>
+class SimdScan {
+ public:
+  template <class From>
+  void assign(std::span<const From> xids) {
+    xids_.assign(xids.begin(), xids.end());
+  }
+
+  bool contains(std::uint64_t wide) const {
+    const auto xid = static_cast<Xid>(wide);
+    if (xids_.size() < kStep) {
+      return kTuned ? mvcckit::internal::scan<Xid>(xids_, xid)
+                    : std::find(xids_.begin(), xids_.end(), xid) != xids_.end();
+    }
+    const Xid* const last = xids_.data() + (xids_.size() - kStep);
+    for (const Xid* at = xids_.data(); at < last; at += kStep) {
+      if (step(at, xid)) return true;
+    }
+    return step(last, xid);
+  }
+
+ private:
+  static constexpr std::size_t kStep = 16;
+
+  static bool step(const Xid* xids, Xid xid) {
+    mvcckit::internal::Matcher<Xid> matcher(xid);
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < kStep; i += matcher.kLanes) matcher.compare(xids + i);
+    return matcher.matched();
+  }
+
+  std::vector<Xid> xids_;
+};
+
+// InnoDB's read view. Its input is sorted already.
+class SortedVector {
+ public:
+  void assign(std::span<const std::uint64_t> xids) { xids_.assign(xids.begin(), xids.end()); }
+  bool contains(std::uint64_t xid) const {
+    return std::binary_search(xids_.begin(), xids_.end(), xid);
+  }
+
+ private:
+  std::vector<std::uint64_t> xids_;
+};
+
+template <class Set>
+class HashSet {
+ public:
+  void assign(std::span<const typename Set::value_type> xids) {
+    set_.clear();
+    set_.reserve(xids.size());
+    set_.insert(xids.begin(), xids.end());
+  }
+  bool contains(typename Set::value_type xid) const { return set_.contains(xid); }
+
+ private:
+  Set set_;
+};
+
+template <class Xid>
+using AbseilSet = HashSet<absl::flat_hash_set<Xid>>;
+template <class Xid>
+using BoostSet = HashSet<boost::unordered_flat_set<Xid>>;
+
+// A snapshot around one of the sets.
+template <class Set>
+class Snapshot {
+ public:
+  void assign(std::uint64_t xmin, std::uint64_t xmax, std::span<const std::uint64_t> xids) {
+    xmin_ = xmin;
+    xmax_ = xmax;
+    running_.assign(xids);
+  }
+
+  bool had_finished(std::uint64_t xid) const {
+    return xid < xmin_ || (xid < xmax_ && !running_.contains(xid));
+  }
+
+ private:
+  std::uint64_t xmin_ = 0;
+  std::uint64_t xmax_ = 0;
+  Set running_;
+};
+
+}  // namespace rivals
+
+#endif  // MVCCKIT_BENCHMARKS_RIVALS_SETS_H_
