@@ -45,20 +45,20 @@ class OurTable {
 template <class Table>
 class Writers {
  public:
-  // With `one_long`, a further transaction stays open from before a million commits.
-  Writers(std::size_t writers, std::size_t threads, bool one_long = false)
-      : count_(std::max(writers, threads)), table_(count_ + 1) {
-    for (std::size_t i = 0; i < count_ + one_long; ++i) {
+  // A further `old` transactions stay open from before a million commits.
+  Writers(std::size_t writers, std::size_t threads, std::size_t old = 0)
+      : count_(std::max(writers, threads)), table_(count_ + old) {
+    for (std::size_t i = 0; i < count_ + old; ++i) {
       connections_.push_back(std::make_unique<Connection>(table_, i));
       connections_.back()->begin();
     }
     Random random(0);
-    for (std::size_t i = 0; i < (one_long ? 1'000'000 : 20 * count_); ++i) {
+    for (std::size_t i = 0; i < (old > 0 ? 1'000'000 : 20 * count_); ++i) {
       Connection& connection = *connections_[random.below(count_)];
       connection.commit();
       connection.begin();
     }
-    if (one_long) require(connections_.back()->take_snapshot() == count_ + 1, "wrong xmin");
+    if (old > 0) require(connections_.back()->take_snapshot() == count_ + 1, "wrong xmin");
   }
 
  protected:
@@ -82,9 +82,9 @@ class Writers {
 };
 
 // A random connection commits, begins and takes a snapshot.
-template <class Table, bool kOneLong = false>
+template <class Table, std::size_t kOld = 0>
 struct Churn : Writers<Table> {
-  Churn(std::size_t writers, std::size_t threads) : Writers<Table>(writers, threads, kOneLong) {}
+  Churn(std::size_t writers, std::size_t threads) : Writers<Table>(writers, threads, kOld) {}
 
   void run(benchmark::State& state) {
     const auto mine = this->share(state);
@@ -126,7 +126,8 @@ const bool registered = at_start([] {
   add_contender<rivals::PostgresTable>("postgres");
   add_contender<rivals::InnodbTable>("innodb");
   for (const int writers : {16, 128, 1000}) {
-    add_contended<Churn<OurTable, true>>("Churn/mvcckit_one_long", writers);
+    add_contended<Churn<OurTable, 1>>("Churn/mvcckit_one_long", writers);
+    add_contended<Churn<OurTable, 1000>>("Churn/mvcckit_1000_long", writers);
   }
 });
 

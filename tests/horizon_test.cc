@@ -16,7 +16,7 @@ TYPED_TEST(HorizonTest, StopsAtTheOldestPinOrRunningXid) {
   second->set(9);
   EXPECT_EQ(horizon.advance(6), 6U);
   EXPECT_EQ(horizon.advance(20), 7U);
-  first->raise(12);
+  first->set(12);
   EXPECT_EQ(horizon.advance(20), 9U);
   second->clear();
   EXPECT_EQ(horizon.advance(20), 12U);
@@ -40,6 +40,7 @@ TYPED_TEST(HorizonTest, RefusesOnePinTooManyUntilOneCloses) {
   EXPECT_FALSE(horizon.open_pin());
   *first = std::move(*second);
   EXPECT_TRUE(horizon.open_pin());
+  EXPECT_EQ(misuse_of([&] { second->set(1); }), "a pin was used after it had been moved from");
 }
 
 TYPED_TEST(HorizonTest, NeverRefusesOrSharesASlotWhileThereIsOneForEachThread) {

@@ -143,6 +143,14 @@ TEST_F(Handles, AFillThatThrowsLeavesNoPinAndNoHalfSnapshot) {
   EXPECT_EQ(cache->snapshot()->xmin, 5U);
 }
 
+TEST_F(Handles, AnXminThatWrapsIsReported) {
+  engine.finished = 0xffffffff;
+  EXPECT_EQ(cache->snapshot()->xmin, 0xffffffff);
+  engine.finished = 3;
+  EXPECT_EQ(misuse_of([&] { return cache->snapshot(); }),
+            "fill returned xmin 3 after 4294967295; it must not go back or wrap");
+}
+
 using HandlesDeathTest = Handles;
 
 TEST_F(HandlesDeathTest, MustNotOutliveTheirCache) {

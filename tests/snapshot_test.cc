@@ -65,6 +65,14 @@ TYPED_TEST(SnapshotTest, OverflowedOneAsksForParentsOnlyWithinItsBounds) {
   }
 }
 
+TEST(Snapshot, AMoveLeavesOneThatSaysNothingHadFinished) {
+  Snapshot<> original;
+  original.assign(1, 9, {2, 3}, {4});
+  const Snapshot<> moved = std::move(original);
+  EXPECT_EQ(moved.running(), (std::vector<std::uint64_t>{2, 3, 4}));
+  EXPECT_FALSE(original.had_finished(2));  // NOLINT(bugprone-use-after-move)
+}
+
 TEST(OverflowedSnapshot, ReportsAParentCycleInsteadOfLooping) {
   OverflowedSnapshot<> snapshot;
   snapshot.assign(1, 9, {});

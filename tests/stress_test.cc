@@ -15,6 +15,22 @@ TYPED_TEST(StressTest, TableKeepsItsContracts) {
   }
 }
 
+// The batch that makes room for an xid may still be changing the bitmap.
+TYPED_TEST(StressTest, AnXidRunsAsSoonAsItBeginsInAFullTable) {
+  TransactionTable<TypeParam> table({.max_running = 1000});
+  run_threads(2, [&](std::size_t) {
+    std::vector<std::uint64_t> mine;
+    for (int begun = 0; begun < 100000;) {
+      while (const auto xid = table.begin()) {
+        mine.push_back(*xid);
+        EXPECT_TRUE(table.is_running(*xid));
+        ++begun;
+      }
+      table.finish(std::exchange(mine, {}));
+    }
+  });
+}
+
 TYPED_TEST(StressTest, RingKeepsItsContracts) {
   stress_ring<TypeParam, 4>(8, 1, 3000);
   stress_ring<TypeParam, 100>(8, 1, 3000);

@@ -120,7 +120,15 @@ TYPED_TEST(TransactionTableTest, EveryRunningXidCanGrowOldInAWordOfItsOwn) {
     for (int i = 0; i < 63; ++i) table.finish(table.begin().value());
     ASSERT_EQ(reader.snapshot()->running(), old);
   }
-  for (const Xid xid : old) EXPECT_TRUE(table.is_running(xid));
+  const Snapshot<> copy = *reader.snapshot();
+  for (const Xid xid : old) {
+    EXPECT_TRUE(table.is_running(xid));
+    EXPECT_FALSE(copy.had_finished(xid));
+    const Xid around[] = {xid - 1, xid, xid + 1};
+    std::uint64_t mask = 0;
+    copy.had_finished(around, {&mask, 1});
+    EXPECT_EQ(mask, 0b101U);
+  }
   table.finish(old);
   EXPECT_EQ(reader.snapshot()->running(), Xids());
   EXPECT_EQ(table.horizon(), table.next_xid());
@@ -167,6 +175,23 @@ TYPED_TEST(TransactionTableTest, AWrongFinishChangesNothing) {
   EXPECT_TRUE(table.is_running(10));
   EXPECT_EQ(finishing({12, 10}), "no misuse");
   EXPECT_EQ(table.horizon(), 13U);
+}
+
+TEST(TransactionTable, AReaderAndItsHandleCanBeAssignedTogether) {
+  struct Session {
+    TransactionTable<>::Reader reader;
+    TransactionTable<>::PinnedSnapshot snapshot = reader.snapshot();
+  };
+  TransactionTable<> table({.max_readers = 3});
+  std::vector<Session> sessions;
+  for (int i = 0; i < 3; ++i) {
+    sessions.push_back({table.open_reader().value()});
+    table.finish({table.begin().value(), table.begin().value()});
+  }
+  sessions.erase(sessions.begin());
+  EXPECT_EQ(sessions[0].snapshot->xmin(), 3U);
+  EXPECT_EQ(table.horizon(), 3U);
+  EXPECT_TRUE(table.open_reader());
 }
 
 TEST(TransactionTable, RefusesOptionsOutOfRange) {

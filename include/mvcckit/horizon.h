@@ -1,7 +1,7 @@
 // The oldest xid that anyone may still need, and the pins that hold it back.
 //
 //   Horizon<> horizon(max_connections);
-//   SnapshotCache<Engine> cache(engine, *horizon.open_pin());    // for each connection
+//   SnapshotCache<Engine> cache(engine, horizon.open_pin().value());  // for each connection
 //   clean_up_below(horizon.advance(engine.oldest_running_xid()));
 //
 // Every xid below the horizon has finished, and every live or future snapshot says so. It never
@@ -32,6 +32,11 @@
 
 namespace mvcckit {
 
+namespace internal {
+template <class SnapshotType, class Policy>
+class HeldSnapshots;
+}  // namespace internal
+
 template <AtomicU64Policy Policy = DefaultPolicy>
 class Horizon {
   // A slot holds an xid or one of these, which are above every xid and so hold nothing back.
@@ -51,7 +56,7 @@ class Horizon {
   struct Closer {
     Shared* shared;
     void operator()(Slot* slot) const {
-      // Pairs with the load in `advance`, as in Pin::raise.
+      // Pairs with the load in `advance`, as in Pin::raise, and with the claim in `open_pin`.
       slot->xid.store(kClosed, std::memory_order_release);
       shared->open_pins.fetch_sub(1, std::memory_order_relaxed);
     }
@@ -69,13 +74,7 @@ class Horizon {
     void set(std::uint64_t xid) {
       // Pairs with the load in `advance`: in the seq_cst order, that load follows this store or
       // precedes the caller's next load.
-      slot_->xid.store(xid, std::memory_order_seq_cst);
-    }
-
-    // Moves a pin that is set to a later xid. Cheaper than `set`.
-    void raise(std::uint64_t xid) {
-      // Pairs with the load in `advance`: what was read under the old pin is read before clean-up.
-      slot_->xid.store(xid, std::memory_order_release);
+      slot().xid.store(xid, std::memory_order_seq_cst);
     }
 
     void clear() { raise(kIdle); }
@@ -85,7 +84,21 @@ class Horizon {
 
    private:
     friend class Horizon;
+    template <class, class>
+    friend class internal::HeldSnapshots;
+
     Pin(Slot* slot, Shared* shared) : slot_(slot, Closer{shared}) {}
+
+    Slot& slot() const {
+      if (slot_ == nullptr) internal::misuse("a pin was used after it had been moved from");
+      return *slot_;
+    }
+
+    // Moves a pin that is set to a later xid. Cheaper than `set`.
+    void raise(std::uint64_t xid) {
+      // Pairs with the load in `advance`: what was read under the old pin is read before clean-up.
+      slot().xid.store(xid, std::memory_order_release);
+    }
 
     std::unique_ptr<Slot, Closer> slot_;
   };
@@ -121,9 +134,10 @@ class Horizon {
     for (;;) {
       Slot& slot = slots_[index];
       index = (index + 1) % slots_.size();
-      std::uint64_t state = slot.xid.load(std::memory_order_relaxed);
-      if (state == kClosed &&
-          slot.xid.compare_exchange_strong(state, kIdle, std::memory_order_relaxed)) {
+      std::uint64_t closed = kClosed;
+      // Pairs with the store in Closer. A cleaner may see only this pin's stores, and must still
+      // come after what the slot's last owner read.
+      if (slot.xid.compare_exchange_strong(closed, kIdle, std::memory_order_acquire)) {
         shared_->next_slot.store(index, std::memory_order_relaxed);
         return Pin(&slot, shared_);
       }

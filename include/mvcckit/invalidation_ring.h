@@ -23,6 +23,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -134,6 +135,8 @@ class InvalidationRing {
     head_.store(end, std::memory_order_release);
   }
 
+  void publish(std::initializer_list<Message> messages) { publish(std::span(messages)); }
+
  private:
   // Pairs with the release in `publish`.
   std::uint64_t load_head() const { return head_.load(std::memory_order_acquire); }
@@ -163,6 +166,8 @@ class MultiProducerRing {
     const std::lock_guard guard(lock_);
     ring_.publish(messages);
   }
+
+  void publish(std::initializer_list<Message> messages) { publish(std::span(messages)); }
 
  private:
   alignas(internal::kPadding) Lock lock_;

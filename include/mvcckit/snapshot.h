@@ -17,8 +17,10 @@
 #include <cinttypes>
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "mvcckit/misuse.h"
@@ -30,6 +32,18 @@ namespace mvcckit {
 template <XidType Xid = std::uint64_t>
 class Snapshot {
  public:
+  // xmin and xmax are zero, as they are after a move.
+  Snapshot() = default;
+  Snapshot(const Snapshot&) = default;
+  Snapshot& operator=(const Snapshot&) = default;
+  Snapshot(Snapshot&& other) noexcept { *this = std::move(other); }
+  Snapshot& operator=(Snapshot&& other) noexcept {
+    xmin_ = std::exchange(other.xmin_, 0);
+    xmax_ = std::exchange(other.xmax_, 0);
+    running_ = std::move(other.running_);
+    return *this;
+  }
+
   // Replaces the contents, reusing memory. The lists may be in any order. Xids from `xmax` on count
   // as running whether listed or not. It is a misuse if `xmax` or a listed xid precedes `xmin`.
   void assign(Xid xmin, Xid xmax, std::span<const Xid> xids, std::span<const Xid> subxids = {}) {
@@ -39,6 +53,11 @@ class Snapshot {
     xmin_ = xmin;
     xmax_ = xmax;
     running_.assign_if({xids, subxids}, [=](Xid xid) { return xid - xmin < xmax - xmin; });
+  }
+
+  void assign(Xid xmin, Xid xmax, std::initializer_list<Xid> xids,
+              std::initializer_list<Xid> subxids = {}) {
+    assign(xmin, xmax, std::span(xids), std::span(subxids));
   }
 
   [[nodiscard]] Xid xmin() const { return xmin_; }

@@ -1,6 +1,6 @@
 // Reuse of snapshots, for an engine that keeps its own transaction table.
 //
-//   SnapshotCache<Engine> cache(engine, *horizon.open_pin());  // one for each connection
+//   SnapshotCache<Engine> cache(engine, horizon.open_pin().value());  // one for each connection
 //   auto snapshot = cache.snapshot();
 //   snapshot->had_finished(xid);
 //
@@ -34,9 +34,9 @@ namespace mvcckit {
 //                   `fetch_add(1)` on it, with the default order, inside every critical section
 //                   that ends an xid: commits, aborts, and aborts of subtransactions too.
 //   fill(snapshot)  Overwrites `snapshot` under the engine's lock, and returns its xmin as a
-//                   64-bit xid. xmax is one past the highest finished xid, so that beginning a
-//                   transaction changes no snapshot. Every running xid before xmax counts as
-//                   running, be it prepared or the caller's own.
+//                   64-bit xid, which never goes back. xmax is one past the highest finished xid,
+//                   so that beginning a transaction changes no snapshot. Every running xid before
+//                   xmax counts as running, be it prepared or the caller's own.
 template <class Source>
 concept SnapshotSource =
     std::default_initializable<typename Source::Snapshot> &&
@@ -53,6 +53,8 @@ class [[nodiscard]] PinnedSnapshot {
   // An empty handle, as after a move or `reset`. Dereferencing one is a misuse.
   PinnedSnapshot() = default;
 
+  // The reference is good only while this handle holds the snapshot: after
+  // `auto& s = *cache.snapshot();`, `s` is unpinned and will be overwritten.
   const SnapshotType& operator*() const {
     if (entry_ == nullptr) internal::misuse("an empty snapshot handle was dereferenced");
     return entry_->snapshot;
@@ -84,6 +86,19 @@ class SnapshotCache {
   SnapshotCache(Source& source, typename Horizon<Policy>::Pin pin) {
     if (!pin) internal::misuse("SnapshotCache: the pin has been moved from");
     state_ = std::make_unique<State>(source, std::move(pin));
+  }
+
+  SnapshotCache(SnapshotCache&&) noexcept = default;
+
+  // If this cache still has handles, `other` takes them over. So a struct that holds a cache and
+  // then its handle can be assigned member by member.
+  SnapshotCache& operator=(SnapshotCache&& other) noexcept {
+    if (state_ != nullptr && state_->held.any_handles()) {
+      state_.swap(other.state_);
+    } else {
+      state_ = std::move(other.state_);
+    }
+    return *this;
   }
 
   // A snapshot that includes every completion that returned before this call. Any number of handles

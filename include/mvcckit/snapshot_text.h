@@ -31,6 +31,8 @@ struct ParseError {
 
 template <XidType Xid = std::uint64_t>
 struct ParsedSnapshot {
+  explicit operator bool() const { return snapshot.has_value(); }
+
   std::optional<Snapshot<Xid>> snapshot;
   ParseError error;  // Set if there is no snapshot.
 };

@@ -22,6 +22,7 @@
 #include <cinttypes>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <utility>
@@ -53,6 +54,7 @@ class TransactionTable {
   // allocation while the reader's memory still grows. A reader must not outlive the table.
   using Reader = SnapshotCache<const Finished, Policy>;
   using PinnedSnapshot = typename Reader::PinnedSnapshot;
+  using Snapshot = mvcckit::Snapshot<>;
 
   explicit TransactionTable(const TableOptions& options = {})
       : region_(shared_bytes(options)),
@@ -81,8 +83,7 @@ class TransactionTable {
     // An xid runs from the moment that it is counted, so there is no registration to race with.
     for (;;) {
       std::uint64_t xid = next_xid();
-      // Pairs with the store in FinishedXids::add: the new xid's bit is ready.
-      const std::uint64_t finished = finished_.completions().load(std::memory_order_acquire);
+      const std::uint64_t finished = finished_.completions().load(std::memory_order_relaxed);
       // Not a difference: if `xid` is stale, `finished` may have passed it.
       if (xid >= finished + max_running()) return std::nullopt;
       // Pairs with the acquire in `next_xid`.
@@ -103,8 +104,10 @@ class TransactionTable {
     finish_checked(xids);
   }
 
+  void finish(std::initializer_list<std::uint64_t> xids) { finish(std::span(xids)); }
+
   // Whether `xid` has begun and not finished. Once a snapshot or this call has shown it finished,
-  // both always do. Lock-free.
+  // both always do. This and `finish` take part in the seq_cst order. Lock-free.
   [[nodiscard]] bool is_running(std::uint64_t xid) const {
     return xid < next_xid() && !finished_.contains(xid);
   }

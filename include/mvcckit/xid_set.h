@@ -55,6 +55,7 @@ class XidSet {
   XidSet& operator=(XidSet&& other) noexcept {
     dense_ = std::exchange(other.dense_, {});
     sparse_ = std::exchange(other.sparse_, {});
+    old_ = std::exchange(other.old_, {});
     sparse_range_ = std::exchange(other.sparse_range_, {});
     hash_.invalidate();
     return *this;
@@ -64,6 +65,8 @@ class XidSet {
   void assign(std::span<const Xid> xids) {
     assign_if({xids}, [](Xid) { return true; });
   }
+
+  void assign(std::initializer_list<Xid> xids) { assign(std::span(xids)); }
 
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool contains(Xid xid) const {
     return sparse_range_.covers(xid) ? sparse_contains(xid) : dense_.view().bit(xid) != 0;
@@ -79,6 +82,7 @@ class XidSet {
   // The members, oldest first.
   [[nodiscard]] std::vector<Xid> to_vector() const {
     std::vector<Xid> xids = sparse_;
+    old_.append_to(xids);
     dense_.append_to(xids);
     sort_oldest_first(xids);
     xids.erase(std::unique(xids.begin(), xids.end()), xids.end());
@@ -155,16 +159,12 @@ class XidSet {
         }
       }
     }
-    seal();
+    old_.clear();
+    hash_.invalidate();
+    sparse_range_ = clustered ? range_of_sparse_xids() : Range{};
   }
 
-  // Prepares for lookups once both tiers are filled. No sparse xid may lie between two dense ones.
-  void seal() {
-    hash_.invalidate();
-    if (dense_.words() == 0) {
-      sparse_range_ = {};
-      return;
-    }
+  Range range_of_sparse_xids() const {
     // Measured from the bitmap's start, the sparse xids all come after the dense ones.
     Xid low = std::numeric_limits<Xid>::max();
     Xid high = sparse_.empty() ? low : 0;
@@ -172,7 +172,7 @@ class XidSet {
       low = std::min<Xid>(low, xid - dense_.first());
       high = std::max<Xid>(high, xid - dense_.first());
     }
-    sparse_range_ = {dense_.first() + low, high - low};
+    return {dense_.first() + low, high - low};
   }
 
   // A batch lookup whose bits are answer(xid, contains(xid)).
@@ -180,7 +180,7 @@ class XidSet {
   MVCCKIT_INTERNAL_PER_ISA void fill_mask(std::span<const Xid> xids, std::span<std::uint64_t> mask,
                                           Answer answer) const {
     const auto dense = dense_.view();
-    if (sparse_.empty() && dense.words > 0) {
+    if (sparse_.empty() && old_.empty() && dense.words > 0) {
       internal::fill_mask(xids, mask, [=](Xid xid) { return answer(xid, dense.bit(xid)); });
       return;
     }
@@ -193,7 +193,8 @@ class XidSet {
   }
 
   MVCCKIT_INTERNAL_PER_ISA bool sparse_contains(Xid xid) const {
-    if (sparse_.size() <= LinearScanCutoff) return internal::scan<Xid>(sparse_, xid);
+    if (sparse_.size() - 1 < LinearScanCutoff) return internal::scan<Xid>(sparse_, xid);
+    if (sparse_.empty()) return old_.contains(xid);
     const Hash* hash = hash_.get();
     return hash != nullptr ? hash->contains(xid) : build_hash_or_scan(xid);
   }
@@ -207,8 +208,9 @@ class XidSet {
     return built != nullptr ? built->contains(xid) : internal::scan<Xid>(sparse_, xid);
   }
 
-  Range sparse_range_;  // Covers every sparse xid and no dense one.
+  Range sparse_range_;  // Covers no xid in `dense_`, and all the others.
   internal::XidBitmap<Xid> dense_;
+  internal::SortedWords<Xid> old_;  // Takes the place of `sparse_` in a table's snapshot.
   std::vector<Xid> sparse_;
   internal::Lazy<Hash> hash_;
 };

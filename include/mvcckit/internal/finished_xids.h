@@ -107,15 +107,15 @@ class FinishedXids {
   bool contains(std::uint64_t xid) const {
     for (;;) {
       const Start start = start_read();
-      bool finished = is_clear(xid, start.base);
+      // A later xid had not begun at `applied`, and its word may not be open yet.
+      bool finished = xid < start.applied + sizes_.max_running && is_clear(xid, start.base);
       if (end_read(start, [&](std::uint64_t logged) { finished |= logged == xid; })) {
         return finished;
       }
     }
   }
 
-  // Lock-free. Every xid below the result has finished, as any later seq_cst load of `completions`
-  // will show. It is exact unless `add` is under way.
+  // Lock-free. Every xid below the result has finished. It is exact unless `add` is under way.
   std::uint64_t oldest_unfinished() const {
     for (;;) {
       const Start start = start_read();
@@ -124,11 +124,7 @@ class FinishedXids {
         if (bits != 0) oldest = word * 64 + lowest_bit(bits);
         return bits == 0;
       });
-      if (!end_read(start, [](std::uint64_t) {})) continue;
-      // Pairs with the load in SnapshotCache::snapshot. Writing the version back puts it into the
-      // seq_cst order here, which spares every commit a seq_cst store.
-      head_->version.fetch_add(0, std::memory_order_seq_cst);
-      return oldest;
+      if (end_read(start, [](std::uint64_t) {})) return oldest;
     }
   }
 
@@ -148,8 +144,9 @@ class FinishedXids {
       // Pairs with the acquire in `end_read`: who sees an entry overwritten sees `previous`.
       log_[version++ & (sizes_.log - 1)].store(xid, std::memory_order_release);
     }
-    // Pairs with the loads in `end_read`, SnapshotCache::snapshot and TransactionTable::begin.
-    head.version.store(version, std::memory_order_release);
+    // Pairs with the loads in `end_read` and SnapshotCache::snapshot. In the seq_cst order it
+    // precedes the pin loads of any Horizon::advance that counts on it.
+    head.version.store(version, std::memory_order_seq_cst);
 
     const std::uint64_t base = head.base.load(std::memory_order_relaxed);
     for (const std::uint64_t xid : xids) {
@@ -196,8 +193,9 @@ class FinishedXids {
   // Replays the xids that the bits may have missed. False if the read was lapped.
   template <class Replay>
   bool end_read(Start start, Replay replay) const {
-    // Pairs with the store in `add`.
-    const std::uint64_t version = head_->version.load(std::memory_order_acquire);
+    // Pairs with the store in `add`. It is seq_cst for an engine that raises a flag and then asks
+    // whether an xid still runs, while the finisher finishes and then looks at the flag.
+    const std::uint64_t version = head_->version.load(std::memory_order_seq_cst);
     if (version == start.applied) [[likely]] {
       return true;
     }
@@ -242,7 +240,8 @@ class FinishedXids {
     return ((xid / 64 >= base ? load_word(xid / 64) : old_.bits(xid / 64)) & bit_of(xid)) == 0;
   }
 
-  // Readies the words after that of xid `from`, up to that of `to`, before anyone can begin there.
+  // Readies the words after that of xid `from`, up to that of `to`, before any xid there can
+  // finish.
   void open_words(std::uint64_t from, std::uint64_t to) {
     for (std::uint64_t word = from / 64 + 1; word <= to / 64; ++word) {
       store_word(word, ~std::uint64_t{0});

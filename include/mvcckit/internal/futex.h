@@ -4,6 +4,7 @@
 #define MVCCKIT_INTERNAL_FUTEX_H_
 
 #include <atomic>
+#include <cerrno>
 #include <cstdint>
 
 #ifdef __linux__
@@ -37,7 +38,9 @@ class Futex : public std::atomic<std::uint32_t> {
 
  private:
   void call(int operation, std::uint32_t value) noexcept {
+    const int callers_errno = errno;
     ::syscall(SYS_futex, this, operation, value, nullptr, nullptr, 0);
+    errno = callers_errno;
   }
 #else
   void sleep_while(std::uint32_t value) noexcept { wait(value, std::memory_order_relaxed); }

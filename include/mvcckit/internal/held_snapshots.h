@@ -7,6 +7,7 @@
 #ifndef MVCCKIT_INTERNAL_HELD_SNAPSHOTS_H_
 #define MVCCKIT_INTERNAL_HELD_SNAPSHOTS_H_
 
+#include <cinttypes>
 #include <cstddef>
 #include <cstdint>
 #include <forward_list>
@@ -65,6 +66,10 @@ class HeldSnapshots {
   }
 
   void set_xmin(Entry& newest, std::uint64_t xmin) {
+    if (xmin < newest.xmin) {
+      misuse("fill returned xmin %" PRIu64 " after %" PRIu64 "; it must not go back or wrap", xmin,
+             newest.xmin);
+    }
     newest.xmin = xmin;
     if (newest.older == nullptr) pin_.raise(xmin);
   }
@@ -86,9 +91,9 @@ class HeldSnapshots {
     }
   }
 
- private:
   bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
 
+ private:
   Pin pin_;
   Entry* newest_ = &first_;
   Entry* spare_ = nullptr;  // Linked through `older`.

@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 #include "mvcckit/internal/xid_bitmap.h"
 #include "mvcckit/snapshot.h"
@@ -19,23 +18,23 @@ namespace mvcckit::internal {
 
 class SnapshotBuilder {
  public:
+  // `snapshot` is new, or was last filled by a builder.
   explicit SnapshotBuilder(Snapshot<>& snapshot) : snapshot_(snapshot) {}
 
   // Returns room for the words from `base` up to and including the one that holds `xmax`.
   std::uint64_t* start(std::uint64_t base, std::uint64_t xmax) {
     first_ = base * 64;
     old().clear();
-    removed_old_ = 0;
     set_xmax(xmax);
     return words_;
   }
 
-  void add_old(std::uint64_t word, std::uint64_t bits) { append_bits(word * 64, bits, old()); }
+  void add_old(std::uint64_t word, std::uint64_t bits) { old().append(word, bits); }
 
   void remove(std::uint64_t xid) {
     if (xid < first_) {
-      old().push_back(xid);
-      ++removed_old_;
+      old().remove(xid);
+      removed_old_ = true;
       return;
     }
     if (xid >= snapshot_.xmax_) {
@@ -48,19 +47,23 @@ class SnapshotBuilder {
 
   // Returns xmin.
   std::uint64_t seal() {
-    if (removed_old_ != 0) drop_removed(old(), removed_old_);
-    // The bit of xmax is still set, which ends this search.
-    std::size_t word = 0;
-    while (words_[word] == 0) ++word;
-    snapshot_.xmin_ = old().empty() ? first_ + word * 64 + lowest_bit(words_[word]) : old().front();
+    if (removed_old_) old().drop_zeros();
+    if (old().empty()) {
+      // The bit of xmax is still set, which ends this search.
+      std::size_t word = 0;
+      while (words_[word] == 0) ++word;
+      snapshot_.xmin_ = first_ + word * 64 + lowest_bit(words_[word]);
+      snapshot_.running_.sparse_range_ = {first_ - 1, 0};  // A range cannot be empty.
+    } else {
+      snapshot_.xmin_ = old().first();
+      snapshot_.running_.sparse_range_ = {old().first(), old().last() - old().first()};
+    }
     words_[index(snapshot_.xmax_)] &= bit_of(snapshot_.xmax_) - 1;
-    snapshot_.running_.seal();
     return snapshot_.xmin_;
   }
 
  private:
-  // The old xids in order, and after them the `removed_old_` that are to go.
-  std::vector<std::uint64_t>& old() { return snapshot_.running_.sparse_; }
+  SortedWords<std::uint64_t>& old() { return snapshot_.running_.old_; }
 
   std::size_t index(std::uint64_t xid) const {
     return static_cast<std::size_t>((xid - first_) / 64);
@@ -71,21 +74,10 @@ class SnapshotBuilder {
     words_ = snapshot_.running_.dense_.resize(first_, index(xmax) + 1);
   }
 
-  // Static, so that the builder can stay in registers.
-  static void drop_removed(std::vector<std::uint64_t>& xids, std::ptrdiff_t count) {
-    const auto end = xids.end();
-    const auto removed = end - count;
-    std::sort(removed, end);
-    const auto was_removed = [=](std::uint64_t xid) {
-      return std::binary_search(removed, end, xid);
-    };
-    xids.erase(std::remove_if(xids.begin(), removed, was_removed), end);
-  }
-
   Snapshot<>& snapshot_;
   std::uint64_t first_ = 0;
   std::uint64_t* words_ = nullptr;
-  std::ptrdiff_t removed_old_ = 0;
+  bool removed_old_ = false;
 };
 
 }  // namespace mvcckit::internal

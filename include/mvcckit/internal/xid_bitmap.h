@@ -1,4 +1,4 @@
-// Bit-level helpers for xids: the dense tier of XidSet, and the masks of batch lookups.
+// Bit-level helpers for xids: the bitmap tiers of XidSet, and the masks of batch lookups.
 
 #ifndef MVCCKIT_INTERNAL_XID_BITMAP_H_
 #define MVCCKIT_INTERNAL_XID_BITMAP_H_
@@ -19,6 +19,10 @@ constexpr std::uint64_t bit_of(std::uint64_t index) { return std::uint64_t{1} <<
 // 64 if `bits` is zero.
 constexpr unsigned lowest_bit(std::uint64_t bits) {
   return static_cast<unsigned>(std::countr_zero(bits));
+}
+
+constexpr unsigned highest_bit(std::uint64_t bits) {
+  return 63 - static_cast<unsigned>(std::countl_zero(bits));
 }
 
 // Appends `first + i` for each set bit i.
@@ -42,9 +46,7 @@ class XidBitmap {
     return storage_.data();
   }
 
-  void clear() { words_ = 0; }
   Xid first() const { return first_; }
-  std::size_t words() const { return words_; }
 
   // A value that a loop can keep in registers.
   struct View {
@@ -72,6 +74,60 @@ class XidBitmap {
   Xid first_ = 0;
   std::size_t words_ = 0;
   std::vector<std::uint64_t> storage_;
+};
+
+// The nonzero words of a bitmap with long gaps, numbered by xid / 64. A lookup is a binary search.
+template <class Xid>
+class SortedWords {
+ public:
+  void clear() { words_.clear(); }
+  bool empty() const { return words_.empty(); }
+
+  // Ignores a word that is zero or out of order.
+  void append(Xid number, std::uint64_t bits) {
+    if (bits != 0 && (empty() || words_.back().number < number)) words_.push_back({number, bits});
+  }
+
+  // May leave a zero word; call `drop_zeros` before `first` or `last`.
+  void remove(Xid xid) {
+    if (empty()) return;
+    Word& word = words_[search(xid)];
+    if (word.number == xid / 64) word.bits &= ~bit_of(xid);
+  }
+
+  void drop_zeros() {
+    std::erase_if(words_, [](const Word& word) { return word.bits == 0; });
+  }
+
+  Xid first() const { return words_.front().number * 64 + lowest_bit(words_.front().bits); }
+  Xid last() const { return words_.back().number * 64 + highest_bit(words_.back().bits); }
+
+  bool contains(Xid xid) const {
+    if (empty()) return false;
+    const Word& word = words_[search(xid)];
+    return (word.bits >> (xid % 64) & std::uint64_t{word.number == xid / 64}) != 0;
+  }
+
+  void append_to(std::vector<Xid>& xids) const {
+    for (const Word& word : words_) append_bits<Xid>(word.number * 64, word.bits, xids);
+  }
+
+ private:
+  struct Word {
+    Xid number;
+    std::uint64_t bits;
+  };
+
+  // The only word that can hold `xid`. Unlike std::lower_bound, it has no branch to mispredict.
+  std::size_t search(Xid xid) const {
+    std::size_t at = 0;
+    for (std::size_t left = words_.size(); left > 1; left -= left / 2) {
+      at = words_[at + left / 2].number <= xid / 64 ? at + left / 2 : at;
+    }
+    return at;
+  }
+
+  std::vector<Word> words_;
 };
 
 // Sets bit i % 64 of mask[i / 64] to bit(xids[i]). The last word's spare bits become zero.
