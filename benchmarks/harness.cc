@@ -84,10 +84,13 @@ bool at_start(void (*registration)()) {
 void add(const std::string& name, const Body& body) { add_pinned(name, body)->UseRealTime(); }
 
 void add_contended(const std::string& name, const Body& body, std::int64_t argument, Fixture set_up,
-                   Fixture tear_down) {
+                   Fixture tear_down, int least_threads) {
+  if (sweep().back() < least_threads) return;
   auto* const added = add_pinned(name, body);
   added->Arg(argument)->Setup(set_up)->Teardown(tear_down)->UseRealTime();
-  for (const int threads : sweep()) added->Threads(threads);
+  for (const int threads : sweep()) {
+    if (threads >= least_threads) added->Threads(threads);
+  }
 }
 
 void require(bool condition, const char* what) {

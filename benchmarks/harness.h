@@ -24,11 +24,11 @@ void add(const std::string& name, const Body& body);
 
 // A benchmark for each thread count of the sweep, on pinned threads.
 void add_contended(const std::string& name, const Body& body, std::int64_t argument, Fixture set_up,
-                   Fixture tear_down);
+                   Fixture tear_down, int least_threads);
 
 // As above, around one Shared(argument, threads) for each run. Its `run(state)` is the body.
 template <class Shared>
-void add_contended(const std::string& name, std::int64_t argument) {
+void add_contended(const std::string& name, std::int64_t argument, int least_threads = 1) {
   static std::unique_ptr<Shared> shared;
   add_contended(
       name, [](benchmark::State& state) { shared->run(state); }, argument,
@@ -36,7 +36,7 @@ void add_contended(const std::string& name, std::int64_t argument) {
         shared = std::make_unique<Shared>(static_cast<std::size_t>(state.range(0)),
                                           static_cast<std::size_t>(state.threads()));
       },
-      [](const benchmark::State&) { shared.reset(); });
+      [](const benchmark::State&) { shared.reset(); }, least_threads);
 }
 
 // Ends the process unless `condition` holds: a wrong answer has no speed.

@@ -87,8 +87,8 @@ void broadcast(benchmark::State& state) {
     require(sum == kSubscribers * kMessages * kMessages, "lost messages");
   }
   const double published = static_cast<double>(state.iterations()) * kMessages;
-  state.counters["Publish_ns"] = publishing.count() / published;
-  state.counters["Drain_ns"] = draining.count() / published / kSubscribers;
+  state.counters["Publish, ns"] = publishing.count() / published;
+  state.counters["Drain, ns"] = draining.count() / published / kSubscribers;
 }
 
 template <class Queue>

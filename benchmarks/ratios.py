@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-# From (work, parameters) to each contender's nanoseconds for one operation on one thread.
+# From (work and unit, parameters) to each contender's figure. Times are for one thread's operation.
 Results = dict[tuple[str, str], dict[str, float]]
 
 SETS = ("postgres", "binary_search", "abseil", "boost")
@@ -55,10 +55,12 @@ def read(path: Path) -> Results:
             continue
         work, contender, parameters = run["run_name"].replace("/real_time", "").split("/", 2)
         if "items_per_second" in run:
-            results[work, parameters][contender] = 1e9 * run["threads"] / run["items_per_second"]
+            nanoseconds = 1e9 * run["threads"] / run["items_per_second"]
+            results[f"{work}, ns", parameters][contender] = nanoseconds
+        # Other figures are counters named "Work, unit".
         for counter, value in run.items():
-            if counter.endswith("_ns"):
-                results[counter.removesuffix("_ns"), parameters][contender] = value
+            if ", " in counter:
+                results[counter, parameters][contender] = value
     return results
 
 
@@ -83,7 +85,7 @@ def print_times(results: Results) -> None:
         rows = {parameters: times for (w, parameters), times in results.items() if w == work}
         contenders = list(dict.fromkeys(name for times in rows.values() for name in times))
         print_table(
-            [f"{work}, ns", *contenders],
+            [work, *contenders],
             [
                 [parameters, *(figure(rows[parameters].get(name)) for name in contenders)]
                 for parameters in sorted(rows, key=natural_order)
@@ -97,7 +99,7 @@ def print_targets(results: Results) -> None:
         ratios = sorted(
             (min(times[rival] for rival in target.rivals) / times[target.ours], parameters)
             for (work, parameters), times in results.items()
-            if re.fullmatch(target.work, work)
+            if re.fullmatch(f"{target.work}, ns", work)
             and re.fullmatch(target.parameters, parameters)
             and {target.ours, *target.rivals} <= times.keys()
         )

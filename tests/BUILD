@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
 cc_library(
     name = "support",
@@ -51,3 +51,13 @@ cc_library(
         "xid_set": ["//:xid_set"],
     }.items()
 ]
+
+cc_binary(
+    name = "soak",
+    testonly = True,
+    srcs = ["soak.cc"],
+    deps = [
+        ":support",
+        "//examples:bank",
+    ],
+)

@@ -74,7 +74,7 @@ need_bazel() {
 need_linters() {
   local buildifier=8.5.1 python_tools=(ruff==0.17.8 mypy==2.5.0)
   need_packages clang-format-19 clang-tidy-19 shellcheck python3-venv g++ \
-    libabsl-dev libgtest-dev libbenchmark-dev libboost1.81-dev
+    libabsl-dev libgtest-dev libbenchmark-dev libboost1.81-dev relacy-dev
   need_program buildifier "$buildifier" \
     "https://github.com/bazelbuild/buildtools/releases/download/v$buildifier/buildifier-linux-$(dpkg --print-architecture)"
   if [[ ! -x $cache/python/bin/mypy ]]; then

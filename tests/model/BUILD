@@ -1,0 +1,23 @@
+load("@rules_cc//cc:defs.bzl", "cc_test")
+
+# Manual, because Relacy is no Bazel module. `tools/dev test models` installs it and runs this.
+cc_test(
+    name = "models",
+    size = "medium",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    # Relacy switches stacks with longjmp, which a fortified build takes for an error.
+    copts = ["-U_FORTIFY_SOURCE"],
+    tags = ["manual"],
+    deps = [
+        "//:horizon",
+        "//:invalidation_ring",
+        "//:lock",
+        "//:misuse",
+        "//:snapshot_cache",
+        "//:transaction_table",
+        "//:xid_set",
+    ],
+)

@@ -1,0 +1,113 @@
+// The two recipes for keeping a cache fresh in docs/invalidation_ring.md, and three near misses.
+
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "mvcckit/invalidation_ring.h"
+#include "mvcckit/transaction_table.h"
+#include "tests/model/checker.h"
+
+namespace model {
+namespace {
+
+// One transaction changes one object. Its cached value is whether that change was visible.
+class OneChange : public Execution {
+ public:
+  static constexpr unsigned kThreads = 2;
+
+ protected:
+  using Ring = mvcckit::InvalidationRing<std::uint64_t, 1, Policy>;
+
+  mvcckit::TransactionTable<Policy, Lock> table_{{.max_readers = 1, .max_running = 1}};
+  decltype(table_)::Reader reader_ = *table_.open_reader();
+  Ring ring_;
+  std::uint64_t xid_ = *table_.begin();
+  std::optional<bool> cached_;
+};
+
+template <bool kSnapshotAfterDrain>
+struct WithALock : OneChange {
+  void thread(unsigned index) override {
+    if (index == 1) return read();
+    const std::lock_guard guard(lock);
+    table_.finish(xid_);
+    ring_.publish(xid_);
+    changed = true;
+  }
+
+  void after() override { read(); }
+
+  void read() {
+    auto snapshot = reader_.snapshot();
+    const std::lock_guard guard(lock);
+    subscriber.drain([this](std::uint64_t) { cached_.reset(); }, [this] { cached_.reset(); });
+    if (kSnapshotAfterDrain) snapshot = reader_.snapshot();
+    if (!cached_) cached_ = snapshot->had_finished(xid_);
+    MODEL_CHECK(*cached_ == changed);
+  }
+
+  Lock lock;
+  Ring::Subscriber subscriber = ring_.subscribe();
+  bool changed = false;
+};
+
+template <bool kKeepMessages, bool kBypass>
+struct WithoutALock : OneChange {
+  void thread(unsigned index) override {
+    if (index == 0) {
+      ring_.publish(xid_);
+      if (choose(2) == 1) ring_.publish(0);  // About something else. It may force a reset.
+      return table_.finish(xid_);
+    }
+    subscriber = ring_.subscribe();
+    start_over();
+    read();
+  }
+
+  void after() override { read(); }
+
+  void start_over() {
+    cached_.reset();
+    trusted_from = kBypass ? table_.next_xid() : 0;
+  }
+
+  void read() {
+    const auto snapshot = reader_.snapshot();
+    subscriber.drain([this](std::uint64_t xid) { pending |= xid == xid_; },
+                     [this] { start_over(); });
+    if (pending && (!kKeepMessages || snapshot->had_finished(xid_))) {
+      pending = false;
+      cached_.reset();
+    }
+    if (!cached_ && snapshot->xmin() >= trusted_from) cached_ = snapshot->had_finished(xid_);
+    MODEL_CHECK(!cached_ || *cached_ == snapshot->had_finished(xid_));
+  }
+
+  Ring::Subscriber subscriber = ring_.subscribe();
+  bool pending = false;
+  std::uint64_t trusted_from = 0;
+};
+
+// The cache is trusted and filled before the change begins.
+template <bool kKeepMessages>
+struct Warm : WithoutALock<kKeepMessages, true> {
+  Warm() { this->cached_ = false; }
+
+  void thread(unsigned index) override {
+    index == 0 ? WithoutALock<kKeepMessages, true>::thread(0) : this->read();
+  }
+};
+
+constexpr Expect kCaught = Expect::kCaught;
+
+const bool added =
+    add<WithALock<true>>("recipe: with a lock", {bounded(3)}) &&
+    add<WithoutALock<true, true>>("recipe: without a lock, subscribing", {bounded(3)}) &&
+    add<Warm<true>>("recipe: without a lock, warm", {bounded(3)}) &&
+    add<WithALock<false>>("wrong recipe: reload under the older snapshot", {bounded(3)}, kCaught) &&
+    add<WithoutALock<true, false>>("wrong recipe: no bypass", {bounded(3)}, kCaught) &&
+    add<Warm<false>>("wrong recipe: act on a message at once", {bounded(3)}, kCaught);
+
+}  // namespace
+}  // namespace model

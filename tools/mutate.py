@@ -1,0 +1,128 @@
+"""Weaken each non-relaxed atomic operation in include/ by one step, and run the models on it.
+
+A mutant is caught if a model fails. It is explained if the comment above it says
+'Blind spot "NAME"' and tests/model has a litmus test of that name. Any other survives, and then
+this fails. It works on a copy, and changes nothing in the project.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+MODELS = ROOT / "tests/model"
+COMPILER = ["g++", "-std=c++20", "-O1", "-U_FORTIFY_SOURCE", f"-I{ROOT}"]
+
+OPERATION = re.compile(r"(?:\.|->)(load|store|exchange|fetch_\w+|compare_exchange_\w+)\(")
+ORDER = re.compile(r"(?<=std::memory_order_)(?:acquire|release|acq_rel|seq_cst)")
+
+
+@dataclass(frozen=True)
+class Mutant:
+    header: Path  # Relative to the project's root.
+    text: str
+    description: str
+    blind_spot: str | None
+
+
+def weaker(order: str, operation: str) -> list[str]:
+    if order == "seq_cst":
+        return [{"load": "acquire", "store": "release"}.get(operation, "acq_rel")]
+    return ["acquire", "release"] if order == "acq_rel" else ["relaxed"]
+
+
+def mutants_of(header: Path) -> Iterator[Mutant]:
+    text = (ROOT / header).read_text()
+    for order in ORDER.finditer(text):
+        before, after = text[: order.start()], text[order.end() :]
+        operation = OPERATION.findall(before)[-1]
+        line = before.count("\n") + 1
+        # Everything since the previous statement: the operation and the comment above it.
+        statement = re.split(r"[;{}]\n", before)[-1]
+        excuse = re.search(r'Blind spot "([^"]+)"', statement)
+        for replacement in weaker(order[0], operation):
+            description = f"{header}:{line} {operation} {order[0]} -> {replacement}"
+            yield Mutant(header, before + replacement + after, description, excuse and excuse[1])
+
+
+def output_of(command: list[str]) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+class Builder:
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        self.libraries = output_of(["pkg-config", "--libs-only-l", "absl_flat_hash_set"]).split()
+        self.checker = scratch / "checker.o"
+        compiler = [*COMPILER, f"-I{ROOT}/include"]
+        output_of([*compiler, "-O2", "-c", f"{MODELS}/checker.cc", "-o", str(self.checker)])
+        self.includes = {
+            source: output_of([*compiler, "-MM", str(source)]).split()
+            for source in sorted(MODELS.glob("*_model.cc"))
+        }
+
+    def first_failure(self, mutant: Mutant | None) -> str | None:
+        """Run the models that include the mutant's header; without a mutant, all of them."""
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        shutil.copytree(ROOT / "include", folder / "include")
+        program = str(folder / "models")
+        sources = list(self.includes)
+        if mutant:
+            (folder / mutant.header).write_text(mutant.text)
+            sources = [s for s in sources if str(ROOT / mutant.header) in self.includes[s]]
+        # Those with the fewest headers are the closest to this one, and the quickest.
+        for source in sorted(sources, key=lambda s: len(self.includes[s])):
+            inputs = [str(source), str(self.checker), *self.libraries]
+            output_of([*COMPILER, f"-I{folder}/include", *inputs, "-o", program])
+            run = subprocess.run([program, "--first-failure"], stdout=subprocess.PIPE, text=True)
+            if run.returncode != 0:
+                wrong = re.search(r"^\| (.*?) \|.*WHICH IS WRONG", run.stdout, re.MULTILINE)
+                if wrong is None:
+                    sys.exit(f"{source.name} ended with status {run.returncode}:\n{run.stdout}")
+                return wrong[1]
+        return None
+
+
+def judge(builder: Builder, mutant: Mutant) -> str:
+    litmus_tests = (MODELS / "litmus_model.cc").read_text()
+    if model := builder.first_failure(mutant):
+        verdict, reason = "caught", f' by "{model}"'
+    elif mutant.blind_spot and f'"blind spot: {mutant.blind_spot}"' in litmus_tests:
+        verdict, reason = "explained", f' by the blind spot "{mutant.blind_spot}"'
+    else:
+        verdict, reason = "surviving", ""
+    print(f"{mutant.description}: {verdict}{reason}", flush=True)
+    return verdict
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="tools/dev mutate", description=__doc__)
+    parser.add_argument("only", nargs="?", default="", help="part of a mutant's description")
+    only = parser.parse_args().only
+    headers = sorted(path.relative_to(ROOT) for path in ROOT.glob("include/**/*.h"))
+    mutants = [m for header in headers for m in mutants_of(header) if only in m.description]
+    if not mutants:
+        parser.error(f"no mutant's description contains {only!r}")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        builder = Builder(Path(scratch))
+        # If a model fails as it is, every mutant would seem caught.
+        if model := builder.first_failure(None):
+            sys.exit(f'the model "{model}" fails without any mutation')
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            count = Counter(pool.map(lambda mutant: judge(builder, mutant), mutants))
+    print(", ".join(f"{count[v]} {v}" for v in ("caught", "explained", "surviving")))
+    return 1 if count["surviving"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
