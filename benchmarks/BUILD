@@ -4,7 +4,6 @@ cc_library(
     name = "benchmarks",
     srcs = glob(["*_benchmark.cc"]),
     hdrs = glob(["rivals/*.h"]) + ["harness.h"],
-    tags = ["timing"],
     deps = [
         "//:atomic_u64",
         "//:invalidation_ring",
@@ -27,7 +26,6 @@ cc_library(
         srcs = ["harness.cc"],
         data = ["//tests/data:snapshots.txt"],
         local_defines = ["HOST_CORES=%d" % cores],
-        tags = ["timing"],
         deps = [":benchmarks"],
     )
     for name, cores in {

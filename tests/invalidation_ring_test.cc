@@ -129,7 +129,9 @@ void expect_intact_while_lapping() {
       if (first % 8 == 0) std::this_thread::yield();
     }
   });
-  for (int events = 0; events < 3000; std::this_thread::yield()) {
+  int events = 0;
+  while (events < 3000) {
+    std::this_thread::yield();
     subscriber.drain(
         [&](const Bytes<kSize>& message) {
           EXPECT_TRUE(message.intact());

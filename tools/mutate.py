@@ -79,8 +79,9 @@ class Builder:
         if mutant:
             (folder / mutant.header).write_text(mutant.text)
             sources = [s for s in sources if str(ROOT / mutant.header) in self.includes[s]]
-        # Those with the fewest headers are the closest to this one, and the quickest.
-        for source in sorted(sources, key=lambda s: len(self.includes[s])):
+        # The models that share a word with the header's name, or else the table's, go first.
+        words = [*mutant.header.stem.split("_"), "table"] if mutant else []
+        for source in sorted(sources, key=lambda s: [word not in s.name for word in words]):
             inputs = [str(source), str(self.checker), *self.libraries]
             output_of([*COMPILER, f"-I{folder}/include", *inputs, "-o", program])
             run = subprocess.run([program, "--first-failure"], stdout=subprocess.PIPE, text=True)
@@ -106,12 +107,12 @@ def judge(builder: Builder, mutant: Mutant) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev mutate", description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help="part of a mutant's description")
-    only = parser.parse_args().only
+    parser.add_argument("only", nargs="?", default="", help="a regex for mutants' descriptions")
+    only = re.compile(parser.parse_args().only)
     headers = sorted(path.relative_to(ROOT) for path in ROOT.glob("include/**/*.h"))
-    mutants = [m for header in headers for m in mutants_of(header) if only in m.description]
+    mutants = [m for header in headers for m in mutants_of(header) if only.search(m.description)]
     if not mutants:
-        parser.error(f"no mutant's description contains {only!r}")
+        parser.error(f"no mutant's description matches {only.pattern!r}")
 
     with tempfile.TemporaryDirectory() as scratch:
         builder = Builder(Path(scratch))

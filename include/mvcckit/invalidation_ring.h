@@ -102,7 +102,7 @@ class InvalidationRing {
       const std::uint64_t first = cursor_;
       if (head - first <= Capacity) [[likely]] {
         const std::size_t count = std::min(room, static_cast<std::size_t>(head - first));
-        for (std::size_t i = 0; i < count; ++i) ring.slots_[(first + i) % Capacity].load(out + i);
+        for (std::size_t i = 0; i < count; ++i) ring.slots_[index(first + i)].load(out + i);
         // If a word came from a later lap, its acquire made that lap's claim visible.
         if (ring.claimed_.load(std::memory_order_relaxed) - first <= Capacity)
           return {count, false};
@@ -129,7 +129,7 @@ class InvalidationRing {
     const std::uint64_t end = position + messages.size();
     if (messages.size() <= Capacity) {
       claimed_.store(end, std::memory_order_relaxed);
-      for (const Message& message : messages) slots_[position++ % Capacity].store(message);
+      for (const Message& message : messages) slots_[index(position++)].store(message);
     }
     // Pairs with the acquire in `load_head`.
     head_.store(end, std::memory_order_release);
@@ -138,6 +138,10 @@ class InvalidationRing {
   void publish(std::initializer_list<Message> messages) { publish(std::span(messages)); }
 
  private:
+  static std::size_t index(std::uint64_t position) {
+    return static_cast<std::size_t>(position % Capacity);
+  }
+
   // Pairs with the release in `publish`.
   std::uint64_t load_head() const { return head_.load(std::memory_order_acquire); }
 

@@ -45,6 +45,9 @@ struct Schedule {
   unsigned burst = 0;
   std::optional<unsigned> may_freeze;  // A thread.
   bool thawed = false;
+  std::optional<unsigned> turn;  // The only thread that may run, after a `hand_over_after`.
+  std::optional<unsigned> steps_left[3];
+  bool some_thread_ended = false;
   rl::atomic<int> sleepers{0};
 };
 Schedule* schedule = nullptr;
@@ -59,6 +62,7 @@ class Step {
       schedule->sleepers.wait(rl::ctx(), false, false, here());
     }
     if (current->search.kind != Search::kRandom) return;
+    take_turns();
     // Relacy's random scheduler may switch at every step, so that a thread hardly ever sleeps for
     // long enough to be lapped. Bursts of any length from 1 to 256 steps mend that.
     if (schedule->burst == 0) {
@@ -70,6 +74,16 @@ class Step {
   }
 
  private:
+  static void take_turns() {
+    const unsigned me = rl::thread_index();
+    std::optional<unsigned>& left = schedule->steps_left[me];
+    if (left && (*left)-- == 0) {
+      left.reset();
+      schedule->turn = 1 - me;
+    }
+    while (schedule->turn.value_or(me) != me && !schedule->some_thread_ended) rl::ctx().sched();
+  }
+
   std::optional<rl::preemption_disabler> undisturbed_;
 };
 
@@ -87,7 +101,10 @@ struct Suite : rl::test_suite<Suite<kThreads>, kThreads> {
     schedule->threads_running = true;
   }
 
-  void thread(unsigned index) { execution->thread(index); }
+  void thread(unsigned index) {
+    execution->thread(index);
+    schedule->some_thread_ended = true;
+  }
 
   void after() {
     schedule->threads_running = false;
@@ -148,6 +165,8 @@ void may_freeze_during(const std::function<void()>& action) {
   action();
   schedule->may_freeze.reset();
 }
+
+void hand_over_after(unsigned steps) { schedule->steps_left[rl::thread_index()] = steps; }
 
 void thaw() {
   schedule->thawed = true;

@@ -32,6 +32,10 @@ unsigned choose(unsigned limit);
 void may_freeze_during(const std::function<void()>& action);
 void thaw();
 
+// Steers a random search of two threads towards a rare schedule, and orders no memory. This thread
+// makes `steps` more atomic operations, and then waits until the other one hands over or ends.
+void hand_over_after(unsigned steps);
+
 class Cell {
  public:
   explicit Cell(std::uint64_t value);

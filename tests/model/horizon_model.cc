@@ -36,11 +36,17 @@ struct SlotChangesHands : PinnedRow {
       MODEL_CHECK(row_.read() == 0);
       pin_.reset();
     } else if (index == 1) {
-      if (auto next = horizon_.open_pin()) next->set(9);
+      next = horizon_.open_pin();
+      handed_over.store(1, std::memory_order_release);
     } else {
+      // Not on the thread that opened it, where Relacy would carry on the release sequence.
+      if (handed_over.load(std::memory_order_acquire) == 1 && next) next->set(9);
       clean_up(9);
     }
   }
+
+  std::optional<mvcckit::Horizon<Policy>::Pin> next;
+  Cell handed_over{0};
 };
 
 // The cleaner may learn the horizon from another caller, and not from the pin.

@@ -69,6 +69,18 @@ struct ReleaseSequence : Litmus {
   }
 };
 
+// Relacy's seq_cst order is the order of execution, so it orders relaxed operations too.
+struct SeqCstOrder : Litmus {
+  void thread(unsigned index) override {
+    if (index == 0) {
+      x.store(1, seq_cst);
+      y.store(1, relaxed);
+    } else if (y.load(relaxed) == 1) {
+      MODEL_CHECK(x.load(seq_cst) == 1);
+    }
+  }
+};
+
 template <class Model>
 bool add_litmus(const char* name, Expect expect = Expect::kPass) {
   return add<Model>(name, {exhaustive()}, expect);
@@ -84,6 +96,7 @@ const bool added =
     add_litmus<StoreBuffering<release, seq_cst>>("litmus: the same, stores too weak", kCaught) &&
     add_litmus<StoreBuffering<seq_cst, acquire>>("litmus: the same, loads too weak", kCaught) &&
     add_litmus<LoadBuffering>("blind spot: load buffering") &&
+    add_litmus<SeqCstOrder>("blind spot: seq_cst order") &&
     add_litmus<ReleaseSequence>("blind spot: release sequence") &&
     add<DeepStaleness>("blind spot: deep staleness", {exhaustive(), random(10000)});
 

@@ -114,6 +114,28 @@ struct LogWraps : TableModel {
   }
 };
 
+// The entry that overwrites the reader's names an xid that could well have been there.
+struct LogWrapsPlausibly : TableModel {
+  static constexpr unsigned kThreads = 2;
+  LogWrapsPlausibly() : TableModel(2, 1) {}
+
+  void run(Thread& me, unsigned index) override {
+    if (index == 1) {
+      hand_over_after(choose(12));
+      take(me, reader_);
+      return;
+    }
+    hand_over_after(0);
+    finish(me, xids);
+    const Xid slow = begin();
+    commit(me, 2);
+    hand_over_after(choose(12));
+    finish(me, {slow});
+  }
+
+  Xids xids = {begin(), begin()};
+};
+
 // Word 2 takes the place of word 0, where the reader may have stopped.
 struct WindowWraps : TableModel {
   static constexpr unsigned kThreads = 2;
@@ -154,9 +176,12 @@ struct OldListWraps : TableModel {
 
   void run(Thread& me, unsigned index) override {
     if (index == 0) {
-      finish(me, {old[0], begin(), begin()});
-      return commit(me, 2, 3);
+      hand_over_after(0);
+      finish(me, {old[0]});
+      commit(me, 1, 3);
+      return commit(me, 1);
     }
+    hand_over_after(choose(12));
     const unsigned question = choose(3);
     if (question == 0) take(me, reader_);
     if (question == 1) ask_if_running(me, old[1]);
@@ -194,11 +219,12 @@ const bool added =
     add<BeginIntoANewWord>("table: beginning in a new word", {bounded(3)}) &&
     add<Waiter>("table: waiting for an xid", {bounded(3)}) &&
     add<LogWraps>("table: the log wraps", {bounded(3), random(100000)}) &&
+    add<LogWrapsPlausibly>("table: the log wraps onto a plausible xid", {random(100000)}) &&
     add<WindowWraps>("table: the window wraps", {bounded(1), random(10000)}) &&
     add<GrowingOld<0>>("table: is_running as an xid grows old", {bounded(1), random(50000)}) &&
     add<GrowingOld<1>>("table: horizon as an xid grows old", {bounded(1), random(50000)}) &&
     add<GrowingOld<2>>("table: a refresh as an xid grows old", {bounded(2), random(50000)}) &&
-    add<OldListWraps>("table: the old list wraps", {bounded(2), random(50000)}) &&
+    add<OldListWraps>("table: the old list wraps", {bounded(1), random(100000)}) &&
     add<FrozenFinisher>("table: frozen finisher", {bounded(0), random(50000)});
 
 }  // namespace

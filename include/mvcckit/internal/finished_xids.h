@@ -105,6 +105,9 @@ class FinishedXids {
 
   // Lock-free. `xid` must have been handed out.
   bool contains(std::uint64_t xid) const {
+    // Pairs with the store in `add`, for an engine that raises a flag and then asks, while the
+    // finisher finishes and then looks at the flag. Later loads see this version at least.
+    head_->version.load(std::memory_order_seq_cst);
     for (;;) {
       const Start start = start_read();
       // A later xid had not begun at `applied`, and its word may not be open yet.
@@ -144,8 +147,8 @@ class FinishedXids {
       // Pairs with the acquire in `end_read`: who sees an entry overwritten sees `previous`.
       log_[version++ & (sizes_.log - 1)].store(xid, std::memory_order_release);
     }
-    // Pairs with the loads in `end_read` and SnapshotCache::snapshot. In the seq_cst order it
-    // precedes the pin loads of any Horizon::advance that counts on it.
+    // Pairs with the loads in `end_read`, `contains` and SnapshotCache::snapshot. In the seq_cst
+    // order it precedes the pin loads of any Horizon::advance that counts on it.
     head.version.store(version, std::memory_order_seq_cst);
 
     const std::uint64_t base = head.base.load(std::memory_order_relaxed);
@@ -193,9 +196,8 @@ class FinishedXids {
   // Replays the xids that the bits may have missed. False if the read was lapped.
   template <class Replay>
   bool end_read(Start start, Replay replay) const {
-    // Pairs with the store in `add`. It is seq_cst for an engine that raises a flag and then asks
-    // whether an xid still runs, while the finisher finishes and then looks at the flag.
-    const std::uint64_t version = head_->version.load(std::memory_order_seq_cst);
+    // Pairs with the store in `add`.
+    const std::uint64_t version = head_->version.load(std::memory_order_acquire);
     if (version == start.applied) [[likely]] {
       return true;
     }
