@@ -57,28 +57,38 @@ class InvalidationRing {
     // drain again: each message still arrives once, and in order.
     template <std::invocable<const Message&> OnMessage, std::invocable OnReset>
     void drain(OnMessage&& on_message, OnReset&& on_reset) {
-      const std::uint64_t head = ring_->load_head();
-      while (cursor_ < head) {
-        std::array<internal::MessageBytes<Message>, kBatch> batch;
-        const PollResult got = read(head, batch.data(), batch.size());
-        if (got.reset) on_reset();
-        // If a callback moves the cursor, the rest of this batch has been dealt with.
-        const std::uint64_t first = cursor_;
-        for (std::size_t i = 0; i < got.count && cursor_ == first + i; ++i) {
-          ++cursor_;
-          on_message(batch[i].get());
+      const InvalidationRing& ring = *ring_;
+      const std::uint64_t head = ring.load_head();
+      // One at a time, so that no message waits in a buffer while a callback moves the cursor.
+      for (std::uint64_t at = cursor_; at < head; at = cursor_) {
+        internal::MessageBytes<Message> message;
+        ring.slots_[index(at)].load(&message);
+        if (ring.lapped(at)) [[unlikely]] {
+          skip_to_head();
+          on_reset();
+          return;
         }
+        cursor_ = at + 1;
+        on_message(message.get());
       }
     }
 
     // Copies into `out`, in order, as much as fits of what was published before this call, or
     // reports a reset and moves to the head. Elements from `count` on may have been overwritten.
     PollResult poll(std::span<Message> out) {
-      const std::uint64_t head = ring_->load_head();
-      if (head == cursor_) return {};
-      const PollResult got = read(head, out.data(), out.size());
-      cursor_ += got.count;
-      return got;
+      const InvalidationRing& ring = *ring_;
+      const std::uint64_t first = cursor_;
+      const std::uint64_t unread = ring.load_head() - first;
+      if (unread == 0) return {};
+      const auto count =
+          static_cast<std::size_t>(std::min<std::uint64_t>({unread, out.size(), Capacity}));
+      for (std::size_t i = 0; i < count; ++i) ring.slots_[index(first + i)].load(out.data() + i);
+      if (ring.lapped(first)) [[unlikely]] {
+        skip_to_head();
+        return {0, true};
+      }
+      cursor_ = first + count;
+      return {count, false};
     }
 
     // How many messages have been published and not read. More than `Capacity` means a reset.
@@ -91,25 +101,11 @@ class InvalidationRing {
    private:
     friend class InvalidationRing;
 
-    static constexpr std::size_t kBatch = std::max<std::size_t>(1, 512 / sizeof(Message));
-
     explicit Subscriber(const InvalidationRing& ring) : ring_(&ring), cursor_(ring.load_head()) {}
 
-    // Moves the cursor only for a reset.
-    template <class Out>
-    PollResult read(std::uint64_t head, Out* out, std::size_t room) {
-      const InvalidationRing& ring = *ring_;
-      const std::uint64_t first = cursor_;
-      if (head - first <= Capacity) [[likely]] {
-        const std::size_t count = std::min(room, static_cast<std::size_t>(head - first));
-        for (std::size_t i = 0; i < count; ++i) ring.slots_[index(first + i)].load(out + i);
-        // If a word came from a later lap, its acquire made that lap's claim visible.
-        if (ring.claimed_.load(std::memory_order_relaxed) - first <= Capacity)
-          return {count, false};
-      }
-      cursor_ = ring.load_head();
+    void skip_to_head() {
+      cursor_ = ring_->load_head();
       ++resets_;
-      return {0, true};
     }
 
     const InvalidationRing* ring_;
@@ -127,8 +123,8 @@ class InvalidationRing {
   void publish(std::span<const Message> messages) {
     std::uint64_t position = head_.load(std::memory_order_relaxed);
     const std::uint64_t end = position + messages.size();
+    claimed_.store(end, std::memory_order_relaxed);
     if (messages.size() <= Capacity) {
-      claimed_.store(end, std::memory_order_relaxed);
       for (const Message& message : messages) slots_[index(position++)].store(message);
     }
     // Pairs with the acquire in `load_head`.
@@ -140,6 +136,12 @@ class InvalidationRing {
  private:
   static std::size_t index(std::uint64_t position) {
     return static_cast<std::size_t>(position % Capacity);
+  }
+
+  // Whether what was just read from `position` on may be from a later lap. If any word was, its
+  // acquire has made that lap's claim visible.
+  bool lapped(std::uint64_t position) const {
+    return claimed_.load(std::memory_order_relaxed) - position > Capacity;
   }
 
   // Pairs with the release in `publish`.

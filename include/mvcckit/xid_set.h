@@ -180,16 +180,20 @@ class XidSet {
   MVCCKIT_INTERNAL_PER_ISA void fill_mask(std::span<const Xid> xids, std::span<std::uint64_t> mask,
                                           Answer answer) const {
     const auto dense = dense_.view();
-    if (sparse_.empty() && old_.empty() && dense.words > 0) {
+    if (dense.words == 0) {
+      internal::fill_mask(xids, mask, [&](Xid xid) { return answer(xid, sparse_contains(xid)); });
+    } else if (sparse_.empty() && old_.empty()) {
       internal::fill_mask(xids, mask, [=](Xid xid) { return answer(xid, dense.bit(xid)); });
-      return;
+    } else {
+      internal::fill_mask(xids, mask, [=, this, range = sparse_range_](Xid xid) {
+        return answer(xid, range.covers(xid) ? outlier_bit(xid) : dense.bit(xid));
+      });
     }
-    internal::fill_mask(xids, mask, [=, this, range = sparse_range_](Xid xid) {
-      if (range.covers(xid)) [[unlikely]] {
-        return answer(xid, sparse_contains(xid));
-      }
-      return answer(xid, dense.bit(xid));
-    });
+  }
+
+  // Out of line, to leave the registers to the bitmap's loop.
+  MVCCKIT_INTERNAL_PER_ISA [[gnu::noinline, gnu::cold]] std::uint64_t outlier_bit(Xid xid) const {
+    return sparse_contains(xid);
   }
 
   MVCCKIT_INTERNAL_PER_ISA bool sparse_contains(Xid xid) const {
