@@ -27,7 +27,8 @@ class OneCell {
         if (kOperation == Operation::kFetchAdd) value ^= cell_.fetch_add(1);
       }
     }
-    benchmark::DoNotOptimize(std::uint64_t{value});
+    const std::uint64_t result = value;  // A copy, so that `value` can stay in a register.
+    benchmark::DoNotOptimize(&result);
     state.SetItemsProcessed(state.iterations() * kUnroll);
   }
 

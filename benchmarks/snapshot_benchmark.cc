@@ -111,9 +111,11 @@ void register_all() {
     std::string writers, load, text;
     std::istringstream(line) >> writers >> load >> text;
     const Ours snapshot = mvcckit::parse_snapshot(text).snapshot.value();
-    const std::string prefix = "/" + load.append("/");
-    groups[prefix + ("uniform/" + writers)].push_back(make_case(snapshot, true));
-    groups[prefix + ("half/" + writers)].push_back(make_case(snapshot, false));
+    for (const bool uniform : {true, false}) {
+      std::ostringstream group;
+      group << '/' << load << (uniform ? "/uniform/" : "/half/") << writers;
+      groups[group.str()].push_back(make_case(snapshot, uniform));
+    }
   }
   for (const auto& [group, cases] : groups) {
     add_contender<Ours>("mvcckit" + group, cases);

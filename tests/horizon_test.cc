@@ -62,6 +62,15 @@ TEST(Horizon, RefusesCapacitiesOutOfRange) {
             "Horizon: max_pins is 1048577, not from 1 to 1048576");
 }
 
+TEST(Horizon, RefusesTheLargestValueAsAnXid) {
+  constexpr std::uint64_t kLargest = ~std::uint64_t{0};
+  const std::string refusal = "Horizon: 18446744073709551615 is too large to be an xid";
+  Horizon<> horizon(1);
+  EXPECT_EQ(misuse_of([&] { horizon.open_pin()->set(kLargest); }), refusal);
+  EXPECT_EQ(misuse_of([&] { horizon.advance(kLargest); }), refusal);
+  EXPECT_EQ(horizon.advance(3), 3U);
+}
+
 TEST(HorizonDeathTest, MustOutliveItsPins) {
   std::optional<Horizon<>> horizon(1);
   const auto pin = horizon->open_pin();

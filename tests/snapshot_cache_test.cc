@@ -53,21 +53,6 @@ TYPED_TEST(SnapshotCacheTest, AnswersAsARebuiltSnapshotAfterEveryStepAcrossAWrap
   EXPECT_GT(cache.hits(), 400U);
 }
 
-TYPED_TEST(SnapshotCacheTest, HorizonNeverPassesALiveSnapshotUnderStress) {
-  ConnectionArray<TypeParam> engine(6, 1);
-  run_threads(6, [&](std::size_t me) {
-    auto cache = engine.open_cache().value();
-    for (int i = 0; i < 3000; ++i) {
-      const std::uint32_t xid = engine.begin(me);
-      const auto during = cache.snapshot();
-      engine.finish(me);
-      ASSERT_TRUE(cache.snapshot()->had_finished(xid));
-      ASSERT_FALSE(during->had_finished(xid));
-      ASSERT_LE(engine.horizon(), during->xmin());
-    }
-  });
-}
-
 // The least that an engine can be: its own snapshot type, and a std::atomic for a counter.
 struct TinyEngine {
   struct Snapshot {

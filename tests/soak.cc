@@ -9,6 +9,7 @@
 #include <string>
 
 #include "examples/demo/bank.h"
+#include "tests/cache_stress.h"
 #include "tests/ring_stress.h"
 #include "tests/support.h"
 #include "tests/table_stress.h"
@@ -56,6 +57,8 @@ void stress(std::mt19937& random) {
   const auto round_seed = static_cast<std::uint32_t>(random());
   SCOPED_TRACE(testing::Message() << threads << " threads, max_running " << max_running);
   TableStress<TransactionTable<Policy>>(threads, max_running, first_xid).run(round_seed, 1000);
+  stress_cache<Policy>(threads, 200);
+  stress_lazy_hash(threads, 2);
   stress_ring<Policy, 3>(threads, round_seed, 200);
   stress_ring<Policy, 16>(threads, round_seed, 200);
 }

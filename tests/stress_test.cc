@@ -1,5 +1,6 @@
 // More threads than cores, on tiny capacities.
 
+#include "tests/cache_stress.h"
 #include "tests/ring_stress.h"
 #include "tests/support.h"
 #include "tests/table_stress.h"
@@ -30,6 +31,10 @@ TYPED_TEST(StressTest, AnXidRunsAsSoonAsItBeginsInAFullTable) {
     }
   });
 }
+
+TYPED_TEST(StressTest, CacheKeepsItsContracts) { stress_cache<TypeParam>(6, 3000); }
+
+TEST(Stress, LookupsRaceToBuildTheHash) { stress_lazy_hash(4, 50); }
 
 TYPED_TEST(StressTest, RingKeepsItsContracts) {
   stress_ring<TypeParam, 4>(8, 1, 3000);

@@ -1,6 +1,5 @@
 #include "mvcckit/xid_set.h"
 
-#include <latch>
 #include <random>
 #include <set>
 
@@ -91,23 +90,6 @@ TYPED_TEST(XidSetTest, CopiesAreIndependentAndAMoveLeavesAnEmptySet) {
     original.assign(other_sparse);
     expect_holds(copy, xids);
     expect_holds(moved, xids);
-  }
-}
-
-TYPED_TEST(XidSetTest, ThreadsThatRaceToBuildTheHashAllGetRightAnswers) {
-  using Xid = typename TypeParam::Xid;
-  typename TypeParam::Set set;
-  for (Xid round = 0; round < 20; ++round) {
-    const std::vector<Xid> xids = spaced<Xid>(round, 3000, 1000003);
-    set.assign(xids);
-    std::latch start(4);
-    run_threads(4, [&](std::size_t thread) {
-      start.arrive_and_wait();
-      for (std::size_t i = thread; i < xids.size(); i += 61) {
-        ASSERT_TRUE(set.contains(xids[i]));
-        ASSERT_FALSE(set.contains(xids[i] - 1));
-      }
-    });
   }
 }
 

@@ -25,6 +25,12 @@ COMPILER = ["g++", "-std=c++20", "-O1", "-U_FORTIFY_SOURCE", f"-I{ROOT}"]
 OPERATION = re.compile(r"(?:\.|->)(load|store|exchange|fetch_\w+|compare_exchange_\w+)\(")
 ORDER = re.compile(r"(?<=std::memory_order_)(?:acquire|release|acq_rel|seq_cst)")
 
+# An endless loop does not count: it may only be an execution that is longer than the step limit.
+FAILURE = re.compile(r"^\| (.*?) \|.*\| (?:USER ASSERT FAILED|DATA RACE|DEADLOCK), WHICH", re.M)
+
+# These pass on their caller's order.
+WRAPPERS = {"atomic_u64.h", "locked_cell.h", "x86_cells.h"}
+
 
 @dataclass(frozen=True)
 class Mutant:
@@ -42,6 +48,11 @@ def weaker(order: str, operation: str) -> list[str]:
 
 def mutants_of(header: Path) -> Iterator[Mutant]:
     text = (ROOT / header).read_text()
+    code = re.sub(r"//.*", "", text)
+    for call in OPERATION.finditer(code):
+        rest = code[call.start() : code.index(";", call.end())]
+        if header.name not in WRAPPERS and "std::memory_order_" not in rest:
+            sys.exit(f"{header}: write out std::memory_order_* in {rest}")
     for order in ORDER.finditer(text):
         before, after = text[: order.start()], text[order.end() :]
         operation = OPERATION.findall(before)[-1]
@@ -86,10 +97,10 @@ class Builder:
             output_of([*COMPILER, f"-I{folder}/include", *inputs, "-o", program])
             run = subprocess.run([program, "--first-failure"], stdout=subprocess.PIPE, text=True)
             if run.returncode != 0:
-                wrong = re.search(r"^\| (.*?) \|.*WHICH IS WRONG", run.stdout, re.MULTILINE)
-                if wrong is None:
-                    sys.exit(f"{source.name} ended with status {run.returncode}:\n{run.stdout}")
-                return wrong[1]
+                caught = FAILURE.search(run.stdout)
+                if caught is None:
+                    sys.exit(f"{source.name} failed in an unexpected way:\n{run.stdout[:2000]}")
+                return caught[1]
         return None
 
 

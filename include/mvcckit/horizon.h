@@ -2,10 +2,10 @@
 //
 //   Horizon<> horizon(max_connections);
 //   SnapshotCache<Engine> cache(engine, horizon.open_pin().value());  // for each connection
-//   clean_up_below(horizon.advance(engine.oldest_running_xid()));
+//   clean_up_below(horizon.advance(engine.current_xmin()));
 //
 // Every xid below the horizon has finished, and every live or future snapshot says so. It never
-// goes back. Xids here are 64 bits wide and below 2^64 - 2.
+// goes back. Xids here are 64 bits wide; the two largest values are a misuse.
 //
 // A reader and the cleaner never share a lock. The reader sets its pin and then looks at the
 // engine's table; the cleaner looks at the table and then reads the pins. So the cleaner sees the
@@ -66,12 +66,14 @@ class Horizon {
   static constexpr std::size_t kMaxPins = std::size_t{1} << 20;
 
   // One reader's hold on the horizon. It is movable, belongs to one thread at a time, and must not
-  // outlive the horizon. Its members are wait-free and write only its own cache line.
+  // outlive the horizon. `set` and `clear` are wait-free and write only its own cache line;
+  // closing it is lock-free.
   class Pin {
    public:
     // Holds the horizon at `xid`, or where it is if it has passed `xid` already. This protects any
     // snapshot whose xmin is at least `xid` and that a later seq_cst load shows to be current.
     void set(std::uint64_t xid) {
+      check_xid(xid);
       // Pairs with the load in `advance`: in the seq_cst order, that load follows this store or
       // precedes the caller's next load.
       slot().xid.store(xid, std::memory_order_seq_cst);
@@ -88,6 +90,10 @@ class Horizon {
     friend class internal::HeldSnapshots;
 
     Pin(Slot* slot, Shared* shared) : slot_(slot, Closer{shared}) {}
+
+    static void check_xid(std::uint64_t xid) {
+      if (xid >= kIdle) internal::misuse("Horizon: %" PRIu64 " is too large to be an xid", xid);
+    }
 
     Slot& slot() const {
       if (slot_ == nullptr) internal::misuse("a pin was used after it had been moved from");
@@ -144,11 +150,12 @@ class Horizon {
     }
   }
 
-  // Returns the horizon, moved as far towards `oldest_running` as the pins allow. The caller has
-  // just read `oldest_running` under the lock of its table: it is the xmin that a snapshot would
-  // have had then. Lock-free, linear in `max_pins`, and safe from many threads at once.
-  std::uint64_t advance(std::uint64_t oldest_running) {
-    std::uint64_t oldest = oldest_running;
+  // Returns the horizon, moved as far towards `xmin` as the pins allow. The caller has read `xmin`
+  // under the lock of its table, as a snapshot would: the oldest running xid, but at most xmax.
+  // Lock-free, linear in `max_pins`, and safe from many threads at once.
+  std::uint64_t advance(std::uint64_t xmin) {
+    Pin::check_xid(xmin);
+    std::uint64_t oldest = xmin;
     for (const Slot& slot : slots_) {
       // Pairs with the stores in Pin::set, Pin::raise and Closer.
       oldest = std::min(oldest, slot.xid.load(std::memory_order_seq_cst));

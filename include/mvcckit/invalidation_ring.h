@@ -23,7 +23,6 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -62,7 +61,7 @@ class InvalidationRing {
       // One at a time, so that no message waits in a buffer while a callback moves the cursor.
       for (std::uint64_t at = cursor_; at < head; at = cursor_) {
         internal::MessageBytes<Message> message;
-        ring.slots_[index(at)].load(&message);
+        ring.slots_[index(at)].read(&message);
         if (ring.lapped(at)) [[unlikely]] {
           skip_to_head();
           on_reset();
@@ -82,7 +81,7 @@ class InvalidationRing {
       if (unread == 0) return {};
       const auto count =
           static_cast<std::size_t>(std::min<std::uint64_t>({unread, out.size(), Capacity}));
-      for (std::size_t i = 0; i < count; ++i) ring.slots_[index(first + i)].load(out.data() + i);
+      for (std::size_t i = 0; i < count; ++i) ring.slots_[index(first + i)].read(out.data() + i);
       if (ring.lapped(first)) [[unlikely]] {
         skip_to_head();
         return {0, true};
@@ -125,13 +124,11 @@ class InvalidationRing {
     const std::uint64_t end = position + messages.size();
     claimed_.store(end, std::memory_order_relaxed);
     if (messages.size() <= Capacity) {
-      for (const Message& message : messages) slots_[index(position++)].store(message);
+      for (const Message& message : messages) slots_[index(position++)].write(message);
     }
     // Pairs with the acquire in `load_head`.
     head_.store(end, std::memory_order_release);
   }
-
-  void publish(std::initializer_list<Message> messages) { publish(std::span(messages)); }
 
  private:
   static std::size_t index(std::uint64_t position) {
@@ -172,8 +169,6 @@ class MultiProducerRing {
     const std::lock_guard guard(lock_);
     ring_.publish(messages);
   }
-
-  void publish(std::initializer_list<Message> messages) { publish(std::span(messages)); }
 
  private:
   alignas(internal::kPadding) Lock lock_;

@@ -8,8 +8,8 @@
 // before it finishes, and recognises its own xids itself. Every xid before `xmin` had finished,
 // none from `xmax` on had, and in between the running set decides.
 //
-// A snapshot is a plain value. Const members are safe from many threads at once and never wait for
-// each other. snapshot_text.h reads and writes it as text.
+// A snapshot is a plain value. Const members are safe from many threads at once, and lookups are
+// wait-free as in XidSet. snapshot_text.h reads and writes it as text.
 
 #ifndef MVCCKIT_SNAPSHOT_H_
 #define MVCCKIT_SNAPSHOT_H_

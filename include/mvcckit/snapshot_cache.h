@@ -77,7 +77,8 @@ class [[nodiscard]] PinnedSnapshot {
   std::unique_ptr<Entry, Release> entry_;
 };
 
-// Movable. It must not outlive its source or its pin's horizon.
+// Movable. It must not outlive its source or its pin's horizon. Making and destroying one is
+// lock-free, apart from allocation.
 template <SnapshotSource Source, AtomicU64Policy Policy = DefaultPolicy>
 class SnapshotCache {
  public:
@@ -90,8 +91,8 @@ class SnapshotCache {
 
   SnapshotCache(SnapshotCache&&) noexcept = default;
 
-  // If this cache still has handles, `other` takes them over. So a struct that holds a cache and
-  // then its handle can be assigned member by member.
+  // This cache's old handles may live until `other` is destroyed, which is all that `other` is then
+  // fit for. So a struct that holds a cache and then its handle can be assigned member by member.
   SnapshotCache& operator=(SnapshotCache&& other) noexcept {
     if (state_ != nullptr && state_->held.any_handles()) {
       state_.swap(other.state_);

@@ -8,8 +8,9 @@
 // SIMD if they are at most `LinearScanCutoff`, and otherwise go into a hash set. The first lookup
 // that needs the hash set builds it, and lookups that race with that one scan. It is never copied.
 //
-// Const members are safe from many threads at once and never wait for each other. Memory is linear
-// in the number of xids, and `assign` reuses it.
+// Const members are safe from many threads at once. Lookups are wait-free, except that the one
+// which builds the hash set may allocate. Memory is linear in the number of xids, and `assign`
+// reuses it.
 
 #ifndef MVCCKIT_XID_SET_H_
 #define MVCCKIT_XID_SET_H_

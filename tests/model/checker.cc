@@ -137,10 +137,15 @@ bool run(const Entry& entry) {
   const bool clean =
       entry.threads == 2 ? rl::simulate<Suite<2>>(params) : rl::simulate<Suite<3>>(params);
 
-  const bool ok = clean == (entry.expect == Expect::kPass);
+  const bool ok = entry.expect == Expect::kPass
+                      ? clean
+                      : params.test_result == rl::test_result_user_assert_failed;
+  const char* const result = clean ? "passed"
+                             : ok  ? "caught"
+                                   : rl::test_result_str(params.test_result);
   std::printf("| %s | %u | %s | %llu | %s%s |\n", entry.name.c_str(), entry.threads,
               describe(entry.search).c_str(),
-              static_cast<unsigned long long>(params.stop_iteration), clean ? "passed" : "caught",
+              static_cast<unsigned long long>(params.stop_iteration), result,
               ok ? "" : ", WHICH IS WRONG");
   if (!ok) std::fputs(history.str().c_str(), stdout);
   std::fflush(stdout);

@@ -109,7 +109,7 @@ constexpr Search bounded(unsigned preemptions) { return {Search::kBounded, preem
 // Each execution is seeded by its number.
 constexpr Search random(unsigned executions) { return {Search::kRandom, executions}; }
 
-// The checker must catch a model that is known to be wrong.
+// A model that is known to be wrong must fail one of its checks.
 enum class Expect { kPass, kCaught };
 
 struct Execution {

@@ -1,4 +1,4 @@
-// The two recipes for keeping a cache fresh in docs/invalidation_ring.md, and three near misses.
+// The two recipes for keeping a cache fresh in docs/invalidation_ring.md, and four near misses.
 
 #include <mutex>
 #include <optional>
@@ -72,8 +72,9 @@ struct WithoutALock : OneChange {
     trusted_from = kBypass ? table_.next_xid() : 0;
   }
 
-  void read() {
-    const auto snapshot = reader_.snapshot();
+  void read() { read_under(reader_.snapshot()); }
+
+  void read_under(const decltype(table_)::PinnedSnapshot& snapshot) {
     subscriber.drain([this](std::uint64_t xid) { pending |= xid == xid_; },
                      [this] { start_over(); });
     if (pending && (!kKeepMessages || snapshot->had_finished(xid_))) {
@@ -99,6 +100,17 @@ struct Warm : WithoutALock<kKeepMessages, true> {
   }
 };
 
+// The entry is dropped under a new snapshot, and loaded again under an old one.
+struct GoingBack : Warm<true> {
+  void thread(unsigned index) override {
+    if (index == 0) return Warm::thread(0);
+    const auto older = reader_.snapshot();
+    read();
+    cached_.reset();
+    read_under(older);
+  }
+};
+
 constexpr Expect kCaught = Expect::kCaught;
 
 const bool added =
@@ -107,6 +119,7 @@ const bool added =
     add<Warm<true>>("recipe: without a lock, warm", {bounded(3)}) &&
     add<WithALock<false>>("wrong recipe: reload under the older snapshot", {bounded(3)}, kCaught) &&
     add<WithoutALock<true, false>>("wrong recipe: no bypass", {bounded(3)}, kCaught) &&
+    add<GoingBack>("wrong recipe: go back to an older snapshot", {bounded(3)}, kCaught) &&
     add<Warm<false>>("wrong recipe: act on a message at once", {bounded(3)}, kCaught);
 
 }  // namespace

@@ -32,7 +32,7 @@ class Referee : public Execution {
   }
 
   void after() override {
-    Thread everyone{.knows_finished = returned_};
+    Thread everyone;
     Reader reader = table_.open_reader().value();
     const Xid xmin = take(everyone, reader)->xmin();
     MODEL_CHECK(table_.horizon() == xmin);
@@ -42,7 +42,7 @@ class Referee : public Execution {
   using Reader = typename decltype(std::declval<Table&>().open_reader())::value_type;
 
   struct Thread {
-    std::set<Xid> knows_finished{};
+    std::set<Xid> knows_finished;
     Xid horizon = 0;
   };
 
@@ -99,6 +99,7 @@ class Referee : public Execution {
   }
 
   Handle take(Thread& me, Reader& reader) {
+    me.knows_finished.insert(returned_.begin(), returned_.end());
     auto snapshot = reader.snapshot();
     std::set<Xid> finished;
     Xid xmax = untracked_xmax_;

@@ -108,7 +108,7 @@ struct Reloading : OneProducer<2> {
   std::uint64_t cached = 0;
 };
 
-// Each poll must return, though the producer sleeps in the middle of a publish.
+// A poll and a drain must return, though the producer sleeps in the middle of a publish.
 struct FrozenProducer : OneProducer<2> {
   static constexpr unsigned kThreads = 2;
 
@@ -117,7 +117,9 @@ struct FrozenProducer : OneProducer<2> {
       publish(2);
       return may_freeze_during([this] { publish(1); });
     }
-    if (!poll(subscriber, seen)) poll(subscriber, seen);
+    if (!poll(subscriber, seen)) {
+      subscriber.drain([this](const Message& message) { receive(message, seen); }, [] {});
+    }
     thaw();
   }
 

@@ -70,6 +70,7 @@ class HeldSnapshots {
       misuse("fill returned xmin %" PRIu64 " after %" PRIu64 "; it must not go back or wrap", xmin,
              newest.xmin);
     }
+    Pin::check_xid(xmin);
     newest.xmin = xmin;
     if (newest.older == nullptr) pin_.raise(xmin);
   }

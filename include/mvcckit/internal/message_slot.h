@@ -28,21 +28,21 @@ struct MessageBytes {
 template <class Message, class Policy>
 class MessageSlot {
  public:
-  void store(const Message& message) {
+  void write(const Message& message) {
     const auto* from = reinterpret_cast<const std::byte*>(std::addressof(message));
 #pragma GCC unroll 8
     for (std::size_t i = 0; i < kWords; ++i) {
       std::uint64_t word = 0;
       std::memcpy(&word, from + 8 * i, bytes_in(i));
-      // Pairs with the acquire in `load`: who sees this word sees the ring's claim on the slot.
+      // Pairs with the acquire in `read`: who sees this word sees the ring's claim on the slot.
       words_[i].store(word, std::memory_order_release);
     }
   }
 
-  void load(void* message) const {
+  void read(void* message) const {
 #pragma GCC unroll 8
     for (std::size_t i = 0; i < kWords; ++i) {
-      // Pairs with the release in `store`.
+      // Pairs with the release in `write`.
       const std::uint64_t word = words_[i].load(std::memory_order_acquire);
       std::memcpy(static_cast<std::byte*>(message) + 8 * i, &word, bytes_in(i));
     }

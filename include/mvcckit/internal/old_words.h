@@ -53,7 +53,7 @@ class OldWords {
 
   void append(std::uint64_t word, std::uint64_t bits) {
     const std::uint64_t extent = extent_->load(std::memory_order_relaxed) + 2;
-    list(extent).back().store(word, bits);
+    list(extent).back().fill(word, bits);
     publish(extent);
   }
 
@@ -68,7 +68,7 @@ class OldWords {
     for (const Entry& entry : current()) {
       if (const std::uint64_t bits = entry.load_bits(); bits != 0) {
         extent += 2;
-        list(extent).back().store(entry.load_word(), bits);
+        list(extent).back().fill(entry.load_word(), bits);
       }
     }
     publish(extent);
@@ -77,13 +77,13 @@ class OldWords {
  private:
   class Entry {
    public:
-    // Pairs with the release in `store`.
+    // Pairs with the release in `fill`.
     std::uint64_t load_word() const { return word_.load(std::memory_order_acquire); }
     // Pairs with the release in `store_bits`.
     std::uint64_t load_bits() const { return bits_.load(std::memory_order_acquire); }
     // Pairs with the acquire in `load_bits`.
     void store_bits(std::uint64_t bits) { bits_.store(bits, std::memory_order_release); }
-    void store(std::uint64_t word, std::uint64_t bits) {
+    void fill(std::uint64_t word, std::uint64_t bits) {
       // Pairs with the acquire in `load_word`.
       word_.store(word, std::memory_order_release);
       store_bits(bits);
