@@ -70,7 +70,7 @@ std::vector<std::string> default_flags() {
   const char* const directory = std::getenv("BUILD_WORKING_DIRECTORY");
   const std::string name = HOST_CORES == 0 ? "bench" : "host" + std::to_string(HOST_CORES);
   return {"--benchmark_out=" + std::string(directory ? directory : ".") + "/" + name + ".json",
-          "--benchmark_repetitions=15", "--benchmark_min_time=0.02",
+          "--benchmark_repetitions=25", "--benchmark_min_time=0.02",
           "--benchmark_enable_random_interleaving=true", "--benchmark_report_aggregates_only=true"};
 }
 

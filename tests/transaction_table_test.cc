@@ -117,7 +117,7 @@ TYPED_TEST(TransactionTableTest, EveryRunningXidCanGrowOldInAWordOfItsOwn) {
       old.erase(victim);
     }
     old.push_back(table.begin().value());
-    for (int i = 0; i < 63; ++i) table.finish(table.begin().value());
+    for (int i = 0; i < 64; ++i) table.finish(table.begin().value());
     ASSERT_EQ(reader.snapshot()->running(), old);
   }
   const Snapshot<> copy = *reader.snapshot();

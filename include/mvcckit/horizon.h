@@ -73,13 +73,15 @@ class Horizon {
     // Holds the horizon at `xid`, or where it is if it has passed `xid` already. This protects any
     // snapshot whose xmin is at least `xid` and that a later seq_cst load shows to be current.
     void set(std::uint64_t xid) {
+      check_open();
       check_xid(xid);
-      // Pairs with the load in `advance`: in the seq_cst order, that load follows this store or
-      // precedes the caller's next load.
-      slot().xid.store(xid, std::memory_order_seq_cst);
+      hold(xid);
     }
 
-    void clear() { raise(kIdle); }
+    void clear() {
+      check_open();
+      raise(kNothing);
+    }
 
     // False after a move.
     explicit operator bool() const { return slot_ != nullptr; }
@@ -89,21 +91,28 @@ class Horizon {
     template <class, class>
     friend class internal::HeldSnapshots;
 
+    static constexpr std::uint64_t kNothing = kIdle;
+
     Pin(Slot* slot, Shared* shared) : slot_(slot, Closer{shared}) {}
 
     static void check_xid(std::uint64_t xid) {
       if (xid >= kIdle) internal::misuse("Horizon: %" PRIu64 " is too large to be an xid", xid);
     }
 
-    Slot& slot() const {
+    void check_open() const {
       if (slot_ == nullptr) internal::misuse("a pin was used after it had been moved from");
-      return *slot_;
     }
 
-    // Moves a pin that is set to a later xid. Cheaper than `set`.
+    void hold(std::uint64_t xid) {
+      // Pairs with the load in `advance`: in the seq_cst order, that load follows this store or
+      // precedes the caller's next load.
+      slot_->xid.store(xid, std::memory_order_seq_cst);
+    }
+
+    // Moves a pin that is set to a later xid. Cheaper than `hold`.
     void raise(std::uint64_t xid) {
       // Pairs with the load in `advance`: what was read under the old pin is read before clean-up.
-      slot().xid.store(xid, std::memory_order_release);
+      slot_->xid.store(xid, std::memory_order_release);
     }
 
     std::unique_ptr<Slot, Closer> slot_;
@@ -157,7 +166,7 @@ class Horizon {
     Pin::check_xid(xmin);
     std::uint64_t oldest = xmin;
     for (const Slot& slot : slots_) {
-      // Pairs with the stores in Pin::set, Pin::raise and Closer.
+      // Pairs with the stores in Pin::hold, Pin::raise and Closer.
       oldest = std::min(oldest, slot.xid.load(std::memory_order_seq_cst));
     }
     // A reader pins its stale snapshot before it learns that it is stale, so keep a maximum.

@@ -46,7 +46,7 @@ class HeldSnapshots {
     Entry& newest = *newest_;
     const bool pinned = any_handles();
     ++newest.handles;
-    if (!pinned) pin_.set(newest.xmin);
+    if (!pinned) pin_.hold(newest.xmin);
     return newest;
   }
 
@@ -85,11 +85,7 @@ class HeldSnapshots {
       entry.older = std::exchange(spare_, &entry);
     }
     if (older != nullptr) return;
-    if (newer != nullptr && newer->handles != 0) {
-      pin_.raise(newer->xmin);
-    } else {
-      pin_.clear();
-    }
+    pin_.raise(newer != nullptr && newer->handles != 0 ? newer->xmin : Pin::kNothing);
   }
 
   bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
