@@ -38,12 +38,13 @@ namespace mvcckit {
 //                   so that beginning a transaction changes no snapshot. Every running xid before
 //                   xmax counts as running, be it prepared or the caller's own.
 template <class Source>
-concept SnapshotSource =
-    std::default_initializable<typename Source::Snapshot> &&
-    requires(Source& source, typename Source::Snapshot& snapshot, std::memory_order order) {
-      { std::addressof(source.completions())->load(order) } -> std::same_as<std::uint64_t>;
-      { source.fill(snapshot) } -> std::same_as<std::uint64_t>;
-    };
+concept SnapshotSource = std::default_initializable<typename Source::Snapshot> &&
+                         requires(Source& source, typename Source::Snapshot& snapshot) {
+                           {
+                             std::addressof(source.completions())->load(std::memory_order_relaxed)
+                           } -> std::same_as<std::uint64_t>;
+                           { source.fill(snapshot) } -> std::same_as<std::uint64_t>;
+                         };
 
 // A handle on a snapshot, which holds the horizon back while it lives. Its answers never change. It
 // can be moved, and survives a move of its cache, but must not outlive it. Members are wait-free.
