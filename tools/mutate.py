@@ -26,7 +26,7 @@ OPERATION = re.compile(r"(?:\.|->)(load|store|exchange|fetch_\w+|compare_exchang
 ORDER = re.compile(r"(?<=std::memory_order_)(?:acquire|release|acq_rel|seq_cst)")
 
 # An endless loop does not count: it may only be an execution that is longer than the step limit.
-FAILURE = re.compile(r"^\| (.*?) \|.*\| (?:USER ASSERT FAILED|DATA RACE|DEADLOCK), WHICH", re.M)
+FAILURE = re.compile(r"^\| (.*?) \|.*\| (?:USER ASSERT FAILED|DATA RACE|DEADLOCK), WHICH")
 
 # These pass on their caller's order.
 WRAPPERS = {"atomic_u64.h", "locked_cell.h", "x86_cells.h"}
@@ -95,12 +95,13 @@ class Builder:
         for source in sorted(sources, key=lambda s: [word not in s.name for word in words]):
             inputs = [str(source), str(self.checker), *self.libraries]
             output_of([*COMPILER, f"-I{folder}/include", *inputs, "-o", program])
-            run = subprocess.run([program, "--first-failure"], stdout=subprocess.PIPE, text=True)
+            with subprocess.Popen([program], stdout=subprocess.PIPE, text=True) as run:
+                for line in run.stdout or []:
+                    if caught := FAILURE.match(line):
+                        run.kill()
+                        return caught[1]
             if run.returncode != 0:
-                caught = FAILURE.search(run.stdout)
-                if caught is None:
-                    sys.exit(f"{source.name} failed in an unexpected way:\n{run.stdout[:2000]}")
-                return caught[1]
+                sys.exit(f"{source.name} ended with status {run.returncode}, but no check failed")
         return None
 
 

@@ -1,6 +1,6 @@
 // The only file that sees Relacy, and the models' main.
 //
-// usage: models [--first-failure] [PART_OF_A_NAME]
+// usage: models [PART_OF_A_NAME]
 
 #include "tests/model/checker.h"
 
@@ -251,15 +251,13 @@ void Plain::write(int value) { state_->value(here()).store(value); }
 
 int main(int argc, char** argv) {
   mvcckit::set_misuse_handler([](const char* message) { model::check(false, message, "", 0); });
-  const bool stop_early = argc > 1 && std::string_view(argv[1]) == "--first-failure";
-  const std::string_view filter = argc > 1 + stop_early ? argv[1 + stop_early] : "";
+  const std::string_view filter = argc > 1 ? argv[1] : "";
   int passed = 0;
   int failed = 0;
   std::puts("| model | threads | search | executions | result |\n| --- | --- | --- | --- | --- |");
   for (const model::Entry& entry : model::entries()) {
     if (entry.name.find(filter) == std::string::npos) continue;
     ++(model::run(entry) ? passed : failed);
-    if (failed > 0 && stop_early) break;
   }
   std::printf("%d passed, %d failed\n", passed, failed);
   return failed > 0 ? 1 : passed > 0 ? 0 : 2;
