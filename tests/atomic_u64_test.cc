@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <new>
@@ -58,7 +59,12 @@ TYPED_TEST(AtomicU64Test, LoadsFromReadOnlyMemoryUnlessItSaysThatLoadsWrite) {
   const auto* const cell = new (page) AtomicU64<TypeParam>(kHigh + 7);
   ASSERT_EQ(mprotect(page, 4096, PROT_READ), 0);
   if (TypeParam::kLoadsWrite) {
-    EXPECT_DEATH(cell->load(), "");
+    const auto load_and_fault = [cell] {
+      // ThreadSanitizer's own handler hangs on a fault inside an atomic operation.
+      std::signal(SIGSEGV, SIG_DFL);
+      cell->load();
+    };
+    EXPECT_DEATH(load_and_fault(), "");
   } else {
     EXPECT_EQ(cell->load(), kHigh + 7);
   }
