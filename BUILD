@@ -132,3 +132,62 @@ cc_library(
         ":xid_set",
     ],
 )
+
+cc_library(
+    name = "lock_targets",
+    hdrs = ["include/mvcckit/lock_targets.h"],
+    strip_include_prefix = "include",
+    deps = ["@abseil-cpp//absl/hash"],
+)
+
+cc_library(
+    name = "predicate_locks",
+    hdrs = [
+        "include/mvcckit/internal/held_locks.h",
+        "include/mvcckit/internal/lock_index.h",
+        "include/mvcckit/internal/lock_partition.h",
+        "include/mvcckit/internal/lock_table.h",
+        "include/mvcckit/internal/partitions.h",
+        "include/mvcckit/predicate_locks.h",
+    ],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":lock",
+        ":lock_targets",
+        ":misuse",
+        "@abseil-cpp//absl/container:btree",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/container:flat_hash_set",
+        "@abseil-cpp//absl/container:inlined_vector",
+        "@abseil-cpp//absl/container:node_hash_map",
+    ],
+)
+
+cc_library(
+    name = "conflict",
+    hdrs = ["include/mvcckit/conflict.h"],
+    strip_include_prefix = "include",
+    deps = [":lock_targets"],
+)
+
+cc_library(
+    name = "ssi",
+    hdrs = [
+        "include/mvcckit/internal/serial_clock.h",
+        "include/mvcckit/internal/serial_order.h",
+        "include/mvcckit/internal/ssi_session.h",
+        "include/mvcckit/internal/writer_partition.h",
+        "include/mvcckit/ssi.h",
+    ],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":conflict",
+        ":lock",
+        ":lock_targets",
+        ":misuse",
+        ":predicate_locks",
+        "@abseil-cpp//absl/container:flat_hash_map",
+    ],
+)

@@ -8,7 +8,13 @@ load("//tools:system_library.bzl", "system_library")
 system_library(
     name = "abseil-cpp",
     targets = {
+        "absl/container:btree": "absl_btree",
+        "absl/container:flat_hash_map": "absl_flat_hash_map",
         "absl/container:flat_hash_set": "absl_flat_hash_set",
+        "absl/container:inlined_vector": "absl_inlined_vector",
+        "absl/container:node_hash_map": "absl_node_hash_map",
+        "absl/hash:hash": "absl_hash",
+        "absl/strings:strings": "absl_strings",
     },
 )
 

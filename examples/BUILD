@@ -27,7 +27,9 @@ cc_library(
     deps = [
         "//:invalidation_ring",
         "//:lock",
+        "//:lock_targets",
         "//:snapshot",
+        "//:ssi",
         "//:transaction_table",
     ],
 )
@@ -48,6 +50,29 @@ cc_library(
     deps = [":store"],
 )
 
+cc_library(
+    name = "write_skew",
+    srcs = ["demo/write_skew.cc"],
+    hdrs = ["demo/write_skew.h"],
+    deps = [":store"],
+)
+
+cc_library(
+    name = "steps",
+    srcs = ["isolation/steps.cc"],
+    hdrs = ["isolation/steps.h"],
+    deps = [
+        ":store",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+cc_binary(
+    name = "isolation",
+    srcs = ["isolation/main.cc"],
+    deps = [":steps"],
+)
+
 cc_binary(
     name = "demo",
     srcs = ["demo/main.cc"],
@@ -56,6 +81,7 @@ cc_binary(
     deps = [
         ":bank",
         ":schedule",
+        ":write_skew",
         "//:transaction_table",
     ],
 )

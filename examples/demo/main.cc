@@ -1,4 +1,5 @@
-// Replays PostgreSQL's recorded answers, then runs a bank. Exits with 1 on any mismatch.
+// Replays PostgreSQL's recorded answers, shows write skew, and runs a bank. Exits with 1 on any
+// mismatch.
 
 #include <chrono>
 #include <fstream>
@@ -6,6 +7,7 @@
 
 #include "examples/demo/bank.h"
 #include "examples/demo/schedule.h"
+#include "examples/demo/write_skew.h"
 #include "mvcckit/transaction_table.h"
 
 int main(int argc, char** argv) {
@@ -21,7 +23,7 @@ int main(int argc, char** argv) {
             << replay.rows.asked << "\n  snapshots matched:          " << replay.snapshots.matched
             << " of " << replay.snapshots.asked << '\n';
   if (!replay.error.empty()) std::cerr << argv[1] << ", " << replay.error << '\n';
-  if (!replay.ok()) return 1;
+  if (!replay.ok() || !demo::show_write_skew(std::cout)) return 1;
 
   constexpr std::chrono::seconds kDuration(3);
   std::cout << "A bank on the example store, for " << kDuration.count() << " seconds\n"

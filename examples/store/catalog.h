@@ -15,6 +15,7 @@
 
 #include "examples/store/rows.h"
 #include "mvcckit/invalidation_ring.h"
+#include "mvcckit/lock_targets.h"
 #include "mvcckit/transaction_table.h"
 
 namespace store {
@@ -26,6 +27,7 @@ using Transactions = mvcckit::TransactionTable<>;
 struct Table {
   Rows<Key, Value>* rows;
   Value minimum;  // A constraint on the values that may be written.
+  mvcckit::RelationId id{};
 };
 
 struct Catalog {

@@ -28,23 +28,29 @@ struct View {
   std::optional<Xid> own_xid = std::nullopt;
 };
 
+struct IgnoreMissed {
+  void operator()(const auto& /*key*/, Xid /*writer*/) const {}
+};
+
 template <class Key, class Value>
 class Rows {
  public:
-  std::optional<Value> get(const View& view, const Key& key) const {
+  // Reads call missed(key, xid) for each version that is too new for the view.
+  template <class Missed = IgnoreMissed>
+  std::optional<Value> get(const View& view, const Key& key, Missed missed = {}) const {
     const std::lock_guard guard(latch_);
     const auto row = chains_.find(key);
-    return row == chains_.end() ? std::nullopt : visible(view, row->second);
+    return row == chains_.end() ? std::nullopt : visible(view, *row, missed);
   }
 
-  // The rows with low <= key < high, in order.
-  std::vector<std::pair<Key, Value>> scan(const View& view, const Key& low, const Key& high) const {
+  // Calls visit(key, value) for the rows with low <= key < high, in order.
+  template <class Missed = IgnoreMissed>
+  void scan(const View& view, const Key& low, const Key& high, auto visit,
+            Missed missed = {}) const {
     const std::lock_guard guard(latch_);
-    std::vector<std::pair<Key, Value>> rows;
     for (auto row = chains_.lower_bound(low); row != chains_.end() && row->first < high; ++row) {
-      if (auto value = visible(view, row->second)) rows.emplace_back(row->first, *value);
+      if (const auto value = visible(view, *row, missed)) visit(row->first, *value);
     }
-    return rows;
   }
 
   // Writes a version; no value means a delete. Fails unless `may_overwrite` accepts the xid of
@@ -94,10 +100,13 @@ class Rows {
   };
   using Chain = std::vector<Version>;  // In commit order. Only the last may be uncommitted.
 
-  static std::optional<Value> visible(const View& view, const Chain& chain) {
-    const auto version = std::find_if(chain.rbegin(), chain.rend(),
-                                      [&](const Version& v) { return view.sees(v.xid); });
-    return version == chain.rend() ? std::nullopt : version->value;
+  static std::optional<Value> visible(const View& view, const std::pair<const Key, Chain>& row,
+                                      auto& missed) {
+    for (auto version = row.second.rbegin(); version != row.second.rend(); ++version) {
+      if (view.sees(version->xid)) return version->value;
+      missed(row.first, version->xid);
+    }
+    return std::nullopt;
   }
 
   mutable mvcckit::DefaultLock latch_;

@@ -2,10 +2,24 @@
 
 namespace store {
 
+namespace {
+
+mvcckit::PredicateLockOptions with_holders(mvcckit::PredicateLockOptions locks, std::size_t count) {
+  locks.max_holders = count;
+  return locks;
+}
+
+}  // namespace
+
+Store::Store(const mvcckit::TableOptions& options, mvcckit::PredicateLockOptions locks)
+    : transactions_(options), ssi_(with_holders(locks, options.max_readers)) {}
+
 std::optional<Connection> Store::connect() {
   std::optional<Transactions::Reader> reader = transactions_.open_reader();
   if (!reader) return std::nullopt;
-  return Connection(*this, std::move(*reader));
+  std::optional<Ssi::Session> session = ssi_.open_session();
+  if (!session) return std::nullopt;
+  return Connection(*this, std::move(*session), std::move(*reader));
 }
 
 std::size_t Store::clean_up() {
@@ -21,7 +35,7 @@ Status Connection::define_table(const std::string& name, Value minimum) {
   const std::optional<Xid> xid = transactions.begin();
   if (!xid) return Status::kBusy;
   std::unique_lock guard(store_->storage_mutex_);
-  const Table table{&store_->storage_[name], minimum};
+  const Table table{&store_->storage_[name], minimum, mvcckit::RelationId{Catalog::hash(name)}};
   guard.unlock();
 
   const bool written = store_->catalog_.tables.write(
@@ -36,18 +50,36 @@ std::optional<Table> Connection::table(const std::string& name) {
   return cache_.find(name, *reader_.snapshot());
 }
 
-Transaction::Transaction(Connection& connection, Level level)
+Transaction::Transaction(Connection& connection, Level level, const mvcckit::BeginOptions& options)
     : transactions_(connection.store_->transactions_),
       reader_(connection.reader_),
+      session_(level == Level::kSerializable ? &connection.session_ : nullptr),
       level_(level),
-      snapshot_(reader_.snapshot()) {}
+      read_only_(options.read_only),
+      snapshot_(session_ ? session_->begin(options, [this] { return reader_.snapshot(); })
+                         : reader_.snapshot()) {}
+
+auto Transaction::report_missed(const Table& table) {
+  return [this, &table](Key key, Xid writer) {
+    // The session remembers a failure, and repeats it at the next write or the commit.
+    if (session_) static_cast<void>(session_->missed(writer, table.id, key));
+  };
+}
 
 std::optional<Value> Transaction::get(const Table& table, Key key) {
-  return table.rows->get(begin_statement(), key);
+  const View view = begin_statement();
+  if (session_) session_->lock_tuple(table.id, key);
+  return table.rows->get(view, key, report_missed(table));
 }
 
 std::vector<std::pair<Key, Value>> Transaction::scan(const Table& table, Key low, Key high) {
-  return table.rows->scan(begin_statement(), low, high);
+  const View view = begin_statement();
+  if (session_) session_->lock_range(table.id, {low, high});
+  std::vector<std::pair<Key, Value>> rows;
+  table.rows->scan(
+      view, low, high, [&](Key key, Value value) { rows.emplace_back(key, value); },
+      report_missed(table));
+  return rows;
 }
 
 Status Transaction::put(const Table& table, Key key, Value value) {
@@ -58,11 +90,16 @@ Status Transaction::erase(const Table& table, Key key) { return write(table, key
 
 Status Transaction::commit() {
   if (!snapshot_) return Status::kEnded;
+  if (session_ && !session_->validate()) return fail();
+  // An engine with a log flushes it here.
   end();
+  if (session_) session_->commit();
   return Status::kOk;
 }
 
 void Transaction::abort() {
+  if (!snapshot_) return;
+  if (session_) session_->abort();
   // The versions go first: once the xid has finished, readers would take them for committed.
   for (const auto& [rows, key] : written_) rows->undo(*xid_, key);
   end();
@@ -75,18 +112,25 @@ View Transaction::begin_statement() {
 
 Status Transaction::write(const Table& table, Key key, std::optional<Value> value) {
   if (!snapshot_) return Status::kEnded;
-  if (!xid_) xid_ = transactions_.begin();
-  if (!xid_) return Status::kBusy;
+  if (read_only_) return Status::kReadOnly;
+  if (!xid_) {
+    xid_ = transactions_.begin();
+    if (!xid_) return Status::kBusy;
+    if (session_) session_->add_xid(*xid_);
+  }
   const auto may_overwrite = [this](Xid writer) {
     return level_ == Level::kReadCommitted ? !transactions_.is_running(writer)
                                            : snapshot_->had_finished(writer);
   };
-  if (!table.rows->write(*xid_, key, value, may_overwrite)) {
-    abort();
-    return Status::kConflict;
-  }
+  if (!table.rows->write(*xid_, key, value, may_overwrite)) return fail();
   written_.emplace_back(table.rows, key);
-  return Status::kOk;
+  // Only now: a reader that locks after this probe finds the version.
+  return !session_ || session_->wrote(table.id, key) ? Status::kOk : fail();
+}
+
+Status Transaction::fail() {
+  abort();
+  return Status::kConflict;
 }
 
 void Transaction::end() {

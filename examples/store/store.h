@@ -13,6 +13,7 @@
 #define MVCCKIT_EXAMPLES_STORE_STORE_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -22,26 +23,32 @@
 
 #include "examples/store/catalog.h"
 #include "examples/store/rows.h"
+#include "mvcckit/ssi.h"
 #include "mvcckit/transaction_table.h"
 
 namespace store {
 
-enum class Level { kReadCommitted, kRepeatableRead };
+enum class Level { kReadCommitted, kRepeatableRead, kSerializable };
 
 enum class Status {
   kOk,
   kConflict,      // The transaction has been rolled back.
   kBelowMinimum,  // Nothing was written.
+  kReadOnly,      // The transaction began as read-only. Nothing was written.
   kBusy,          // Too many transactions are writing. Nothing was written.
   kEnded,         // The transaction had already committed or rolled back.
 };
+
+using Ssi = mvcckit::Ssi<Key>;
 
 class Connection;
 
 // Safe from many threads at once. It must outlive its connections.
 class Store {
  public:
-  explicit Store(const mvcckit::TableOptions& options = {}) : transactions_(options) {}
+  // There is a lock holder for each reader, whatever `locks` says.
+  explicit Store(const mvcckit::TableOptions& options = {},
+                 mvcckit::PredicateLockOptions locks = {});
 
   // None while `max_readers` are connected.
   std::optional<Connection> connect();
@@ -54,12 +61,14 @@ class Store {
   friend class Transaction;
 
   Transactions transactions_;
+  Ssi ssi_;
   Catalog catalog_;
   std::mutex storage_mutex_;
   std::map<std::string, Rows<Key, Value>> storage_;
 };
 
-// Belongs to one thread at a time, and must not move while it has a transaction.
+// Belongs to one thread at a time, and must not move while it has a transaction. Only one of its
+// transactions at a time can be serializable.
 class Connection {
  public:
   // Creates a table or changes its minimum, in a transaction of its own.
@@ -68,6 +77,9 @@ class Connection {
   // The latest committed definition, whatever transaction is open.
   std::optional<Table> table(const std::string& name);
 
+  // Why the last serializable transaction failed, unless it was on another's write to the same row.
+  const std::optional<mvcckit::Conflict<Key>>& conflict() const { return session_.conflict(); }
+
   const Transactions::Reader& reader() const { return reader_; }
   const CatalogCache& catalog_cache() const { return cache_; }
 
@@ -75,18 +87,23 @@ class Connection {
   friend class Store;
   friend class Transaction;
 
-  Connection(Store& store, Transactions::Reader reader)
-      : store_(&store), reader_(std::move(reader)), cache_(store.catalog_, store.transactions_) {}
+  Connection(Store& store, Ssi::Session session, Transactions::Reader reader)
+      : store_(&store),
+        reader_(std::move(reader)),
+        session_(std::move(session)),
+        cache_(store.catalog_, store.transactions_) {}
 
   Store* store_;
   Transactions::Reader reader_;
+  Ssi::Session session_;
   CatalogCache cache_;
 };
 
-// Rolls back unless it is committed. It must not read once it has ended.
+// Rolls back unless it is committed. It must not read once it has ended. Reads never fail, so at
+// the serializable level their results count only once `commit` has succeeded.
 class Transaction {
  public:
-  Transaction(Connection& connection, Level level);
+  Transaction(Connection& connection, Level level, const mvcckit::BeginOptions& options = {});
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
   ~Transaction() { abort(); }
@@ -102,12 +119,16 @@ class Transaction {
 
  private:
   View begin_statement();
+  auto report_missed(const Table& table);
   Status write(const Table& table, Key key, std::optional<Value> value);
+  Status fail();
   void end();
 
   Transactions& transactions_;
   Transactions::Reader& reader_;
+  Ssi::Session* session_;  // Null below the serializable level.
   Level level_;
+  bool read_only_;
   Transactions::PinnedSnapshot snapshot_;  // Empty once the transaction has ended.
   std::optional<Xid> xid_;                 // Taken at the first write.
   std::vector<std::pair<Rows<Key, Value>*, Key>> written_;

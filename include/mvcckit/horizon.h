@@ -80,7 +80,7 @@ class Horizon {
 
     void clear() {
       check_open();
-      raise(kNothing);
+      raise_fully();
     }
 
     // False after a move.
@@ -90,8 +90,6 @@ class Horizon {
     friend class Horizon;
     template <class, class>
     friend class internal::HeldSnapshots;
-
-    static constexpr std::uint64_t kNothing = kIdle;
 
     Pin(Slot* slot, Shared* shared) : slot_(slot, Closer{shared}) {}
 
@@ -115,14 +113,14 @@ class Horizon {
       slot_->xid.store(xid, std::memory_order_release);
     }
 
+    void raise_fully() { raise(kIdle); }
+
     std::unique_ptr<Slot, Closer> slot_;
   };
 
   // `max_pins` is from 1 to kMaxPins. Each takes 128 bytes.
   explicit Horizon(std::size_t max_pins) {
-    if (max_pins == 0 || max_pins > kMaxPins) {
-      internal::misuse("Horizon: max_pins is %zu, not from 1 to %zu", max_pins, kMaxPins);
-    }
+    internal::check_range("Horizon", "max_pins", max_pins, 1, kMaxPins);
     own_region_ = std::make_unique<internal::Region>(bytes_for(max_pins));
     create(*own_region_, max_pins);
   }

@@ -9,7 +9,9 @@
 
 #include <array>
 #include <atomic>
+#include <cinttypes>
 #include <cstdarg>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 
@@ -33,6 +35,14 @@ inline std::atomic<MisuseHandler> misuse_handler{print_misuse};
   va_end(arguments);
   misuse_handler.load(std::memory_order_relaxed)(message.data());
   std::abort();
+}
+
+inline void check_range(const char* where, const char* name, std::uint64_t value,
+                        std::uint64_t least, std::uint64_t most) {
+  if (value < least || value > most) {
+    misuse("%s: %s is %" PRIu64 ", not from %" PRIu64 " to %" PRIu64, where, name, value, least,
+           most);
+  }
 }
 
 }  // namespace internal

@@ -68,9 +68,10 @@ class TransactionTable {
 
   // The size of the one block that holds all shared state. It never grows.
   [[nodiscard]] static std::size_t shared_bytes(const TableOptions& options) {
-    check_option("max_readers", options.max_readers, 1, Horizon<Policy>::kMaxPins);
-    check_option("max_running", options.max_running, 1, std::uint64_t{1} << 22);
-    check_option("first_xid", options.first_xid, 0, std::uint64_t{1} << 63);
+    const char* const where = "TableOptions";
+    internal::check_range(where, "max_readers", options.max_readers, 1, Horizon<Policy>::kMaxPins);
+    internal::check_range(where, "max_running", options.max_running, 1, std::uint64_t{1} << 22);
+    internal::check_range(where, "first_xid", options.first_xid, 0, std::uint64_t{1} << 63);
     using internal::Region;
     return Region::bytes_for<AtomicU64<Policy>>() + Region::bytes_for<Lock>() +
            Region::bytes_for<std::uint64_t>(options.max_running) +
@@ -133,14 +134,6 @@ class TransactionTable {
   }
 
  private:
-  static void check_option(const char* name, std::uint64_t value, std::uint64_t least,
-                           std::uint64_t most) {
-    if (value < least || value > most) {
-      internal::misuse("TableOptions: %s is %" PRIu64 ", not from %" PRIu64 " to %" PRIu64, name,
-                       value, least, most);
-    }
-  }
-
   // Unlocks the table first.
   [[noreturn]] void refuse(std::uint64_t xid, const char* why) {
     lock_->unlock();

@@ -2,11 +2,13 @@
 """Record what a real PostgreSQL server answers, as test and benchmark input.
 
 Needs psycopg, pgbench, and an otherwise idle server (PGHOST, PGPORT, PGUSER) with
-autovacuum off, max_connections >= 1100 and max_prepared_transactions >= 64.
-It drops and creates a table named stamps. README.md describes the output formats.
+autovacuum off, max_connections >= 1100, max_prepared_transactions >= 64, and
+max_pred_locks_per_page and max_pred_locks_per_relation at 1000.
+It drops and creates tables named stamps and kv. README.md describes the output formats.
 
     record.py schedule SEED STEPS > FILE
     record.py snapshots WRITERS... > FILE
+    record.py isolation SEED CASES > FILE
 """
 
 import argparse
@@ -18,6 +20,7 @@ import time
 import psycopg
 
 WRITERS, READERS = 24, 6
+KEYS = 6
 WINDOW = 48  # a `check` line covers the newest WINDOW xids and a few older ones
 
 
@@ -135,6 +138,78 @@ def snapshots(writer_counts: list[int]) -> None:
                 straggler.close()
 
 
+def interleaving(rng: random.Random) -> list[str]:
+    """Two to four transactions, none of which has to wait for another's row lock."""
+    left = {name: rng.randint(2, 4) for name in "abcd"[: rng.randint(2, 4)]}
+    read_only = {name for name in left if rng.random() < 0.2}
+    started: set[str] = set()
+    locked: dict[int, str] = {}
+    steps: list[str] = []
+    while left:
+        name, key, roll = rng.choice(sorted(left)), rng.randrange(KEYS), rng.random()
+        if name not in started:
+            started.add(name)
+            steps.append(f"{name} begin LEVEL{' read-only' if name in read_only else ''}")
+            continue
+        if left[name] == 0:
+            steps.append(f"{name} {'abort' if roll < 0.05 else 'commit'}")
+            locked = {k: owner for k, owner in locked.items() if owner != name}
+            del left[name]
+            continue
+        left[name] -= 1
+        if roll < 0.45 and name not in read_only and locked.setdefault(key, name) == name:
+            value = 100 + len(steps)
+            steps.append(f"{name} del {key}" if roll < 0.08 else f"{name} put {key} {value}")
+        elif roll < 0.8:
+            steps.append(f"{name} get {key}")
+        else:
+            steps.append(f"{name} scan {key} {key + rng.randint(2, 4)}")
+    return steps
+
+
+def answer(db: psycopg.Connection, verb: str, args: list[str]) -> str:
+    """Every key has a row and NULL means absent, so that rows behave as a key-value store's."""
+    if verb == "begin":
+        db.execute(f"begin isolation level {' '.join(args).replace('-', ' ')}; select 1")
+    elif verb == "get":
+        return one(db, f"select v from kv where k = {args[0]}").lower()
+    elif verb == "scan":
+        query = "select k, v from kv where k >= %s and k < %s order by k"
+        rows = db.execute(query, [int(arg) for arg in args])
+        return " ".join(f"{k}={v}" for k, v in rows if v is not None) or "none"
+    elif verb in ("put", "del"):
+        db.execute(f"update kv set v = {args[1] if verb == 'put' else 'null'} where k = {args[0]}")
+    else:
+        db.execute(verb)
+    return "ok"
+
+
+def isolation(seed: int, cases: int) -> None:
+    rng = random.Random(seed)
+    dbs = {name: connect() for name in "abcdz"}
+    for db in dbs.values():
+        db.execute("set enable_seqscan = off; set enable_bitmapscan = off")
+    dbs["z"].execute("drop table if exists kv; create table kv (k int primary key, v int)")
+    print(f"# {one(dbs['z'], 'show server_version')}, seed {seed}")
+    for _ in range(cases):
+        rows = [f"z put {k} {k + 10}" for k in range(KEYS) if rng.random() < 0.6]
+        steps = ["z begin LEVEL", *rows, "z commit", *interleaving(rng)]
+        steps += ["z begin LEVEL", f"z scan 0 {KEYS}", "z commit"]
+        for level in ("read-committed", "repeatable-read", "serializable"):
+            dbs["z"].execute(f"truncate kv; insert into kv select generate_series(0, {KEYS - 1})")
+            print("reset")
+            failed: set[str] = set()
+            for step in steps:
+                name, verb, *args = step.replace("LEVEL", level).split()
+                try:
+                    result = "skipped" if name in failed else answer(dbs[name], verb, args)
+                except psycopg.errors.SerializationFailure:
+                    dbs[name].execute("rollback")
+                    failed.add(name)
+                    result = "conflict"
+                print(name, verb, *args, "->", result)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -144,8 +219,13 @@ if __name__ == "__main__":
     schedule_mode.add_argument("seed", type=int)
     schedule_mode.add_argument("steps", type=int)
     modes.add_parser("snapshots").add_argument("writers", type=int, nargs="+")
+    isolation_mode = modes.add_parser("isolation")
+    isolation_mode.add_argument("seed", type=int)
+    isolation_mode.add_argument("cases", type=int)
     arguments = parser.parse_args()
     if arguments.mode == "snapshots":
         snapshots(arguments.writers)
+    elif arguments.mode == "isolation":
+        isolation(arguments.seed, arguments.cases)
     else:
         schedule(arguments.seed, arguments.steps)

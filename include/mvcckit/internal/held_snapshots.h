@@ -85,7 +85,7 @@ class HeldSnapshots {
       entry.older = std::exchange(spare_, &entry);
     }
     if (older != nullptr) return;
-    pin_.raise(newer != nullptr && newer->handles != 0 ? newer->xmin : Pin::kNothing);
+    newer != nullptr && newer->handles != 0 ? pin_.raise(newer->xmin) : pin_.raise_fully();
   }
 
   bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }

@@ -1,0 +1,281 @@
+// The private half of the predicate locks: what one holder has, and when that gets coarser.
+//
+// Whatever is recorded here is in the shared table too, because only this class takes a holder's
+// locks out of it. So a read that is covered here need not look there. Not thread-safe.
+
+#ifndef MVCCKIT_INTERNAL_HELD_LOCKS_H_
+#define MVCCKIT_INTERNAL_HELD_LOCKS_H_
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/container/node_hash_map.h"
+#include "mvcckit/internal/lock_index.h"
+#include "mvcckit/internal/lock_table.h"
+#include "mvcckit/lock_targets.h"
+
+namespace mvcckit::internal {
+
+template <class Key, class Policy, class Lock>
+class alignas(kPadding) HeldLocks {
+  using enum Granularity;
+
+ public:
+  HeldLocks(LockTable<Key, Policy, Lock>& table, std::uint32_t slot, std::size_t tuples_per_page,
+            std::size_t locks_per_relation)
+      : table_(table),
+        slot_(slot),
+        tuples_per_page_(tuples_per_page),
+        locks_per_relation_(locks_per_relation) {
+    forget_recent();
+  }
+  HeldLocks(const HeldLocks&) = delete;
+  HeldLocks& operator=(const HeldLocks&) = delete;
+
+  ~HeldLocks() {
+    release({});
+    table_.close_slot(slot_);
+  }
+
+  std::uint32_t slot() const { return slot_; }
+  std::uint64_t acquisitions() const { return acquisitions_; }
+
+  Granularity lock_tuple(RelationId id, const Key& key, PageId page) {
+    const Recent& recent = recent_[line_of(id)];
+    if (recent.locked == id) return kRelation;
+    Relation& relation = find(id);
+    const std::uint64_t hash = hash_of(key);
+    if (relation.tuples.contains(hash)) return kTuple;
+    return lock_new_tuple(relation, key, hash, page);
+  }
+
+  void lock_page(RelationId id, PageId page) {
+    Relation& relation = find(id);
+    if (!relation.locked && !relation.has(page)) add_page(relation, page);
+  }
+
+  void lock_range(RelationId id, const KeyRange<Key>& range) {
+    Relation& relation = find(id);
+    Span<Key> span{{id, range.low, range.low && !range.includes_low},
+                   {id, range.high, !range.high || range.includes_high}};
+    if (relation.locked || !CutOrder()(span.low, span.high)) return;
+    if (const auto* end = relation.end_of_range_at(span.low); end && !CutOrder()(*end, span.high)) {
+      return;
+    }
+    if (!table_.ranges(id).try_add(span, slot_)) return add_relation(relation);
+    relation.merge(std::move(span));
+    count(relation);
+  }
+
+  void lock_relation(RelationId id) {
+    if (Relation& relation = find(id); !relation.locked) add_relation(relation);
+  }
+
+  void release(const Stamp& stamp) {
+    if (!used_.empty()) {
+      for (Relation* relation : used_) {
+        remove_fine_locks(*relation, stamp);
+        if (relation->locked) {
+          table_.relations(relation->id).remove_for_good(point_of(relation->id), slot_, stamp);
+          recent_[line_of(relation->id)].locked = never_in(line_of(relation->id));
+        }
+        relation->locked = relation->used = false;
+      }
+      used_.clear();
+      table_.remove_copies(slot_, stamp);
+    }
+    if (relations_.size() > kRelationsKept) {
+      relations_.clear();
+      forget_recent();
+    }
+  }
+
+ private:
+  using Bound = Cut<std::optional<Key>>;
+
+  static constexpr std::size_t kRecent = 16;
+  static constexpr std::size_t kRelationsKept = 32;  // Between transactions, to spare allocations.
+
+  struct Page {
+    bool locked = false;
+    std::uint64_t moves = 0;  // The table's `page_moves` when the first of `tuples` was read.
+    absl::InlinedVector<std::uint64_t, 4> tuples;
+  };
+
+  struct AlreadyHashed {
+    std::size_t operator()(std::uint64_t hash) const { return static_cast<std::size_t>(hash); }
+  };
+
+  struct Relation {
+    bool has(PageId page) const {
+      const auto found = pages.find(page);
+      return found != pages.end() && found->second.locked;
+    }
+
+    // The end of the range that holds what comes just after `cut`, or null.
+    const Bound* end_of_range_at(const auto& cut) const {
+      auto range = ranges.upper_bound(cut);
+      return range != ranges.begin() && CutOrder()(cut, (--range)->second) ? &range->second
+                                                                           : nullptr;
+    }
+
+    void merge(Span<Key> span) {
+      auto range = ranges.upper_bound(span.low);
+      if (range != ranges.begin() && !CutOrder()(std::prev(range)->second, span.low)) {
+        span.low = (--range)->first;
+      }
+      for (; range != ranges.end() && !CutOrder()(span.high, range->first);
+           range = ranges.erase(range)) {
+        if (CutOrder()(span.high, range->second)) span.high = range->second;
+      }
+      ranges.emplace_hint(range, std::move(span.low), std::move(span.high));
+    }
+
+    absl::flat_hash_set<std::uint64_t, AlreadyHashed> tuples;
+    RelationId id{};
+    bool locked = false;  // As a whole, and then it has no other locks.
+    bool used = false;
+    std::size_t locked_pages = 0;
+    absl::flat_hash_map<PageId, Page> pages;
+    absl::btree_map<Bound, Bound, CutOrder> ranges;  // From low to high. No two touch.
+  };
+
+  // A direct-mapped cache of `relations_`.
+  struct Recent {
+    RelationId locked;  // `id` if that is locked as a whole, and else one that is never here.
+    RelationId id;
+    Relation* relation;
+  };
+
+  static std::size_t line_of(RelationId id) { return static_cast<std::size_t>(id) % kRecent; }
+  static RelationId never_in(std::size_t line) { return RelationId{line + 1}; }
+
+  void forget_recent() {
+    for (std::size_t line = 0; line < kRecent; ++line) {
+      recent_[line] = {never_in(line), never_in(line), nullptr};
+    }
+  }
+
+  Relation& find(RelationId id) {
+    const Recent& recent = recent_[line_of(id)];
+    return recent.id == id ? *recent.relation : find_slowly(id);
+  }
+
+  [[gnu::noinline]] Relation& find_slowly(RelationId id) {
+    Relation& relation = relations_[id];
+    relation.id = id;
+    recent_[line_of(id)] = {relation.locked ? id : never_in(line_of(id)), id, &relation};
+    return relation;
+  }
+
+  [[gnu::noinline]] Granularity lock_new_tuple(Relation& relation, const Key& key,
+                                               std::uint64_t hash, PageId page) {
+    if (relation.locked) return kRelation;
+    if (relation.locked_pages != 0 && relation.has(page)) return kPage;
+    if (!relation.ranges.empty() &&
+        relation.end_of_range_at(Cut<const Key*>{relation.id, &key, false})) {
+      return kRange;
+    }
+
+    const Point point{relation.id, hash};
+    const bool has_page = page != kNoPage;
+    if ((has_page && tuples_on(relation, page) >= tuples_per_page_) ||
+        !table_.tuples(point).try_add(point, slot_)) {
+      has_page ? add_page(relation, page) : add_relation(relation);
+      return relation.locked ? kRelation : kPage;
+    }
+    relation.tuples.insert(hash);
+    if (has_page) {
+      Page& record = relation.pages[page];
+      if (record.tuples.empty()) record.moves = table_.page_moves();
+      record.tuples.push_back(hash);
+    }
+    count(relation);
+    return relation.locked ? kRelation : kTuple;
+  }
+
+  static std::size_t tuples_on(const Relation& relation, PageId page) {
+    const auto found = relation.pages.find(page);
+    return found == relation.pages.end() ? 0 : found->second.tuples.size();
+  }
+
+  void add_page(Relation& relation, PageId page) {
+    const Point point = point_of(relation.id, page);
+    if (!table_.pages(point).try_add(point, slot_)) return add_relation(relation);
+    Page& record = relation.pages[page];
+    // After a split or merge these tuples may be on other pages, so their locks must stay.
+    if (record.moves == table_.page_moves()) {
+      for (const std::uint64_t hash : record.tuples) {
+        table_.tuples({relation.id, hash}).remove({relation.id, hash}, slot_, {});
+        relation.tuples.erase(hash);
+      }
+    }
+    record.tuples.clear();
+    record.locked = true;
+    ++relation.locked_pages;
+    count(relation);
+  }
+
+  void add_relation(Relation& relation) {
+    table_.relations(relation.id).add(point_of(relation.id), slot_);
+    remove_fine_locks(relation, {});
+    relation.locked = true;
+    recent_[line_of(relation.id)] = {relation.id, relation.id, &relation};
+    count(relation);
+  }
+
+  // After each new lock.
+  void count(Relation& relation) {
+    ++acquisitions_;
+    if (!std::exchange(relation.used, true)) used_.push_back(&relation);
+    if (relation.tuples.size() + relation.locked_pages + relation.ranges.size() >
+        locks_per_relation_) {
+      add_relation(relation);
+    }
+  }
+
+  void remove_fine_locks(Relation& relation, const Stamp& stamp) {
+    const RelationId id = relation.id;
+    for (const std::uint64_t hash : relation.tuples) {
+      table_.tuples({id, hash}).remove({id, hash}, slot_, stamp);
+    }
+    relation.tuples.clear();
+    if (!relation.pages.empty()) {
+      for (const auto& [page, record] : relation.pages) {
+        const Point point = point_of(id, page);
+        if (record.locked) table_.pages(point).remove(point, slot_, stamp);
+      }
+      relation.pages.clear();
+      relation.locked_pages = 0;
+    }
+    if (!relation.ranges.empty()) {
+      for (const auto& [low, high] : relation.ranges) {
+        table_.ranges(id).remove({low, high}, slot_, stamp);
+      }
+      relation.ranges.clear();
+    }
+  }
+
+  std::array<Recent, kRecent> recent_{};
+  LockTable<Key, Policy, Lock>& table_;
+  std::uint32_t slot_;
+  std::size_t tuples_per_page_;
+  std::size_t locks_per_relation_;
+  std::uint64_t acquisitions_ = 0;
+  std::vector<Relation*> used_;  // Those with a lock.
+  absl::node_hash_map<RelationId, Relation> relations_;
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_HELD_LOCKS_H_

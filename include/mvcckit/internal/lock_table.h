@@ -1,0 +1,154 @@
+// The shared half of the predicate locks: partitions for each granularity, and the holders' slots.
+//
+// A partition's lock comes before a slot's, and before any lock that a probe's callback takes.
+
+#ifndef MVCCKIT_INTERNAL_LOCK_TABLE_H_
+#define MVCCKIT_INTERNAL_LOCK_TABLE_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <numeric>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/lock_index.h"
+#include "mvcckit/internal/lock_partition.h"
+#include "mvcckit/internal/partitions.h"
+#include "mvcckit/lock_targets.h"
+#include "mvcckit/misuse.h"
+
+namespace mvcckit::internal {
+
+template <class Key>
+std::uint64_t hash_of(const Key& key) {
+  return absl::Hash<Key>()(key);
+}
+
+inline Point point_of(RelationId relation, PageId page = {}) {
+  return {relation, static_cast<std::uint64_t>(page)};
+}
+
+template <class Key, class Policy, class Lock>
+class LockTable {
+  using Points = LockPartition<PointIndex, Policy, Lock>;
+  using Ranges = LockPartition<RangeIndex<Key>, Policy, Lock>;
+
+ public:
+  // Tuples get half of the budget, ranges a quarter, and pages and relations an eighth each. All
+  // ranges of a relation are in one partition, so there are fewer and larger ones for them.
+  LockTable(std::size_t holders, std::size_t partitions, std::size_t budget,
+            std::size_t heap_bytes_per_key)
+      : tuples_(partitions, budget / 2 / kPointBytes, forgotten_),
+        pages_(partitions, budget / 8 / kPointBytes, forgotten_),
+        ranges_((partitions + 7) / 8, budget / 4 / (kRangeBytes + 2 * heap_bytes_per_key),
+                forgotten_),
+        relations_(partitions, budget / 8 / kPointBytes, forgotten_),
+        slots_(holders),
+        free_slots_(holders) {
+    std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
+  }
+
+  ~LockTable() {
+    if (const std::size_t open = slots_.size() - free_slots_.size(); open != 0) {
+      misuse("predicate locks were destroyed before %zu of their holders or sessions", open);
+    }
+  }
+
+  std::optional<std::uint32_t> open_slot() {
+    const std::lock_guard guard(free_slots_lock_);
+    if (free_slots_.empty()) return std::nullopt;
+    const std::uint32_t slot = free_slots_.back();
+    free_slots_.pop_back();
+    return slot;
+  }
+
+  void close_slot(std::uint32_t slot) {
+    const std::lock_guard guard(free_slots_lock_);
+    free_slots_.push_back(slot);
+  }
+
+  Points& tuples(const Point& point) { return tuples_.of(mix(point)); }
+  Points& pages(const Point& point) { return pages_.of(mix(point)); }
+  Ranges& ranges(RelationId relation) { return ranges_.of(static_cast<std::uint64_t>(relation)); }
+  Points& relations(RelationId relation) {
+    return relations_.of(static_cast<std::uint64_t>(relation));
+  }
+
+  // Calls action(partition, granularity), fine to coarse, on each that may have locks on
+  // `relation`.
+  void for_each_partition(RelationId relation, auto action) {
+    for (Points& partition : tuples_) action(partition, Granularity::kTuple);
+    for (Points& partition : pages_) action(partition, Granularity::kPage);
+    action(ranges(relation), Granularity::kRange);
+    action(relations(relation), Granularity::kRelation);
+  }
+
+  // Gives `target` in `to` the readers of `what` in `from`.
+  void copy(auto& from, const auto& what, Points& to, const Point& target) {
+    to.copy(from, what, target, [&](std::uint32_t holder) {
+      const std::lock_guard guard(slots_[holder].lock);
+      slots_[holder].copies.emplace_back(&to, target);
+    });
+  }
+
+  // Removes the locks that `copy` gave to `holder`. Its own have gone, but a copy can be copied.
+  void remove_copies(std::uint32_t holder, const Stamp& stamp) {
+    for (Slot& slot = slots_[holder];;) {
+      std::unique_lock guard(slot.lock);
+      if (slot.copies.empty()) return;
+      const auto copies = std::exchange(slot.copies, {});
+      guard.unlock();
+      for (const auto& [partition, point] : copies)
+        partition->remove_for_good(point, holder, stamp);
+    }
+  }
+
+  // Changes when keys move between pages. The engine's latch on the page orders it.
+  std::uint64_t page_moves() const { return page_moves_.load(std::memory_order_relaxed); }
+  void count_page_move() { page_moves_.fetch_add(1, std::memory_order_relaxed); }
+
+  void forget_up_to(std::uint64_t stamp) { forgotten_.store(stamp, std::memory_order_relaxed); }
+  const AtomicU64<Policy>& forgotten() const { return forgotten_; }
+
+  std::size_t sweep() {
+    std::size_t left = 0;
+    for (auto* kind : {&tuples_, &pages_, &relations_}) {
+      for (Points& partition : *kind) left += partition.sweep();
+    }
+    for (Ranges& partition : ranges_) left += partition.sweep();
+    return left;
+  }
+
+ private:
+  // A quarter of the entries can be held, and a holder's own record of one is at most as large as
+  // two more. So an entry accounts for one and a half.
+  static constexpr std::size_t kPointBytes = kBytesPerEntry<PointIndex::Map> * 3 / 2;
+  static constexpr std::size_t kRangeBytes = kBytesPerEntry<typename RangeIndex<Key>::Map> * 3 / 2;
+
+  struct alignas(kPadding) Slot {
+    Lock lock;
+    std::vector<std::pair<Points*, Point>> copies;
+  };
+
+  static std::uint64_t mix(const Point& point) {
+    return static_cast<std::uint64_t>(point.first) * 0x100000001b3U + point.second;
+  }
+
+  Partitions<Points> tuples_;
+  Partitions<Points> pages_;
+  Partitions<Ranges> ranges_;
+  Partitions<Points> relations_;
+  std::vector<Slot> slots_;
+  std::vector<std::uint32_t> free_slots_;
+  Lock free_slots_lock_;
+  alignas(kPadding) AtomicU64<Policy> forgotten_;
+  alignas(kPadding) AtomicU64<Policy> page_moves_;
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_LOCK_TABLE_H_

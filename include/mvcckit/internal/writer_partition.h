@@ -1,0 +1,107 @@
+// One part of SSI's map from an xid to its transaction, or after the commit to its placement.
+//
+// Committed writers stay until every snapshot has them. At the budget the older ones are summarised
+// as a range of xids.
+
+#ifndef MVCCKIT_INTERNAL_WRITER_PARTITION_H_
+#define MVCCKIT_INTERNAL_WRITER_PARTITION_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+
+#include "absl/container/flat_hash_map.h"
+#include "mvcckit/internal/partitions.h"
+#include "mvcckit/internal/serial_order.h"
+
+namespace mvcckit::internal {
+
+template <class Key, class Policy, class Lock>
+class alignas(kPadding) WriterPartition {
+ public:
+  struct Writer {
+    Participant<Key, Lock>* running = nullptr;
+    std::uint64_t committed = kNever;  // A tick.
+    Placement<Key> placement;
+  };
+
+  // With the cause that a rewound writer keeps, and its count of references.
+  static constexpr std::size_t kBytesPerWriter =
+      kBytesPerEntry<absl::flat_hash_map<std::uint64_t, Writer>> + sizeof(Dependency<Key>) + 32;
+
+  explicit WriterPartition(const Sweeper<Policy>& sweeper) : sweeper_(sweeper) {}
+
+  // False if `xid` is here already.
+  bool add(std::uint64_t xid, Participant<Key, Lock>& participant) {
+    const std::lock_guard guard(lock_);
+    if (sweeper_.is_due(writers_.size())) [[unlikely]] {
+      sweep_locked();
+    }
+    return writers_.try_emplace(xid, Writer{&participant, kNever, {}}).second;
+  }
+
+  void commit(std::uint64_t xid, std::uint64_t tick, const Placement<Key>& placement) {
+    const std::lock_guard guard(lock_);
+    writers_.find(xid)->second = {nullptr, tick, placement};
+    newest_ = std::max(newest_, tick);
+  }
+
+  void abort(std::uint64_t xid) {
+    const std::lock_guard guard(lock_);
+    writers_.erase(xid);
+  }
+
+  // With the lock held, calls `visit` on the writer; or on null, if it may be a summarised one that
+  // committed after `since`. An xid that is neither is not a serializable transaction's.
+  void find(std::uint64_t xid, std::uint64_t since, auto visit) {
+    const std::lock_guard guard(lock_);
+    if (const auto found = writers_.find(xid); found != writers_.end()) {
+      visit(&found->second);
+    } else if (summary_.committed > since && summary_.first_xid <= xid &&
+               xid <= summary_.last_xid) {
+      visit(nullptr);
+    }
+  }
+
+  // Returns how many entries are left.
+  std::size_t sweep() {
+    const std::lock_guard guard(lock_);
+    sweep_locked();
+    return writers_.size() + (summary_.committed != 0);
+  }
+
+ private:
+  struct Summary {
+    std::uint64_t first_xid = kNever;
+    std::uint64_t last_xid = 0;
+    std::uint64_t committed = 0;
+  };
+
+  [[gnu::noinline]] void sweep_locked() {
+    sweeper_.sweep(newest_, [this](std::uint64_t cutoff, bool summarise) {
+      if (!summarise && summary_.committed <= cutoff) summary_ = {};
+      absl::erase_if(writers_, [&](const auto& entry) {
+        const auto& [xid, writer] = entry;
+        if (writer.committed > cutoff) return false;
+        if (summarise) {
+          summary_ = {std::min(summary_.first_xid, xid), std::max(summary_.last_xid, xid),
+                      std::max(summary_.committed, writer.committed)};
+        }
+        return true;
+      });
+      shrink_if_sparse(writers_);
+      return writers_.size();
+    });
+  }
+
+  Lock lock_;
+  std::uint64_t newest_ = 0;
+  absl::flat_hash_map<std::uint64_t, Writer> writers_;
+  Sweeper<Policy> sweeper_;
+  Summary summary_;
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_WRITER_PARTITION_H_
