@@ -134,8 +134,8 @@ cc_library(
 )
 
 cc_library(
-    name = "lock_targets",
-    hdrs = ["include/mvcckit/lock_targets.h"],
+    name = "predicate_lock_types",
+    hdrs = ["include/mvcckit/predicate_lock_types.h"],
     strip_include_prefix = "include",
     deps = ["@abseil-cpp//absl/hash"],
 )
@@ -148,14 +148,15 @@ cc_library(
         "include/mvcckit/internal/lock_partition.h",
         "include/mvcckit/internal/lock_table.h",
         "include/mvcckit/internal/partitions.h",
+        "include/mvcckit/internal/small_first.h",
         "include/mvcckit/predicate_locks.h",
     ],
     strip_include_prefix = "include",
     deps = [
         ":atomic_u64",
         ":lock",
-        ":lock_targets",
         ":misuse",
+        ":predicate_lock_types",
         "@abseil-cpp//absl/container:btree",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",
@@ -168,7 +169,7 @@ cc_library(
     name = "conflict",
     hdrs = ["include/mvcckit/conflict.h"],
     strip_include_prefix = "include",
-    deps = [":lock_targets"],
+    deps = [":predicate_lock_types"],
 )
 
 cc_library(
@@ -185,8 +186,8 @@ cc_library(
         ":atomic_u64",
         ":conflict",
         ":lock",
-        ":lock_targets",
         ":misuse",
+        ":predicate_lock_types",
         ":predicate_locks",
         "@abseil-cpp//absl/container:flat_hash_map",
     ],

@@ -4,6 +4,7 @@
 
 #include <sched.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <iostream>
 #include <vector>
@@ -90,6 +91,24 @@ void add_contended(const std::string& name, const Body& body, std::int64_t argum
   added->Arg(argument)->Setup(set_up)->Teardown(tear_down)->UseRealTime();
   for (const int threads : sweep()) {
     if (threads >= least_threads) added->Threads(threads);
+  }
+}
+
+void take_turns(benchmark::State& state, const std::string& work, std::int64_t items,
+                const std::vector<Turn>& turns) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<std::chrono::duration<double, std::nano>> times(turns.size());
+  for (auto _ : state) {
+    for (std::size_t i = 0; i < turns.size(); ++i) {
+      const Clock::time_point start = Clock::now();
+      turns[i].run();
+      times[i] += Clock::now() - start;
+    }
+  }
+  for (std::size_t i = 0; i < turns.size(); ++i) {
+    state.counters[work + ", ns/" + turns[i].contender] = {
+        times[i].count() / static_cast<double>(state.iterations() * items),
+        benchmark::Counter::kAvgThreads};
   }
 }
 

@@ -10,6 +10,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace bench {
 
@@ -38,6 +39,16 @@ void add_contended(const std::string& name, std::int64_t argument, int least_thr
       },
       [](const benchmark::State&) { shared.reset(); }, least_threads);
 }
+
+struct Turn {
+  std::string contender;
+  std::function<void()> run;  // Does `items` operations.
+};
+
+// The body of a benchmark named Work/turns/parameters, for a ratio that is too close to one to
+// measure apart. Contenders alternate, so that a slow spell of the host hits them alike.
+void take_turns(benchmark::State& state, const std::string& work, std::int64_t items,
+                const std::vector<Turn>& turns);
 
 // Ends the process unless `condition` holds: a wrong answer has no speed.
 void require(bool condition, const char* what);

@@ -42,6 +42,14 @@ TARGETS = [
     Target("IdlePoll", ".*/threads:2", "mvcckit", ("shared_lock",), 10),
     Target("Publish", ".*", "mvcckit", ("sinval", "boost_spsc"), 10),
     Target("Drain", ".*", "mvcckit", ("sinval",), 1),
+    Target("CoveredRead", "relation", "holder", ("three_lookups",), 10),
+    Target("CoveredRead", "relation", "session", ("three_lookups",), 10),
+    Target("CoveredRead", "tuple", "holder", ("three_lookups",), 1),
+    Target("CoveredRead", "tuple", "session", ("three_lookups",), 1),
+    Target("Scan", "tree", "serializable", ("repeatable_read",), 1 / 1.05),
+    Target("Transfer", ".*/threads:1", "serializable", ("repeatable_read",), 0.6),
+    Target("Transfer", ".*/threads:2", "serializable", ("repeatable_read",), 0.6),
+    Target("BesideOld", ".*", "after_a_million", ("after_10000",), 0.9),
     # The same instructions, so equal within the noise.
     Target("Atomic.*", ".*/threads:1", "native", ("std_atomic",), 0.95),
 ]
@@ -57,10 +65,11 @@ def read(path: Path) -> Results:
         if "items_per_second" in run:
             nanoseconds = 1e9 * run["threads"] / run["items_per_second"]
             results[f"{work}, ns", parameters][contender] = nanoseconds
-        # Other figures are counters named "Work, unit".
+        # Other figures are counters named "Work, unit" or "Work, unit/contender".
         for counter, value in run.items():
             if ", " in counter:
-                results[counter, parameters][contender] = value
+                figure_name, _, named = counter.partition("/")
+                results[figure_name, parameters][named or contender] = value
     return results
 
 

@@ -27,7 +27,7 @@ cc_library(
     deps = [
         "//:invalidation_ring",
         "//:lock",
-        "//:lock_targets",
+        "//:predicate_lock_types",
         "//:snapshot",
         "//:ssi",
         "//:transaction_table",

@@ -15,7 +15,7 @@
 
 #include "examples/store/rows.h"
 #include "mvcckit/invalidation_ring.h"
-#include "mvcckit/lock_targets.h"
+#include "mvcckit/predicate_lock_types.h"
 #include "mvcckit/transaction_table.h"
 
 namespace store {

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "mvcckit/lock_targets.h"
+#include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit {
 

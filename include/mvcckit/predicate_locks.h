@@ -29,36 +29,10 @@
 #include "mvcckit/internal/held_locks.h"
 #include "mvcckit/internal/lock_table.h"
 #include "mvcckit/lock.h"
-#include "mvcckit/lock_targets.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit {
-
-namespace internal {
-template <class Key, class Policy, class Lock>
-struct SsiShared;
-}  // namespace internal
-
-struct PredicateLockOptions {
-  std::size_t max_holders = 128;  // From 1 to 2^20.
-  std::size_t partitions = 64;    // From 1 to 2^16.
-
-  // A holder with more tuple locks on a page locks the page instead. With more tuple, page and
-  // range locks on a relation, it locks the relation.
-  std::size_t max_tuples_per_page = 4;
-  std::size_t max_locks_per_relation = 256;
-
-  std::size_t memory_budget = std::size_t{64} << 20;  // In bytes. Even zero works.
-  std::size_t heap_bytes_per_key = 0;  // What a Key may own, to count in the budget. At most 2^24.
-};
-
-// What a probe meets: a lock that is held, or the stamp of the newest retired one on a target.
-struct FoundLock {
-  Granularity granularity;
-  std::optional<std::size_t> holder;  // Its `index`, if the lock is held.
-  std::uint64_t stamp = 0;            // Else what was passed to `retire`.
-  std::uint64_t name = 0;
-};
 
 // Locks the tuples of one scan. Once a page or the relation is locked, that takes one comparison.
 // It is good until its holder or session moves, or ends the transaction.
@@ -70,7 +44,7 @@ class ScanCursor {
     if ((number & mask_) == covered_) [[likely]] {
       return;
     }
-    const Granularity cover = owner_->lock_tuple(relation_, key, page);
+    const Granularity cover = lock(*owner_, relation_, key, page);
     if (cover != Granularity::kPage && cover != Granularity::kRelation) return;
     mask_ = cover == Granularity::kPage ? ~std::uint64_t{0} : 0;
     covered_ = number & mask_;
@@ -79,6 +53,12 @@ class ScanCursor {
  private:
   friend Owner;
   ScanCursor(Owner& owner, RelationId relation) : owner_(&owner), relation_(relation) {}
+
+  // Static and out of line, so that the scan's loop is small and keeps the cursor in registers.
+  [[gnu::noinline]] static Granularity lock(Owner& owner, RelationId relation, const Key& key,
+                                            PageId page) {
+    return owner.lock_tuple(relation, key, page);
+  }
 
   Owner* owner_;
   RelationId relation_;
@@ -103,10 +83,7 @@ class PredicateLocks {
       return held().lock_tuple(relation, key, page);
     }
 
-    void lock_page(RelationId relation, PageId page) {
-      check_page(page);
-      held().lock_page(relation, page);
-    }
+    void lock_page(RelationId relation, PageId page) { held().lock_page(relation, page); }
 
     // An empty or inverted range locks nothing.
     void lock_range(RelationId relation, const KeyRange<Key>& range) {
@@ -142,17 +119,13 @@ class PredicateLocks {
     std::unique_ptr<Held> held_;
   };
 
-  explicit PredicateLocks(const PredicateLockOptions& options = {})
-      : options_(checked(options)),
-        table_(options.max_holders, options.partitions, options.memory_budget,
-               options.heap_bytes_per_key) {}
+  explicit PredicateLocks(const PredicateLockOptions& options = {}) : table_(options) {}
 
   // A holder, or none while `max_holders` are open.
   [[nodiscard]] std::optional<Holder> open_holder() {
     const std::optional<std::uint32_t> slot = table_.open_slot();
     if (!slot) return std::nullopt;
-    return Holder(std::make_unique<Held>(table_, *slot, options_.max_tuples_per_page,
-                                         options_.max_locks_per_relation));
+    return Holder(std::make_unique<Held>(table_, *slot));
   }
 
   // Calls `visit` for each held lock that covers the tuple, the caller's own too, and each stamp
@@ -160,52 +133,33 @@ class PredicateLocks {
   // through `release` or `retire` while `visit` runs, and `visit` must not call into this table.
   void probe(RelationId relation, const Key& key, PageId page, std::uint64_t since,
              std::invocable<const FoundLock&> auto visit) {
-    using enum Granularity;
     internal::check_range("probe", "since", since, 0, kMaxStamp);
-    const internal::Point tuple{relation, internal::hash_of(key)};
-    probe_in(table_.tuples(tuple), kTuple, tuple, since, visit);
-    if (const internal::Point point = internal::point_of(relation, page); page != kNoPage) {
-      probe_in(table_.pages(point), kPage, point, since, visit);
-    }
-    const internal::Cut<const Key*> cut{relation, std::addressof(key), false};
-    probe_in(table_.ranges(relation), kRange, cut, since, visit);
-    probe_in(table_.relations(relation), kRelation, internal::point_of(relation), since, visit);
+    table_.probe(relation, key, page, since, visit);
   }
 
   // The same for a write to all of a relation, which truncates or drops it. Linear in the table.
   void probe(RelationId relation, std::uint64_t since,
              std::invocable<const FoundLock&> auto visit) {
     internal::check_range("probe", "since", since, 0, kMaxStamp);
-    table_.for_each_partition(relation, [&](auto& partition, Granularity granularity) {
-      probe_in(partition, granularity, relation, since, visit);
-    });
+    table_.probe(relation, since, visit);
   }
 
   // Some keys move from one page to another. Call it with both latched against readers and writers,
   // at every isolation level. The readers of `from` then have both pages locked.
   void split_page(RelationId relation, PageId from, PageId to) {
-    check_page(from);
-    check_page(to);
-    const internal::Point source = internal::point_of(relation, from);
-    const internal::Point target = internal::point_of(relation, to);
-    table_.count_page_move();
-    table_.copy(table_.pages(source), source, table_.pages(target), target);
+    table_.copy_page(relation, from, to);
   }
 
   // All keys move. The old page's locks stay until their holders end, so its id can be reused at
   // once: a holder that remembers having locked that id is still right.
   void merge_page(RelationId relation, PageId from, PageId into) {
-    split_page(relation, from, into);
+    table_.copy_page(relation, from, into);
   }
 
   // `relation` goes, but its rows live on in `heir`: an index is dropped, or a table is rewritten
   // with new keys or pages, as its own heir. Whoever has read any of it gets all of `heir` locked.
   // Keep readers and writers out of both meanwhile. Linear in the table.
-  void drop_relation(RelationId relation, RelationId heir) {
-    table_.for_each_partition(relation, [&](auto& partition, Granularity /*granularity*/) {
-      table_.copy(partition, relation, table_.relations(heir), internal::point_of(heir));
-    });
-  }
+  void drop_relation(RelationId relation, RelationId heir) { table_.copy_relation(relation, heir); }
 
   // Promises that no probe will again have a `since` before `stamp`. Stamps up to there are dropped
   // as their partitions fill. Wait-free.
@@ -215,34 +169,8 @@ class PredicateLocks {
   std::size_t sweep() { return table_.sweep(); }
 
  private:
-  friend struct internal::SsiShared<Key, Policy, Lock>;
-
   static constexpr std::uint64_t kMaxStamp = std::uint64_t{1} << 63;
 
-  static const PredicateLockOptions& checked(const PredicateLockOptions& options) {
-    const char* const where = "PredicateLockOptions";
-    internal::check_range(where, "max_holders", options.max_holders, 1, 1 << 20);
-    internal::check_range(where, "partitions", options.partitions, 1, 1 << 16);
-    internal::check_range(where, "heap_bytes_per_key", options.heap_bytes_per_key, 0, 1 << 24);
-    return options;
-  }
-
-  static void check_page(PageId page) {
-    if (page == kNoPage) internal::misuse("kNoPage cannot be locked, split or merged");
-  }
-
-  static void probe_in(auto& partition, Granularity granularity, const auto& what,
-                       std::uint64_t since, auto& visit) {
-    partition.probe(what, since, [&](const internal::Readers& readers, bool is_overflow) {
-      const Granularity kind = is_overflow ? Granularity::kPartition : granularity;
-      for (const std::uint32_t holder : readers.holders) visit(FoundLock{kind, holder});
-      if (readers.stamp.value > since) {
-        visit(FoundLock{kind, std::nullopt, readers.stamp.value, readers.stamp.name});
-      }
-    });
-  }
-
-  PredicateLockOptions options_;
   internal::LockTable<Key, Policy, Lock> table_;
 };
 

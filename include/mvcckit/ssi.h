@@ -41,8 +41,8 @@
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/ssi_session.h"
 #include "mvcckit/lock.h"
-#include "mvcckit/lock_targets.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/predicate_lock_types.h"
 #include "mvcckit/predicate_locks.h"
 
 namespace mvcckit {
@@ -97,18 +97,16 @@ class Ssi {
 
     // As in PredicateLocks::Holder. Lock before reading, or under the same latch.
     Granularity lock_tuple(RelationId relation, const Key& key, PageId page = kNoPage) {
-      Granularity cover = Granularity::kRelation;
-      state().lock([&](auto& holder) { cover = holder.lock_tuple(relation, key, page); });
-      return cover;
+      return state().lock_tuple(relation, key, page);
     }
     void lock_page(RelationId relation, PageId page) {
-      state().lock([&](auto& holder) { holder.lock_page(relation, page); });
+      state().lock([&](auto& held) { held.lock_page(relation, page); });
     }
     void lock_range(RelationId relation, const KeyRange<Key>& range) {
-      state().lock([&](auto& holder) { holder.lock_range(relation, range); });
+      state().lock([&](auto& held) { held.lock_range(relation, range); });
     }
     void lock_relation(RelationId relation) {
-      state().lock([&](auto& holder) { holder.lock_relation(relation); });
+      state().lock([&](auto& held) { held.lock_relation(relation); });
     }
     [[nodiscard]] ScanCursor<Session, Key> cursor(RelationId relation) { return {*this, relation}; }
 
@@ -168,20 +166,20 @@ class Ssi {
 
   // A session, or none while `max_holders` are open.
   [[nodiscard]] std::optional<Session> open_session() {
-    auto holder = shared_.locks.open_holder();
-    if (!holder) return std::nullopt;
-    return Session(std::make_unique<State>(shared_, std::move(*holder)));
+    const std::optional<std::uint32_t> slot = shared_.locks.open_slot();
+    if (!slot) return std::nullopt;
+    return Session(std::make_unique<State>(shared_, *slot));
   }
 
   // As in PredicateLocks.
   void split_page(RelationId relation, PageId from, PageId to) {
-    shared_.locks.split_page(relation, from, to);
+    shared_.locks.copy_page(relation, from, to);
   }
   void merge_page(RelationId relation, PageId from, PageId into) {
-    shared_.locks.merge_page(relation, from, into);
+    shared_.locks.copy_page(relation, from, into);
   }
   void drop_relation(RelationId relation, RelationId heir) {
-    shared_.locks.drop_relation(relation, heir);
+    shared_.locks.copy_relation(relation, heir);
   }
 
   // Drops what is left of the transactions that nothing overlaps, and returns how many entries

@@ -13,16 +13,15 @@
 #include <iterator>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/container/node_hash_map.h"
 #include "mvcckit/internal/lock_index.h"
 #include "mvcckit/internal/lock_table.h"
-#include "mvcckit/lock_targets.h"
+#include "mvcckit/internal/small_first.h"
+#include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit::internal {
 
@@ -31,12 +30,7 @@ class alignas(kPadding) HeldLocks {
   using enum Granularity;
 
  public:
-  HeldLocks(LockTable<Key, Policy, Lock>& table, std::uint32_t slot, std::size_t tuples_per_page,
-            std::size_t locks_per_relation)
-      : table_(table),
-        slot_(slot),
-        tuples_per_page_(tuples_per_page),
-        locks_per_relation_(locks_per_relation) {
+  HeldLocks(LockTable<Key, Policy, Lock>& table, std::uint32_t slot) : table_(table), slot_(slot) {
     forget_recent();
   }
   HeldLocks(const HeldLocks&) = delete;
@@ -50,16 +44,20 @@ class alignas(kPadding) HeldLocks {
   std::uint32_t slot() const { return slot_; }
   std::uint64_t acquisitions() const { return acquisitions_; }
 
+  // False if it is not sure.
+  bool is_quickly_known_locked(RelationId id) const { return recent_[line_of(id)].locked == id; }
+
   Granularity lock_tuple(RelationId id, const Key& key, PageId page) {
-    const Recent& recent = recent_[line_of(id)];
-    if (recent.locked == id) return kRelation;
+    if (is_quickly_known_locked(id)) return kRelation;
     Relation& relation = find(id);
+    if (relation.last_locked_page == page) return kPage;
     const std::uint64_t hash = hash_of(key);
     if (relation.tuples.contains(hash)) return kTuple;
     return lock_new_tuple(relation, key, hash, page);
   }
 
   void lock_page(RelationId id, PageId page) {
+    check_page(page);
     Relation& relation = find(id);
     if (!relation.locked && !relation.has(page)) add_page(relation, page);
   }
@@ -82,18 +80,16 @@ class alignas(kPadding) HeldLocks {
   }
 
   void release(const Stamp& stamp) {
-    if (!used_.empty()) {
-      for (Relation* relation : used_) {
-        remove_fine_locks(*relation, stamp);
-        if (relation->locked) {
-          table_.relations(relation->id).remove_for_good(point_of(relation->id), slot_, stamp);
-          recent_[line_of(relation->id)].locked = never_in(line_of(relation->id));
-        }
-        relation->locked = relation->used = false;
+    for (; used_ != nullptr; used_ = used_->next_used) {
+      Relation& relation = *used_;
+      remove_fine_locks(relation, stamp);
+      if (relation.locked) {
+        table_.relations(relation.id).remove_for_good(point_of(relation.id), slot_, stamp);
+        recent_[line_of(relation.id)].locked = never_in(line_of(relation.id));
       }
-      used_.clear();
-      table_.remove_copies(slot_, stamp);
+      relation.locked = relation.used = false;
     }
+    table_.remove_copies(slot_, stamp);
     if (relations_.size() > kRelationsKept) {
       relations_.clear();
       forget_recent();
@@ -110,10 +106,6 @@ class alignas(kPadding) HeldLocks {
     bool locked = false;
     std::uint64_t moves = 0;  // The table's `page_moves` when the first of `tuples` was read.
     absl::InlinedVector<std::uint64_t, 4> tuples;
-  };
-
-  struct AlreadyHashed {
-    std::size_t operator()(std::uint64_t hash) const { return static_cast<std::size_t>(hash); }
   };
 
   struct Relation {
@@ -141,10 +133,12 @@ class alignas(kPadding) HeldLocks {
       ranges.emplace_hint(range, std::move(span.low), std::move(span.high));
     }
 
-    absl::flat_hash_set<std::uint64_t, AlreadyHashed> tuples;
+    std::optional<PageId> last_locked_page;
+    SmallFirstSet tuples;
     RelationId id{};
     bool locked = false;  // As a whole, and then it has no other locks.
     bool used = false;
+    Relation* next_used = nullptr;
     std::size_t locked_pages = 0;
     absl::flat_hash_map<PageId, Page> pages;
     absl::btree_map<Bound, Bound, CutOrder> ranges;  // From low to high. No two touch.
@@ -181,7 +175,10 @@ class alignas(kPadding) HeldLocks {
   [[gnu::noinline]] Granularity lock_new_tuple(Relation& relation, const Key& key,
                                                std::uint64_t hash, PageId page) {
     if (relation.locked) return kRelation;
-    if (relation.locked_pages != 0 && relation.has(page)) return kPage;
+    if (relation.locked_pages != 0 && relation.has(page)) {
+      relation.last_locked_page = page;
+      return kPage;
+    }
     if (!relation.ranges.empty() &&
         relation.end_of_range_at(Cut<const Key*>{relation.id, &key, false})) {
       return kRange;
@@ -189,7 +186,7 @@ class alignas(kPadding) HeldLocks {
 
     const Point point{relation.id, hash};
     const bool has_page = page != kNoPage;
-    if ((has_page && tuples_on(relation, page) >= tuples_per_page_) ||
+    if ((has_page && tuples_on(relation, page) >= table_.options().max_tuples_per_page) ||
         !table_.tuples(point).try_add(point, slot_)) {
       has_page ? add_page(relation, page) : add_relation(relation);
       return relation.locked ? kRelation : kPage;
@@ -209,7 +206,7 @@ class alignas(kPadding) HeldLocks {
     return found == relation.pages.end() ? 0 : found->second.tuples.size();
   }
 
-  void add_page(Relation& relation, PageId page) {
+  [[gnu::noinline]] void add_page(Relation& relation, PageId page) {
     const Point point = point_of(relation.id, page);
     if (!table_.pages(point).try_add(point, slot_)) return add_relation(relation);
     Page& record = relation.pages[page];
@@ -226,7 +223,7 @@ class alignas(kPadding) HeldLocks {
     count(relation);
   }
 
-  void add_relation(Relation& relation) {
+  [[gnu::noinline]] void add_relation(Relation& relation) {
     table_.relations(relation.id).add(point_of(relation.id), slot_);
     remove_fine_locks(relation, {});
     relation.locked = true;
@@ -237,42 +234,40 @@ class alignas(kPadding) HeldLocks {
   // After each new lock.
   void count(Relation& relation) {
     ++acquisitions_;
-    if (!std::exchange(relation.used, true)) used_.push_back(&relation);
+    if (!std::exchange(relation.used, true)) relation.next_used = std::exchange(used_, &relation);
     if (relation.tuples.size() + relation.locked_pages + relation.ranges.size() >
-        locks_per_relation_) {
+        table_.options().max_locks_per_relation) {
       add_relation(relation);
     }
   }
 
   void remove_fine_locks(Relation& relation, const Stamp& stamp) {
     const RelationId id = relation.id;
-    for (const std::uint64_t hash : relation.tuples) {
-      table_.tuples({id, hash}).remove({id, hash}, slot_, stamp);
+    relation.tuples.drain(
+        [&](std::uint64_t hash) { table_.tuples({id, hash}).remove({id, hash}, slot_, stamp); });
+    if (!relation.pages.empty() || !relation.ranges.empty())
+      remove_pages_and_ranges(relation, stamp);
+  }
+
+  [[gnu::noinline]] void remove_pages_and_ranges(Relation& relation, const Stamp& stamp) {
+    for (const auto& [page, record] : relation.pages) {
+      const Point point = point_of(relation.id, page);
+      if (record.locked) table_.pages(point).remove(point, slot_, stamp);
     }
-    relation.tuples.clear();
-    if (!relation.pages.empty()) {
-      for (const auto& [page, record] : relation.pages) {
-        const Point point = point_of(id, page);
-        if (record.locked) table_.pages(point).remove(point, slot_, stamp);
-      }
-      relation.pages.clear();
-      relation.locked_pages = 0;
+    relation.pages.clear();
+    relation.locked_pages = 0;
+    relation.last_locked_page.reset();
+    for (const auto& [low, high] : relation.ranges) {
+      table_.ranges(relation.id).remove({low, high}, slot_, stamp);
     }
-    if (!relation.ranges.empty()) {
-      for (const auto& [low, high] : relation.ranges) {
-        table_.ranges(id).remove({low, high}, slot_, stamp);
-      }
-      relation.ranges.clear();
-    }
+    relation.ranges.clear();
   }
 
   std::array<Recent, kRecent> recent_{};
   LockTable<Key, Policy, Lock>& table_;
   std::uint32_t slot_;
-  std::size_t tuples_per_page_;
-  std::size_t locks_per_relation_;
   std::uint64_t acquisitions_ = 0;
-  std::vector<Relation*> used_;  // Those with a lock.
+  Relation* used_ = nullptr;  // A list of those with a lock.
   absl::node_hash_map<RelationId, Relation> relations_;
 };
 

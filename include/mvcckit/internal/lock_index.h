@@ -12,10 +12,9 @@
 #include <utility>
 
 #include "absl/container/btree_map.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
-#include "mvcckit/internal/partitions.h"
-#include "mvcckit/lock_targets.h"
+#include "mvcckit/internal/small_first.h"
+#include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit::internal {
 
@@ -34,26 +33,41 @@ struct Stamp {
 struct Readers {
   // False if `holder` was here already.
   bool add(std::uint32_t holder) {
-    if (holders.empty() || holders.back() < holder) {
-      holders.push_back(holder);
-      return true;
-    }
+    if (!holders.empty()) return add_among_others(holder);
+    holders.push_back(holder);
+    return true;
+  }
+
+  [[gnu::noinline]] bool add_among_others(std::uint32_t holder) {
     const auto place = std::ranges::lower_bound(holders, holder);
-    if (*place == holder) return false;
+    if (place != holders.end() && *place == holder) return false;
     holders.insert(place, holder);
     return true;
   }
 
   // False if `holder` was not here.
   bool remove(std::uint32_t holder, const Stamp& left_behind) {
-    const auto place = std::ranges::lower_bound(holders, holder);
-    if (place == holders.end() || *place != holder) return false;
-    std::move(place + 1, holders.end(), place);
-    holders.pop_back();
-    // A stamp can stay for long, and should not keep the memory of a crowd.
-    if (holders.capacity() > 4 * holders.size() + 4) holders.shrink_to_fit();
+    if (holders.size() == 1 && holders[0] == holder) [[likely]] {
+      holders.pop_back();
+    } else if (!remove_among_others(holder)) {
+      return false;
+    }
     stamp.raise_to(left_behind);
     return true;
+  }
+
+  [[gnu::noinline]] bool remove_among_others(std::uint32_t holder) {
+    const auto place = std::ranges::lower_bound(holders, holder);
+    if (place == holders.end() || *place != holder) return false;
+    holders.erase(place);
+    // A stamp can stay for long, and should not keep the memory of a crowd.
+    if (holders.capacity() > 4 * holders.size()) holders.shrink_to_fit();
+    return true;
+  }
+
+  void clear() {
+    holders.clear();
+    stamp = {};
   }
 
   bool empty() const { return holders.empty() && stamp.value == 0; }
@@ -69,7 +83,7 @@ using Point = std::pair<RelationId, std::uint64_t>;
 class PointIndex {
  public:
   using Target = Point;
-  using Map = absl::flat_hash_map<Point, Readers>;
+  using Map = NewestFirstMap<Point, Readers>;
 
   std::size_t size() const { return map_.size(); }
 
@@ -79,43 +93,44 @@ class PointIndex {
   // Whether `add` would raise `held` by at most `room`.
   static bool fits(const Point& /*point*/, std::size_t room) { return room > 0; }
 
-  // False if nothing changed.
-  bool add(const Point& point, std::uint32_t holder) {
-    const bool added = map_[point].add(holder);
+  // False if nothing changed. Nobody needs a stamp up to `forgotten`.
+  bool add(const Point& point, std::uint32_t holder, std::uint64_t forgotten) {
+    const bool added = find_or_add(point, forgotten).add(holder);
     held_ += added;
     return added;
   }
 
-  void add(const Point& point, const Stamp& stamp) { map_[point].stamp.raise_to(stamp); }
+  void add(const Point& point, const Stamp& stamp) { find_or_add(point, 0).stamp.raise_to(stamp); }
 
   void remove(const Point& point, std::uint32_t holder, const Stamp& stamp) {
-    const auto entry = map_.find(point);
-    if (entry == map_.end()) return;
-    held_ -= entry->second.remove(holder, stamp);
-    if (entry->second.empty()) map_.erase(entry);
+    Readers* const readers = map_.find(point);
+    if (readers == nullptr) return;
+    held_ -= readers->remove(holder, stamp);
+    if (readers->empty()) map_.erase(point);
   }
 
-  void for_each(const Point& point, auto visit) const {
-    if (const auto entry = map_.find(point); entry != map_.end()) visit(entry->second);
+  void for_each(const Point& point, auto visit) {
+    if (const Readers* const readers = map_.find(point)) visit(*readers);
   }
 
   void for_each(RelationId relation, auto visit) const {
-    for (const auto& [point, readers] : map_) {
+    map_.for_each([&](const Point& point, const Readers& readers) {
       if (point.first == relation) visit(readers);
-    }
+    });
   }
 
   // Calls `change` on each entry's stamp, and drops the entries that it leaves empty.
   void sweep(auto change) {
-    for (auto entry = map_.begin(); entry != map_.end();) {
-      const auto current = entry++;
-      change(current->second.stamp);
-      if (current->second.empty()) map_.erase(current);
-    }
-    shrink_if_sparse(map_);
+    map_.sweep([&](const Point& /*point*/, Readers& readers) { change(readers.stamp); });
   }
 
  private:
+  Readers& find_or_add(const Point& point, std::uint64_t forgotten) {
+    return map_.find_or_add(point, [=](const Readers& readers) {
+      return readers.holders.empty() && readers.stamp.value <= forgotten;
+    });
+  }
+
   Map map_;
   std::size_t held_ = 0;
 };
@@ -168,7 +183,7 @@ class RangeIndex {
     return cost + before(entry).holders.size() <= room;
   }
 
-  void add(const Span<Key>& span, std::uint32_t holder) {
+  void add(const Span<Key>& span, std::uint32_t holder, std::uint64_t /*forgotten*/) {
     split_at(span.high);
     change_from(split_at(span.low), span.high,
                 [&](Readers& readers) { held_ += readers.add(holder); });

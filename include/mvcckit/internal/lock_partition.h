@@ -32,7 +32,7 @@ class alignas(kPadding) LockPartition {
     const std::lock_guard guard(lock_);
     if (!make_room(target)) return false;
     announce();
-    index_.add(target, holder);
+    index_.add(target, holder, sweeper_.forgotten());
     return true;
   }
 
@@ -56,11 +56,14 @@ class alignas(kPadding) LockPartition {
     publish(stamp);
   }
 
-  // Calls visit(readers, is_overflow), with the lock held, for whatever may cover `what`. It takes
-  // no lock if nothing here is held or stamped after `since`.
-  void probe(const auto& what, std::uint64_t since, auto visit) {
+  // False if nothing here is held or stamped after `since`. Wait-free.
+  bool may_have_readers(std::uint64_t since) const {
     // Pairs with the stores in `announce` and `publish`.
-    if (newest_.load(std::memory_order_seq_cst) <= since) return;
+    return newest_.load(std::memory_order_seq_cst) > since;
+  }
+
+  // Calls visit(readers, is_overflow), with the lock held, for whatever may cover `what`.
+  void probe(const auto& what, auto visit) {
     const std::lock_guard guard(lock_);
     for_each(what, visit);
   }
@@ -98,7 +101,7 @@ class alignas(kPadding) LockPartition {
 
   static constexpr std::uint64_t kHeld = std::numeric_limits<std::uint64_t>::max();
 
-  void for_each(const auto& what, auto visit) const {
+  void for_each(const auto& what, auto visit) {
     index_.for_each(what, [&](const Readers& readers) { visit(readers, false); });
     if (!overflow_.empty()) visit(overflow_, true);
   }
@@ -115,20 +118,22 @@ class alignas(kPadding) LockPartition {
   // False if nothing changed.
   bool add_or_overflow(const Target& target, std::uint32_t holder) {
     announce();
-    return make_room(target) ? index_.add(target, holder) : overflow_.add(holder);
+    return make_room(target) ? index_.add(target, holder, sweeper_.forgotten())
+                             : overflow_.add(holder);
   }
 
   void announce() {
     if (newest_.load(std::memory_order_relaxed) == kHeld) return;
-    // Pairs with the load in `probe`, for an engine without latches: in the seq_cst order, that
-    // load follows this store, or the write that it was for precedes the holder's read.
+    // Pairs with the load in `may_have_readers`, for an engine without latches: in the seq_cst
+    // order, that load follows this store, or the write that it was for precedes the holder's read.
     newest_.store(kHeld, std::memory_order_seq_cst);
   }
 
   void publish(const Stamp& stamp) {
     newest_stamp_ = std::max(newest_stamp_, stamp.value);
     if (index_.held() != 0 || !overflow_.holders.empty()) return;
-    // Pairs with the load in `probe`: who sees a fine lock gone sees the coarse one in its place.
+    // Pairs with the load in `may_have_readers`: who sees a fine lock gone sees the coarse one in
+    // its place.
     newest_.store(newest_stamp_, std::memory_order_release);
   }
 

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <numeric>
 #include <optional>
@@ -18,8 +19,8 @@
 #include "mvcckit/internal/lock_index.h"
 #include "mvcckit/internal/lock_partition.h"
 #include "mvcckit/internal/partitions.h"
-#include "mvcckit/lock_targets.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit::internal {
 
@@ -32,6 +33,10 @@ inline Point point_of(RelationId relation, PageId page = {}) {
   return {relation, static_cast<std::uint64_t>(page)};
 }
 
+inline void check_page(PageId page) {
+  if (page == kNoPage) misuse("kNoPage cannot be locked, split or merged");
+}
+
 template <class Key, class Policy, class Lock>
 class LockTable {
   using Points = LockPartition<PointIndex, Policy, Lock>;
@@ -39,16 +44,17 @@ class LockTable {
 
  public:
   // Tuples get half of the budget, ranges a quarter, and pages and relations an eighth each. All
-  // ranges of a relation are in one partition, so there are fewer and larger ones for them.
-  LockTable(std::size_t holders, std::size_t partitions, std::size_t budget,
-            std::size_t heap_bytes_per_key)
-      : tuples_(partitions, budget / 2 / kPointBytes, forgotten_),
-        pages_(partitions, budget / 8 / kPointBytes, forgotten_),
-        ranges_((partitions + 7) / 8, budget / 4 / (kRangeBytes + 2 * heap_bytes_per_key),
+  // ranges of a relation are in one partition, so there are few and large ones for them.
+  explicit LockTable(const PredicateLockOptions& options)
+      : options_(checked(options)),
+        tuples_(options.partitions, options.memory_budget / 2 / kPointBytes, forgotten_),
+        pages_(options.partitions, options.memory_budget / 8 / kPointBytes, forgotten_),
+        ranges_((options.partitions + 31) / 32,
+                options.memory_budget / 4 / (kRangeBytes + 2 * options.heap_bytes_per_key),
                 forgotten_),
-        relations_(partitions, budget / 8 / kPointBytes, forgotten_),
-        slots_(holders),
-        free_slots_(holders) {
+        relations_(options.partitions, options.memory_budget / 8 / kPointBytes, forgotten_),
+        slots_(options.max_holders),
+        free_slots_(options.max_holders) {
     std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
   }
 
@@ -57,6 +63,8 @@ class LockTable {
       misuse("predicate locks were destroyed before %zu of their holders or sessions", open);
     }
   }
+
+  const PredicateLockOptions& options() const { return options_; }
 
   std::optional<std::uint32_t> open_slot() {
     const std::lock_guard guard(free_slots_lock_);
@@ -78,28 +86,47 @@ class LockTable {
     return relations_.of(static_cast<std::uint64_t>(relation));
   }
 
-  // Calls action(partition, granularity), fine to coarse, on each that may have locks on
-  // `relation`.
-  void for_each_partition(RelationId relation, auto action) {
-    for (Points& partition : tuples_) action(partition, Granularity::kTuple);
-    for (Points& partition : pages_) action(partition, Granularity::kPage);
-    action(ranges(relation), Granularity::kRange);
-    action(relations(relation), Granularity::kRelation);
+  // Fine to coarse.
+  void probe(RelationId relation, const Key& key, PageId page, std::uint64_t since, auto& visit) {
+    using enum Granularity;
+    const Point tuple{relation, hash_of(key)};
+    probe_in(tuples(tuple), kTuple, tuple, since, visit);
+    if (const Point point = point_of(relation, page); page != kNoPage) {
+      probe_in(pages(point), kPage, point, since, visit);
+    }
+    const Cut<const Key*> cut{relation, std::addressof(key), false};
+    probe_in(ranges(relation), kRange, cut, since, visit);
+    probe_in(relations(relation), kRelation, point_of(relation), since, visit);
   }
 
-  // Gives `target` in `to` the readers of `what` in `from`.
-  void copy(auto& from, const auto& what, Points& to, const Point& target) {
-    to.copy(from, what, target, [&](std::uint32_t holder) {
-      const std::lock_guard guard(slots_[holder].lock);
-      slots_[holder].copies.emplace_back(&to, target);
+  void probe(RelationId relation, std::uint64_t since, auto& visit) {
+    for_each_partition(relation, [&](auto& partition, Granularity granularity) {
+      probe_in(partition, granularity, relation, since, visit);
+    });
+  }
+
+  void copy_page(RelationId relation, PageId from, PageId to) {
+    check_page(from);
+    check_page(to);
+    page_moves_.fetch_add(1, std::memory_order_relaxed);
+    const Point source = point_of(relation, from);
+    const Point target = point_of(relation, to);
+    copy(pages(source), source, pages(target), target);
+  }
+
+  void copy_relation(RelationId relation, RelationId heir) {
+    for_each_partition(relation, [&](auto& partition, Granularity /*granularity*/) {
+      copy(partition, relation, relations(heir), point_of(heir));
     });
   }
 
   // Removes the locks that `copy` gave to `holder`. Its own have gone, but a copy can be copied.
   void remove_copies(std::uint32_t holder, const Stamp& stamp) {
-    for (Slot& slot = slots_[holder];;) {
+    // The lock of the partition that a copy came from orders the flag.
+    while (slots_[holder].has_copies.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+      Slot& slot = slots_[holder];
       std::unique_lock guard(slot.lock);
-      if (slot.copies.empty()) return;
+      slot.has_copies.store(0, std::memory_order_relaxed);
       const auto copies = std::exchange(slot.copies, {});
       guard.unlock();
       for (const auto& [partition, point] : copies)
@@ -109,7 +136,6 @@ class LockTable {
 
   // Changes when keys move between pages. The engine's latch on the page orders it.
   std::uint64_t page_moves() const { return page_moves_.load(std::memory_order_relaxed); }
-  void count_page_move() { page_moves_.fetch_add(1, std::memory_order_relaxed); }
 
   void forget_up_to(std::uint64_t stamp) { forgotten_.store(stamp, std::memory_order_relaxed); }
   const AtomicU64<Policy>& forgotten() const { return forgotten_; }
@@ -131,6 +157,7 @@ class LockTable {
 
   struct alignas(kPadding) Slot {
     Lock lock;
+    AtomicU64<Policy> has_copies;
     std::vector<std::pair<Points*, Point>> copies;
   };
 
@@ -138,6 +165,49 @@ class LockTable {
     return static_cast<std::uint64_t>(point.first) * 0x100000001b3U + point.second;
   }
 
+  static const PredicateLockOptions& checked(const PredicateLockOptions& options) {
+    const char* const where = "PredicateLockOptions";
+    check_range(where, "max_holders", options.max_holders, 1, 1 << 20);
+    check_range(where, "partitions", options.partitions, 1, 1 << 16);
+    check_range(where, "heap_bytes_per_key", options.heap_bytes_per_key, 0, 1 << 24);
+    return options;
+  }
+
+  [[gnu::always_inline]] static void probe_in(auto& partition, Granularity granularity,
+                                              const auto& what, std::uint64_t since, auto& visit) {
+    if (partition.may_have_readers(since)) visit_in(partition, granularity, what, since, visit);
+  }
+
+  [[gnu::noinline]] static void visit_in(auto& partition, Granularity granularity, const auto& what,
+                                         std::uint64_t since, auto& visit) {
+    partition.probe(what, [&](const Readers& readers, bool is_overflow) {
+      const Granularity kind = is_overflow ? Granularity::kPartition : granularity;
+      for (const std::uint32_t holder : readers.holders) visit(FoundLock{kind, holder});
+      if (readers.stamp.value > since) {
+        visit(FoundLock{kind, std::nullopt, readers.stamp.value, readers.stamp.name});
+      }
+    });
+  }
+
+  // Calls action(partition, granularity), fine to coarse, on each that may have locks on
+  // `relation`.
+  void for_each_partition(RelationId relation, auto action) {
+    for (Points& partition : tuples_) action(partition, Granularity::kTuple);
+    for (Points& partition : pages_) action(partition, Granularity::kPage);
+    action(ranges(relation), Granularity::kRange);
+    action(relations(relation), Granularity::kRelation);
+  }
+
+  // Gives `target` in `to` the readers of `what` in `from`.
+  void copy(auto& from, const auto& what, Points& to, const Point& target) {
+    to.copy(from, what, target, [&](std::uint32_t holder) {
+      const std::lock_guard guard(slots_[holder].lock);
+      slots_[holder].copies.emplace_back(&to, target);
+      slots_[holder].has_copies.store(1, std::memory_order_relaxed);
+    });
+  }
+
+  PredicateLockOptions options_;
   Partitions<Points> tuples_;
   Partitions<Points> pages_;
   Partitions<Ranges> ranges_;

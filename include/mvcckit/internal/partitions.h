@@ -28,13 +28,14 @@ class Sweeper {
       : limit_(limit), due_(std::min(limit, kLeast)), forgotten_(&forgotten) {}
 
   std::size_t limit() const { return limit_; }
+  std::uint64_t forgotten() const { return forgotten_->load(std::memory_order_relaxed); }
   bool is_due(std::size_t size) const { return size >= due_; }
 
   // `drop(cutoff, summarise)` drops the stamps up to `cutoff`, and returns the size that is left.
   // No stamp is above `newest`.
   template <class Drop>
   void sweep(std::uint64_t newest, Drop drop) {
-    const std::uint64_t forgotten = forgotten_->load(std::memory_order_relaxed);
+    const std::uint64_t forgotten = this->forgotten();
     std::size_t size = drop(forgotten, false);
     cutoff_ = std::min(std::max(cutoff_, forgotten), newest);
     for (bool all = false; size > limit_ - limit_ / 4 && !all; all = cutoff_ == newest) {
@@ -59,24 +60,20 @@ class Sweeper {
 template <class Map>
 inline constexpr std::size_t kBytesPerEntry = 4 * (sizeof(typename Map::value_type) + 1);
 
-// abseil's hash tables never shrink by themselves, and a sweep walks all their slots.
-template <class Map>
-void shrink_if_sparse(Map& map) {
-  if (map.capacity() > 8 * map.size() + 64) map.rehash(0);
-}
-
-// A fixed number of partitions that share a budget equally.
+// A fixed number of partitions that share a budget equally. Each gets at least 64 entries, if
+// there are that many.
 template <class Partition>
 class Partitions {
  public:
   template <class Policy>
-  Partitions(std::size_t count, std::size_t entries, const AtomicU64<Policy>& forgotten)
-      : all_(make(std::vector(count, Sweeper<Policy>(entries / count, forgotten)))) {}
+  Partitions(std::size_t most, std::size_t entries, const AtomicU64<Policy>& forgotten)
+      : count_(std::clamp<std::size_t>(entries / 64, 1, most)),
+        all_(make(std::vector(count_, Sweeper<Policy>(entries / count_, forgotten)))) {}
 
   Partition& of(std::uint64_t word) {
     // Fibonacci hashing, which is unrelated to the hash inside a partition.
     const std::uint64_t fraction = word * 0x9e3779b97f4a7c15U >> 32;
-    return all_[static_cast<std::size_t>(fraction * all_.size() >> 32)];
+    return all_[static_cast<std::size_t>(fraction * count_ >> 32)];
   }
 
   auto begin() { return all_.begin(); }
@@ -87,6 +84,7 @@ class Partitions {
     return std::vector<Partition>(sweepers.begin(), sweepers.end());
   }
 
+  std::size_t count_;
   std::vector<Partition> all_;
 };
 

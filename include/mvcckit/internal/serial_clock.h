@@ -15,6 +15,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
@@ -23,13 +24,26 @@ namespace mvcckit::internal {
 
 inline constexpr std::uint64_t kNever = std::numeric_limits<std::uint64_t>::max();
 
-// Every member is wait-free.
+// Members are wait-free unless they say otherwise.
 template <class Policy>
 class SerialClock {
  public:
   explicit SerialClock(std::size_t slots) : slots_(slots) {}
 
-  std::size_t slots() const { return slots_.size(); }
+  // Before the slot's first transaction. Lock-free.
+  void open(std::size_t index) {
+    std::uint64_t used = slots();
+    // Pairs with the load in `slots`: a scan that leaves this slot out precedes its `enter`.
+    while (used <= index &&
+           !used_.compare_exchange_weak(used, index + 1, std::memory_order_seq_cst)) {
+    }
+  }
+
+  // One past the last slot that has been opened.
+  std::size_t slots() const {
+    // Pairs with the update in `open`.
+    return static_cast<std::size_t>(used_.load(std::memory_order_seq_cst));
+  }
 
   std::uint64_t tick() {
     // Pairs with the load in `now`: who reads a commit's tick takes a snapshot that has its finish.
@@ -62,14 +76,16 @@ class SerialClock {
   // No transaction that runs or will run has an `early` before the result. Linear in the slots.
   std::uint64_t horizon() const {
     std::uint64_t oldest = now();
-    for (const Slot& slot : slots_) oldest = std::min(oldest, began(slot) & ~std::uint64_t{1});
+    for (const Slot& slot : std::span(slots_).first(slots())) {
+      oldest = std::min(oldest, began(slot) & ~std::uint64_t{1});
+    }
     return oldest;
   }
 
   // A writer has committed at `tick` but counts as if it had at `place`. That is too early for any
   // snapshot in between, which lacks its writes. Linear in the slots.
   void mark_unsafe(std::uint64_t place, std::uint64_t tick) {
-    for (Slot& slot : slots_) {
+    for (Slot& slot : std::span(slots_).first(slots())) {
       if (began(slot) < tick && place <= slot.late.load(std::memory_order_relaxed)) {
         slot.unsafe.store(1, std::memory_order_relaxed);
       }
@@ -104,6 +120,7 @@ class SerialClock {
   }
 
   std::vector<Slot> slots_;
+  AtomicU64<Policy> used_;
   alignas(kPadding) AtomicU64<Policy> now_{kTick};
 };
 

@@ -218,6 +218,10 @@ class alignas(kPadding) Participant {
   // Runs `action` under this lock and that of each transaction with an edge to this one.
   void with_neighbours(auto action) {
     if (const std::lock_guard guard(lock_); readers_.empty() && writers_.empty()) return action();
+    with_neighbours_slowly(action);
+  }
+
+  [[gnu::noinline]] void with_neighbours_slowly(auto action) {
     // The list only grows, so there are at most as many rounds as sessions.
     for (typename MultiGuard<Lock>::Locks locks = {&lock_};;) {
       const MultiGuard<Lock> guard(locks);

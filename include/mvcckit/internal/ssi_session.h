@@ -17,12 +17,14 @@
 #include <vector>
 
 #include "mvcckit/conflict.h"
+#include "mvcckit/internal/held_locks.h"
+#include "mvcckit/internal/lock_table.h"
 #include "mvcckit/internal/partitions.h"
 #include "mvcckit/internal/serial_clock.h"
 #include "mvcckit/internal/serial_order.h"
 #include "mvcckit/internal/writer_partition.h"
 #include "mvcckit/misuse.h"
-#include "mvcckit/predicate_locks.h"
+#include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit::internal {
 
@@ -31,11 +33,11 @@ struct SsiShared {
   using Writers = WriterPartition<Key, Policy, Lock>;
 
   explicit SsiShared(const PredicateLockOptions& options)
-      : clock((PredicateLocks<Key, Policy, Lock>::checked(options).max_holders)),
-        locks(without_writers_share(options)),
+      : locks(without_writers_share(options)),
+        clock(options.max_holders),
         writers(options.partitions,
                 options.memory_budget / 4 / (Writers::kBytesPerWriter + options.heap_bytes_per_key),
-                locks.table_.forgotten()),
+                locks.forgotten()),
         participants(options.max_holders) {}
 
   static PredicateLockOptions without_writers_share(PredicateLockOptions options) {
@@ -53,8 +55,8 @@ struct SsiShared {
     return left;
   }
 
+  LockTable<Key, Policy, Lock> locks;
   SerialClock<Policy> clock;
-  PredicateLocks<Key, Policy, Lock> locks;
   Partitions<Writers> writers;
   std::vector<Participant<Key, Lock>> participants;
 };
@@ -62,15 +64,16 @@ struct SsiShared {
 template <class Key, class Policy, class Lock>
 class alignas(kPadding) SsiSession {
   using Shared = SsiShared<Key, Policy, Lock>;
-  using Holder = typename PredicateLocks<Key, Policy, Lock>::Holder;
 
  public:
-  SsiSession(Shared& shared, Holder holder)
-      : holder_(std::move(holder)),
+  SsiSession(Shared& shared, std::uint32_t slot)
+      : held_(shared.locks, slot),
         shared_(shared),
-        index_(holder_.index()),
+        index_(slot),
         me_(shared.participants[index_]),
-        until_forgetting_(1 + index_ / 4) {}
+        until_forgetting_(1 + index_ / 8) {
+    shared.clock.open(index_);
+  }
   SsiSession(const SsiSession&) = delete;
   SsiSession& operator=(const SsiSession&) = delete;
 
@@ -98,15 +101,20 @@ class alignas(kPadding) SsiSession {
     }
   }
 
-  void lock(auto action) {
-    if (phase_ == kWriting) [[likely]] {
-      return action(holder_);
-    }
+  Granularity lock_tuple(RelationId relation, const Key& key, PageId page) {
+    Granularity cover = Granularity::kRelation;
+    if (held_.is_quickly_known_locked(relation)) return cover;
+    if (phase_ == kWriting) return held_.lock_tuple(relation, key, page);
+    lock([&](auto& held) { cover = held.lock_tuple(relation, key, page); });
+    return cover;
+  }
+
+  [[gnu::noinline]] void lock(auto action) {
     if (phase_ == kSafe) return;
     check_running("a read lock");
-    const std::uint64_t before = holder_.acquisitions();
-    action(holder_);
-    if (holder_.acquisitions() != before) look_for_safety(kSlotsPerLook);
+    const std::uint64_t before = held_.acquisitions();
+    action(held_);
+    if (phase_ == kReading && held_.acquisitions() != before) look_for_safety(kSlotsPerLook);
   }
 
   bool missed(std::uint64_t xid, RelationId relation, const Key* key) {
@@ -137,7 +145,7 @@ class alignas(kPadding) SsiSession {
     check_running("wrote");
     if (xids_.empty()) misuse("wrote: call add_xid before the first write");
     const auto meet = [&](const FoundLock& lock) {
-      if (lock.holder != index_ && !conflict_) follow(lock, dependency_on(relation, key));
+      if (lock.holder != index_ && !conflict_) follow(lock, relation, key);
     };
     key != nullptr ? shared_.locks.probe(relation, *key, page, early_, meet)
                    : shared_.locks.probe(relation, early_, meet);
@@ -154,11 +162,11 @@ class alignas(kPadding) SsiSession {
   void commit() {
     if (phase_ != kValidated) misuse("commit: the transaction has not validated");
     if (xids_.empty()) {
-      holder_.retire(late_ + 1, name_);
+      held_.release({late_ + 1, name_});
       return end();
     }
     const std::uint64_t tick = shared_.clock.tick();
-    holder_.retire(me_.commit(tick), name_);
+    held_.release({me_.commit(tick), name_});
     const Placement<Key>& placement = me_.placement();
     // Before the writer can be summarised, or seem to have gone.
     if (placement.rewound_to != kNever) shared_.clock.mark_unsafe(placement.rewound_to, tick);
@@ -169,7 +177,7 @@ class alignas(kPadding) SsiSession {
   void abort() {
     if (phase_ == kIdle) return;
     me_.abort();
-    holder_.release();
+    held_.release({});
     for (const std::uint64_t xid : xids_) shared_.writers.of(xid).abort(xid);
     end();
   }
@@ -178,7 +186,7 @@ class alignas(kPadding) SsiSession {
 
   bool check_safety() {
     check_running("is_safe");
-    if (phase_ == kReading) look_for_safety(shared_.clock.slots());
+    if (phase_ == kReading) look_for_safety(SIZE_MAX);
     return phase_ == kSafe;
   }
 
@@ -209,7 +217,8 @@ class alignas(kPadding) SsiSession {
     if (phase_ == kReading) look_for_safety(kSlotsPerLook);
   }
 
-  [[gnu::noinline]] void follow(const FoundLock& lock, Dependency<Key> dependency) {
+  [[gnu::noinline]] void follow(const FoundLock& lock, RelationId relation, const Key* key) {
+    Dependency<Key> dependency = dependency_on(relation, key);
     dependency.lock = lock.granularity;
     if (lock.holder) {
       conflict_ = me_.follows(shared_.participants[*lock.holder], std::move(dependency));
@@ -223,11 +232,12 @@ class alignas(kPadding) SsiSession {
   // never will, so all looks together are one pass.
   [[gnu::noinline]] void look_for_safety(std::size_t most) {
     SerialClock<Policy>& clock = shared_.clock;
-    const std::size_t end = std::min(harmless_slots_ + most, clock.slots());
+    const std::size_t slots = clock.slots();
+    const std::size_t end = harmless_slots_ + std::min(most, slots - harmless_slots_);
     while (harmless_slots_ < end && !clock.may_mark(harmless_slots_, late_)) ++harmless_slots_;
-    if (harmless_slots_ < clock.slots() || is_unsafe() || conflict_) return;
+    if (harmless_slots_ < slots || is_unsafe() || conflict_) return;
     phase_ = kSafe;
-    holder_.release();
+    held_.release({});
     clock.leave(index_);
   }
 
@@ -235,14 +245,14 @@ class alignas(kPadding) SsiSession {
     shared_.clock.leave(index_);
     phase_ = kIdle;
     xids_.clear();
-    // The scan then costs four loads for each transaction.
+    // The scan then costs at most eight loads for each transaction.
     if (--until_forgetting_ != 0) return;
-    until_forgetting_ = 16 + shared_.clock.slots() / 4;
+    until_forgetting_ = 8 + shared_.clock.slots() / 8;
     shared_.forget_what_nothing_overlaps();
   }
 
+  HeldLocks<Key, Policy, Lock> held_;
   Phase phase_ = kIdle;
-  Holder holder_;
   Shared& shared_;
   std::size_t index_;
   Participant<Key, Lock>& me_;

@@ -11,9 +11,9 @@
 #include <cstdint>
 #include <mutex>
 
-#include "absl/container/flat_hash_map.h"
 #include "mvcckit/internal/partitions.h"
 #include "mvcckit/internal/serial_order.h"
+#include "mvcckit/internal/small_first.h"
 
 namespace mvcckit::internal {
 
@@ -21,14 +21,17 @@ template <class Key, class Policy, class Lock>
 class alignas(kPadding) WriterPartition {
  public:
   struct Writer {
+    bool empty() const { return committed == 0; }
+    void clear() { *this = {}; }
+
     Participant<Key, Lock>* running = nullptr;
-    std::uint64_t committed = kNever;  // A tick.
+    std::uint64_t committed = 0;  // A tick, or kNever while it runs.
     Placement<Key> placement;
   };
 
   // With the cause that a rewound writer keeps, and its count of references.
   static constexpr std::size_t kBytesPerWriter =
-      kBytesPerEntry<absl::flat_hash_map<std::uint64_t, Writer>> + sizeof(Dependency<Key>) + 32;
+      kBytesPerEntry<NewestFirstMap<std::uint64_t, Writer>> + sizeof(Dependency<Key>) + 32;
 
   explicit WriterPartition(const Sweeper<Policy>& sweeper) : sweeper_(sweeper) {}
 
@@ -38,17 +41,23 @@ class alignas(kPadding) WriterPartition {
     if (sweeper_.is_due(writers_.size())) [[unlikely]] {
       sweep_locked();
     }
-    return writers_.try_emplace(xid, Writer{&participant, kNever, {}}).second;
+    Writer& writer = writers_.find_or_add(
+        xid, [this](const Writer& other) { return other.committed <= sweeper_.forgotten(); });
+    if (!writer.empty()) return false;
+    writer.running = &participant;
+    writer.committed = kNever;
+    return true;
   }
 
   void commit(std::uint64_t xid, std::uint64_t tick, const Placement<Key>& placement) {
     const std::lock_guard guard(lock_);
-    writers_.find(xid)->second = {nullptr, tick, placement};
+    *writers_.find(xid) = {nullptr, tick, placement};
     newest_ = std::max(newest_, tick);
   }
 
   void abort(std::uint64_t xid) {
     const std::lock_guard guard(lock_);
+    writers_.find(xid)->clear();
     writers_.erase(xid);
   }
 
@@ -56,8 +65,8 @@ class alignas(kPadding) WriterPartition {
   // committed after `since`. An xid that is neither is not a serializable transaction's.
   void find(std::uint64_t xid, std::uint64_t since, auto visit) {
     const std::lock_guard guard(lock_);
-    if (const auto found = writers_.find(xid); found != writers_.end()) {
-      visit(&found->second);
+    if (const Writer* const writer = writers_.find(xid); writer != nullptr && !writer->empty()) {
+      visit(writer);
     } else if (summary_.committed > since && summary_.first_xid <= xid &&
                xid <= summary_.last_xid) {
       visit(nullptr);
@@ -81,23 +90,21 @@ class alignas(kPadding) WriterPartition {
   [[gnu::noinline]] void sweep_locked() {
     sweeper_.sweep(newest_, [this](std::uint64_t cutoff, bool summarise) {
       if (!summarise && summary_.committed <= cutoff) summary_ = {};
-      absl::erase_if(writers_, [&](const auto& entry) {
-        const auto& [xid, writer] = entry;
-        if (writer.committed > cutoff) return false;
+      writers_.sweep([&](std::uint64_t xid, Writer& writer) {
+        if (writer.committed > cutoff) return;
         if (summarise) {
           summary_ = {std::min(summary_.first_xid, xid), std::max(summary_.last_xid, xid),
                       std::max(summary_.committed, writer.committed)};
         }
-        return true;
+        writer.clear();
       });
-      shrink_if_sparse(writers_);
       return writers_.size();
     });
   }
 
   Lock lock_;
   std::uint64_t newest_ = 0;
-  absl::flat_hash_map<std::uint64_t, Writer> writers_;
+  NewestFirstMap<std::uint64_t, Writer> writers_;
   Sweeper<Policy> sweeper_;
   Summary summary_;
 };

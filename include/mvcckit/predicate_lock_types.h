@@ -1,10 +1,10 @@
-// What a predicate lock can cover. All of these are plain values, and their meaning is the
-// engine's.
+// What predicate_locks.h and ssi.h take and return. All of these are plain values.
 
-#ifndef MVCCKIT_LOCK_TARGETS_H_
-#define MVCCKIT_LOCK_TARGETS_H_
+#ifndef MVCCKIT_PREDICATE_LOCK_TYPES_H_
+#define MVCCKIT_PREDICATE_LOCK_TYPES_H_
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 
@@ -45,6 +45,27 @@ enum class Granularity {
   kPartition,  // Whatever hashes to one part of the lock table. Only at the memory budget.
 };
 
+struct PredicateLockOptions {
+  std::size_t max_holders = 128;  // From 1 to 2^20.
+  std::size_t partitions = 256;   // From 1 to 2^16. A small budget makes do with fewer.
+
+  // A holder with more tuple locks on a page locks the page instead. With more tuple, page and
+  // range locks on a relation, it locks the relation.
+  std::size_t max_tuples_per_page = 4;
+  std::size_t max_locks_per_relation = 256;
+
+  std::size_t memory_budget = std::size_t{64} << 20;  // In bytes. Even zero works.
+  std::size_t heap_bytes_per_key = 0;  // What a Key may own, to count in the budget. At most 2^24.
+};
+
+// What a probe meets: a lock that is held, or the stamp of the newest retired one on a target.
+struct FoundLock {
+  Granularity granularity;
+  std::optional<std::size_t> holder;  // Its `index`, if the lock is held.
+  std::uint64_t stamp = 0;            // Else what was passed to `retire`.
+  std::uint64_t name = 0;
+};
+
 }  // namespace mvcckit
 
-#endif  // MVCCKIT_LOCK_TARGETS_H_
+#endif  // MVCCKIT_PREDICATE_LOCK_TYPES_H_

@@ -1,0 +1,221 @@
+// What the serializable level adds to repeatable read.
+
+#include <malloc.h>
+
+#include <barrier>
+#include <string>
+#include <vector>
+
+#include "benchmarks/harness.h"
+#include "examples/store/store.h"
+#include "mvcckit/ssi.h"
+
+namespace bench {
+namespace {
+
+using mvcckit::PageId;
+using store::Key;
+using store::Level;
+using store::Value;
+using store::Xid;
+
+constexpr mvcckit::RelationId kRelation{1};
+constexpr Key kRows = 400'000;
+
+// A connection to an engine that has no rows.
+struct Bare {
+  explicit Bare(const mvcckit::PredicateLockOptions& options = {}) : ssi(options) {}
+
+  auto begin(store::Ssi::Session& in) {
+    return in.begin({}, [this] { return reader.snapshot(); });
+  }
+
+  store::Transactions table;
+  store::Transactions::Reader reader = table.open_reader().value();
+  store::Ssi ssi;
+  store::Ssi::Session session = ssi.open_session().value();
+};
+
+// The store's rows.
+struct Tree {
+  Tree() {
+    for (Key key = 0; key < kRows; ++key) rows.write(0, key, 1, [](Xid) { return true; });
+  }
+  void scan(const store::View& view, auto visit, auto missed) const {
+    rows.scan(view, 0, kRows, visit, missed);
+  }
+
+  store::Rows<Key, Value> rows;
+};
+
+// As little as a scan can do: a visibility check on each element of an array.
+struct Array {
+  void scan(const store::View& view, auto visit, auto missed) const {
+    for (Key key = 0; const auto& [xid, value] : rows) {
+      view.sees(xid) ? visit(key, value) : missed(key, xid);
+      ++key;
+    }
+  }
+
+  std::vector<std::pair<Xid, Value>> rows{kRows, {0, 1}};
+};
+
+// Both are flattened, or the compiler would inline the visibility check in only one.
+template <class Rows>
+[[gnu::flatten]] void scan_repeatably(Bare& engine, const Rows& rows) {
+  const auto snapshot = engine.reader.snapshot();
+  Value sum = 0;
+  rows.scan({*snapshot}, [&](Key, Value value) { sum += value; }, store::IgnoreMissed());
+  require(sum == kRows, "wrong sum");
+}
+
+// Locks every row one by one, 128 to a page, and leaves the promotion to the library.
+template <class Rows>
+[[gnu::flatten]] void scan_serializably(Bare& engine, const Rows& rows) {
+  store::Ssi::Session& session = engine.session;
+  const auto snapshot = engine.begin(session);
+  auto cursor = session.cursor(kRelation);
+  Value sum = 0;
+  const auto visit = [&](Key key, Value value) {
+    cursor.lock_tuple(key, PageId{static_cast<std::uint64_t>(key) / 128});
+    sum += value;
+  };
+  rows.scan({*snapshot}, visit, [&](Key key, Xid writer) {
+    require(session.missed(writer, kRelation, key), "conflict");
+  });
+  require(sum == kRows && session.validate(), "wrong sum or conflict");
+  session.commit();
+}
+
+template <class Rows>
+void scan(benchmark::State& state) {
+  static const Rows rows;
+  Bare engine;
+  take_turns(state, "Scan", kRows,
+             {{"repeatable_read", [&] { scan_repeatably(engine, rows); }},
+              {"serializable", [&] { scan_serializably(engine, rows); }}});
+}
+
+// On the store, each transaction reads and then updates two of its thread's keys.
+template <bool kTableEach>
+class Transfers {
+ public:
+  Transfers(std::size_t keys, std::size_t threads)
+      : keys_(keys), all_done_(static_cast<std::ptrdiff_t>(threads), CleanUp{&store_}) {
+    for (std::size_t thread = 0; thread < threads; ++thread) {
+      store::Connection& connection = connections_.emplace_back(store_.connect().value());
+      const std::string name = kTableEach ? std::to_string(thread) : "all";
+      connection.define_table(name, 0);
+      tables_.push_back(connection.table(name).value());
+      store::Transaction fill(connection, Level::kRepeatableRead);
+      for (Key key = first_key(thread); key < first_key(thread + 1); ++key) {
+        fill.put(tables_.back(), key, 0);
+      }
+      fill.commit();
+    }
+  }
+
+  void run(benchmark::State& state) {
+    const auto thread = static_cast<std::size_t>(state.thread_index());
+    Random random(thread + 1);
+    const auto turn = [&](Level level) {
+      for (int i = 0; i < kTurn; ++i) transfer(thread, level, random);
+      all_done_.arrive_and_wait();
+    };
+    turn(Level::kSerializable);  // Grows the chains of versions, for both levels.
+    take_turns(state, "Transfer", kTurn,
+               {{"repeatable_read", [&] { turn(Level::kRepeatableRead); }},
+                {"serializable", [&] { turn(Level::kSerializable); }}});
+  }
+
+ private:
+  static constexpr int kTurn = 5000;
+
+  struct CleanUp {
+    void operator()() const noexcept { store->clean_up(); }
+    store::Store* store;
+  };
+
+  Key first_key(std::size_t thread) const { return static_cast<Key>(thread * keys_); }
+
+  void transfer(std::size_t thread, Level level, Random& random) {
+    const store::Table& table = tables_[thread];
+    store::Transaction transaction(connections_[thread], level);
+    for (int i = 0; i < 2; ++i) {
+      const Key key = first_key(thread) + random.below(keys_);
+      transaction.put(table, key, transaction.get(table, key).value() + 1);
+    }
+    require(transaction.commit() == store::Status::kOk, "conflict");
+  }
+
+  std::size_t keys_;
+  store::Store store_;
+  std::barrier<CleanUp> all_done_;
+  std::vector<store::Connection> connections_;
+  std::vector<store::Table> tables_;
+};
+
+std::size_t heap_bytes() {
+  const auto heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
+
+// Transactions that read one new key and write another, with a budget of 4 MiB.
+class Stream {
+ public:
+  Stream(bool old_is_open, int earlier) {
+    if (old_is_open) old_.begin({}, [] {});
+    run(earlier);
+    bytes_ = heap_bytes() - bytes_;
+  }
+
+  void run(int transactions) {
+    for (; transactions > 0; --transactions) step();
+  }
+
+  double kibibytes() const { return static_cast<double>(bytes_) / 1024; }
+
+ private:
+  void step() {
+    store::Ssi::Session& session = engine_.session;
+    const auto snapshot = engine_.begin(session);
+    session.lock_tuple(kRelation, ++key_);
+    const Xid xid = engine_.table.begin().value();
+    session.add_xid(xid);
+    require(session.wrote(kRelation, ++key_) && session.validate(), "conflict");
+    engine_.table.finish(xid);
+    session.commit();
+  }
+
+  Bare engine_{{.memory_budget = 4 << 20}};
+  store::Ssi::Session old_ = engine_.ssi.open_session().value();
+  Key key_ = 0;
+  std::size_t bytes_ = heap_bytes();
+};
+
+void beside_old(benchmark::State& state) {
+  constexpr int kTurn = 10'000;
+  Stream none(false, kTurn);
+  Stream early(true, kTurn);
+  static Stream late(true, 1'000'000);
+  take_turns(state, "BesideOld", kTurn,
+             {{"none_open", [&] { none.run(kTurn); }},
+              {"after_10000", [&] { early.run(kTurn); }},
+              {"after_a_million", [&] { late.run(kTurn); }}});
+  state.counters["BesideOld, KiB/none_open"] = none.kibibytes();
+  state.counters["BesideOld, KiB/after_10000"] = early.kibibytes();
+  state.counters["BesideOld, KiB/after_a_million"] = late.kibibytes();
+}
+
+const bool registered = at_start([] {
+  add("Scan/turns/tree", scan<Tree>);
+  add("Scan/turns/array", scan<Array>);
+  for (const int keys : {1000, 10'000}) {
+    add_contended<Transfers<false>>("Transfer/turns/one_table", keys);
+    add_contended<Transfers<true>>("Transfer/turns/a_table_each", keys);
+  }
+  add("BesideOld/turns/4MiB", beside_old);
+});
+
+}  // namespace
+}  // namespace bench
