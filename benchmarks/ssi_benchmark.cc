@@ -36,8 +36,10 @@ struct Bare {
   store::Ssi::Session session = ssi.open_session().value();
 };
 
-// The store's rows.
+// The store's rows, which have no pages.
 struct Tree {
+  static PageId page_of(Key /*key*/) { return mvcckit::kNoPage; }
+
   Tree() {
     for (Key key = 0; key < kRows; ++key) rows.write(0, key, 1, [](Xid) { return true; });
   }
@@ -50,6 +52,8 @@ struct Tree {
 
 // As little as a scan can do: a visibility check on each element of an array.
 struct Array {
+  static PageId page_of(Key key) { return PageId{static_cast<std::uint64_t>(key) / 128}; }
+
   void scan(const store::View& view, auto visit, auto missed) const {
     for (Key key = 0; const auto& [xid, value] : rows) {
       view.sees(xid) ? visit(key, value) : missed(key, xid);
@@ -60,30 +64,34 @@ struct Array {
   std::vector<std::pair<Xid, Value>> rows{kRows, {0, 1}};
 };
 
-// Both are flattened, or the compiler would inline the visibility check in only one.
-template <class Rows>
-[[gnu::flatten]] void scan_repeatably(Bare& engine, const Rows& rows) {
-  const auto snapshot = engine.reader.snapshot();
+// Flattened, or the compiler would inline the visibility check at only one level.
+[[gnu::flatten, gnu::noinline]] void add_up(const auto& rows, const store::View& view, auto lock,
+                                            auto missed) {
   Value sum = 0;
-  rows.scan({*snapshot}, [&](Key, Value value) { sum += value; }, store::IgnoreMissed());
+  const auto visit = [&](Key key, Value value) {
+    lock(key);
+    sum += value;
+  };
+  rows.scan(view, visit, missed);
   require(sum == kRows, "wrong sum");
 }
 
-// Locks every row one by one, 128 to a page, and leaves the promotion to the library.
+void scan_repeatably(Bare& engine, const auto& rows) {
+  add_up(rows, {*engine.reader.snapshot()}, [](Key) {}, store::IgnoreMissed());
+}
+
+// Locks every row one by one, and leaves the promotion to the library.
 template <class Rows>
-[[gnu::flatten]] void scan_serializably(Bare& engine, const Rows& rows) {
+void scan_serializably(Bare& engine, const Rows& rows) {
   store::Ssi::Session& session = engine.session;
   const auto snapshot = engine.begin(session);
-  auto cursor = session.cursor(kRelation);
-  Value sum = 0;
-  const auto visit = [&](Key key, Value value) {
-    cursor.lock_tuple(key, PageId{static_cast<std::uint64_t>(key) / 128});
-    sum += value;
-  };
-  rows.scan({*snapshot}, visit, [&](Key key, Xid writer) {
-    require(session.missed(writer, kRelation, key), "conflict");
-  });
-  require(sum == kRows && session.validate(), "wrong sum or conflict");
+  add_up(
+      rows, {*snapshot},
+      [cursor = session.cursor(kRelation)](Key key) mutable {
+        cursor.lock_tuple(key, Rows::page_of(key));
+      },
+      [&](Key key, Xid writer) { require(session.missed(writer, kRelation, key), "conflict"); });
+  require(session.validate(), "conflict");
   session.commit();
 }
 

@@ -1,26 +1,38 @@
 // What allocates, counted by replacing operator new.
 
+#include <malloc.h>
+
+#include <algorithm>
 #include <cstdlib>
 #include <new>
 
 #include "mvcckit/invalidation_ring.h"
+#include "mvcckit/ssi.h"
 #include "mvcckit/transaction_table.h"
 #include "tests/support.h"
 
 namespace {
 std::size_t allocated_bytes = 0;
+std::size_t live_bytes = 0;
+std::size_t peak_bytes = 0;
+
+void* counted(void* block, std::size_t size) {
+  allocated_bytes += size;
+  live_bytes += malloc_usable_size(block);
+  peak_bytes = std::max(peak_bytes, live_bytes);
+  return block;
+}
 }  // namespace
 
 // Not inlined, or GCC would pair `malloc` with `delete` and warn.
-[[gnu::noinline]] void* operator new(std::size_t size) {
-  allocated_bytes += size;
-  return std::malloc(size);
-}
+[[gnu::noinline]] void* operator new(std::size_t size) { return counted(std::malloc(size), size); }
 [[gnu::noinline]] void* operator new(std::size_t size, std::align_val_t alignment) {
-  allocated_bytes += size;
-  return std::aligned_alloc(static_cast<std::size_t>(alignment), size);
+  return counted(std::aligned_alloc(static_cast<std::size_t>(alignment), size), size);
 }
-[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
+[[gnu::noinline]] void operator delete(void* block) noexcept {
+  live_bytes -= malloc_usable_size(block);
+  std::free(block);
+}
 void operator delete(void* block, std::size_t) noexcept { operator delete(block); }
 void operator delete(void* block, std::align_val_t) noexcept { operator delete(block); }
 void operator delete(void* block, std::size_t, std::align_val_t) noexcept {
@@ -93,6 +105,56 @@ TEST(Allocation, ADenseClusterBecomesABitmapDespiteOutliersOnBothSides) {
     EXPECT_TRUE(set.contains(1) && set.contains(xids.back()));
   };
   EXPECT_LT(bytes_allocated_by(fill_and_look_up), 2100U);
+}
+
+class SsiBudget : public testing::Test {
+ protected:
+  static constexpr std::size_t kBudget = 1 << 20;
+  static constexpr std::size_t kKeyBytes = 40;
+
+  SsiBudget() { peak_bytes = live_bytes; }
+  ~SsiBudget() override {
+    EXPECT_LE(peak_bytes - fixed_bytes, kBudget);
+    EXPECT_GT(peak_bytes - fixed_bytes, kBudget / 20);
+  }
+
+  static std::string key(std::uint64_t number) {
+    return std::to_string(number).append(kKeyBytes, ' ').substr(0, kKeyBytes - 1);
+  }
+
+  Ssi<std::string> ssi{{.max_tuples_per_page = SIZE_MAX,
+                        .max_locks_per_relation = SIZE_MAX,
+                        .memory_budget = kBudget,
+                        .heap_bytes_per_key = kKeyBytes}};
+  Ssi<std::string>::Session old = ssi.open_session().value();
+  Ssi<std::string>::Session busy = ssi.open_session().value();
+  Ssi<std::string>::Session other = ssi.open_session().value();
+  std::size_t fixed_bytes = live_bytes;
+};
+
+TEST_F(SsiBudget, HoldsWhileOneTransactionOutlivesManyOthers) {
+  old.begin({}, [] {});
+  for (std::uint64_t i = 0; i < 30'000; ++i) {
+    // `busy` misses `other`, so it is rewound and keeps a cause.
+    for (auto* session : {&busy, &other}) session->begin({}, [] {});
+    busy.lock_tuple(RelationId{0}, key(i));
+    busy.lock_page(RelationId{0}, PageId{i});
+    busy.lock_range(RelationId{1 + i % 64}, {key(i), key(i), true, true});
+    busy.lock_relation(RelationId{100 + i});
+    for (std::uint64_t xid = 2 * i; auto* session : {&other, &busy}) {
+      session->add_xid(xid++);
+      ASSERT_TRUE(session->wrote(RelationId{0}, key(i)) && session->validate());
+      session->commit();
+    }
+  }
+}
+
+TEST_F(SsiBudget, HoldsWhileOneTransactionReadsWithoutEnd) {
+  old.begin({}, [] {});
+  for (std::uint64_t i = 0; i < 30'000; ++i) {
+    old.lock_tuple(RelationId{0}, key(i), PageId{i});
+    old.lock_range(RelationId{1 + i % 8}, {key(i), key(i), true, true});
+  }
 }
 
 }  // namespace

@@ -7,8 +7,7 @@
 namespace mvcckit {
 namespace {
 
-using Xids = testing::Types<std::uint32_t, std::uint64_t>;
-MVCCKIT_TYPED_SUITE(SnapshotTest, Xids);
+MVCCKIT_TYPED_SUITE(SnapshotTest, XidTypes);
 
 TYPED_TEST(SnapshotTest, AnswersByBoundsAndListsAlsoAcrossAWrap) {
   using Xid = TypeParam;

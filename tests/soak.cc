@@ -11,6 +11,7 @@
 #include "examples/demo/bank.h"
 #include "tests/cache_stress.h"
 #include "tests/ring_stress.h"
+#include "tests/ssi_stress.h"
 #include "tests/support.h"
 #include "tests/table_stress.h"
 
@@ -58,6 +59,9 @@ void stress(std::mt19937& random) {
   SCOPED_TRACE(testing::Message() << threads << " threads, max_running " << max_running);
   TableStress<TransactionTable<Policy>>(threads, max_running, first_xid).run(round_seed, 1000);
   stress_cache<Policy>(threads, 200);
+  const PredicateLockOptions locks{.max_locks_per_relation = random() % 8,
+                                   .memory_budget = std::size_t{1} << random() % 20};
+  EXPECT_FALSE(PagedEngine<Policy>(threads, locks).run_threads(round_seed, 300).has_cycle());
   stress_lazy_hash(threads, 2);
   stress_ring<Policy, 3>(threads, round_seed, 200);
   stress_ring<Policy, 16>(threads, round_seed, 200);

@@ -67,6 +67,13 @@ TEST_F(StoreTest, TheFirstUpdaterWinsAndTheSecondIsRolledBack) {
   }
 }
 
+TEST_F(StoreTest, AReadOnlyTransactionCannotWrite) {
+  Transaction reader(a, kSerializable, {.read_only = true});
+  EXPECT_EQ(reader.put(table, 1, 11), kReadOnly);
+  EXPECT_EQ(reader.get(table, 1), 10);
+  EXPECT_EQ(reader.commit(), kOk);
+}
+
 TEST_F(StoreTest, CleanUpSparesWhatASnapshotCanSee) {
   write(1, 11);
   Transaction reader(a, kRepeatableRead);

@@ -6,9 +6,11 @@
 #include <gtest/gtest.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
@@ -21,6 +23,8 @@ using Policies = testing::Types<NativePolicy, Cmpxchg8bPolicy, X87Policy, MutexP
 #else
 using Policies = testing::Types<NativePolicy, MutexPolicy>;
 #endif
+
+using XidTypes = testing::Types<std::uint32_t, std::uint64_t>;
 
 // Declares a typed suite. The empty last argument keeps -Wpedantic quiet.
 #define MVCCKIT_TYPED_SUITE(Name, TypeList) \
@@ -41,6 +45,42 @@ std::string misuse_of(Action action) {
   }
   set_misuse_handler(previous);
   return message;
+}
+
+// A policy and a lock for one thread, which count how often shared memory is touched.
+inline std::size_t shared_accesses = 0;
+
+struct CountingPolicy : NativePolicy {
+  struct Cell {
+    std::uint64_t load(std::memory_order /*order*/) const { return ++shared_accesses, value; }
+    void store(std::uint64_t desired, std::memory_order order) { exchange(desired, order); }
+    std::uint64_t exchange(std::uint64_t desired, std::memory_order /*order*/) {
+      return ++shared_accesses, std::exchange(value, desired);
+    }
+    std::uint64_t fetch_add(std::uint64_t delta, std::memory_order order) {
+      return exchange(value + delta, order);
+    }
+    bool compare_exchange_strong(std::uint64_t& expected, std::uint64_t desired,
+                                 std::memory_order order, std::memory_order /*failure*/) {
+      const bool equal = value == expected;
+      expected = exchange(equal ? desired : value, order);
+      return equal;
+    }
+
+    explicit Cell(std::uint64_t initial) : value(initial) {}
+    std::uint64_t value;
+  };
+};
+
+struct CountingLock {
+  static void lock() { ++shared_accesses; }
+  static void unlock() {}
+};
+
+std::size_t shared_accesses_of(auto action) {
+  shared_accesses = 0;
+  action();
+  return shared_accesses;
 }
 
 // Runs body(0) to body(count - 1), each on a thread of its own, and waits for them.

@@ -11,8 +11,7 @@
 namespace mvcckit {
 namespace {
 
-using Xids = testing::Types<std::uint32_t, std::uint64_t>;
-MVCCKIT_TYPED_SUITE(ScanTest, Xids);
+MVCCKIT_TYPED_SUITE(ScanTest, XidTypes);
 
 TYPED_TEST(ScanTest, GivesTheScalarAnswerAtEveryLengthBesideGuardPages) {
   using Xid = TypeParam;

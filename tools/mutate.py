@@ -21,6 +21,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 MODELS = ROOT / "tests/model"
 COMPILER = ["g++", "-std=c++20", "-O1", "-U_FORTIFY_SOURCE", f"-I{ROOT}"]
+ABSEIL = ["absl_btree", "absl_flat_hash_map", "absl_flat_hash_set", "absl_inlined_vector"]
 
 OPERATION = re.compile(r"(?:\.|->)(load|store|exchange|fetch_\w+|compare_exchange_\w+)\(")
 ORDER = re.compile(r"(?<=std::memory_order_)(?:acquire|release|acq_rel|seq_cst)")
@@ -72,7 +73,7 @@ def output_of(command: list[str]) -> str:
 class Builder:
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
-        self.libraries = output_of(["pkg-config", "--libs-only-l", "absl_flat_hash_set"]).split()
+        self.libraries = output_of(["pkg-config", "--libs-only-l", *ABSEIL]).split()
         self.checker = scratch / "checker.o"
         compiler = [*COMPILER, f"-I{ROOT}/include"]
         output_of([*compiler, "-O2", "-c", f"{MODELS}/checker.cc", "-o", str(self.checker)])

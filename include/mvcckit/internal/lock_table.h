@@ -207,7 +207,9 @@ class LockTable {
     });
   }
 
-  PredicateLockOptions options_;
+  alignas(kPadding) AtomicU64<Policy> forgotten_;
+  alignas(kPadding) AtomicU64<Policy> page_moves_;
+  alignas(kPadding) PredicateLockOptions options_;
   Partitions<Points> tuples_;
   Partitions<Points> pages_;
   Partitions<Ranges> ranges_;
@@ -215,8 +217,6 @@ class LockTable {
   std::vector<Slot> slots_;
   std::vector<std::uint32_t> free_slots_;
   Lock free_slots_lock_;
-  alignas(kPadding) AtomicU64<Policy> forgotten_;
-  alignas(kPadding) AtomicU64<Policy> page_moves_;
 };
 
 }  // namespace mvcckit::internal

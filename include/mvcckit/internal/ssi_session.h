@@ -117,7 +117,7 @@ class alignas(kPadding) SsiSession {
     if (phase_ == kReading && held_.acquisitions() != before) look_for_safety(kSlotsPerLook);
   }
 
-  bool missed(std::uint64_t xid, RelationId relation, const Key* key) {
+  [[gnu::noinline]] bool missed(std::uint64_t xid, RelationId relation, const Key* key) {
     check_running("missed");
     if (phase_ == kSafe || conflict_ || std::exchange(last_missed_, xid) == xid) return !conflict_;
     shared_.writers.of(xid).find(xid, early_, [&](const typename Shared::Writers::Writer* writer) {
