@@ -8,6 +8,7 @@ load("//tools:system_library.bzl", "system_library")
 system_library(
     name = "abseil-cpp",
     targets = {
+        "absl/cleanup:cleanup": "absl_cleanup",
         "absl/container:btree": "absl_btree",
         "absl/container:flat_hash_map": "absl_flat_hash_map",
         "absl/container:flat_hash_set": "absl_flat_hash_set",

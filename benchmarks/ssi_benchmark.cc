@@ -190,7 +190,7 @@ class Stream {
     session.lock_tuple(kRelation, ++key_);
     const Xid xid = engine_.table.begin().value();
     session.add_xid(xid);
-    require(session.wrote(kRelation, ++key_) && session.validate(), "conflict");
+    require(session.wrote(kRelation, ++key_, mvcckit::kNoPage) && session.validate(), "conflict");
     engine_.table.finish(xid);
     session.commit();
   }

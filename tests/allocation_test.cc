@@ -143,10 +143,29 @@ TEST_F(SsiBudget, HoldsWhileOneTransactionOutlivesManyOthers) {
     busy.lock_relation(RelationId{100 + i});
     for (std::uint64_t xid = 2 * i; auto* session : {&other, &busy}) {
       session->add_xid(xid++);
-      ASSERT_TRUE(session->wrote(RelationId{0}, key(i)) && session->validate());
+      ASSERT_TRUE(session->wrote(RelationId{0}, key(i), kNoPage) && session->validate());
       session->commit();
     }
   }
+}
+
+TEST(Allocation, SsiKeepsLittleOfLargeTransactionsThatHaveEnded) {
+  constexpr std::size_t kBudget = 1 << 20;
+  Ssi<int> ssi({.memory_budget = kBudget});
+  auto session = ssi.open_session().value();
+  const std::size_t before = live_bytes;
+  for (std::uint64_t relation = 0; relation < 32; ++relation) {
+    session.begin({}, [] {});
+    for (unsigned page = 0; page < 64; ++page)
+      session.lock_tuple(RelationId{relation}, 1, PageId{page});
+    session.abort();
+  }
+  EXPECT_LT(live_bytes - before, 16U << 10);
+  session.begin({}, [] {});
+  for (std::uint64_t xid = 0; xid < 50'000; ++xid) session.add_xid(xid);
+  ASSERT_TRUE(session.validate());
+  session.commit();
+  EXPECT_LT(live_bytes - before, kBudget);
 }
 
 TEST_F(SsiBudget, HoldsWhileOneTransactionReadsWithoutEnd) {

@@ -204,6 +204,7 @@ TEST(Steps, ThatAreWrongGetTheirLineAndCause) {
       {"a commit now", "commit takes nothing, but got 'now'"},
       {"a get 1.5", "'1.5' is not a whole number"},
       {"a get 9223372036854775808", "'9223372036854775808' is not a whole number that fits"},
+      {"# note\ra get 1", "a carriage return inside the line"},
       {"a del 1", "'a' began as read-only"}};
   for (const auto& [line, cause] : causes) {
     const std::string output = run("a begin serializable read-only\n\n" + line + "\na commit");

@@ -23,8 +23,7 @@ template <class Key>
 Kinds meet(PredicateLocks<Key>& locks, const Key& key, PageId page = kNoPage,
            RelationId relation = kTable, std::uint64_t since = 0) {
   Kinds kinds;
-  locks.probe(relation, key, page, since,
-              [&](const FoundLock& lock) { kinds.push_back(lock.granularity); });
+  locks.probe(relation, key, page, since, [&](auto& lock) { kinds.push_back(lock.granularity); });
   return kinds;
 }
 
@@ -176,6 +175,9 @@ TEST(PredicateLocks, ACursorLeavesNoTupleUnlocked) {
     EXPECT_EQ(meet(locks, key, page).size(), 1U) << key;
   }
   EXPECT_EQ(meet(locks, 1000), Kinds{kRelation});
+  holder.release();
+  cursor.lock_tuple(5);
+  EXPECT_EQ(meet(locks, 5), Kinds{kTuple});
 }
 
 TEST(PredicateLocks, ARetiredLockIsFoundUntilItIsForgotten) {
@@ -226,6 +228,31 @@ TEST(PredicateLocks, PromotionKeepsTheLockOfATupleThatHasMoved) {
   locks.split_page(kTable, kOne, kTwo);
   EXPECT_EQ(holder.lock_tuple(kTable, 1, kOne), kPage);
   EXPECT_EQ(meet(locks, 9, kTwo), Kinds{kTuple});
+}
+
+// As two keys with one hash would, or duplicates in an index.
+TEST(PredicateLocks, PromotionKeepsTheLockOfAKeyThatWasReadOnTwoPages) {
+  Locks locks({.max_tuples_per_page = 1});
+  auto holder = locks.open_holder().value();
+  for (const PageId page : {kOne, kTwo}) holder.lock_tuple(kTable, 9, page);
+  EXPECT_EQ(holder.lock_tuple(kTable, 1, kOne), kPage);
+  EXPECT_EQ(meet(locks, 9, kTwo), Kinds{kTuple});
+  holder.release();
+  EXPECT_EQ(locks.sweep(), 0U);
+}
+
+TEST(PredicateLocks, EveryHolderCanShareAHotSpotAtTheDefaults) {
+  Locks locks;
+  std::vector<Locks::Holder> holders;
+  for (int i = 0; i < 128; ++i) {
+    Locks::Holder& holder = holders.emplace_back(locks.open_holder().value());
+    holder.lock_tuple(kTable, -1);
+    holder.lock_page(kTable, kOne);
+    holder.lock_range(kTable, {i, i + 128});
+    holder.lock_relation(kIndex);
+  }
+  EXPECT_EQ(meet(locks, 999, kTwo), Kinds{});
+  EXPECT_EQ(meet(locks, 999, kTwo, kIndex), Kinds(128, kRelation));
 }
 
 TEST(PredicateLocks, DroppingAnIndexLocksItsTable) {

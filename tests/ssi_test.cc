@@ -28,7 +28,7 @@ struct Transaction {
   }
   bool write(int key) {
     if (!std::exchange(has_xid, true)) session.add_xid(name);
-    return session.wrote(kTable, key);
+    return session.wrote(kTable, key, kNoPage);
   }
   bool commit() { return session.validate() && (session.commit(), true); }
 
@@ -163,6 +163,58 @@ TEST_F(SsiTest, APreparedPivotIsNeverTheVictim) {
   pivot.session.commit();
 }
 
+// The clock stands still between a `finish` and its `commit`, so only one of two snapshots with the
+// same time may have it.
+TEST_F(SsiTest, SnapshotsOnEitherSideOfAFinishAreNotTakenForEqual) {
+  for (const std::string reader_is : {"first", "first and a writer", "second"}) {
+    Ssi<int> fresh;
+    T far(fresh, 3), slow(fresh, 4);
+    ASSERT_TRUE(far.write(2) && far.session.validate() && slow.write(8) && slow.session.validate());
+    T pivot(fresh, 2), reader(fresh, 1);  // Only the reader sees `far`.
+    ASSERT_TRUE(pivot.miss(far, 2));
+    if (reader_is == "second") {
+      EXPECT_TRUE(pivot.write(1) && pivot.commit());
+      EXPECT_FALSE(reader.miss(pivot, 1));
+    } else {
+      reader.read(1);
+      EXPECT_TRUE(reader_is == "first" || (reader.miss(slow, 8) && reader.write(9)));
+      EXPECT_TRUE(reader.commit());
+      EXPECT_FALSE(pivot.write(1)) << reader_is;
+    }
+    for (T* prepared : {&far, &slow}) prepared->session.commit();
+  }
+}
+
+TEST_F(SsiTest, ASlowBeginFailsOnlyReadersThatMayHaveSeenTheFarSide) {
+  T before(ssi, 4), far(ssi, 3), pivot(ssi, 2);
+  std::optional<T> after;
+  pivot.session.abort();
+  pivot.session.begin({2}, [&] {
+    EXPECT_TRUE(far.write(2) && far.commit());
+    after.emplace(ssi, 1);
+    overwrite(ssi, 5, 7);
+  });
+  ASSERT_TRUE(pivot.miss(far, 2) && pivot.write(1) && pivot.commit());
+  EXPECT_TRUE(before.miss(pivot, 1));
+  EXPECT_FALSE(after->miss(pivot, 1));
+}
+
+TEST_F(SsiTest, WhatADeclaredReaderSawCountsEvenIfItRollsBack) {
+  T pivot(ssi, 2);
+  pivot.read(2);
+  overwrite(ssi, 3, 2);
+  T(ssi, 1, kReadOnly).read(1);
+  EXPECT_FALSE(pivot.write(1));
+}
+
+TEST_F(SsiTest, ABeginThatThrowsBeginsNothing) {
+  auto session = ssi.open_session().value();
+  EXPECT_THROW(session.begin({}, []() -> int { throw std::bad_alloc(); }), std::bad_alloc);
+  overwrite(ssi, 1, 1);
+  EXPECT_EQ(ssi.sweep(), 0U);
+  EXPECT_EQ(session.begin({}, [] { return 5; }), 5);
+}
+
 TEST_F(SsiTest, ASubxidStandsForItsTransactionAndOtherXidsForNobody) {
   T a(ssi, 1), b(ssi, 2);
   a.read(6);
@@ -180,7 +232,7 @@ TEST_F(SsiTest, TruncatingARelationWritesAllOfIt) {
   truncate.session.add_xid(1);
   ASSERT_TRUE(truncate.session.wrote(kTable) && truncate.commit());
   b.session.add_xid(2);
-  EXPECT_FALSE(b.session.wrote(RelationId{2}, 6));
+  EXPECT_FALSE(b.session.wrote(RelationId{2}, 6, kNoPage));
   EXPECT_EQ(b.why(), "1 -k6-> 2 -k?-> 1");
 }
 
@@ -188,6 +240,7 @@ TEST(Ssi, AReaderStopsPayingOnceTheOlderWritersHaveGone) {
   Ssi<int, CountingPolicy, CountingLock> ssi;
   using T = Transaction<decltype(ssi)::Session>;
   T older(ssi, 1), reader(ssi, 2, true), other_reader(ssi, 3, true);
+  other_reader.read(1);
   reader.read(1);
   EXPECT_EQ(shared_accesses_of([&] { reader.read(1); }), 0U);
   EXPECT_FALSE(reader.session.is_safe());
@@ -195,7 +248,7 @@ TEST(Ssi, AReaderStopsPayingOnceTheOlderWritersHaveGone) {
   T younger(ssi, 4);
   reader.read(2);  // Notices.
   EXPECT_EQ(shared_accesses_of([&] { EXPECT_TRUE(reader.miss(older, 3)); }), 0U);
-  EXPECT_TRUE(other_reader.session.is_safe());
+  EXPECT_TRUE(other_reader.miss(older, 1));  // Notices too.
   EXPECT_EQ(ssi.sweep(), 0U);
   EXPECT_FALSE(younger.session.is_safe());
 }
@@ -266,7 +319,7 @@ TEST_F(SsiTest, CallsOutOfOrderAreMisuse) {
   Ssi<int>::Session& session = writer.session;
   EXPECT_EQ(misuse_of([&] { session.begin({}, [] {}); }),
             "begin: the session's last transaction has not ended");
-  EXPECT_EQ(misuse_of([&] { return session.wrote(kTable, 1); }),
+  EXPECT_EQ(misuse_of([&] { return session.wrote(kTable, 1, kNoPage); }),
             "wrote: call add_xid before the first write");
   EXPECT_EQ(misuse_of([&] { reader.write(1); }), "add_xid: the transaction is read-only");
   EXPECT_EQ(misuse_of([&] { session.commit(); }), "commit: the transaction has not validated");

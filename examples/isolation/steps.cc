@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -33,6 +34,9 @@ std::string quote(const std::string& word) {
 
 Words words_of(absl::string_view line) {
   line = absl::StripPrefix(line, "\xEF\xBB\xBF");  // Some editors start a UTF-8 file with this.
+  if (absl::StrContains(absl::StripAsciiWhitespace(line), '\r')) {
+    throw WrongLine("a carriage return inside the line; lines must end in LF or CRLF");
+  }
   line = line.substr(0, std::min(line.find("->"), line.find('#')));
   return absl::StrSplit(absl::AsciiStrToLower(line), absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
 }
@@ -167,14 +171,14 @@ std::optional<std::string> run_steps(std::istream& in, std::ostream& out, std::s
   std::optional<Scene> scene;
   std::string line;
   for (std::size_t number = 1; std::getline(in, line); ++number) {
-    const Words words = words_of(line);
-    if (words.empty()) continue;
-    if (words == Words{"reset"}) {
-      scene.reset();
-      out << "reset\n";
-      continue;
-    }
     try {
+      const Words words = words_of(line);
+      if (words.empty()) continue;
+      if (words == Words{"reset"}) {
+        scene.reset();
+        out << "reset\n";
+        continue;
+      }
       if (!scene) scene.emplace(max_open);
       const std::string result = scene->run(Step(words));
       out << absl::StrJoin(words, " ") << " -> " << result << '\n';

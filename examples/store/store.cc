@@ -125,7 +125,7 @@ Status Transaction::write(const Table& table, Key key, std::optional<Value> valu
   if (!table.rows->write(*xid_, key, value, may_overwrite)) return fail();
   written_.emplace_back(table.rows, key);
   // Only now: a reader that locks after this probe finds the version.
-  return !session_ || session_->wrote(table.id, key) ? Status::kOk : fail();
+  return !session_ || session_->wrote(table.id, key, mvcckit::kNoPage) ? Status::kOk : fail();
 }
 
 Status Transaction::fail() {

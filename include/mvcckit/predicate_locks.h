@@ -35,25 +35,25 @@
 namespace mvcckit {
 
 // Locks the tuples of one scan. Once a page or the relation is locked, that takes one comparison.
-// It is good until its holder or session moves, or ends the transaction.
+// It must not outlive its holder or session, and starts afresh with their next transaction.
 template <class Owner, class Key>
 class ScanCursor {
  public:
+  // Call `cursor` instead.
+  ScanCursor(Owner& owner, RelationId relation) : owner_(&owner), relation_(relation) {}
+
   void lock_tuple(const Key& key, PageId page = kNoPage) {
     const auto number = static_cast<std::uint64_t>(page);
-    if ((number & mask_) == covered_) [[likely]] {
+    if ((number & mask_) + owner_->epoch() == covered_) [[likely]] {
       return;
     }
     const Granularity cover = lock(*owner_, relation_, key, page);
     if (cover != Granularity::kPage && cover != Granularity::kRelation) return;
     mask_ = cover == Granularity::kPage ? ~std::uint64_t{0} : 0;
-    covered_ = number & mask_;
+    covered_ = (number & mask_) + owner_->epoch();
   }
 
  private:
-  friend Owner;
-  ScanCursor(Owner& owner, RelationId relation) : owner_(&owner), relation_(relation) {}
-
   // Static and out of line, so that the scan's loop is small and keeps the cursor in registers.
   [[gnu::noinline]] static Granularity lock(Owner& owner, RelationId relation, const Key& key,
                                             PageId page) {
@@ -63,7 +63,7 @@ class ScanCursor {
   Owner* owner_;
   RelationId relation_;
   std::uint64_t mask_ = 0;
-  std::uint64_t covered_ = 1;  // At first no page matches.
+  std::uint64_t covered_ = owner_->epoch() + 1;  // At first no page matches.
 };
 
 template <LockKey Key, AtomicU64Policy Policy = DefaultPolicy, Lockable Lock = DefaultLock>
@@ -75,6 +75,8 @@ class PredicateLocks {
   // destroyed, and must not outlive the table.
   class Holder {
    public:
+    using Cursor = ScanCursor<Held, Key>;
+
     // Below `max_holders`, and unique among the open holders.
     [[nodiscard]] std::size_t index() const { return held().slot(); }
 
@@ -92,7 +94,7 @@ class PredicateLocks {
 
     void lock_relation(RelationId relation) { held().lock_relation(relation); }
 
-    [[nodiscard]] ScanCursor<Holder, Key> cursor(RelationId relation) { return {*this, relation}; }
+    [[nodiscard]] Cursor cursor(RelationId relation) { return {held(), relation}; }
 
     // Drops every lock.
     void release() { held().release({}); }

@@ -3,18 +3,18 @@
 //   Ssi<Key> ssi;
 //   auto session = ssi.open_session().value();  // one for each connection
 //   auto snapshot = session.begin({}, [&] { return reader.snapshot(); });
-//   session.lock_tuple(relation, key);             // before a read
+//   session.lock_tuple(relation, key, page);       // before a read
 //   ok = session.missed(writer, relation, key);    // for each version that the read cannot see
 //   session.add_xid(xid);                          // before the first write
-//   ok = session.wrote(relation, key);             // once the write can be found
+//   ok = session.wrote(relation, key, page);       // once the write can be found
 //   ok = session.validate();
 //   table.finish(xid);                             // after flushing the log, or much later
 //   session.commit();
 //
 // The serializable transactions that commit have a serial order. A call returns false only for a
-// dangerous structure whose far side validated first; the engine then rolls back and calls `abort`.
-// The victim is always the caller, and the others have validated or only read. So a retry does not
-// meet the same structure once they have committed.
+// dangerous structure whose far side validated before the other two committed; the engine then
+// rolls back and calls `abort`. The victim is always the caller, and the others have validated or
+// only read. So a retry does not meet the same structure once they have committed.
 //
 // The engine's part: snapshots are nested, each has every `finish` that returned before it was
 // asked for, and of two concurrent writers of one tuple at most one commits. SSI holds no lock
@@ -61,6 +61,8 @@ class Ssi {
   // Destroying it aborts a transaction that has not validated. It must not outlive the Ssi.
   class Session {
    public:
+    using Cursor = ScanCursor<State, Key>;
+
     // Calls `take_snapshot` once and returns its result. It must take a new snapshot, which all of
     // the transaction's reads then use.
     template <std::invocable TakeSnapshot>
@@ -91,8 +93,7 @@ class Ssi {
     }
 
     // Whether the transaction is read-only and can no longer be part of an anomaly. It then holds
-    // no locks, pays nothing and cannot fail. Reads notice this by themselves; asking notices it at
-    // once. Wait-free apart from releasing the locks.
+    // no locks, pays nothing and cannot fail. `missed` and each new lock notice this by themselves.
     [[nodiscard]] bool is_safe() { return state().check_safety(); }
 
     // As in PredicateLocks::Holder. Lock before reading, or under the same latch.
@@ -108,12 +109,12 @@ class Ssi {
     void lock_relation(RelationId relation) {
       state().lock([&](auto& held) { held.lock_relation(relation); });
     }
-    [[nodiscard]] ScanCursor<Session, Key> cursor(RelationId relation) { return {*this, relation}; }
+    [[nodiscard]] Cursor cursor(RelationId relation) { return {state(), relation}; }
 
     // A read passed over something that `writer` did and the snapshot lacks: an insert, an update
-    // or a delete. Report every such version, not just the newest. Xids of aborted transactions, of
-    // this one and of those at other levels are ignored. Without a key, it was to all of
-    // `relation`.
+    // or a delete. Report every such version, not just the newest. Without a key, it was to all of
+    // `relation`. Xids that were aborted or never added are ignored, unless they lie among
+    // summarised ones.
     [[nodiscard]] bool missed(std::uint64_t writer, RelationId relation, const Key& key) {
       return state().missed(writer, relation, std::addressof(key));
     }
@@ -126,8 +127,9 @@ class Ssi {
     void add_xid(std::uint64_t xid) { state().add_xid(xid); }
 
     // After a reader can find the write, or under the same latch. `page` is where readers looked
-    // for the key. Without a key, all of `relation` is truncated or dropped, and that is slow.
-    [[nodiscard]] bool wrote(RelationId relation, const Key& key, PageId page = kNoPage) {
+    // for the key; kNoPage only if they never name one. Without a key, all of `relation` is
+    // truncated or dropped, and that is slow.
+    [[nodiscard]] bool wrote(RelationId relation, const Key& key, PageId page) {
       return state().wrote(relation, std::addressof(key), page);
     }
     [[nodiscard]] bool wrote(RelationId relation) {

@@ -43,9 +43,9 @@ class Engine : public Execution {
 
     bool write(bool probe_first = false) {
       session.add_xid(id_);
-      if (probe_first && !session.wrote(kTable, id_)) return false;
+      if (probe_first && !session.wrote(kTable, id_, mvcckit::kNoPage)) return false;
       engine_.written_.at(id_).store(1);
-      return probe_first || session.wrote(kTable, id_);
+      return probe_first || session.wrote(kTable, id_, mvcckit::kNoPage);
     }
 
     bool commit() {

@@ -28,11 +28,10 @@ namespace mvcckit::internal {
 template <class Key, class Policy, class Lock>
 class alignas(kPadding) HeldLocks {
   using enum Granularity;
+  using Table = LockTable<Key, Policy, Lock>;
 
  public:
-  HeldLocks(LockTable<Key, Policy, Lock>& table, std::uint32_t slot) : table_(table), slot_(slot) {
-    forget_recent();
-  }
+  HeldLocks(Table& table, std::uint32_t slot) : table_(table), slot_(slot) { forget_recent(); }
   HeldLocks(const HeldLocks&) = delete;
   HeldLocks& operator=(const HeldLocks&) = delete;
 
@@ -44,6 +43,9 @@ class alignas(kPadding) HeldLocks {
   std::uint32_t slot() const { return slot_; }
   std::uint64_t acquisitions() const { return acquisitions_; }
 
+  // Changes at each `release`, by a number that is unlike any difference of two pages.
+  std::uint64_t epoch() const { return epoch_; }
+
   // False if it is not sure.
   bool is_quickly_known_locked(RelationId id) const { return recent_[line_of(id)].locked == id; }
 
@@ -52,7 +54,7 @@ class alignas(kPadding) HeldLocks {
     Relation& relation = find(id);
     if (relation.last_locked_page == page) return kPage;
     const std::uint64_t hash = hash_of(key);
-    if (relation.tuples.contains(hash)) return kTuple;
+    if (relation.tuples.contains({hash, page})) return kTuple;
     return lock_new_tuple(relation, key, hash, page);
   }
 
@@ -70,7 +72,7 @@ class alignas(kPadding) HeldLocks {
     if (const auto* end = relation.end_of_range_at(span.low); end && !CutOrder()(*end, span.high)) {
       return;
     }
-    if (!table_.ranges(id).try_add(span, slot_)) return add_relation(relation);
+    if (table_.ranges(id).try_add(span, slot_) == Added::kNoRoom) return add_relation(relation);
     relation.merge(std::move(span));
     count(relation);
   }
@@ -90,6 +92,8 @@ class alignas(kPadding) HeldLocks {
       relation.locked = relation.used = false;
     }
     table_.remove_copies(slot_, stamp);
+    if (batches_ != 0) table_.return_batches(std::exchange(batches_, 0));
+    epoch_ += 0x9e3779b97f4a7c15U;
     if (relations_.size() > kRelationsKept) {
       relations_.clear();
       forget_recent();
@@ -100,7 +104,19 @@ class alignas(kPadding) HeldLocks {
   using Bound = Cut<std::optional<Key>>;
 
   static constexpr std::size_t kRecent = 16;
-  static constexpr std::size_t kRelationsKept = 32;  // Between transactions, to spare allocations.
+  static constexpr std::size_t kRelationsKept = 16;  // Between transactions, to spare allocations.
+
+  struct Tuple {
+    bool operator==(const Tuple&) const = default;
+    std::uint64_t hash;
+    PageId page;
+  };
+
+  struct TupleHash {
+    std::size_t operator()(const Tuple& tuple) const {
+      return static_cast<std::size_t>(tuple.hash + static_cast<std::uint64_t>(tuple.page) * 129);
+    }
+  };
 
   struct Page {
     bool locked = false;
@@ -133,13 +149,17 @@ class alignas(kPadding) HeldLocks {
       ranges.emplace_hint(range, std::move(span.low), std::move(span.high));
     }
 
+    std::size_t records() const { return tuples.size() + locked_pages + ranges.size(); }
+
     std::optional<PageId> last_locked_page;
-    SmallFirstSet tuples;
+    SmallFirstSet<Tuple, TupleHash> tuples;
     RelationId id{};
     bool locked = false;  // As a whole, and then it has no other locks.
+    bool hash_on_two_pages = false;
     bool used = false;
     Relation* next_used = nullptr;
     std::size_t locked_pages = 0;
+    std::size_t counted = 0;  // Its share of `records_`.
     absl::flat_hash_map<PageId, Page> pages;
     absl::btree_map<Bound, Bound, CutOrder> ranges;  // From low to high. No two touch.
   };
@@ -186,12 +206,15 @@ class alignas(kPadding) HeldLocks {
 
     const Point point{relation.id, hash};
     const bool has_page = page != kNoPage;
-    if ((has_page && tuples_on(relation, page) >= table_.options().max_tuples_per_page) ||
-        !table_.tuples(point).try_add(point, slot_)) {
+    const bool page_is_full =
+        has_page && tuples_on(relation, page) >= table_.options().max_tuples_per_page;
+    const Added added = page_is_full ? Added::kNoRoom : table_.tuples(point).try_add(point, slot_);
+    if (added == Added::kNoRoom) {
       has_page ? add_page(relation, page) : add_relation(relation);
       return relation.locked ? kRelation : kPage;
     }
-    relation.tuples.insert(hash);
+    relation.hash_on_two_pages |= added == Added::kAgain;
+    relation.tuples.insert({hash, page});
     if (has_page) {
       Page& record = relation.pages[page];
       if (record.tuples.empty()) record.moves = table_.page_moves();
@@ -208,13 +231,13 @@ class alignas(kPadding) HeldLocks {
 
   [[gnu::noinline]] void add_page(Relation& relation, PageId page) {
     const Point point = point_of(relation.id, page);
-    if (!table_.pages(point).try_add(point, slot_)) return add_relation(relation);
+    if (table_.pages(point).try_add(point, slot_) == Added::kNoRoom) return add_relation(relation);
     Page& record = relation.pages[page];
-    // After a split or merge these tuples may be on other pages, so their locks must stay.
-    if (record.moves == table_.page_moves()) {
+    // The tuple locks must stay if they may stand for keys on other pages too.
+    if (record.moves == table_.page_moves() && !relation.hash_on_two_pages) {
       for (const std::uint64_t hash : record.tuples) {
         table_.tuples({relation.id, hash}).remove({relation.id, hash}, slot_, {});
-        relation.tuples.erase(hash);
+        relation.tuples.erase({hash, page});
       }
     }
     record.tuples.clear();
@@ -235,16 +258,27 @@ class alignas(kPadding) HeldLocks {
   void count(Relation& relation) {
     ++acquisitions_;
     if (!std::exchange(relation.used, true)) relation.next_used = std::exchange(used_, &relation);
-    if (relation.tuples.size() + relation.locked_pages + relation.ranges.size() >
-        table_.options().max_locks_per_relation) {
+    records_ += relation.records() - relation.counted;
+    relation.counted = relation.records();
+    if (relation.counted > table_.options().max_locks_per_relation ||
+        (records_ > (1 + batches_) * Table::kBatch && !try_take_batch())) [[unlikely]] {
       add_relation(relation);
     }
   }
 
+  [[gnu::noinline]] bool try_take_batch() {
+    if (!table_.try_take_batch()) return false;
+    ++batches_;
+    return true;
+  }
+
   void remove_fine_locks(Relation& relation, const Stamp& stamp) {
     const RelationId id = relation.id;
-    relation.tuples.drain(
-        [&](std::uint64_t hash) { table_.tuples({id, hash}).remove({id, hash}, slot_, stamp); });
+    records_ -= std::exchange(relation.counted, 0);
+    relation.hash_on_two_pages = false;
+    relation.tuples.drain([&](const Tuple& tuple) {
+      table_.tuples({id, tuple.hash}).remove({id, tuple.hash}, slot_, stamp);
+    });
     if (!relation.pages.empty() || !relation.ranges.empty())
       remove_pages_and_ranges(relation, stamp);
   }
@@ -255,6 +289,7 @@ class alignas(kPadding) HeldLocks {
       if (record.locked) table_.pages(point).remove(point, slot_, stamp);
     }
     relation.pages.clear();
+    if (relation.pages.capacity() > 7) relation.pages.rehash(0);
     relation.locked_pages = 0;
     relation.last_locked_page.reset();
     for (const auto& [low, high] : relation.ranges) {
@@ -264,9 +299,12 @@ class alignas(kPadding) HeldLocks {
   }
 
   std::array<Recent, kRecent> recent_{};
-  LockTable<Key, Policy, Lock>& table_;
+  Table& table_;
   std::uint32_t slot_;
   std::uint64_t acquisitions_ = 0;
+  std::uint64_t epoch_ = 0;
+  std::size_t records_ = 0;
+  std::size_t batches_ = 0;   // Taken from the table, for `records_`.
   Relation* used_ = nullptr;  // A list of those with a lock.
   absl::node_hash_map<RelationId, Relation> relations_;
 };

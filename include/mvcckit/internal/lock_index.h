@@ -29,6 +29,9 @@ struct Stamp {
   std::uint64_t name = 0;
 };
 
+// What holding an entry costs, where each further holder of it costs one.
+inline constexpr std::size_t kEntryWeight = 16;
+
 // Who has read one target: its holders, and the newest of those that have retired.
 struct Readers {
   // False if `holder` was here already.
@@ -70,6 +73,7 @@ struct Readers {
     stamp = {};
   }
 
+  std::size_t weight() const { return holders.empty() ? 0 : kEntryWeight - 1 + holders.size(); }
   bool empty() const { return holders.empty() && stamp.value == 0; }
   bool operator==(const Readers&) const = default;
 
@@ -87,17 +91,19 @@ class PointIndex {
 
   std::size_t size() const { return map_.size(); }
 
-  // The number of pairs of an entry and one of its holders.
+  // The weight of all entries.
   std::size_t held() const { return held_; }
 
   // Whether `add` would raise `held` by at most `room`.
-  static bool fits(const Point& /*point*/, std::size_t room) { return room > 0; }
+  static bool fits(const Point& /*point*/, std::size_t room) { return room >= kEntryWeight; }
 
   // False if nothing changed. Nobody needs a stamp up to `forgotten`.
   bool add(const Point& point, std::uint32_t holder, std::uint64_t forgotten) {
-    const bool added = find_or_add(point, forgotten).add(holder);
-    held_ += added;
-    return added;
+    Readers& readers = find_or_add(point, forgotten);
+    const std::size_t cost = readers.holders.empty() ? kEntryWeight : 1;
+    if (!readers.add(holder)) return false;
+    held_ += cost;
+    return true;
   }
 
   void add(const Point& point, const Stamp& stamp) { find_or_add(point, 0).stamp.raise_to(stamp); }
@@ -105,7 +111,7 @@ class PointIndex {
   void remove(const Point& point, std::uint32_t holder, const Stamp& stamp) {
     Readers* const readers = map_.find(point);
     if (readers == nullptr) return;
-    held_ -= readers->remove(holder, stamp);
+    if (readers->remove(holder, stamp)) held_ -= readers->holders.empty() ? kEntryWeight : 1;
     if (readers->empty()) map_.erase(point);
   }
 
@@ -176,23 +182,24 @@ class RangeIndex {
 
   bool fits(const Span<Key>& span, std::size_t room) const {
     auto entry = map_.upper_bound(span.low);
-    std::size_t cost = 1 + before(entry).holders.size();
+    std::size_t cost = kEntryWeight + before(entry).weight();
     for (; cost <= room && entry != map_.end() && CutOrder()(entry->first, span.high); ++entry) {
-      ++cost;
+      cost += entry->second.holders.empty() ? kEntryWeight : 1;
     }
-    return cost + before(entry).holders.size() <= room;
+    return cost + before(entry).weight() <= room;
   }
 
-  void add(const Span<Key>& span, std::uint32_t holder, std::uint64_t /*forgotten*/) {
+  // `holder` does not hold all of `span` yet.
+  bool add(const Span<Key>& span, std::uint32_t holder, std::uint64_t /*forgotten*/) {
     split_at(span.high);
-    change_from(split_at(span.low), span.high,
-                [&](Readers& readers) { held_ += readers.add(holder); });
+    change_from(split_at(span.low), span.high, [&](Readers& readers) { readers.add(holder); });
+    return true;
   }
 
   // `holder` holds all of `span`, and nothing that touches it.
   void remove(const Span<Key>& span, std::uint32_t holder, const Stamp& stamp) {
     change_from(map_.find(span.low), span.high,
-                [&](Readers& readers) { held_ -= readers.remove(holder, stamp); });
+                [&](Readers& readers) { readers.remove(holder, stamp); });
   }
 
   void for_each(const Cut<const Key*>& key, auto visit) const {
@@ -221,20 +228,24 @@ class RangeIndex {
     const auto next = map_.lower_bound(cut);
     if (next != map_.end() && !CutOrder()(cut, next->first)) return next;
     Readers readers = before(next);
-    held_ += readers.holders.size();
+    held_ += readers.weight();
     return map_.emplace_hint(next, cut, std::move(readers));
   }
 
   // Drops `entry` if it equals the one before it. Returns the one after it.
   Iterator merge_back(Iterator entry) {
     if (entry->second != before(entry)) return std::next(entry);
-    held_ -= entry->second.holders.size();
+    held_ -= entry->second.weight();
     return map_.erase(entry);
   }
 
   // There is an entry at `high`.
   void change_from(Iterator entry, const Cut<std::optional<Key>>& high, auto change) {
-    for (; CutOrder()(entry->first, high); entry = merge_back(entry)) change(entry->second);
+    for (; CutOrder()(entry->first, high); entry = merge_back(entry)) {
+      held_ -= entry->second.weight();
+      change(entry->second);
+      held_ += entry->second.weight();
+    }
     merge_back(entry);
   }
 

@@ -20,6 +20,8 @@
 
 namespace mvcckit::internal {
 
+enum class Added { kNew, kAgain, kNoRoom };
+
 template <class Index, class Policy, class Lock>
 class alignas(kPadding) LockPartition {
   using Target = typename Index::Target;
@@ -27,13 +29,11 @@ class alignas(kPadding) LockPartition {
  public:
   explicit LockPartition(const Sweeper<Policy>& sweeper) : sweeper_(sweeper) {}
 
-  // False if there is no room.
-  bool try_add(const Target& target, std::uint32_t holder) {
+  Added try_add(const Target& target, std::uint32_t holder) {
     const std::lock_guard guard(lock_);
-    if (!make_room(target)) return false;
+    if (!make_room(target)) return Added::kNoRoom;
     announce();
-    index_.add(target, holder, sweeper_.forgotten());
-    return true;
+    return index_.add(target, holder, sweeper_.forgotten()) ? Added::kNew : Added::kAgain;
   }
 
   void add(const Target& target, std::uint32_t holder) {
@@ -107,11 +107,9 @@ class alignas(kPadding) LockPartition {
   }
 
   bool make_room(const Target& target) {
-    const std::size_t most = sweeper_.limit() / 4;
+    const std::size_t most = sweeper_.limit() / 4 * kEntryWeight;
     if (index_.held() >= most) return false;
-    if (sweeper_.is_due(index_.size())) [[unlikely]] {
-      sweep_locked();
-    }
+    if (sweeper_.is_due()) sweep_locked();
     return index_.fits(target, most - index_.held());
   }
 
@@ -134,6 +132,7 @@ class alignas(kPadding) LockPartition {
     if (index_.held() != 0 || !overflow_.holders.empty()) return;
     // Pairs with the load in `may_have_readers`: who sees a fine lock gone sees the coarse one in
     // its place.
+    // Blind spot "seq_cst order": the checker lets that load stand in for this release.
     newest_.store(newest_stamp_, std::memory_order_release);
   }
 

@@ -5,6 +5,7 @@
 #ifndef MVCCKIT_INTERNAL_LOCK_TABLE_H_
 #define MVCCKIT_INTERNAL_LOCK_TABLE_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -43,16 +44,20 @@ class LockTable {
   using Ranges = LockPartition<RangeIndex<Key>, Policy, Lock>;
 
  public:
-  // Tuples get half of the budget, ranges a quarter, and pages and relations an eighth each. All
-  // ranges of a relation are in one partition, so there are few and large ones for them.
+  // Holders get room for their own records this many at a time. The first batch is always there.
+  static constexpr std::size_t kBatch = 32;
+
+  // In sixteenths of the budget, tuples get six, ranges and the holders' own records four each, and
+  // pages and relations one each. All ranges of a relation are in one partition, so there are few
+  // and large ones for them.
   explicit LockTable(const PredicateLockOptions& options)
       : options_(checked(options)),
-        tuples_(options.partitions, options.memory_budget / 2 / kPointBytes, forgotten_),
-        pages_(options.partitions, options.memory_budget / 8 / kPointBytes, forgotten_),
-        ranges_((options.partitions + 31) / 32,
-                options.memory_budget / 4 / (kRangeBytes + 2 * options.heap_bytes_per_key),
+        spare_batches_(share(4, kBatch * (kRecordBytes + 2 * options.heap_bytes_per_key))),
+        tuples_(options.partitions, share(6, kPointBytes), forgotten_),
+        pages_(options.partitions, share(1, kPointBytes), forgotten_),
+        ranges_((options.partitions + 31) / 32, share(4, kRangeBytes + options.heap_bytes_per_key),
                 forgotten_),
-        relations_(options.partitions, options.memory_budget / 8 / kPointBytes, forgotten_),
+        relations_(options.partitions, share(1, kPointBytes), forgotten_),
         slots_(options.max_holders),
         free_slots_(options.max_holders) {
     std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
@@ -77,6 +82,18 @@ class LockTable {
   void close_slot(std::uint32_t slot) {
     const std::lock_guard guard(free_slots_lock_);
     free_slots_.push_back(slot);
+  }
+
+  bool try_take_batch() {
+    std::uint64_t spare = spare_batches_.load(std::memory_order_relaxed);
+    while (spare != 0 &&
+           !spare_batches_.compare_exchange_weak(spare, spare - 1, std::memory_order_relaxed)) {
+    }
+    return spare != 0;
+  }
+
+  void return_batches(std::size_t count) {
+    spare_batches_.fetch_add(count, std::memory_order_relaxed);
   }
 
   Points& tuples(const Point& point) { return tuples_.of(mix(point)); }
@@ -150,16 +167,20 @@ class LockTable {
   }
 
  private:
-  // A quarter of the entries can be held, and a holder's own record of one is at most as large as
-  // two more. So an entry accounts for one and a half.
-  static constexpr std::size_t kPointBytes = kBytesPerEntry<PointIndex::Map> * 3 / 2;
-  static constexpr std::size_t kRangeBytes = kBytesPerEntry<typename RangeIndex<Key>::Map> * 3 / 2;
+  static constexpr std::size_t kPointBytes = kBytesPerEntry<PointIndex::Map>;
+  static constexpr std::size_t kRangeBytes = kBytesPerEntry<typename RangeIndex<Key>::Map>;
+  // What a holder's own record of a lock can take: a tuple on a page of its own, or a range.
+  static constexpr std::size_t kRecordBytes = std::max<std::size_t>(320, 4 * sizeof(Span<Key>));
 
   struct alignas(kPadding) Slot {
     Lock lock;
     AtomicU64<Policy> has_copies;
     std::vector<std::pair<Points*, Point>> copies;
   };
+
+  std::size_t share(std::size_t sixteenths, std::size_t bytes_each) const {
+    return options_.memory_budget / 16 * sixteenths / bytes_each;
+  }
 
   static std::uint64_t mix(const Point& point) {
     return static_cast<std::uint64_t>(point.first) * 0x100000001b3U + point.second;
@@ -182,9 +203,10 @@ class LockTable {
                                          std::uint64_t since, auto& visit) {
     partition.probe(what, [&](const Readers& readers, bool is_overflow) {
       const Granularity kind = is_overflow ? Granularity::kPartition : granularity;
-      for (const std::uint32_t holder : readers.holders) visit(FoundLock{kind, holder});
+      const auto report = [&](const FoundLock& lock) { visit(lock); };
+      for (const std::uint32_t holder : readers.holders) report({kind, holder});
       if (readers.stamp.value > since) {
-        visit(FoundLock{kind, std::nullopt, readers.stamp.value, readers.stamp.name});
+        report({kind, std::nullopt, readers.stamp.value, readers.stamp.name});
       }
     });
   }
@@ -210,7 +232,8 @@ class LockTable {
   alignas(kPadding) AtomicU64<Policy> forgotten_;
   alignas(kPadding) AtomicU64<Policy> page_moves_;
   alignas(kPadding) PredicateLockOptions options_;
-  Partitions<Points> tuples_;
+  alignas(kPadding) AtomicU64<Policy> spare_batches_;
+  alignas(kPadding) Partitions<Points> tuples_;
   Partitions<Points> pages_;
   Partitions<Ranges> ranges_;
   Partitions<Points> relations_;

@@ -17,19 +17,21 @@ namespace mvcckit::internal {
 
 // Decides when a partition drops its stamped entries, and which.
 //
-// A sweep is due when the partition has doubled, so it costs O(1) for each insertion. It drops the
-// stamps that nobody needs any more. If the partition is still near its limit, the older ones go
-// too, and the partition keeps a summary of them.
+// A sweep is due after about as many insertions as it has entries to look at, so it costs O(1) for
+// each. It drops the stamps that nobody needs any more. If the partition is still near its limit,
+// the older ones go too, and the partition keeps a summary of them.
 template <class Policy>
 class Sweeper {
  public:
   // Nobody needs a stamp up to `forgotten`.
   Sweeper(std::size_t limit, const AtomicU64<Policy>& forgotten)
-      : limit_(limit), due_(std::min(limit, kLeast)), forgotten_(&forgotten) {}
+      : limit_(limit), forgotten_(&forgotten) {}
 
   std::size_t limit() const { return limit_; }
   std::uint64_t forgotten() const { return forgotten_->load(std::memory_order_relaxed); }
-  bool is_due(std::size_t size) const { return size >= due_; }
+
+  // Counts an insertion of at most two entries. True if the caller must sweep.
+  bool is_due() { return --insertions_left_ == 0; }
 
   // `drop(cutoff, summarise)` drops the stamps up to `cutoff`, and returns the size that is left.
   // No stamp is above `newest`.
@@ -43,14 +45,13 @@ class Sweeper {
       size = drop(cutoff_, true);
     }
     // Entries that have no stamp yet cannot be dropped, and may be past the limit.
-    due_ = size >= limit_ ? 2 * size : std::min(std::max(2 * size, kLeast), limit_);
+    const std::size_t room = size >= limit_ ? size : std::min(size + 64, limit_ - size);
+    insertions_left_ = std::max<std::size_t>(room / 2, 1);
   }
 
  private:
-  static constexpr std::size_t kLeast = 12;
-
   std::size_t limit_;
-  std::size_t due_;
+  std::size_t insertions_left_ = 1;
   std::uint64_t cutoff_ = 0;
   const AtomicU64<Policy>* forgotten_;
 };
@@ -60,14 +61,14 @@ class Sweeper {
 template <class Map>
 inline constexpr std::size_t kBytesPerEntry = 4 * (sizeof(typename Map::value_type) + 1);
 
-// A fixed number of partitions that share a budget equally. Each gets at least 64 entries, if
+// A fixed number of partitions that share a budget equally. Each gets at least 256 entries, if
 // there are that many.
 template <class Partition>
 class Partitions {
  public:
   template <class Policy>
   Partitions(std::size_t most, std::size_t entries, const AtomicU64<Policy>& forgotten)
-      : count_(std::clamp<std::size_t>(entries / 64, 1, most)),
+      : count_(std::clamp<std::size_t>(entries / 256, 1, most)),
         all_(make(std::vector(count_, Sweeper<Policy>(entries / count_, forgotten)))) {}
 
   Partition& of(std::uint64_t word) {

@@ -55,9 +55,10 @@ class SerialClock {
     Slot& slot = slots_[index];
     slot.late.store(kNever, std::memory_order_relaxed);
     slot.unsafe.store(0, std::memory_order_relaxed);
+    const std::uint64_t at_most_early = now_.load(std::memory_order_relaxed);
     // Pairs with the load in `began`. A scan that misses this store precedes the load below in the
     // seq_cst order, and so does whatever time that scan started from.
-    slot.began.store(now_.load(std::memory_order_relaxed) + read_only, std::memory_order_seq_cst);
+    slot.began.store(at_most_early + read_only, std::memory_order_seq_cst);
     return now();
   }
 

@@ -128,8 +128,8 @@ class alignas(kPadding) Participant {
       phase_ = Phase::kAborted;
       for (const auto& [reader, dependency] : readers_) reader->writers_.erase(this);
       for (const auto& [writer, dependency] : writers_) writer->readers_.erase(this);
-      readers_.clear();
-      writers_.clear();
+      readers_ = Edges();
+      writers_ = Edges();
     });
   }
 
@@ -180,10 +180,10 @@ class alignas(kPadding) Participant {
       placement_.earliest = tick;
       return;
     }
-    // A writer that validated before the snapshot and finished after it leaves only the snapshot.
-    const bool after_snapshot = before_.time - 1 > late_;
-    placement_.earliest = after_snapshot ? before_.time - 1 : std::max(early_, after_.time);
-    rewind(placement_.earliest, after_snapshot ? before_.time : late_ + 1, before_.cause);
+    // Just before that bound, or at the snapshot if a writer validated before it and finished
+    // after.
+    placement_.earliest = std::max(before_.time - 1, early_);
+    rewind(placement_.earliest, std::max(before_.time, late_ + 1), before_.cause);
   }
 
   void rewind(std::uint64_t to, std::uint64_t latest, const Dependency<Key>& cause) {
@@ -193,7 +193,7 @@ class alignas(kPadding) Participant {
   }
 
   void settle_readers(std::uint64_t tick) {
-    if (readers_.empty()) return;
+    if (readers_.capacity() == 0) return;
     for (const auto& [reader, dependency] : readers_) {
       if (reader->phase_ == Phase::kRunning) {
         reader->must_precede(placement_, dependency);
@@ -203,16 +203,16 @@ class alignas(kPadding) Participant {
       }
       reader->writers_.erase(this);
     }
-    readers_.clear();
+    readers_ = Edges();
   }
 
   void settle_writers() {
-    if (writers_.empty()) return;
+    if (writers_.capacity() == 0) return;
     for (const auto& [writer, dependency] : writers_) {
       writer->must_follow(latest_, dependency);
       writer->readers_.erase(this);
     }
-    writers_.clear();
+    writers_ = Edges();
   }
 
   // Runs `action` under this lock and that of each transaction with an edge to this one.

@@ -8,7 +8,6 @@
 
 #include <array>
 #include <cstddef>
-#include <cstdint>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -86,33 +85,33 @@ class NewestFirstMap {
   absl::flat_hash_map<Key, Value> rest_;
 };
 
-// A set of hash values.
+template <class T, class Hash>
 class SmallFirstSet {
  public:
   std::size_t size() const { return few_size_ + many_.size(); }
 
-  bool contains(std::uint64_t hash) const {
-    if (!many_.empty()) return many_.contains(hash);
+  bool contains(const T& element) const {
+    if (!many_.empty()) return many_.contains(element);
     for (std::size_t i = 0; i < few_size_; ++i) {
-      if (few_[i] == hash) return true;
+      if (few_[i] == element) return true;
     }
     return false;
   }
 
   // It must be new.
-  void insert(std::uint64_t hash) {
+  void insert(const T& element) {
     if (many_.empty() && few_size_ < few_.size()) [[likely]] {
-      few_[few_size_++] = hash;
+      few_[few_size_++] = element;
       return;
     }
     many_.insert(few_.begin(), few_.begin() + std::exchange(few_size_, 0));
-    many_.insert(hash);
+    many_.insert(element);
   }
 
-  void erase(std::uint64_t hash) {
-    if (!many_.empty()) many_.erase(hash);
+  void erase(const T& element) {
+    if (!many_.empty()) many_.erase(element);
     for (std::size_t i = 0; i < few_size_; ++i) {
-      if (few_[i] == hash) few_[i] = few_[--few_size_];
+      if (few_[i] == element) few_[i] = few_[--few_size_];
     }
   }
 
@@ -120,17 +119,13 @@ class SmallFirstSet {
   void drain(auto visit) {
     for (; few_size_ > 0; --few_size_) visit(few_[few_size_ - 1]);
     if (many_.capacity() == 0) return;
-    for (const std::uint64_t hash : std::exchange(many_, {})) visit(hash);
+    for (const T& element : std::exchange(many_, {})) visit(element);
   }
 
  private:
-  struct AlreadyHashed {
-    std::size_t operator()(std::uint64_t hash) const { return static_cast<std::size_t>(hash); }
-  };
-
-  absl::flat_hash_set<std::uint64_t, AlreadyHashed> many_;
+  absl::flat_hash_set<T, Hash> many_;
   std::size_t few_size_ = 0;  // Zero unless `many_` is empty.
-  std::array<std::uint64_t, 8> few_{};
+  std::array<T, 8> few_{};
 };
 
 }  // namespace mvcckit::internal

@@ -16,6 +16,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/held_locks.h"
 #include "mvcckit/internal/lock_table.h"
@@ -91,6 +92,10 @@ class alignas(kPadding) SsiSession {
     conflict_.reset();
     last_missed_.reset();
     early_ = shared_.clock.enter(index_, read_only);
+    late_ = kNever;
+    const absl::Cleanup if_it_throws = [this] {
+      if (late_ == kNever) end();
+    };
     if constexpr (std::is_void_v<std::invoke_result_t<TakeSnapshot&>>) {
       take_snapshot();
       snapshot_taken();
@@ -100,6 +105,8 @@ class alignas(kPadding) SsiSession {
       return snapshot;
     }
   }
+
+  std::uint64_t epoch() const { return held_.epoch(); }
 
   Granularity lock_tuple(RelationId relation, const Key& key, PageId page) {
     Granularity cover = Granularity::kRelation;
@@ -119,6 +126,7 @@ class alignas(kPadding) SsiSession {
 
   [[gnu::noinline]] bool missed(std::uint64_t xid, RelationId relation, const Key* key) {
     check_running("missed");
+    if (phase_ == kReading) look_for_safety(kSlotsPerLook);
     if (phase_ == kSafe || conflict_ || std::exchange(last_missed_, xid) == xid) return !conflict_;
     shared_.writers.of(xid).find(xid, early_, [&](const typename Shared::Writers::Writer* writer) {
       if (writer == nullptr) {
@@ -161,10 +169,7 @@ class alignas(kPadding) SsiSession {
 
   void commit() {
     if (phase_ != kValidated) misuse("commit: the transaction has not validated");
-    if (xids_.empty()) {
-      held_.release({late_ + 1, name_});
-      return end();
-    }
+    if (xids_.empty()) return commit_reader();
     const std::uint64_t tick = shared_.clock.tick();
     held_.release({me_.commit(tick), name_});
     const Placement<Key>& placement = me_.placement();
@@ -176,6 +181,8 @@ class alignas(kPadding) SsiSession {
 
   void abort() {
     if (phase_ == kIdle) return;
+    // Its results counted already, and rolling back does not take them from the client.
+    if (phase_ != kWriting && xids_.empty() && !conflict_) return commit_reader();
     me_.abort();
     held_.release({});
     for (const std::uint64_t xid : xids_) shared_.writers.of(xid).abort(xid);
@@ -241,10 +248,16 @@ class alignas(kPadding) SsiSession {
     clock.leave(index_);
   }
 
+  void commit_reader() {
+    held_.release({late_ + 1, name_});
+    end();
+  }
+
   void end() {
     shared_.clock.leave(index_);
     phase_ = kIdle;
     xids_.clear();
+    if (xids_.capacity() > 64) xids_.shrink_to_fit();
     // The scan then costs at most eight loads for each transaction.
     if (--until_forgetting_ != 0) return;
     until_forgetting_ = 8 + shared_.clock.slots() / 8;

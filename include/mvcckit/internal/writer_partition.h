@@ -38,9 +38,6 @@ class alignas(kPadding) WriterPartition {
   // False if `xid` is here already.
   bool add(std::uint64_t xid, Participant<Key, Lock>& participant) {
     const std::lock_guard guard(lock_);
-    if (sweeper_.is_due(writers_.size())) [[unlikely]] {
-      sweep_locked();
-    }
     Writer& writer = writers_.find_or_add(
         xid, [this](const Writer& other) { return other.committed <= sweeper_.forgotten(); });
     if (!writer.empty()) return false;
@@ -53,6 +50,7 @@ class alignas(kPadding) WriterPartition {
     const std::lock_guard guard(lock_);
     *writers_.find(xid) = {nullptr, tick, placement};
     newest_ = std::max(newest_, tick);
+    if (sweeper_.is_due()) sweep_locked();
   }
 
   void abort(std::uint64_t xid) {
