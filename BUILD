@@ -114,10 +114,25 @@ cc_library(
 )
 
 cc_library(
+    name = "table",
+    hdrs = [
+        "include/mvcckit/internal/old_list.h",
+        "include/mvcckit/table.h",
+        "include/mvcckit/table_options.h",
+    ],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":horizon",
+        ":lock",
+        ":misuse",
+    ],
+)
+
+cc_library(
     name = "transaction_table",
     hdrs = [
         "include/mvcckit/internal/finished_xids.h",
-        "include/mvcckit/internal/old_words.h",
         "include/mvcckit/internal/snapshot_builder.h",
         "include/mvcckit/transaction_table.h",
     ],
@@ -126,9 +141,30 @@ cc_library(
         ":atomic_u64",
         ":horizon",
         ":lock",
-        ":misuse",
         ":snapshot",
         ":snapshot_cache",
+        ":table",
+        ":xid_set",
+    ],
+)
+
+cc_library(
+    name = "csn_table",
+    hdrs = [
+        "include/mvcckit/csn_snapshot.h",
+        "include/mvcckit/csn_table.h",
+        "include/mvcckit/internal/csn_commits.h",
+        "include/mvcckit/internal/csn_log.h",
+        "include/mvcckit/internal/csn_slot.h",
+    ],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":horizon",
+        ":lock",
+        ":misuse",
+        ":snapshot_cache",
+        ":table",
         ":xid_set",
     ],
 )
@@ -189,6 +225,7 @@ cc_library(
         ":misuse",
         ":predicate_lock_types",
         ":predicate_locks",
+        "@abseil-cpp//absl/cleanup",
         "@abseil-cpp//absl/container:flat_hash_map",
     ],
 )

@@ -6,6 +6,7 @@ cc_library(
     hdrs = glob(["rivals/*.h"]) + ["harness.h"],
     deps = [
         "//:atomic_u64",
+        "//:csn_table",
         "//:invalidation_ring",
         "//:lock",
         "//:predicate_locks",

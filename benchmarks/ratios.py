@@ -7,6 +7,7 @@ import argparse
 import json
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,13 +20,17 @@ TABLES = ("postgres", "innodb")
 
 @dataclass(frozen=True)
 class Target:
-    """Wherever `parameters` matches, `ours` is `ratio` times as fast as the best of `rivals`."""
+    """Wherever `parameters` matches, `ours` is `ratio` times as fast as the best of `rivals`.
+
+    The rivals' figures are those at `rivals_at`, if that is given.
+    """
 
     work: str
     parameters: str
     ours: str
     rivals: tuple[str, ...]
     ratio: float
+    rivals_at: str = ""
 
 
 TARGETS = [
@@ -39,6 +44,19 @@ TARGETS = [
     Target("Churn", "16/threads:1", "mvcckit", TABLES, 1.5),
     Target("Churn", ".*/threads:1", "mvcckit_one_long", ("mvcckit",), 1 / 1.25),
     Target("Unchanged", ".*/threads:2", "mvcckit", ("postgres",), 10),
+    Target("Churn", "10000/threads:1", "csn", ("csn",), 1 / 1.5, "16/threads:1"),
+    Target("OneReader", "10000", "csn", ("csn",), 1 / 1.5, "16"),
+    Target("Churn", "10000/threads:1", "csn", ("postgres",), 50),
+    Target("Commits", ".*/threads:[12]", "mvcckit", ("postgres",), 1),
+    Target("Commits", ".*/threads:[12]", "csn", ("postgres",), 1),
+    Target("Snapshots", ".*/threads:1", "csn", ("postgres",), 2),
+    Target("Snapshots", ".*/threads:2", "csn", ("postgres",), 2),
+    Target("NineToOne", ".*/threads:[12]", "csn", ("postgres",), 2),
+    *(
+        Target("OldRows", ".*", f"{ours}_{scan}", (f"{rival}_{scan}",), 1 / 1.25)
+        for ours, rival in (("csn", "bitmap"), ("bitmap", "nothing_old"))
+        for scan in ("first", "second")
+    ),
     Target("IdlePoll", ".*/threads:2", "mvcckit", ("shared_lock",), 10),
     Target("Publish", ".*", "mvcckit", ("sinval", "boost_spsc"), 10),
     Target("Drain", ".*", "mvcckit", ("sinval",), 1),
@@ -102,23 +120,30 @@ def print_times(results: Results) -> None:
         )
 
 
+def ratios_for(target: Target, results: Results) -> Iterator[tuple[float, str]]:
+    for (work, parameters), times in results.items():
+        theirs = results.get((work, target.rivals_at or parameters), {})
+        if (
+            re.fullmatch(f"{target.work}, ns", work)
+            and re.fullmatch(target.parameters, parameters)
+            and target.ours in times
+            and set(target.rivals) <= theirs.keys()
+        ):
+            yield min(theirs[rival] for rival in target.rivals) / times[target.ours], parameters
+
+
 def print_targets(results: Results) -> None:
     rows = []
     for target in TARGETS:
-        ratios = sorted(
-            (min(times[rival] for rival in target.rivals) / times[target.ours], parameters)
-            for (work, parameters), times in results.items()
-            if re.fullmatch(f"{target.work}, ns", work)
-            and re.fullmatch(target.parameters, parameters)
-            and {target.ours, *target.rivals} <= times.keys()
-        )
+        ratios = sorted(ratios_for(target, results))
         if not ratios:
             continue
         (worst, where), (best, _) = ratios[0], ratios[-1]
         rows.append(
             [
                 f"{target.work} {target.parameters}".replace(".*", "*"),
-                f"{target.ours} against {', '.join(target.rivals)}",
+                f"{target.ours} against {', '.join(target.rivals)}"
+                + (f" at {target.rivals_at}" if target.rivals_at else ""),
                 figure(target.ratio),
                 figure(worst) + (f" to {figure(best)}" if len(ratios) > 1 else ""),
                 "met" if worst >= target.ratio else f"MISSED at {where}",

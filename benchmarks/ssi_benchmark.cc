@@ -18,6 +18,7 @@ using store::Key;
 using store::Level;
 using store::Value;
 using store::Xid;
+using View = store::View<mvcckit::Snapshot<>>;
 
 constexpr mvcckit::RelationId kRelation{1};
 constexpr Key kRows = 400'000;
@@ -30,8 +31,8 @@ struct Bare {
     return in.begin({}, [this] { return reader.snapshot(); });
   }
 
-  store::Transactions table;
-  store::Transactions::Reader reader = table.open_reader().value();
+  mvcckit::TransactionTable<> table;
+  mvcckit::TransactionTable<>::Reader reader = table.open_reader().value();
   store::Ssi ssi;
   store::Ssi::Session session = ssi.open_session().value();
 };
@@ -43,7 +44,7 @@ struct Tree {
   Tree() {
     for (Key key = 0; key < kRows; ++key) rows.write(0, key, 1, [](Xid) { return true; });
   }
-  void scan(const store::View& view, auto visit, auto missed) const {
+  void scan(const View& view, auto visit, auto missed) const {
     rows.scan(view, 0, kRows, visit, missed);
   }
 
@@ -54,7 +55,7 @@ struct Tree {
 struct Array {
   static PageId page_of(Key key) { return PageId{static_cast<std::uint64_t>(key) / 128}; }
 
-  void scan(const store::View& view, auto visit, auto missed) const {
+  void scan(const View& view, auto visit, auto missed) const {
     for (Key key = 0; const auto& [xid, value] : rows) {
       view.sees(xid) ? visit(key, value) : missed(key, xid);
       ++key;
@@ -65,7 +66,7 @@ struct Array {
 };
 
 // Flattened, or the compiler would inline the visibility check at only one level.
-[[gnu::flatten, gnu::noinline]] void add_up(const auto& rows, const store::View& view, auto lock,
+[[gnu::flatten, gnu::noinline]] void add_up(const auto& rows, const View& view, auto lock,
                                             auto missed) {
   Value sum = 0;
   const auto visit = [&](Key key, Value value) {
@@ -111,7 +112,7 @@ class Transfers {
   Transfers(std::size_t keys, std::size_t threads)
       : keys_(keys), all_done_(static_cast<std::ptrdiff_t>(threads), CleanUp{&store_}) {
     for (std::size_t thread = 0; thread < threads; ++thread) {
-      store::Connection& connection = connections_.emplace_back(store_.connect().value());
+      store::Connection<>& connection = connections_.emplace_back(store_.connect().value());
       const std::string name = kTableEach ? std::to_string(thread) : "all";
       connection.define_table(name, 0);
       tables_.push_back(connection.table(name).value());
@@ -141,7 +142,7 @@ class Transfers {
 
   struct CleanUp {
     void operator()() const noexcept { store->clean_up(); }
-    store::Store* store;
+    store::Store<>* store;
   };
 
   Key first_key(std::size_t thread) const { return static_cast<Key>(thread * keys_); }
@@ -157,9 +158,9 @@ class Transfers {
   }
 
   std::size_t keys_;
-  store::Store store_;
+  store::Store<> store_;
   std::barrier<CleanUp> all_done_;
-  std::vector<store::Connection> connections_;
+  std::vector<store::Connection<>> connections_;
   std::vector<store::Table> tables_;
 };
 

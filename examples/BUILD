@@ -25,6 +25,7 @@ cc_library(
     srcs = ["store/store.cc"],
     hdrs = glob(["store/*.h"]),
     deps = [
+        "//:csn_table",
         "//:invalidation_ring",
         "//:lock",
         "//:predicate_lock_types",

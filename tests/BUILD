@@ -7,6 +7,7 @@ cc_library(
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//:atomic_u64",
+        "//:csn_table",
         "//:invalidation_ring",
         "//:misuse",
         "//:ssi",
@@ -33,6 +34,7 @@ cc_library(
     for name, deps in {
         "allocation": [],
         "atomic_u64": [],
+        "csn_table": ["//:snapshot_text"],
         "horizon": ["//:horizon"],
         "invalidation_ring": [],
         "isolation": ["//examples:steps"],
@@ -54,7 +56,7 @@ cc_library(
             "//examples:store",
         ],
         "stress": [],
-        "transaction_table": ["//examples:schedule"],
+        "table": ["//examples:schedule"],
         "xid": ["//:xid"],
         "xid_scan": ["//:xid_set"],
         "xid_set": ["//:xid_set"],

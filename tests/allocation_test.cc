@@ -48,21 +48,24 @@ std::size_t bytes_allocated_by(auto action) {
   return allocated_bytes - before;
 }
 
-TEST(Allocation, ATableIsItsSharedBytesAndLittleElse) {
-  const TableOptions options{.max_readers = 1000, .max_running = 4096};
-  const std::size_t bytes = bytes_allocated_by([&] { TransactionTable<> table(options); });
-  EXPECT_GE(bytes, TransactionTable<>::shared_bytes(options));
-  EXPECT_LE(bytes, TransactionTable<>::shared_bytes(options) + 256);
+MVCCKIT_TYPED_SUITE(TableAllocation, DefaultTables);
+
+TYPED_TEST(TableAllocation, IsItsSharedBytesAndLittleElse) {
+  const TableOptions options{.max_readers = 1000, .max_running = 1000};
+  const std::size_t bytes = bytes_allocated_by([&] { TypeParam table(options); });
+  const std::size_t each_reader = std::is_same_v<TypeParam, CsnTable<>> ? 16 : 0;
+  EXPECT_GE(bytes, TypeParam::shared_bytes(options));
+  EXPECT_LE(bytes, TypeParam::shared_bytes(options) + 256 + each_reader * options.max_readers);
 }
 
-TEST(Allocation, NoneInAMillionCommitsBesideAnOldTransactionAndAnOldSnapshot) {
-  TransactionTable<> table;
+TYPED_TEST(TableAllocation, IsNoneInAMillionCommitsBesideAnOldTransactionAndAnOldSnapshot) {
+  TypeParam table;
   InvalidationRing<std::uint64_t, 16> ring;
   auto reader = table.open_reader().value();
   auto subscriber = ring.subscribe();
   const std::uint64_t old = table.begin().value();
   const auto old_snapshot = reader.snapshot();
-  TransactionTable<>::PinnedSnapshot snapshot;
+  typename TypeParam::PinnedSnapshot snapshot;
   const auto commit = [&](int times) {
     for (int i = 0; i < times; ++i) {
       const std::uint64_t first = table.begin().value();

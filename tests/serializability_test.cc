@@ -19,9 +19,10 @@ const auto options_to_try = testing::Values(
     PredicateLockOptions{.memory_budget = 0});
 
 // Threads read, scan, insert and update on the store. A row's value is its writer's id.
+template <class Transactions = TransactionTable<>>
 History run_store(Level level, const PredicateLockOptions& options) {
   constexpr std::size_t kThreads = 4;
-  store::Store store({}, options);
+  store::Store<Transactions> store({}, options);
   store.connect()->define_table("t", 0);
   std::atomic<std::uint32_t> last_id = 0;
   std::array<History, kThreads> histories;
@@ -71,6 +72,7 @@ INSTANTIATE_TEST_SUITE_P(, Serializability, options_to_try);
 
 TEST_P(Serializability, OfThreadsOnTheStore) {
   expect_serializable(run_store(Level::kSerializable, GetParam()), 600);
+  expect_serializable(run_store<CsnTable<>>(Level::kSerializable, GetParam()), 600);
 }
 
 TEST_P(Serializability, OfThreadsOnAPagedEngine) {

@@ -58,6 +58,7 @@ void stress(std::mt19937& random) {
   const auto round_seed = static_cast<std::uint32_t>(random());
   SCOPED_TRACE(testing::Message() << threads << " threads, max_running " << max_running);
   TableStress<TransactionTable<Policy>>(threads, max_running, first_xid).run(round_seed, 1000);
+  TableStress<CsnTable<Policy>>(threads, max_running, first_xid).run(round_seed, 1000);
   stress_cache<Policy>(threads, 200);
   const PredicateLockOptions locks{.max_locks_per_relation = random() % 8,
                                    .memory_budget = std::size_t{1} << random() % 20};
@@ -78,7 +79,8 @@ TEST(Soak, KeepsEveryInvariant) {
   for (const auto end = steady_clock::now() + duration; steady_clock::now() < end; ++rounds) {
     stress_each(Policies(), random);
     stress<DefaultPolicy>(random);
-    EXPECT_TRUE(demo::run_bank(std::chrono::milliseconds(50)).ok());
+    EXPECT_TRUE(demo::run_bank<TransactionTable<>>(std::chrono::milliseconds(50)).ok());
+    EXPECT_TRUE(demo::run_bank<CsnTable<>>(std::chrono::milliseconds(50)).ok());
     ASSERT_FALSE(HasFailure()) << "in round " << rounds << " of seed " << seed;
   }
   std::printf("%d rounds\n", rounds);

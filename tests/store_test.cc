@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "examples/demo/bank.h"
+#include "tests/support.h"
 
 namespace store {
 namespace {
@@ -11,9 +12,9 @@ using enum Level;
 using enum Status;
 using Pairs = std::vector<std::pair<Key, Value>>;
 
-class StoreTest : public testing::Test {
- protected:
-  StoreTest() {
+template <class Transactions>
+struct Scene {
+  Scene() {
     a.define_table("t", 0);
     table = a.table("t").value();
     write(1, 10);
@@ -26,13 +27,17 @@ class StoreTest : public testing::Test {
     ASSERT_EQ(writer.commit(), kOk);
   }
 
-  Store store{{.max_readers = 2, .max_running = 2}};
-  Connection a = store.connect().value();
-  Connection b = store.connect().value();
+  Store<Transactions> store{{.max_readers = 2, .max_running = 2}};
+  Connection<Transactions> a = store.connect().value();
+  Connection<Transactions> b = store.connect().value();
   Table table{};
 };
 
-TEST_F(StoreTest, ATransactionSeesItsOwnWritesAndNobodyElseDoes) {
+MVCCKIT_TYPED_SUITE(StoreTest, mvcckit::DefaultTables);
+
+TYPED_TEST(StoreTest, ATransactionSeesItsOwnWritesAndNobodyElseDoes) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
   Transaction writer(a, kRepeatableRead);
   for (const Key key : {4, 2, 3, 2}) writer.put(table, key, 10 * key);
   writer.erase(table, 1);
@@ -43,17 +48,21 @@ TEST_F(StoreTest, ATransactionSeesItsOwnWritesAndNobodyElseDoes) {
   EXPECT_EQ(reader.scan(table, 0, 9), (Pairs{{1, 10}}));
 }
 
-TEST_F(StoreTest, OnlyReadCommittedSeesLaterCommits) {
+TYPED_TEST(StoreTest, OnlyReadCommittedSeesLaterCommits) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
   Transaction committed(a, kReadCommitted);
   Transaction repeatable(a, kRepeatableRead);
-  write(1, 11);
+  scene.write(1, 11);
   EXPECT_EQ(committed.get(table, 1), 11);
   EXPECT_EQ(repeatable.get(table, 1), 10);
   EXPECT_EQ(repeatable.put(table, 1, 12), kConflict);
   EXPECT_EQ(committed.put(table, 1, 12), kOk);
 }
 
-TEST_F(StoreTest, TheFirstUpdaterWinsAndTheSecondIsRolledBack) {
+TYPED_TEST(StoreTest, TheFirstUpdaterWinsAndTheSecondIsRolledBack) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
   for (const Level level : {kReadCommitted, kRepeatableRead}) {
     Transaction first(a, level);
     Transaction second(b, level);
@@ -67,25 +76,31 @@ TEST_F(StoreTest, TheFirstUpdaterWinsAndTheSecondIsRolledBack) {
   }
 }
 
-TEST_F(StoreTest, AReadOnlyTransactionCannotWrite) {
+TYPED_TEST(StoreTest, AReadOnlyTransactionCannotWrite) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
   Transaction reader(a, kSerializable, {.read_only = true});
   EXPECT_EQ(reader.put(table, 1, 11), kReadOnly);
   EXPECT_EQ(reader.get(table, 1), 10);
   EXPECT_EQ(reader.commit(), kOk);
 }
 
-TEST_F(StoreTest, CleanUpSparesWhatASnapshotCanSee) {
-  write(1, 11);
+TYPED_TEST(StoreTest, CleanUpSparesWhatASnapshotCanSee) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
+  scene.write(1, 11);
   Transaction reader(a, kRepeatableRead);
-  write(1, 12);
-  write(1, std::nullopt);
+  scene.write(1, 12);
+  scene.write(1, std::nullopt);
   EXPECT_EQ(store.clean_up(), 1U);
   EXPECT_EQ(reader.get(table, 1), 11);
   reader.commit();
   EXPECT_EQ(store.clean_up(), 3U);
 }
 
-TEST_F(StoreTest, ReportsItsLimits) {
+TYPED_TEST(StoreTest, ReportsItsLimits) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
   EXPECT_FALSE(store.connect());
   EXPECT_FALSE(a.table("other"));
   Transaction first(a, kReadCommitted), second(a, kReadCommitted), third(b, kReadCommitted);
@@ -97,7 +112,9 @@ TEST_F(StoreTest, ReportsItsLimits) {
   EXPECT_EQ(third.put(table, 3, 1), kOk);
 }
 
-TEST_F(StoreTest, MetadataIsCachedAndFreshEvenUnderAnOldTransaction) {
+TYPED_TEST(StoreTest, MetadataIsCachedAndFreshEvenUnderAnOldTransaction) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
   Transaction old(a, kRepeatableRead);
   b.define_table("other", 0);
   EXPECT_EQ(a.table("t")->minimum, 0);
@@ -112,6 +129,8 @@ TEST_F(StoreTest, MetadataIsCachedAndFreshEvenUnderAnOldTransaction) {
 // A change, taken apart into its steps.
 class CatalogCacheTest : public testing::Test {
  protected:
+  using Transactions = mvcckit::TransactionTable<>;
+
   CatalogCacheTest() { transactions.finish(publish(0)); }
 
   Xid publish(Value minimum) {
@@ -121,7 +140,7 @@ class CatalogCacheTest : public testing::Test {
     return xid;
   }
 
-  void expect_old_until_finished(CatalogCache& cache, Xid change) {
+  void expect_old_until_finished(CatalogCache<Transactions>& cache, Xid change) {
     EXPECT_EQ(cache.find("t", *reader.snapshot())->minimum, 0);
     const auto older = reader.snapshot();
     transactions.finish(change);
@@ -155,8 +174,8 @@ TEST_F(CatalogCacheTest, IsNotFooledByAMessageLostInAReset) {
   expect_old_until_finished(cache, change);
 }
 
-TEST(Bank, BalancesUnderConcurrentTransfersCleanUpAndSchemaChanges) {
-  const demo::BankResult result = demo::run_bank(std::chrono::milliseconds(500));
+TYPED_TEST(StoreTest, ABankBalancesUnderConcurrentTransfersCleanUpAndSchemaChanges) {
+  const demo::BankResult result = demo::run_bank<TypeParam>(std::chrono::milliseconds(500));
   EXPECT_GT(result.transfers, 0U);
   EXPECT_EQ(result.wrong_audits, 0U);
   EXPECT_EQ(result.stale_schemas, 0U);

@@ -9,16 +9,17 @@ namespace mvcckit {
 namespace {
 
 MVCCKIT_TYPED_SUITE(StressTest, Policies);
+MVCCKIT_TYPED_SUITE(TableStressTest, Tables);
 
-TYPED_TEST(StressTest, TableKeepsItsContracts) {
+TYPED_TEST(TableStressTest, KeepsItsContracts) {
   for (const std::size_t max_running : {3U, 8U, 64U}) {
-    TableStress<TransactionTable<TypeParam>>(8, max_running, 1).run(1, 3000);
+    TableStress<TypeParam>(8, max_running, 1).run(1, 3000);
   }
 }
 
 // The batch that makes room for an xid may still be changing the bitmap.
-TYPED_TEST(StressTest, AnXidRunsAsSoonAsItBeginsInAFullTable) {
-  TransactionTable<TypeParam> table({.max_running = 1000});
+TYPED_TEST(TableStressTest, AnXidRunsAsSoonAsItBeginsInAFullTable) {
+  TypeParam table({.max_running = 1000});
   run_threads(2, [&](std::size_t) {
     std::vector<std::uint64_t> mine;
     for (int begun = 0; begun < 100000;) {

@@ -14,7 +14,9 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/csn_table.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/transaction_table.h"
 
 namespace mvcckit {
 
@@ -23,6 +25,14 @@ using Policies = testing::Types<NativePolicy, Cmpxchg8bPolicy, X87Policy, MutexP
 #else
 using Policies = testing::Types<NativePolicy, MutexPolicy>;
 #endif
+
+template <class... Policy>
+testing::Types<TransactionTable<Policy>..., CsnTable<Policy>...> tables_for(
+    testing::Types<Policy...>);
+
+// Both tables under every policy, and under the default one.
+using Tables = decltype(tables_for(Policies()));
+using DefaultTables = testing::Types<TransactionTable<>, CsnTable<>>;
 
 using XidTypes = testing::Types<std::uint32_t, std::uint64_t>;
 

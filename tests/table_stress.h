@@ -17,7 +17,7 @@ template <class Table>
 class TableStress {
  public:
   TableStress(std::size_t threads, std::size_t max_running, std::uint64_t first_xid)
-      : threads_(threads), table_({threads, max_running, first_xid}) {}
+      : threads_(threads), table_({threads, max_running, first_xid, /*csn_slots=*/2}) {}
 
   void run(std::uint32_t seed, int steps) {
     std::vector<Worker> workers(threads_);
@@ -34,7 +34,7 @@ class TableStress {
   using Xids = std::vector<Xid>;
 
   struct Seen {
-    explicit Seen(const Snapshot<>& snapshot)
+    explicit Seen(const typename Table::Snapshot& snapshot)
         : xmax(snapshot.xmax()), running(snapshot.running()) {}
     bool operator==(const Seen&) const = default;
     bool had_finished(Xid xid) const {
@@ -66,7 +66,7 @@ class TableStress {
       me.batches.push_back(std::exchange(open, {}));
     };
 
-    // Some threads keep their xids until they are old.
+    // Some threads keep their xids and snapshots until they are old.
     const unsigned lifetime = me.random() % 4 == 0 ? 300 : 2;
     for (int step = 0; step < steps && !testing::Test::HasFailure(); ++step) {
       if (!reader || me.random() % 200 == 0) {
@@ -95,10 +95,14 @@ class TableStress {
       EXPECT_LE(previous, horizon);
       EXPECT_LE(horizon, (held ? held : snapshot)->xmin());
       EXPECT_TRUE(!held || Seen(*held) == me.seen[held_index]);
-      if (me.random() % 8 == 0) {
+      if (held) {
+        const Xid any = held->xmin() + me.random() % (held->xmax() - held->xmin() + 1);
+        EXPECT_EQ(held->had_finished(any), me.seen[held_index].had_finished(any));
+      }
+      if (me.random() % (4 * lifetime) == 0) {
         held = std::move(snapshot);
         held_index = me.seen.size() - 1;
-      } else if (me.random() % 4 == 0) {
+      } else if (me.random() % (2 * lifetime) == 0) {
         held.reset();
       }
     }

@@ -12,11 +12,9 @@
 namespace demo {
 namespace {
 
-using store::Connection;
 using store::Key;
 using store::Level;
 using store::Status;
-using store::Transaction;
 using store::Value;
 using namespace std::chrono_literals;
 
@@ -24,7 +22,11 @@ constexpr Key kAccounts = 1000;
 constexpr Value kOpeningBalance = 100;
 constexpr unsigned kTellers = 4;
 
+template <class Transactions>
 class Bank {
+  using Connection = store::Connection<Transactions>;
+  using Transaction = store::Transaction<Transactions>;
+
  public:
   BankResult run(std::chrono::milliseconds duration) {
     Connection connection = store_.connect().value();
@@ -114,7 +116,7 @@ class Bank {
   }
 
   const std::string name_ = "accounts";
-  store::Store store_;
+  store::Store<Transactions> store_;
   std::atomic<Value> overdraft_limit_ = 0;  // The last one committed. It only falls.
   mvcckit::DefaultLock result_lock_;
   BankResult result_;
@@ -122,6 +124,12 @@ class Bank {
 
 }  // namespace
 
-BankResult run_bank(std::chrono::milliseconds duration) { return Bank().run(duration); }
+template <class Transactions>
+BankResult run_bank(std::chrono::milliseconds duration) {
+  return Bank<Transactions>().run(duration);
+}
+
+template BankResult run_bank<mvcckit::TransactionTable<>>(std::chrono::milliseconds);
+template BankResult run_bank<mvcckit::CsnTable<>>(std::chrono::milliseconds);
 
 }  // namespace demo

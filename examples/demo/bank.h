@@ -22,6 +22,8 @@ struct BankResult {
   std::uint64_t snapshots_rebuilt = 0;
 };
 
+// `Transactions` is TransactionTable<> or CsnTable<>.
+template <class Transactions>
 BankResult run_bank(std::chrono::milliseconds duration);
 
 }  // namespace demo

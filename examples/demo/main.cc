@@ -28,7 +28,7 @@ int main(int argc, char** argv) {
   constexpr std::chrono::seconds kDuration(3);
   std::cout << "A bank on the example store, for " << kDuration.count() << " seconds\n"
             << std::flush;
-  const demo::BankResult bank = demo::run_bank(kDuration);
+  const demo::BankResult bank = demo::run_bank<mvcckit::TransactionTable<>>(kDuration);
   const auto snapshots = bank.snapshots_reused + bank.snapshots_rebuilt;
   std::cout << "  transfers a second:         " << bank.transfers / kDuration.count() << " ("
             << bank.conflicts << " conflicts in all)\n"

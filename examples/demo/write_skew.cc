@@ -11,7 +11,7 @@ using store::Status;
 using store::Transaction;
 
 // A doctor's number is the key of a row, and the name of the doctor's transaction.
-std::size_t on_call(Transaction& transaction, const store::Table& rota) {
+std::size_t on_call(Transaction<>& transaction, const store::Table& rota) {
   return transaction.scan(rota, 1, 3).size();
 }
 
@@ -22,7 +22,7 @@ void explain(std::ostream& out, const mvcckit::Dependency<store::Key>& dependenc
 
 // Returns how many doctors are on call afterwards.
 std::size_t play(std::ostream& out, Level level, const char* label) {
-  store::Store store;
+  store::Store<> store;
   Connection one = store.connect().value();
   Connection two = store.connect().value();
   one.define_table("rota", 0);

@@ -113,7 +113,7 @@ class Scene {
     if (failed_.contains(step.name)) return "skipped";
     const auto found = open_.find(step.name);
     if (found == open_.end()) throw WrongLine(quote(step.name), " has no open transaction");
-    store::Transaction& transaction = found->second.transaction;
+    store::Transaction<>& transaction = found->second.transaction;
     const std::vector<store::Key>& numbers = step.numbers;
 
     if (step.verb == "get") {
@@ -138,12 +138,12 @@ class Scene {
 
  private:
   struct Open {
-    Open(store::Store& store, const Step& step)
+    Open(store::Store<>& store, const Step& step)
         : connection(store.connect().value()),
           transaction(connection, step.level, {.read_only = step.read_only}) {}
 
-    store::Connection connection;
-    store::Transaction transaction;
+    store::Connection<> connection;
+    store::Transaction<> transaction;
   };
 
   std::string begin(const Step& step) {
@@ -159,7 +159,7 @@ class Scene {
   }
 
   std::size_t max_open_;
-  store::Store store_;
+  store::Store<> store_;
   store::Table table_{};
   std::map<std::string, Open> open_;
   std::set<std::string> failed_;

@@ -16,13 +16,11 @@
 #include "examples/store/rows.h"
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/predicate_lock_types.h"
-#include "mvcckit/transaction_table.h"
 
 namespace store {
 
 using Key = std::int64_t;
 using Value = std::int64_t;
-using Transactions = mvcckit::TransactionTable<>;
 
 struct Table {
   Rows<Key, Value>* rows;
@@ -44,7 +42,10 @@ struct Catalog {
   Ring changes;
 };
 
+template <class Transactions>
 class CatalogCache {
+  using Snapshot = typename Transactions::Snapshot;
+
  public:
   CatalogCache(const Catalog& catalog, const Transactions& transactions)
       : catalog_(&catalog), transactions_(&transactions), subscriber_(catalog.changes.subscribe()) {
@@ -52,7 +53,7 @@ class CatalogCache {
   }
 
   // The table as `snapshot` sees it. The snapshot must be at least as new as the last call's.
-  std::optional<Table> find(const std::string& name, const mvcckit::Snapshot<>& snapshot) {
+  std::optional<Table> find(const std::string& name, const Snapshot& snapshot) {
     // A change is published before it commits, so this finds every one that the snapshot sees.
     subscriber_.drain([this](const Catalog::Change& change) { pending_.push_back(change); },
                       [this] { start_over(); });
@@ -64,7 +65,7 @@ class CatalogCache {
 
     if (const auto cached = tables_.find(name); cached != tables_.end()) return cached->second;
     ++misses_;
-    const std::optional<Table> table = catalog_->tables.get({snapshot}, name);
+    const std::optional<Table> table = catalog_->tables.get(View<Snapshot>{snapshot}, name);
     if (table && snapshot.xmin() >= trusted_from_) tables_.emplace(name, *table);
     return table;
   }

@@ -21,10 +21,11 @@ namespace store {
 using Xid = std::uint64_t;
 
 // What one statement may read. Aborts remove their versions, so finished means committed.
+template <mvcckit::SnapshotView Snapshot>
 struct View {
   bool sees(Xid writer) const { return writer == own_xid || snapshot.had_finished(writer); }
 
-  const mvcckit::Snapshot<>& snapshot;
+  const Snapshot& snapshot;
   std::optional<Xid> own_xid = std::nullopt;
 };
 
@@ -37,7 +38,7 @@ class Rows {
  public:
   // Reads call missed(key, xid) for each version that is too new for the view.
   template <class Missed = IgnoreMissed>
-  std::optional<Value> get(const View& view, const Key& key, Missed missed = {}) const {
+  std::optional<Value> get(const auto& view, const Key& key, Missed missed = {}) const {
     const std::lock_guard guard(latch_);
     const auto row = chains_.find(key);
     return row == chains_.end() ? std::nullopt : visible(view, *row, missed);
@@ -45,7 +46,7 @@ class Rows {
 
   // Calls visit(key, value) for the rows with low <= key < high, in order.
   template <class Missed = IgnoreMissed>
-  void scan(const View& view, const Key& low, const Key& high, auto visit,
+  void scan(const auto& view, const Key& low, const Key& high, auto visit,
             Missed missed = {}) const {
     const std::lock_guard guard(latch_);
     for (auto row = chains_.lower_bound(low); row != chains_.end() && row->first < high; ++row) {
@@ -100,7 +101,7 @@ class Rows {
   };
   using Chain = std::vector<Version>;  // In commit order. Only the last may be uncommitted.
 
-  static std::optional<Value> visible(const View& view, const std::pair<const Key, Chain>& row,
+  static std::optional<Value> visible(const auto& view, const std::pair<const Key, Chain>& row,
                                       auto& missed) {
     for (auto version = row.second.rbegin(); version != row.second.rend(); ++version) {
       if (view.sees(version->xid)) return version->value;

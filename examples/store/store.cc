@@ -11,18 +11,22 @@ mvcckit::PredicateLockOptions with_holders(mvcckit::PredicateLockOptions locks, 
 
 }  // namespace
 
-Store::Store(const mvcckit::TableOptions& options, mvcckit::PredicateLockOptions locks)
+template <class Transactions>
+Store<Transactions>::Store(const mvcckit::TableOptions& options,
+                           mvcckit::PredicateLockOptions locks)
     : transactions_(options), ssi_(with_holders(locks, options.max_readers)) {}
 
-std::optional<Connection> Store::connect() {
-  std::optional<Transactions::Reader> reader = transactions_.open_reader();
+template <class Transactions>
+std::optional<Connection<Transactions>> Store<Transactions>::connect() {
+  auto reader = transactions_.open_reader();
   if (!reader) return std::nullopt;
   std::optional<Ssi::Session> session = ssi_.open_session();
   if (!session) return std::nullopt;
-  return Connection(*this, std::move(*session), std::move(*reader));
+  return Connection<Transactions>(*this, std::move(*session), std::move(*reader));
 }
 
-std::size_t Store::clean_up() {
+template <class Transactions>
+std::size_t Store<Transactions>::clean_up() {
   const Xid horizon = transactions_.horizon();
   std::size_t removed = catalog_.tables.clean_up(horizon);
   const std::lock_guard guard(storage_mutex_);
@@ -30,7 +34,8 @@ std::size_t Store::clean_up() {
   return removed;
 }
 
-Status Connection::define_table(const std::string& name, Value minimum) {
+template <class Transactions>
+Status Connection<Transactions>::define_table(const std::string& name, Value minimum) {
   Transactions& transactions = store_->transactions_;
   const std::optional<Xid> xid = transactions.begin();
   if (!xid) return Status::kBusy;
@@ -45,12 +50,15 @@ Status Connection::define_table(const std::string& name, Value minimum) {
   return written ? Status::kOk : Status::kConflict;
 }
 
-std::optional<Table> Connection::table(const std::string& name) {
+template <class Transactions>
+std::optional<Table> Connection<Transactions>::table(const std::string& name) {
   // A second handle, beside the older one that an open transaction may hold.
   return cache_.find(name, *reader_.snapshot());
 }
 
-Transaction::Transaction(Connection& connection, Level level, const mvcckit::BeginOptions& options)
+template <class Transactions>
+Transaction<Transactions>::Transaction(Connection<Transactions>& connection, Level level,
+                                       const mvcckit::BeginOptions& options)
     : transactions_(connection.store_->transactions_),
       reader_(connection.reader_),
       session_(level == Level::kSerializable ? &connection.session_ : nullptr),
@@ -59,21 +67,25 @@ Transaction::Transaction(Connection& connection, Level level, const mvcckit::Beg
       snapshot_(session_ ? session_->begin(options, [this] { return reader_.snapshot(); })
                          : reader_.snapshot()) {}
 
-auto Transaction::report_missed(const Table& table) {
+template <class Transactions>
+auto Transaction<Transactions>::report_missed(const Table& table) {
   return [this, &table](Key key, Xid writer) {
     // The session remembers a failure, and repeats it at the next write or the commit.
     if (session_) static_cast<void>(session_->missed(writer, table.id, key));
   };
 }
 
-std::optional<Value> Transaction::get(const Table& table, Key key) {
-  const View view = begin_statement();
+template <class Transactions>
+std::optional<Value> Transaction<Transactions>::get(const Table& table, Key key) {
+  const auto view = begin_statement();
   if (session_) session_->lock_tuple(table.id, key);
   return table.rows->get(view, key, report_missed(table));
 }
 
-std::vector<std::pair<Key, Value>> Transaction::scan(const Table& table, Key low, Key high) {
-  const View view = begin_statement();
+template <class Transactions>
+std::vector<std::pair<Key, Value>> Transaction<Transactions>::scan(const Table& table, Key low,
+                                                                   Key high) {
+  const auto view = begin_statement();
   if (session_) session_->lock_range(table.id, {low, high});
   std::vector<std::pair<Key, Value>> rows;
   table.rows->scan(
@@ -82,13 +94,18 @@ std::vector<std::pair<Key, Value>> Transaction::scan(const Table& table, Key low
   return rows;
 }
 
-Status Transaction::put(const Table& table, Key key, Value value) {
+template <class Transactions>
+Status Transaction<Transactions>::put(const Table& table, Key key, Value value) {
   return value < table.minimum ? Status::kBelowMinimum : write(table, key, value);
 }
 
-Status Transaction::erase(const Table& table, Key key) { return write(table, key, std::nullopt); }
+template <class Transactions>
+Status Transaction<Transactions>::erase(const Table& table, Key key) {
+  return write(table, key, std::nullopt);
+}
 
-Status Transaction::commit() {
+template <class Transactions>
+Status Transaction<Transactions>::commit() {
   if (!snapshot_) return Status::kEnded;
   if (session_ && !session_->validate()) return fail();
   // An engine with a log flushes it here.
@@ -97,7 +114,8 @@ Status Transaction::commit() {
   return Status::kOk;
 }
 
-void Transaction::abort() {
+template <class Transactions>
+void Transaction<Transactions>::abort() {
   if (!snapshot_) return;
   if (session_) session_->abort();
   // The versions go first: once the xid has finished, readers would take them for committed.
@@ -105,12 +123,14 @@ void Transaction::abort() {
   end();
 }
 
-View Transaction::begin_statement() {
+template <class Transactions>
+View<typename Transactions::Snapshot> Transaction<Transactions>::begin_statement() {
   if (snapshot_ && level_ == Level::kReadCommitted) snapshot_ = reader_.snapshot();
   return {*snapshot_, xid_};
 }
 
-Status Transaction::write(const Table& table, Key key, std::optional<Value> value) {
+template <class Transactions>
+Status Transaction<Transactions>::write(const Table& table, Key key, std::optional<Value> value) {
   if (!snapshot_) return Status::kEnded;
   if (read_only_) return Status::kReadOnly;
   if (!xid_) {
@@ -128,16 +148,25 @@ Status Transaction::write(const Table& table, Key key, std::optional<Value> valu
   return !session_ || session_->wrote(table.id, key, mvcckit::kNoPage) ? Status::kOk : fail();
 }
 
-Status Transaction::fail() {
+template <class Transactions>
+Status Transaction<Transactions>::fail() {
   abort();
   return Status::kConflict;
 }
 
-void Transaction::end() {
+template <class Transactions>
+void Transaction<Transactions>::end() {
   if (xid_) transactions_.finish(*xid_);
   xid_.reset();
   written_.clear();
   snapshot_.reset();
 }
+
+template class Store<mvcckit::TransactionTable<>>;
+template class Connection<mvcckit::TransactionTable<>>;
+template class Transaction<mvcckit::TransactionTable<>>;
+template class Store<mvcckit::CsnTable<>>;
+template class Connection<mvcckit::CsnTable<>>;
+template class Transaction<mvcckit::CsnTable<>>;
 
 }  // namespace store

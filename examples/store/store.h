@@ -1,6 +1,6 @@
 // An ordered in-memory key-value store, made only of mvcckit's public headers.
 //
-//   Store store;
+//   Store<> store;  // or Store<mvcckit::CsnTable<>>
 //   Connection connection = *store.connect();
 //   connection.define_table("accounts", /*minimum=*/0);
 //   Transaction transaction(connection, Level::kRepeatableRead);
@@ -23,6 +23,7 @@
 
 #include "examples/store/catalog.h"
 #include "examples/store/rows.h"
+#include "mvcckit/csn_table.h"
 #include "mvcckit/ssi.h"
 #include "mvcckit/transaction_table.h"
 
@@ -41,9 +42,13 @@ enum class Status {
 
 using Ssi = mvcckit::Ssi<Key>;
 
+template <class Transactions = mvcckit::TransactionTable<>>
 class Connection;
+template <class Transactions = mvcckit::TransactionTable<>>
+class Transaction;
 
 // Safe from many threads at once. It must outlive its connections.
+template <class Transactions = mvcckit::TransactionTable<>>
 class Store {
  public:
   // There is a lock holder for each reader, whatever `locks` says.
@@ -51,14 +56,14 @@ class Store {
                  mvcckit::PredicateLockOptions locks = {});
 
   // None while `max_readers` are connected.
-  std::optional<Connection> connect();
+  std::optional<Connection<Transactions>> connect();
 
   // Removes the versions that no snapshot can see, and returns how many.
   std::size_t clean_up();
 
  private:
-  friend class Connection;
-  friend class Transaction;
+  friend class Connection<Transactions>;
+  friend class Transaction<Transactions>;
 
   Transactions transactions_;
   Ssi ssi_;
@@ -69,6 +74,7 @@ class Store {
 
 // Belongs to one thread at a time, and must not move while it has a transaction. Only one of its
 // transactions at a time can be serializable.
+template <class Transactions>
 class Connection {
  public:
   // Creates a table or changes its minimum, in a transaction of its own.
@@ -80,30 +86,32 @@ class Connection {
   // Why the last serializable transaction failed, unless it was on another's write to the same row.
   const std::optional<mvcckit::Conflict<Key>>& conflict() const { return session_.conflict(); }
 
-  const Transactions::Reader& reader() const { return reader_; }
-  const CatalogCache& catalog_cache() const { return cache_; }
+  const typename Transactions::Reader& reader() const { return reader_; }
+  const CatalogCache<Transactions>& catalog_cache() const { return cache_; }
 
  private:
-  friend class Store;
-  friend class Transaction;
+  friend class Store<Transactions>;
+  friend class Transaction<Transactions>;
 
-  Connection(Store& store, Ssi::Session session, Transactions::Reader reader)
+  Connection(Store<Transactions>& store, Ssi::Session session, typename Transactions::Reader reader)
       : store_(&store),
         reader_(std::move(reader)),
         session_(std::move(session)),
         cache_(store.catalog_, store.transactions_) {}
 
-  Store* store_;
-  Transactions::Reader reader_;
+  Store<Transactions>* store_;
+  typename Transactions::Reader reader_;
   Ssi::Session session_;
-  CatalogCache cache_;
+  CatalogCache<Transactions> cache_;
 };
 
 // Rolls back unless it is committed. It must not read once it has ended. Reads never fail, so at
 // the serializable level their results count only once `commit` has succeeded.
+template <class Transactions>
 class Transaction {
  public:
-  Transaction(Connection& connection, Level level, const mvcckit::BeginOptions& options = {});
+  Transaction(Connection<Transactions>& connection, Level level,
+              const mvcckit::BeginOptions& options = {});
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
   ~Transaction() { abort(); }
@@ -118,19 +126,19 @@ class Transaction {
   void abort();
 
  private:
-  View begin_statement();
+  View<typename Transactions::Snapshot> begin_statement();
   auto report_missed(const Table& table);
   Status write(const Table& table, Key key, std::optional<Value> value);
   Status fail();
   void end();
 
   Transactions& transactions_;
-  Transactions::Reader& reader_;
+  typename Transactions::Reader& reader_;
   Ssi::Session* session_;  // Null below the serializable level.
   Level level_;
   bool read_only_;
-  Transactions::PinnedSnapshot snapshot_;  // Empty once the transaction has ended.
-  std::optional<Xid> xid_;                 // Taken at the first write.
+  typename Transactions::PinnedSnapshot snapshot_;  // Empty once the transaction has ended.
+  std::optional<Xid> xid_;                          // Taken at the first write.
   std::vector<std::pair<Rows<Key, Value>*, Key>> written_;
 };
 

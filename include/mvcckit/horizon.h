@@ -35,6 +35,10 @@ namespace mvcckit {
 namespace internal {
 template <class SnapshotType, class Policy>
 class HeldSnapshots;
+template <class Finished, class Policy, class Lock>
+class TableBase;
+template <class Policy>
+class CsnCommits;
 }  // namespace internal
 
 template <AtomicU64Policy Policy = DefaultPolicy>
@@ -56,7 +60,7 @@ class Horizon {
   struct Closer {
     Shared* shared;
     void operator()(Slot* slot) const {
-      // Pairs with the load in `advance`, as in Pin::raise, and with the claim in `open_pin`.
+      // Pairs with the one in `load`, as in Pin::raise, and with the claim in `open_pin`.
       slot->xid.store(kClosed, std::memory_order_release);
       shared->open_pins.fetch_sub(1, std::memory_order_relaxed);
     }
@@ -102,14 +106,14 @@ class Horizon {
     }
 
     void hold(std::uint64_t xid) {
-      // Pairs with the load in `advance`: in the seq_cst order, that load follows this store or
+      // Pairs with the one in `load`: in the seq_cst order, that load follows this store or
       // precedes the caller's next load.
       slot_->xid.store(xid, std::memory_order_seq_cst);
     }
 
     // Moves a pin that is set to a later xid. Cheaper than `hold`.
     void raise(std::uint64_t xid) {
-      // Pairs with the load in `advance`: what was read under the old pin is read before clean-up.
+      // Pairs with the one in `load`: what was read under the old pin is read before clean-up.
       slot_->xid.store(xid, std::memory_order_release);
     }
 
@@ -163,10 +167,7 @@ class Horizon {
   std::uint64_t advance(std::uint64_t xmin) {
     Pin::check_xid(xmin);
     std::uint64_t oldest = xmin;
-    for (const Slot& slot : slots_) {
-      // Pairs with the stores in Pin::hold, Pin::raise and Closer.
-      oldest = std::min(oldest, slot.xid.load(std::memory_order_seq_cst));
-    }
+    for (const Slot& slot : slots_) oldest = std::min(oldest, load(slot));
     // A reader pins its stale snapshot before it learns that it is stale, so keep a maximum.
     for (;;) {
       // Pairs with the release below: whoever returns a horizon has seen what justified it.
@@ -180,8 +181,25 @@ class Horizon {
   }
 
  private:
+  template <class, class, class>
+  friend class internal::TableBase;
+  friend class internal::CsnCommits<Policy>;
   template <AtomicU64Policy, Lockable>
-  friend class TransactionTable;
+  friend class CsnTable;
+
+  std::size_t index_of(const Pin& pin) const {
+    return static_cast<std::size_t>(pin.slot_.get() - slots_.data());
+  }
+
+  bool is_pinned(std::size_t index) const { return load(slots_[index]) < kIdle; }
+
+  // The greatest result of `advance` so far, or an earlier one.
+  std::uint64_t last() const { return shared_->horizon.load(std::memory_order_relaxed); }
+
+  static std::uint64_t load(const Slot& slot) {
+    // Pairs with the stores in Pin::hold, Pin::raise and Closer.
+    return slot.xid.load(std::memory_order_seq_cst);
+  }
 
   static std::size_t bytes_for(std::size_t max_pins) {
     return internal::Region::bytes_for<Shared>() + internal::Region::bytes_for<Slot>(max_pins);

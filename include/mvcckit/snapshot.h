@@ -29,6 +29,17 @@
 
 namespace mvcckit {
 
+// What Snapshot and CsnSnapshot have in common, for code that works with either table.
+template <class S>
+concept SnapshotView =
+    requires(const S& snapshot, decltype(snapshot.xmin()) xid, std::span<const decltype(xid)> xids,
+             std::span<std::uint64_t> mask) {
+      { snapshot.xmax() } -> std::same_as<decltype(xid)>;
+      { snapshot.running() } -> std::same_as<std::vector<decltype(xid)>>;
+      { snapshot.had_finished(xid) } -> std::same_as<bool>;
+      snapshot.had_finished(xids, mask);
+    };
+
 template <XidType Xid = std::uint64_t>
 class Snapshot {
  public:

@@ -120,10 +120,10 @@ template <XidType Xid = std::uint64_t>
   return internal::SnapshotParser<Xid>(text).parse();
 }
 
-template <XidType Xid>
-[[nodiscard]] std::string to_string(const Snapshot<Xid>& snapshot) {
+template <SnapshotView S>
+[[nodiscard]] std::string to_string(const S& snapshot) {
   std::string text = std::to_string(snapshot.xmin()) + ':' + std::to_string(snapshot.xmax()) + ':';
-  for (const Xid xid : snapshot.running()) {
+  for (const auto xid : snapshot.running()) {
     if (text.back() != ':') text += ',';
     text += std::to_string(xid);
   }

@@ -6,171 +6,43 @@
 //   table.finish(*xid);                  // commit or abort
 //   auto snapshot = reader->snapshot();  // snapshot->had_finished(*xid)
 //
-// A snapshot includes every `finish` that returned before it was asked for, and all or none of any
-// one `finish`. Any two snapshots are nested, so all readers agree on one commit order. What a
-// thread wrote before `finish` is visible to whoever learns from the table that the xid finished.
-// xmax is one past the highest finished xid, so `begin` never changes a snapshot.
-//
-// An xid belongs to no thread or reader. A subtransaction is one more xid, which finishes with its
-// parent, or earlier if it aborts. Every member of the table is safe from many threads at once.
+// table.h has the members and their contracts. A snapshot is a private bitmap of the running xids,
+// so lookups touch no shared memory, and taking one costs a bit for each recent xid.
 
 #ifndef MVCCKIT_TRANSACTION_TABLE_H_
 #define MVCCKIT_TRANSACTION_TABLE_H_
 
-#include <algorithm>
-#include <atomic>
-#include <cinttypes>
-#include <cstddef>
-#include <cstdint>
-#include <initializer_list>
 #include <optional>
-#include <span>
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/horizon.h"
 #include "mvcckit/internal/finished_xids.h"
-#include "mvcckit/internal/region.h"
 #include "mvcckit/lock.h"
-#include "mvcckit/misuse.h"
 #include "mvcckit/snapshot.h"
 #include "mvcckit/snapshot_cache.h"
+#include "mvcckit/table.h"
 
 namespace mvcckit {
 
-struct TableOptions {
-  std::size_t max_readers = 128;   // From 1 to 2^20.
-  std::size_t max_running = 4096;  // Unfinished xids, subtransactions included. From 1 to 2^22.
-  std::uint64_t first_xid = 1;     // At most 2^63. All earlier xids count as finished.
-};
-
 template <AtomicU64Policy Policy = DefaultPolicy, Lockable Lock = DefaultLock>
-class TransactionTable {
-  using Finished = internal::FinishedXids<Policy>;
-
+class TransactionTable : public internal::TableBase<internal::FinishedXids<Policy>, Policy, Lock> {
  public:
   // One connection's source of snapshots: `snapshot()`, `hits()` and `rebuilds()`. `snapshot` is
   // wait-free if nothing has finished since the last one, and otherwise lock-free, apart from
   // allocation while the reader's memory still grows. A reader must not outlive the table.
-  using Reader = SnapshotCache<const Finished, Policy>;
+  using Reader = SnapshotCache<const internal::FinishedXids<Policy>, Policy>;
   using PinnedSnapshot = typename Reader::PinnedSnapshot;
   using Snapshot = mvcckit::Snapshot<>;
 
   explicit TransactionTable(const TableOptions& options = {})
-      : region_(shared_bytes(options)),
-        next_xid_(region_.create<AtomicU64<Policy>>().data()),
-        lock_(region_.create<Lock>().data()),
-        batch_(region_.create<std::uint64_t>(options.max_running)),
-        finished_(region_, internal::TableSizes(options.max_running), options.first_xid),
-        horizon_(region_, options.max_readers) {
-    next_xid_->store(options.first_xid, std::memory_order_relaxed);
-  }
-
-  // The size of the one block that holds all shared state. It never grows.
-  [[nodiscard]] static std::size_t shared_bytes(const TableOptions& options) {
-    const char* const where = "TableOptions";
-    internal::check_range(where, "max_readers", options.max_readers, 1, Horizon<Policy>::kMaxPins);
-    internal::check_range(where, "max_running", options.max_running, 1, std::uint64_t{1} << 22);
-    internal::check_range(where, "first_xid", options.first_xid, 0, std::uint64_t{1} << 63);
-    using internal::Region;
-    return Region::bytes_for<AtomicU64<Policy>>() + Region::bytes_for<Lock>() +
-           Region::bytes_for<std::uint64_t>(options.max_running) +
-           Finished::bytes_for(internal::TableSizes(options.max_running)) +
-           Horizon<Policy>::bytes_for(options.max_readers);
-  }
-
-  // The next xid, or none while `max_running` are unfinished. Lock-free.
-  [[nodiscard]] std::optional<std::uint64_t> begin() {
-    // An xid runs from the moment that it is counted, so there is no registration to race with.
-    for (;;) {
-      std::uint64_t xid = next_xid();
-      const std::uint64_t finished = finished_.completions().load(std::memory_order_relaxed);
-      // Not a difference: if `xid` is stale, `finished` may have passed it.
-      if (xid >= finished + max_running()) return std::nullopt;
-      // Pairs with the acquire in `next_xid`.
-      if (next_xid_->compare_exchange_weak(xid, xid + 1, std::memory_order_release)) return xid;
-    }
-  }
-
-  // Commits or aborts `xid`. It is a misuse unless `xid` is running. Blocks on the table's lock.
-  void finish(std::uint64_t xid) { finish_checked(std::span<const std::uint64_t, 1>(&xid, 1)); }
-
-  // Finishes a transaction and its subtransactions in one instant. Any order will do. It is a
-  // misuse unless each is running and listed once. Blocks on the table's lock.
-  void finish(std::span<const std::uint64_t> xids) {
-    if (xids.empty()) return;
-    if (xids.size() > max_running()) {
-      internal::misuse("finish: %zu xids, but max_running is %zu", xids.size(), max_running());
-    }
-    finish_checked(xids);
-  }
-
-  void finish(std::initializer_list<std::uint64_t> xids) { finish(std::span(xids)); }
-
-  // Whether `xid` has begun and not finished. Once a snapshot or this call has shown it finished,
-  // both always do. This and `finish` take part in the seq_cst order. Lock-free.
-  [[nodiscard]] bool is_running(std::uint64_t xid) const {
-    return xid < next_xid() && !finished_.contains(xid);
-  }
-
-  // The xid that `begin` hands out next. Wait-free.
-  [[nodiscard]] std::uint64_t next_xid() const {
-    // Pairs with the release in `begin`: who sees an xid begun sees the finishes that made room.
-    return next_xid_->load(std::memory_order_acquire);
-  }
-
-  // Every xid below the result has finished, and every live or future snapshot says so. It never
-  // goes back. With nothing running and no handle alive it is `next_xid()`. Lock-free, and linear
-  // in `max_readers`.
-  [[nodiscard]] std::uint64_t horizon() const {
-    return horizon_.advance(finished_.oldest_unfinished());
-  }
+      : TransactionTable::TableBase(options) {}
 
   // A reader, or none while `max_readers` are open. Lock-free, apart from allocation.
   [[nodiscard]] std::optional<Reader> open_reader() {
-    auto pin = horizon_.open_pin();
+    auto pin = this->pins().open_pin();
     if (!pin) return std::nullopt;
-    return Reader(finished_, std::move(*pin));
+    return Reader(this->finished(), std::move(*pin));
   }
-
- private:
-  // Unlocks the table first.
-  [[noreturn]] void refuse(std::uint64_t xid, const char* why) {
-    lock_->unlock();
-    internal::misuse("finish: xid %" PRIu64 " %s", xid, why);
-  }
-
-  std::size_t max_running() const { return batch_.size(); }
-
-  template <std::size_t Extent>
-  void finish_checked(std::span<const std::uint64_t, Extent> xids) {
-    lock_->lock();
-    if constexpr (Extent != 1) xids = ascending(xids);
-    const std::uint64_t next = next_xid_->load(std::memory_order_relaxed);
-    for (const std::uint64_t xid : xids) {
-      if (xid >= next) refuse(xid, "has not begun");
-      if (finished_.writer_contains(xid)) refuse(xid, "has already finished");
-    }
-    finished_.add(xids, next);
-    lock_->unlock();
-  }
-
-  std::span<const std::uint64_t> ascending(std::span<const std::uint64_t> xids) {
-    if (!std::is_sorted(xids.begin(), xids.end())) {
-      std::sort(batch_.begin(), std::copy(xids.begin(), xids.end(), batch_.begin()));
-      xids = batch_.first(xids.size());
-    }
-    const auto twice = std::adjacent_find(xids.begin(), xids.end());
-    if (twice != xids.end()) refuse(*twice, "is listed twice");
-    return xids;
-  }
-
-  internal::Region region_;
-  AtomicU64<Policy>* next_xid_;
-  Lock* lock_;
-  std::span<std::uint64_t> batch_;  // Room to sort one `finish`, under the lock.
-  Finished finished_;
-  mutable Horizon<Policy> horizon_;
 };
 
 }  // namespace mvcckit

@@ -12,6 +12,7 @@ cc_test(
     copts = ["-U_FORTIFY_SOURCE"],
     tags = ["manual"],
     deps = [
+        "//:csn_table",
         "//:horizon",
         "//:invalidation_ring",
         "//:lock",

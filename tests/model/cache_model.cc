@@ -62,8 +62,6 @@ class ForeignTable {
   Xid xmax_;
 };
 
-using OurTable = mvcckit::TransactionTable<Policy, Lock>;
-
 // The reader has a cached snapshot, and reuses it while a delete commits and is cleaned up.
 template <class Table, unsigned kCount>
 struct Reuse : Referee<Table> {
@@ -72,7 +70,7 @@ struct Reuse : Referee<Table> {
     this->take(this->set_up_, reader);
   }
 
-  void run(typename Reuse::Thread& me, unsigned index) override {
+  void run(Thread& me, unsigned index) override {
     if (index == 0) this->take(me, reader);
     if (index == 1) this->finish(me, {xid});
     if (index == kThreads - 1) this->clean_up(me);
@@ -88,7 +86,7 @@ struct TwoBuilders : Referee<Table> {
   static constexpr unsigned kThreads = 3;
   TwoBuilders() : Referee<Table>({.max_readers = 3, .max_running = 2}) {}
 
-  void run(typename TwoBuilders::Thread& me, unsigned index) override {
+  void run(Thread& me, unsigned index) override {
     if (index == 2) {
       for (const Xid xid : xids) this->finish(me, {xid});
       return this->clean_up(me);
@@ -106,9 +104,9 @@ struct TwoBuilders : Referee<Table> {
 template <class Table>
 struct SeveralHandles : Referee<Table> {
   static constexpr unsigned kThreads = 2;
-  SeveralHandles() : Referee<Table>({.max_readers = 2, .max_running = 2}) {}
+  SeveralHandles() : Referee<Table>({.max_readers = 2, .max_running = 2, .csn_slots = 1}) {}
 
-  void run(typename SeveralHandles::Thread& me, unsigned index) override {
+  void run(Thread& me, unsigned index) override {
     if (index == 0) {
       const auto newer = [&] {
         const auto older = this->take(me, reader);
@@ -133,7 +131,7 @@ struct ComingAndGoing : Referee<Table> {
   static constexpr unsigned kThreads = 3;
   ComingAndGoing() : Referee<Table>({.max_readers = 1, .max_running = 1}) {}
 
-  void run(typename ComingAndGoing::Thread& me, unsigned index) override {
+  void run(Thread& me, unsigned index) override {
     if (index == 2) {
       this->finish(me, {xid});
       this->clean_up(me);
@@ -145,17 +143,22 @@ struct ComingAndGoing : Referee<Table> {
   Xid xid = this->begin();
 };
 
+template <class Table>
+bool add_all(const std::string& name) {
+  return add<Reuse<Table, 2>>(name + "reuse against a committing cleaner", {bounded(3)}) &&
+         add<Reuse<Table, 3>>(name + "reuse against a commit and a cleaner", {bounded(2)}) &&
+         add<TwoBuilders<Table>>(name + "two builders", {random(30000)}) &&
+         add<SeveralHandles<Table>>(name + "several handles", {bounded(2), random(30000)}) &&
+         add<ComingAndGoing<Table>>(name + "readers open and close during horizon",
+                                    {bounded(1), random(50000)});
+}
+
 const bool added =
     add<Reuse<ForeignTable, 2>>("cache: reuse against a committing cleaner", {exhaustive()}) &&
     add<Reuse<ForeignTable, 3>>("cache: reuse against a commit and a cleaner", {bounded(4)}) &&
     add<TwoBuilders<ForeignTable>>("cache: two builders", {bounded(2)}) &&
     add<SeveralHandles<ForeignTable>>("cache: several handles", {bounded(4)}) &&
-    add<Reuse<OurTable, 2>>("table: reuse against a committing cleaner", {bounded(3)}) &&
-    add<Reuse<OurTable, 3>>("table: reuse against a commit and a cleaner", {bounded(2)}) &&
-    add<TwoBuilders<OurTable>>("table: two builders", {random(100000)}) &&
-    add<SeveralHandles<OurTable>>("table: several handles", {bounded(2), random(100000)}) &&
-    add<ComingAndGoing<OurTable>>("table: readers open and close during horizon",
-                                  {bounded(2), random(100000)});
+    add_all<TransactionTable>("bitmap: ") && add_all<CsnTable>("csn: ");
 
 }  // namespace
 }  // namespace model

@@ -129,7 +129,7 @@ bool run(const Entry& entry) {
   rl::test_params params;
   params.output_stream = &history;
   params.progress_stream = &nowhere;
-  params.execution_depth_limit = 4000;  // Steps, beyond which an execution is a livelock.
+  params.execution_depth_limit = 10000;  // Steps, beyond which an execution is a livelock.
   params.search_type = entry.search.kind == Search::kRandom    ? rl::sched_random
                        : entry.search.kind == Search::kBounded ? rl::sched_bound
                                                                : rl::sched_full;

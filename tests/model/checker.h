@@ -130,7 +130,8 @@ std::vector<Entry>& entries();
 
 // Returns true, to initialise a global with.
 template <class Model>
-bool add(const char* name, std::initializer_list<Search> searches, Expect expect = Expect::kPass) {
+bool add(const std::string& name, std::initializer_list<Search> searches,
+         Expect expect = Expect::kPass) {
   static_assert(Model::kThreads == 2 || Model::kThreads == 3);
   const auto create = []() -> std::unique_ptr<Execution> { return std::make_unique<Model>(); };
   for (const Search search : searches) {

@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "mvcckit/csn_table.h"
 #include "mvcckit/transaction_table.h"
 #include "tests/model/checker.h"
 
@@ -22,6 +23,13 @@ namespace model {
 
 using Xid = std::uint64_t;
 using Xids = std::vector<Xid>;
+using TransactionTable = mvcckit::TransactionTable<Policy, Lock>;
+using CsnTable = mvcckit::CsnTable<Policy, Lock>;
+
+struct Thread {
+  std::set<Xid> knows_finished;
+  Xid horizon = 0;
+};
 
 template <class Table>
 class Referee : public Execution {
@@ -41,27 +49,23 @@ class Referee : public Execution {
  protected:
   using Reader = typename decltype(std::declval<Table&>().open_reader())::value_type;
 
-  struct Thread {
-    std::set<Xid> knows_finished;
-    Xid horizon = 0;
-  };
-
   // A handle that the referee knows to be live.
   class Handle {
    public:
-    Handle(Referee& referee, typename Reader::PinnedSnapshot snapshot)
-        : referee_(referee), snapshot_(std::move(snapshot)) {
+    Handle(Referee& referee, typename Reader::PinnedSnapshot snapshot, std::set<Xid> finished)
+        : referee_(referee), snapshot_(std::move(snapshot)), finished_(std::move(finished)) {
       referee_.live_xmins_.insert(snapshot_->xmin());
     }
     ~Handle() {
-      referee_.read_rows(*snapshot_);
+      referee_.read_rows(*snapshot_, finished_);
       referee_.live_xmins_.extract(snapshot_->xmin());
     }
-    const mvcckit::Snapshot<>* operator->() const { return &*snapshot_; }
+    const auto* operator->() const { return &*snapshot_; }
 
    private:
     Referee& referee_;
     typename Reader::PinnedSnapshot snapshot_;
+    std::set<Xid> finished_;
   };
 
   explicit Referee(const mvcckit::TableOptions& options)
@@ -98,6 +102,15 @@ class Referee : public Execution {
     me.knows_finished.insert(xids.begin(), xids.end());
   }
 
+  // Begins and finishes `count` times, `at_a_time` xids each.
+  void commit(Thread& me, int count, std::size_t at_a_time = 1) {
+    for (; count > 0; --count) {
+      Xids xids(at_a_time);
+      for (Xid& xid : xids) xid = begin();
+      finish(me, xids);
+    }
+  }
+
   Handle take(Thread& me, Reader& reader) {
     me.knows_finished.insert(returned_.begin(), returned_.end());
     auto snapshot = reader.snapshot();
@@ -121,8 +134,8 @@ class Referee : public Execution {
       MODEL_CHECK(includes(finished, other) || includes(other, finished));
     }
     views_.push_back(me.knows_finished = finished);
-    read_rows(*snapshot);
-    return {*this, std::move(snapshot)};
+    read_rows(*snapshot, finished);
+    return {*this, std::move(snapshot), finished};
   }
 
   // `xid` may be one that has not begun.
@@ -164,9 +177,10 @@ class Referee : public Execution {
     return std::ranges::includes(all, some);
   }
 
-  void read_rows(const mvcckit::Snapshot<>& snapshot) {
+  void read_rows(const auto& snapshot, const std::set<Xid>& finished) {
     for (const auto& [xid, row] : rows_) {
-      if (snapshot.had_finished(xid)) {
+      MODEL_CHECK(snapshot.had_finished(xid) == finished.contains(xid));
+      if (finished.contains(xid)) {
         MODEL_CHECK(row.new_version.read() == 1);
       } else if (row.has_old_version) {
         MODEL_CHECK(row.old_version.read() == 0);

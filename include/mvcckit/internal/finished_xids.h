@@ -2,7 +2,7 @@
 // number of lock-free readers.
 //
 // Each xid has a bit, set until it finishes. Recent words of bits lie in a ring, the window. A word
-// leaves the window when it is zero, or for OldWords when it lags too far, so one old transaction
+// leaves the window when it is zero, or for OldList when it lags too far, so one old transaction
 // does not stretch it.
 //
 // The writer appends the xids to a log, publishes the log's end as `version`, changes the bits, and
@@ -26,11 +26,13 @@
 #include <span>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/old_words.h"
+#include "mvcckit/horizon.h"
+#include "mvcckit/internal/old_list.h"
 #include "mvcckit/internal/region.h"
 #include "mvcckit/internal/snapshot_builder.h"
 #include "mvcckit/internal/xid_bitmap.h"
 #include "mvcckit/snapshot.h"
+#include "mvcckit/table_options.h"
 
 namespace mvcckit::internal {
 
@@ -58,28 +60,31 @@ class FinishedXids {
  public:
   using Snapshot = mvcckit::Snapshot<>;
 
-  static std::size_t bytes_for(const TableSizes& sizes) {
+  static std::size_t bytes_for(const TableOptions& options) {
+    const TableSizes sizes(options.max_running);
     return Region::bytes_for<Head>() + Region::bytes_for<Word>(sizes.log) +
-           Region::bytes_for<Word>(sizes.window) + OldWords<Policy>::bytes_for(sizes.old);
+           Region::bytes_for<Word>(sizes.window) + OldList<Policy>::bytes_for(sizes.old);
   }
 
-  FinishedXids(Region& region, const TableSizes& sizes, std::uint64_t first_xid)
-      : sizes_(sizes),
+  FinishedXids(Region& region, const TableOptions& options, const Horizon<Policy>& /*horizon*/)
+      : sizes_(options.max_running),
         head_(region.create<Head>().data()),
-        log_(region.create<Word>(sizes.log).data()),
-        window_(region.create<Word>(sizes.window).data()),
-        old_(region, sizes.old) {
+        log_(region.create<Word>(sizes_.log).data()),
+        window_(region.create<Word>(sizes_.window).data()),
+        old_(region, sizes_.old) {
+    const std::uint64_t first_xid = options.first_xid;
     for (Word* position : {&head_->version, &head_->applied, &head_->xmax}) {
       position->store(first_xid, std::memory_order_relaxed);
     }
     head_->base.store(first_xid / 64, std::memory_order_relaxed);
     store_word(first_xid / 64, ~(bit_of(first_xid) - 1));
-    open_words(first_xid, first_xid + sizes.max_running);
+    open_words(first_xid, first_xid + sizes_.max_running);
   }
 
   // `first_xid` plus the number of xids that have finished. Xids that have been handed out must be
   // less than `max_running` past it.
   const Word& completions() const { return head_->version; }
+  std::uint64_t count() const { return head_->version.load(std::memory_order_relaxed); }
 
   // Lock-free. Returns xmin.
   std::uint64_t fill(Snapshot& snapshot) const {
@@ -156,7 +161,7 @@ class FinishedXids {
       if (xid / 64 >= base) [[likely]] {
         store_word(xid / 64, load_word(xid / 64) & ~bit_of(xid));
       } else {
-        old_.clear(xid / 64, bit_of(xid));
+        old_.store(xid / 64, old_.value_of(xid / 64) & ~bit_of(xid));
       }
     }
     open_words(previous + sizes_.max_running, version + sizes_.max_running);
@@ -165,7 +170,7 @@ class FinishedXids {
     head.xmax.store(xmax, std::memory_order_release);
     slide_window(base, xmax, next_xid - version);
     if (version - head.compacted_at >= sizes_.patience) [[unlikely]] {
-      old_.compact();
+      old_.compact(0);
       head.compacted_at = version;
     }
     // Pairs with the acquire in `start_read`: the bits now show everything up to here.
@@ -239,7 +244,7 @@ class FinishedXids {
   }
 
   bool is_clear(std::uint64_t xid, std::uint64_t base) const {
-    return ((xid / 64 >= base ? load_word(xid / 64) : old_.bits(xid / 64)) & bit_of(xid)) == 0;
+    return ((xid / 64 >= base ? load_word(xid / 64) : old_.value_of(xid / 64)) & bit_of(xid)) == 0;
   }
 
   // Readies the words after that of xid `from`, up to that of `to`, before any xid there can
@@ -268,7 +273,7 @@ class FinishedXids {
   Head* head_;
   Word* log_;
   Word* window_;
-  OldWords<Policy> old_;
+  OldList<Policy> old_;
 };
 
 }  // namespace mvcckit::internal

@@ -19,6 +19,10 @@
 
 namespace mvcckit::internal {
 
+// A snapshot that has a share in some table overloads `retire` to give it back.
+struct NoMoreHandles {};
+void retire(NoMoreHandles /*tag*/, const auto& /*snapshot*/) {}
+
 template <class SnapshotType, class Policy>
 class HeldSnapshots {
   using Pin = typename Horizon<Policy>::Pin;
@@ -83,6 +87,7 @@ class HeldSnapshots {
       newer->older = older;
       if (older != nullptr) older->newer = newer;
       entry.older = std::exchange(spare_, &entry);
+      retire(NoMoreHandles(), entry.snapshot);
     }
     if (older != nullptr) return;
     newer != nullptr && newer->handles != 0 ? pin_.raise(newer->xmin) : pin_.raise_fully();

@@ -30,15 +30,23 @@ class Region {
     return (count * sizeof(T) + kPadding - 1) / kPadding * kPadding;
   }
 
-  // `bytes` is the sum of `bytes_for` over all later calls of `create`.
-  explicit Region(std::size_t bytes) : lines_(bytes / kPadding) {}
+  // `bytes` is the sum of `bytes_for` over all later calls of `create` and `reserve`.
+  explicit Region(std::size_t bytes)
+      : lines_(std::make_unique_for_overwrite<Line[]>(bytes / kPadding)) {}
+
+  // Room for an array of numbers. The system need not back it with memory until it is written.
+  template <class T>
+  T* reserve(std::size_t count) {
+    static_assert(alignof(T) <= kPadding);
+    T* const first = reinterpret_cast<T*>(lines_.get() + lines_used_);
+    lines_used_ += bytes_for<T>(count) / kPadding;
+    return first;
+  }
 
   // Value-initialises an array that starts on a cache line and lives as long as the region.
   template <class T>
   std::span<T> create(std::size_t count = 1) {
-    static_assert(alignof(T) <= kPadding);
-    T* const first = reinterpret_cast<T*>(lines_.data() + lines_used_);
-    lines_used_ += bytes_for<T>(count) / kPadding;
+    T* const first = reserve<T>(count);
     std::uninitialized_value_construct_n(first, count);
     if constexpr (!std::is_trivially_destructible_v<T>) {
       owners_.emplace_back(first, [count](T* array) { std::destroy_n(array, count); });
@@ -47,7 +55,11 @@ class Region {
   }
 
  private:
-  std::vector<Padded<std::byte[kPadding]>> lines_;
+  struct alignas(kPadding) Line {
+    std::byte bytes[kPadding];
+  };
+
+  std::unique_ptr<Line[]> lines_;
   std::size_t lines_used_ = 0;
   std::vector<std::shared_ptr<void>> owners_;  // An engine's lock may have a destructor.
 };

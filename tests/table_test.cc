@@ -1,4 +1,4 @@
-#include "mvcckit/transaction_table.h"
+// The contracts that TransactionTable and CsnTable share.
 
 #include <fstream>
 #include <mutex>
@@ -14,11 +14,11 @@ namespace {
 using Xid = std::uint64_t;
 using Xids = std::vector<Xid>;
 
-MVCCKIT_TYPED_SUITE(TransactionTableTest, Policies);
+MVCCKIT_TYPED_SUITE(TableTest, Tables);
 
-TYPED_TEST(TransactionTableTest, GivesPostgresAnswersOnTheRecordedSchedule) {
+TYPED_TEST(TableTest, GivesPostgresAnswersOnTheRecordedSchedule) {
   std::ifstream schedule("tests/data/schedule.txt");
-  const auto result = demo::ScheduleReplay<TransactionTable<TypeParam>>().run(schedule);
+  const auto result = demo::ScheduleReplay<TypeParam>().run(schedule);
   EXPECT_EQ(result.error, "");
   EXPECT_EQ(result.rows.matched, 18567U);
   EXPECT_EQ(result.snapshots.matched, 222U);
@@ -91,23 +91,24 @@ void compare_with_plain_table(const TableOptions& options, int steps) {
   }
 }
 
-TYPED_TEST(TransactionTableTest, AgreesWithAPlainTableOnRandomOperations) {
-  using Table = TransactionTable<TypeParam>;
+TYPED_TEST(TableTest, AgreesWithAPlainTableOnRandomOperations) {
   for (const std::size_t max_running : {1U, 2U, 5U, 8U, 33U}) {
     for (const Xid first : {Xid{0}, (Xid{1} << 32) - 65, Xid{1} << 63}) {
       SCOPED_TRACE(testing::Message() << max_running << " running from " << first);
-      ASSERT_NO_FATAL_FAILURE(compare_with_plain_table<Table>({2, max_running, first}, 5000));
+      ASSERT_NO_FATAL_FAILURE(
+          compare_with_plain_table<TypeParam>({2, max_running, first, 2}, 5000));
     }
   }
 }
 
-TEST(TransactionTable, TakesTheEnginesOwnLock) {
+TEST(Tables, TakeTheEnginesOwnLock) {
   compare_with_plain_table<TransactionTable<DefaultPolicy, std::mutex>>({1, 8, 1}, 500);
+  compare_with_plain_table<CsnTable<DefaultPolicy, std::mutex>>({1, 8, 1}, 500);
 }
 
-TYPED_TEST(TransactionTableTest, EveryRunningXidCanGrowOldInAWordOfItsOwn) {
+TYPED_TEST(TableTest, EveryRunningXidCanGrowOldInAWordOfItsOwn) {
   constexpr std::size_t kRunning = 64;
-  TransactionTable<TypeParam> table({.max_readers = 1, .max_running = kRunning});
+  TypeParam table({.max_readers = 1, .max_running = kRunning});
   auto reader = table.open_reader().value();
   Xids old;
   for (int round = 0; round < 300; ++round) {
@@ -120,22 +121,41 @@ TYPED_TEST(TransactionTableTest, EveryRunningXidCanGrowOldInAWordOfItsOwn) {
     for (int i = 0; i < 64; ++i) table.finish(table.begin().value());
     ASSERT_EQ(reader.snapshot()->running(), old);
   }
-  const Snapshot<> copy = *reader.snapshot();
+  auto snapshot = reader.snapshot();
   for (const Xid xid : old) {
     EXPECT_TRUE(table.is_running(xid));
-    EXPECT_FALSE(copy.had_finished(xid));
+    EXPECT_FALSE(snapshot->had_finished(xid));
     const Xid around[] = {xid - 1, xid, xid + 1};
     std::uint64_t mask = 0;
-    copy.had_finished(around, {&mask, 1});
+    snapshot->had_finished(around, {&mask, 1});
     EXPECT_EQ(mask, 0b101U);
   }
+  snapshot.reset();
   table.finish(old);
   EXPECT_EQ(reader.snapshot()->running(), Xids());
   EXPECT_EQ(table.horizon(), table.next_xid());
 }
 
-TYPED_TEST(TransactionTableTest, RefusesAtItsLimitsAndRecovers) {
-  TransactionTable<TypeParam> table({.max_readers = 1, .max_running = 2, .first_xid = 7});
+TYPED_TEST(TableTest, ASnapshotSleepsThroughAnyNumberOfCommits) {
+  TypeParam table({.max_readers = 1, .max_running = 4});
+  static_assert(SnapshotView<typename TypeParam::Snapshot>);
+  auto reader = table.open_reader().value();
+  const Xid still_running = table.begin().value();
+  const Xid finishes_later = table.begin().value();
+  table.finish(table.begin().value());
+  const auto snapshot = reader.snapshot();
+  table.finish(finishes_later);
+  for (int i = 0; i < 2000; ++i) {
+    table.finish(table.begin().value());
+    const Xid xids[] = {0, still_running, finishes_later, 3, 4};
+    std::uint64_t mask = 0;
+    snapshot->had_finished(xids, {&mask, 1});
+    ASSERT_EQ(mask, 0b01001U) << i;
+  }
+}
+
+TYPED_TEST(TableTest, RefusesAtItsLimitsAndRecovers) {
+  TypeParam table({.max_readers = 1, .max_running = 2, .first_xid = 7});
   EXPECT_EQ(table.begin(), 7U);
   EXPECT_EQ(table.begin(), 8U);
   EXPECT_EQ(table.begin(), std::nullopt);
@@ -148,8 +168,8 @@ TYPED_TEST(TransactionTableTest, RefusesAtItsLimitsAndRecovers) {
   EXPECT_TRUE(table.open_reader());
 }
 
-TYPED_TEST(TransactionTableTest, ReusesASnapshotWithoutPinningItInBetween) {
-  TransactionTable<TypeParam> table;
+TYPED_TEST(TableTest, ReusesASnapshotWithoutPinningItInBetween) {
+  TypeParam table;
   auto reader = table.open_reader().value();
   EXPECT_EQ(reader.snapshot()->xmax(), 1U);
   const Xid xid = table.begin().value();
@@ -161,8 +181,8 @@ TYPED_TEST(TransactionTableTest, ReusesASnapshotWithoutPinningItInBetween) {
   EXPECT_EQ(reader.rebuilds(), 2U);
 }
 
-TYPED_TEST(TransactionTableTest, AWrongFinishChangesNothing) {
-  TransactionTable<TypeParam> table({.max_readers = 1, .max_running = 3, .first_xid = 10});
+TYPED_TEST(TableTest, AWrongFinishChangesNothing) {
+  TypeParam table({.max_readers = 1, .max_running = 3, .first_xid = 10});
   for (int i = 0; i < 3; ++i) ASSERT_TRUE(table.begin());
   table.finish(11);
   const auto finishing = [&](const Xids& xids) { return misuse_of([&] { table.finish(xids); }); };
@@ -177,12 +197,12 @@ TYPED_TEST(TransactionTableTest, AWrongFinishChangesNothing) {
   EXPECT_EQ(table.horizon(), 13U);
 }
 
-TEST(TransactionTable, AReaderAndItsHandleCanBeAssignedTogether) {
+TYPED_TEST(TableTest, AReaderAndItsHandleCanBeAssignedTogether) {
   struct Session {
-    TransactionTable<>::Reader reader;
-    TransactionTable<>::PinnedSnapshot snapshot = reader.snapshot();
+    typename TypeParam::Reader reader;
+    typename TypeParam::PinnedSnapshot snapshot = reader.snapshot();
   };
-  TransactionTable<> table({.max_readers = 3});
+  TypeParam table({.max_readers = 3});
   std::vector<Session> sessions;
   for (int i = 0; i < 3; ++i) {
     sessions.push_back({table.open_reader().value()});
@@ -194,9 +214,9 @@ TEST(TransactionTable, AReaderAndItsHandleCanBeAssignedTogether) {
   EXPECT_TRUE(table.open_reader());
 }
 
-TEST(TransactionTable, RefusesOptionsOutOfRange) {
+TYPED_TEST(TableTest, RefusesOptionsOutOfRange) {
   const auto making = [](const TableOptions& options) {
-    return misuse_of([&] { TransactionTable<> table(options); });
+    return misuse_of([&] { TypeParam table(options); });
   };
   EXPECT_EQ(making({.max_readers = 0}), "TableOptions: max_readers is 0, not from 1 to 1048576");
   EXPECT_EQ(making({.max_running = 0}), "TableOptions: max_running is 0, not from 1 to 4194304");
@@ -206,9 +226,10 @@ TEST(TransactionTable, RefusesOptionsOutOfRange) {
             "TableOptions: first_xid is 18446744073709551615, not from 0 to 9223372036854775808");
 }
 
-TYPED_TEST(TransactionTableTest, AThousandReadersAnd4096XidsFitInOneMebibyte) {
-  EXPECT_LT(TransactionTable<TypeParam>::shared_bytes({.max_readers = 1000, .max_running = 4096}),
-            1U << 20);
+TEST(TransactionTable, AThousandReadersAnd4096XidsFitInOneMebibyte) {
+  const TableOptions options{.max_readers = 1000, .max_running = 4096};
+  EXPECT_LT(TransactionTable<>::shared_bytes(options), 1U << 20);
+  EXPECT_LT(TransactionTable<MutexPolicy>::shared_bytes(options), 1U << 20);
 }
 
 }  // namespace

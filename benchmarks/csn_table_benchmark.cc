@@ -1,0 +1,147 @@
+// Lookups in a CSN snapshot. table_benchmark.cc has the cost of taking one.
+
+#include <array>
+#include <bit>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "benchmarks/harness.h"
+#include "benchmarks/rivals/paged_log.h"
+#include "mvcckit/csn_table.h"
+#include "mvcckit/transaction_table.h"
+
+namespace bench {
+namespace {
+
+using Xid = std::uint64_t;
+
+[[gnu::flatten, gnu::noinline]] std::size_t count_if(const auto& rows, auto is_visible) {
+  std::size_t count = 0;
+  for (const auto row : rows) count += is_visible(row);
+  return count;
+}
+
+std::size_t count_finished(const auto& rows, const auto& snapshot) {
+  return count_if(rows, [&](Xid xid) { return snapshot.had_finished(xid); });
+}
+
+constexpr std::uint32_t kCommits = 1'000'000;
+
+// Xid 1 and a snapshot may stay open while xids 2 and up commit.
+template <class Table>
+class AfterAMillion {
+ public:
+  explicit AfterAMillion(bool old_is_open) {
+    require(table_.begin() == 1, "wrong xid");
+    old_is_open ? void(old_ = reader_.snapshot()) : void(table_.finish(1));
+    for (std::uint32_t i = 0; i < kCommits; ++i) table_.finish(table_.begin().value());
+  }
+
+  // The first scan takes a snapshot, and the second uses it again.
+  void add_turns(std::vector<Turn>& turns, const std::string& name,
+                 const std::vector<std::uint32_t>& rows) {
+    const auto scan = [this, &rows] {
+      require(count_finished(rows, *fresh_) == rows.size(), "a row is invisible");
+    };
+    turns.push_back({name + "_first", [this, scan] {
+                       table_.finish(table_.begin().value());
+                       fresh_ = reader_.snapshot();
+                       scan();
+                     }});
+    turns.push_back({name + "_second", scan});
+  }
+
+ private:
+  Table table_;
+  typename Table::Reader reader_ = table_.open_reader().value();
+  typename Table::PinnedSnapshot old_, fresh_;
+};
+
+const std::vector<std::uint32_t>& old_rows() {
+  static const std::vector<std::uint32_t> rows = [] {
+    Random random(1);
+    std::vector<std::uint32_t> xids(50'000'000);
+    for (std::uint32_t& xid : xids) xid = 2 + random.below(kCommits);
+    return xids;
+  }();
+  return rows;
+}
+
+void scan_old_rows(benchmark::State& state) {
+  AfterAMillion<mvcckit::TransactionTable<>> nothing_old(false), bitmap(true);
+  AfterAMillion<mvcckit::CsnTable<>> csn(true);
+  std::vector<Turn> turns;
+  nothing_old.add_turns(turns, "nothing_old", old_rows());
+  bitmap.add_turns(turns, "bitmap", old_rows());
+  csn.add_turns(turns, "csn", old_rows());
+  take_turns(state, "OldRows", std::ssize(old_rows()), turns);
+}
+
+// Only the first thousandth of the rows, or the run would take minutes.
+void scan_paged_log(benchmark::State& state) {
+  rivals::PagedCsnLog log(kCommits + 2, 128);
+  for (std::uint32_t xid = 2; xid < kCommits + 2; ++xid) log.set(xid, xid);
+  const auto rows = std::span(old_rows()).first(old_rows().size() / 1000);
+  for (auto _ : state) {
+    require(
+        count_if(rows, [&](std::uint32_t xid) { return log.csn_of(xid) == xid; }) == rows.size(),
+        "wrong CSN");
+  }
+  state.SetItemsProcessed(state.iterations() * std::ssize(rows));
+}
+
+// Rows that the last 4,096 transactions wrote, of which up to 1,000 still run.
+template <class Table>
+struct Recent {
+  Recent() {
+    std::vector<Xid> running(1000);
+    for (Xid& xid : running) xid = table.begin().value();
+    Random random(1);
+    for (int i = 0; i < 100'000; ++i) {
+      Xid& xid = running[random.below(running.size())];
+      table.finish(xid);
+      xid = table.begin().value();
+    }
+    snapshot = reader.snapshot();
+    for (Xid& xid : rows) xid = table.next_xid() - 1 - random.below(4096);
+  }
+
+  std::size_t count_in_batch() const {
+    std::array<std::uint64_t, kRows / 64> mask{};
+    snapshot->had_finished(rows, mask);
+    return count_if(mask,
+                    [](std::uint64_t bits) { return static_cast<unsigned>(std::popcount(bits)); });
+  }
+
+  static constexpr std::size_t kRows = 65536;
+  Table table;
+  typename Table::Reader reader = table.open_reader().value();
+  typename Table::PinnedSnapshot snapshot;
+  std::vector<Xid> rows = std::vector<Xid>(kRows);
+};
+
+void look_up_recent(benchmark::State& state) {
+  const Recent<mvcckit::TransactionTable<>> bitmap;
+  const Recent<mvcckit::CsnTable<>> csn;
+  std::vector<std::uint64_t> stamps;
+  for (const Xid xid : csn.rows) stamps.push_back(csn.table.csn_of(xid).value_or(~Xid{0}));
+  const auto includes = [&](std::uint64_t stamp) { return csn.snapshot->includes(stamp); };
+  const auto check = [expected = bitmap.count_in_batch()](std::size_t count) {
+    require(count == expected, "the tables differ");
+  };
+  take_turns(state, "RecentRows", std::ssize(stamps),
+             {{"bitmap", [&] { check(count_finished(bitmap.rows, *bitmap.snapshot)); }},
+              {"csn", [&] { check(count_finished(csn.rows, *csn.snapshot)); }},
+              {"csn_batch", [&] { check(csn.count_in_batch()); }},
+              {"csn_stamped", [&] { check(count_if(stamps, includes)); }}});
+}
+
+const bool registered = at_start([] {
+  add("OldRows/turns/50000000", scan_old_rows);
+  add("OldRows/paged_log/50000000", scan_paged_log);
+  add("RecentRows/turns/1000", look_up_recent);
+});
+
+}  // namespace
+}  // namespace bench

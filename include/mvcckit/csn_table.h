@@ -1,0 +1,70 @@
+// A transaction table whose snapshots are commit sequence numbers, and cost the same beside any
+// number of writers.
+//
+//   CsnTable<> table({.max_readers = 128, .max_running = 4096});
+//   const std::uint64_t csn = table.finish(*table.begin());  // may be stamped on the rows
+//   auto snapshot = reader->snapshot();                      // snapshot->includes(csn)
+//
+// It has every member and contract in table.h, as TransactionTable does, and `finish` returns the
+// CSN. Its memory is fixed. No old transaction or snapshot, even one whose thread sleeps, changes
+// an answer or stops a writer: `finish` writes such a snapshot's running xids down before it
+// forgets their CSNs.
+
+#ifndef MVCCKIT_CSN_TABLE_H_
+#define MVCCKIT_CSN_TABLE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/csn_snapshot.h"
+#include "mvcckit/internal/csn_commits.h"
+#include "mvcckit/lock.h"
+#include "mvcckit/snapshot_cache.h"
+#include "mvcckit/table.h"
+
+namespace mvcckit {
+
+template <AtomicU64Policy Policy = DefaultPolicy, Lockable Lock = DefaultLock>
+class CsnTable : public internal::TableBase<internal::CsnCommits<Policy>, Policy, Lock> {
+ public:
+  // As TransactionTable's. `snapshot` is O(1), unless the reader's other handles are on `csn_slots`
+  // different snapshots already. Then it lists the running xids.
+  using Reader = SnapshotCache<const internal::CsnSource<Policy>, Policy>;
+  using PinnedSnapshot = typename Reader::PinnedSnapshot;
+  using Snapshot = CsnSnapshot<Policy>;
+
+  explicit CsnTable(const TableOptions& options = {}) : CsnTable::TableBase(options) {
+    sources_.reserve(options.max_readers);
+    for (std::size_t i = 0; i < options.max_readers; ++i)
+      sources_.emplace_back(this->finished(), i);
+  }
+
+  // A reader, or none while `max_readers` are open. Lock-free, apart from allocation.
+  [[nodiscard]] std::optional<Reader> open_reader() {
+    auto pin = this->pins().open_pin();
+    if (!pin) return std::nullopt;
+    const auto& source = sources_[this->pins().index_of(*pin)];
+    return Reader(source, std::move(*pin));
+  }
+
+  // A stamp for the rows of `xid`, which every live or future snapshot `includes` exactly if the
+  // xid had finished. It is the CSN while the table still has that. Once the entry is gone, it is
+  // zero if a call of `horizon` has passed the xid. Otherwise, and until the xid has finished,
+  // there is none: leave the row as it is. Lock-free.
+  [[nodiscard]] std::optional<std::uint64_t> csn_of(std::uint64_t xid) const {
+    const std::uint64_t csn = this->finished().csn_of(xid);
+    if (csn == internal::kStillRunning) return std::nullopt;
+    return csn != 0 || xid < this->pins().last() ? std::optional(csn) : std::nullopt;
+  }
+
+ private:
+  std::vector<internal::CsnSource<Policy>> sources_;  // One for each pin.
+};
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_CSN_TABLE_H_

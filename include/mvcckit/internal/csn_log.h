@@ -1,0 +1,254 @@
+// The commit sequence number of each recent xid, for one writer at a time and any number of
+// readers.
+//
+// A CSN is `first_xid` plus the number of xids that have finished, this one's batch included. So it
+// is never far below its xid, and one word in a ring tells by its value alone whether it is this
+// xid's, an earlier lap's or a later one's. An xid that runs for too long moves to an OldList and
+// gets its CSN there.
+//
+// The writer stores the CSNs, fills a spare State, and publishes both in one word. Until then the
+// CSNs are above every reader's, so nobody has to wait for them.
+//
+// The ring and the list reuse their memory. What they say about a State is right until the log is
+// more than `patience` past it. docs/correctness.md has the arithmetic.
+
+#ifndef MVCCKIT_INTERNAL_CSN_LOG_H_
+#define MVCCKIT_INTERNAL_CSN_LOG_H_
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/old_list.h"
+#include "mvcckit/internal/region.h"
+
+namespace mvcckit::internal {
+
+struct CsnSizes {
+  CsnSizes(std::size_t readers, std::size_t running)
+      : max_running(running),
+        ring(std::bit_ceil(32 * std::max(readers, running))),
+        max_lag(ring / 4),
+        freeze_age(ring / 2),
+        patience(freeze_age + ring / 8),
+        old(7 * running) {}
+
+  std::size_t max_running;
+  std::size_t ring;        // Entries.
+  std::size_t max_lag;     // From a running xid to the CSN, before the xid is old.
+  std::size_t freeze_age;  // From a snapshot to the CSN, before the snapshot may be frozen.
+  std::size_t patience;    // The same, before it must be.
+  std::size_t old;         // Entries.
+};
+
+// The table after one `finish`.
+struct CsnState {
+  std::uint64_t csn = 0;
+  std::uint64_t xmin = 0;
+  std::uint64_t old_end = 0;  // The old xids that run are from xmin up to here.
+  std::uint64_t base = 0;     // Each earlier xid has finished or is old.
+  std::uint64_t xmax = 0;
+};
+
+// Above every CSN.
+inline constexpr std::uint64_t kStillRunning = std::numeric_limits<std::uint64_t>::max();
+
+template <class Policy>
+class CsnRing {
+ public:
+  CsnRing() = default;
+  CsnRing(std::span<AtomicU64<Policy>> entries, std::uint64_t max_running)
+      : entries_(entries.data()), mask_(entries.size() - 1), bias_(max_running) {}
+
+  // Above the xid that it is for, and at most the ring's size above.
+  std::uint64_t entry_for(std::uint64_t csn) const { return csn + bias_; }
+  std::uint64_t csn_in(std::uint64_t entry) const { return entry - bias_; }
+  bool is_own(std::uint64_t xid, std::uint64_t entry) const { return entry - xid - 1 <= mask_; }
+  bool is_later_lap(std::uint64_t xid, std::uint64_t entry) const {
+    return entry > xid + mask_ + 1;
+  }
+
+  std::uint64_t load(std::uint64_t xid) const {
+    // Pairs with the release in `store`: who sees a later lap sees the finishes before it.
+    return entries_[xid & mask_].load(std::memory_order_acquire);
+  }
+
+  void store(std::uint64_t xid, std::uint64_t csn) {
+    // Pairs with the acquire in `load`.
+    entries_[xid & mask_].store(entry_for(csn), std::memory_order_release);
+  }
+
+ private:
+  AtomicU64<Policy>* entries_ = nullptr;
+  std::uint64_t mask_ = 0;
+  std::uint64_t bias_ = 0;
+};
+
+template <class Policy>
+class CsnLog {
+  using Word = AtomicU64<Policy>;
+
+ public:
+  static std::size_t bytes_for(const CsnSizes& sizes) {
+    return Region::bytes_for<Head>() + Region::bytes_for<Writer>() +
+           Region::bytes_for<Word>(sizes.ring) + OldList<Policy>::bytes_for(sizes.old);
+  }
+
+  CsnLog(Region& region, const CsnSizes& sizes, std::uint64_t first_xid)
+      : sizes_(sizes),
+        first_xid_(first_xid),
+        head_(region.create<Head>().data()),
+        writer_(region.create<Writer>().data()),
+        ring_(region.create<Word>(sizes.ring), sizes.max_running),
+        old_(region, sizes.old) {
+    *writer_ = {{first_xid, first_xid, first_xid, first_xid, first_xid}, first_xid};
+    head_->copies[0].write(writer_->state);
+  }
+
+  const CsnSizes& sizes() const { return sizes_; }
+  const CsnRing<Policy>& ring() const { return ring_; }
+
+  // Changes with each `add`.
+  const Word& published() const { return head_->published; }
+  std::uint64_t csn_in(std::uint64_t published) const { return first_xid_ + published / kCopies; }
+  std::uint64_t csn() const { return csn_in(head_->published.load(std::memory_order_relaxed)); }
+
+  // Lock-free.
+  CsnState current() const {
+    for (;;) {
+      // Pairs with the store in `add`.
+      const std::uint64_t published = head_->published.load(std::memory_order_acquire);
+      const CsnState state = head_->copies[published % kCopies].read();
+      if (state.csn == csn_in(published)) return state;
+    }
+  }
+
+  // Whether what has been read so far about `state` is right. Wait-free.
+  bool was_readable(const CsnState& state) const { return csn() - state.csn <= sizes_.patience; }
+
+  // At most `state.csn` exactly if `xid` had finished then. That is its CSN, or zero if that is
+  // gone. `xid` is below `state.xmax`. Wait-free.
+  std::uint64_t csn_of(std::uint64_t xid, const CsnState& state) const {
+    const std::uint64_t entry = ring_.load(xid);
+    if (ring_.is_own(xid, entry)) return ring_.csn_in(entry);
+    return xid >= state.base ? kStillRunning : old_.value_of(xid);
+  }
+
+  // Visits the xids below `state.xmax` that were running, oldest first. Wait-free.
+  void for_each_running(const CsnState& state, auto visit) const {
+    old_.for_each_below(state.base, [&](std::uint64_t xid, std::uint64_t csn) {
+      if (csn > state.csn) visit(xid);
+      return true;
+    });
+    for (std::uint64_t xid = state.base; xid < state.xmax; ++xid) {
+      if (csn_of(xid, state) > state.csn) visit(xid);
+    }
+  }
+
+  // The rest is for the writer.
+
+  bool writer_contains(std::uint64_t xid) const {
+    return csn_of(xid, writer_->state) != kStillRunning;
+  }
+
+  // Finishes `xids` in one instant, and returns their CSN. They are running, ascending, and at
+  // least one.
+  template <std::size_t Extent>
+  std::uint64_t add(std::span<const std::uint64_t, Extent> xids) {
+    CsnState state = writer_->state;
+    if (state.csn - writer_->compacted_at > sizes_.patience) [[unlikely]] {
+      old_.compact(state.csn - sizes_.patience);
+      writer_->compacted_at = state.csn;
+    }
+    state.csn += xids.size();
+    state.xmax = std::max(state.xmax, xids.back() + 1);
+    for (const std::uint64_t xid : xids) {
+      xid >= state.base ? ring_.store(xid, state.csn) : old_.store(xid, state.csn);
+    }
+    if (xids.front() < state.base) [[unlikely]] {
+      narrow_old_range(state);
+    }
+    slide(state);
+
+    const std::uint64_t copy = (head_->published.load(std::memory_order_relaxed) + 1) % kCopies;
+    head_->copies[copy].write(writer_->state = state);
+    // Pairs with the loads in `current` and SnapshotCache::snapshot. In the seq_cst order it
+    // precedes the loads of pins and slots that count on it.
+    head_->published.store((state.csn - first_xid_) * kCopies + copy, std::memory_order_seq_cst);
+    return state.csn;
+  }
+
+ private:
+  static constexpr std::uint64_t kCopies = 4;
+
+  // A State that is written `csn` first and read `csn` last, so that a torn one has the wrong CSN.
+  class Copy {
+   public:
+    void write(const CsnState& state) {
+      csn_.store(state.csn, std::memory_order_relaxed);
+      store(xmin_, state.xmin);
+      store(old_end_, state.old_end);
+      store(base_, state.base);
+      store(xmax_, state.xmax);
+    }
+
+    CsnState read() const {
+      CsnState state{0, load(xmin_), load(old_end_), load(base_), load(xmax_)};
+      state.csn = csn_.load(std::memory_order_relaxed);
+      return state;
+    }
+
+   private:
+    // Pairs with the acquire in `load`.
+    static void store(Word& word, std::uint64_t to) { word.store(to, std::memory_order_release); }
+    // Pairs with the release in `store`.
+    static std::uint64_t load(const Word& word) { return word.load(std::memory_order_acquire); }
+
+    Word csn_, xmin_, old_end_, base_, xmax_;
+  };
+
+  struct Head {
+    Word published;  // The count of finished xids times kCopies, plus which copy is current.
+    std::array<Copy, kCopies> copies;
+  };
+
+  struct Writer {
+    CsnState state;
+    std::uint64_t compacted_at = 0;  // A CSN.
+  };
+
+  // Moves `base` past the xids that have finished or have grown old.
+  void slide(CsnState& state) {
+    for (;; ++state.base) {
+      if (ring_.is_own(state.base, ring_.load(state.base))) continue;
+      if (state.base + sizes_.max_lag >= state.csn) break;
+      if (state.xmin == state.old_end) state.xmin = state.base;
+      state.old_end = state.base + 1;
+      old_.append(state.base, kStillRunning);
+    }
+    if (state.xmin == state.old_end) state.xmin = state.old_end = state.base;
+  }
+
+  [[gnu::noinline]] void narrow_old_range(CsnState& state) const {
+    const auto running = old_.narrow(state.xmin, state.old_end - 1, kStillRunning);
+    state.xmin = running ? running->first : state.base;
+    state.old_end = running ? running->second + 1 : state.base;
+  }
+
+  CsnSizes sizes_;
+  std::uint64_t first_xid_;
+  Head* head_;
+  Writer* writer_;
+  CsnRing<Policy> ring_;
+  OldList<Policy> old_;
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_CSN_LOG_H_
