@@ -17,7 +17,7 @@ class Lapping {
 
  public:
   Lapping(std::size_t max_running, std::size_t threads)
-      : sizes_(max_running),
+      : options_{.max_running = max_running, .first_xid = 0},
         running_(std::min<std::size_t>(max_running, 1000)),
         readers_(threads - 1) {
     for (std::uint64_t& xid : running_) xid = next_++;
@@ -31,7 +31,7 @@ class Lapping {
     for (auto _ : state) {
       while (readers_.load(std::memory_order_relaxed) > 0) {
         std::uint64_t& xid = running_[random.below(running_.size())];
-        finished_.add(std::span<const std::uint64_t, 1>(&xid, 1), next_);
+        finished_.add(std::span<const std::uint64_t, 1>(&xid, 1));
         xid = next_++;
       }
     }
@@ -51,9 +51,10 @@ class Lapping {
         1e6 * retries / static_cast<double>(state.iterations()) / (state.threads() - 1);
   }
 
-  mvcckit::internal::TableSizes sizes_;
-  mvcckit::internal::Region region_{Finished::bytes_for(sizes_)};
-  Finished finished_{region_, sizes_, 0};
+  mvcckit::TableOptions options_;
+  mvcckit::Horizon<> horizon_{1};
+  mvcckit::internal::Region region_{Finished::bytes_for(options_)};
+  Finished finished_{region_, options_, horizon_};
   std::vector<std::uint64_t> running_;
   alignas(128) std::uint64_t next_ = 0;
   alignas(128) std::atomic<std::size_t> readers_;

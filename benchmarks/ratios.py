@@ -47,6 +47,7 @@ TARGETS = [
     Target("Churn", "10000/threads:1", "csn", ("csn",), 1 / 1.5, "16/threads:1"),
     Target("OneReader", "10000", "csn", ("csn",), 1 / 1.5, "16"),
     Target("Churn", "10000/threads:1", "csn", ("postgres",), 50),
+    Target("OneReader", "10000", "csn", ("postgres",), 50),
     Target("Commits", ".*/threads:[12]", "mvcckit", ("postgres",), 1),
     Target("Commits", ".*/threads:[12]", "csn", ("postgres",), 1),
     Target("Snapshots", ".*/threads:1", "csn", ("postgres",), 2),

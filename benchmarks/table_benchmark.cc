@@ -128,6 +128,19 @@ void churn_with_one_reader(benchmark::State& state, std::size_t writers) {
   state.SetItemsProcessed(state.iterations());
 }
 
+struct PostgresWithOneReader : Writers<rivals::PostgresTable> {
+  using Writers::Writers;
+
+  void run(benchmark::State& state) {
+    on_random_connections(state, [&reader = *share(state).front()](Connection& connection) {
+      connection.commit();
+      connection.begin();
+      benchmark::DoNotOptimize(reader.take_snapshot());
+      reader.drop_snapshot();
+    });
+  }
+};
+
 template <class Table>
 struct Commits : Writers<Table> {
   using Writers<Table>::Writers;
@@ -205,6 +218,8 @@ const bool registered = at_start([] {
     add("OneReader/mvcckit/" + count, [=](benchmark::State& state) {
       churn_with_one_reader<mvcckit::TransactionTable<>>(state, writers);
     });
+    add("OneReader/postgres/" + count,
+        [=](benchmark::State& state) { PostgresWithOneReader(writers, 1).run(state); });
     add("OneReader/csn/" + count, [=](benchmark::State& state) {
       churn_with_one_reader<mvcckit::CsnTable<>>(state, writers);
     });

@@ -106,9 +106,9 @@ class CsnSnapshot {
   }
 
   internal::CsnState state_;
-  internal::CsnRing<Policy> ring_;
   const internal::CsnLog<Policy>* log_ = nullptr;
   std::optional<internal::CsnSlot<Policy>> slot_;
+  internal::CsnRing<Policy> ring_;
   std::unique_ptr<Listed> listed_;
 };
 

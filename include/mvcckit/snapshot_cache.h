@@ -133,14 +133,14 @@ class SnapshotCache {
   // On the heap, so that handles survive a move and no two readers write one cache line.
   struct alignas(internal::kPadding) State {
     State(Source& engine, typename Horizon<Policy>::Pin pin)
-        : held(std::move(pin)), source(&engine), completions(&engine.completions()) {}
+        : source(&engine), completions(&engine.completions()), held(std::move(pin)) {}
 
-    internal::HeldSnapshots<typename Source::Snapshot, Policy> held;
     Source* source;
     const std::remove_reference_t<decltype(source->completions())>* completions;
     std::uint64_t filled_at = std::numeric_limits<std::uint64_t>::max();
     std::uint64_t hits = 0;
     std::uint64_t rebuilds = 0;
+    internal::HeldSnapshots<typename Source::Snapshot, Policy> held;  // Last, since it is long.
   };
 
   State& state() const {

@@ -122,13 +122,16 @@ class TableBase {
   auto finish_checked(std::span<const std::uint64_t, Extent> xids) {
     lock_->lock();
     if constexpr (Extent != 1) xids = ascending(xids);
-    const std::uint64_t next = next_xid_->load(std::memory_order_relaxed);
+    // Only an xid from xmax on needs a look at the line that every `begin` writes.
+    const std::uint64_t last = xids.back();
+    if (last >= finished_.writer_xmax() && last >= next_xid_->load(std::memory_order_relaxed)) {
+      refuse(last, "has not begun");
+    }
     for (const std::uint64_t xid : xids) {
-      if (xid >= next) refuse(xid, "has not begun");
       if (finished_.writer_contains(xid)) refuse(xid, "has already finished");
     }
     const std::lock_guard unlock(*lock_, std::adopt_lock);
-    return finished_.add(xids, next);
+    return finished_.add(xids);
   }
 
   std::span<const std::uint64_t> ascending(std::span<const std::uint64_t> xids) {

@@ -77,6 +77,7 @@ class CsnCommits {
 
   std::uint64_t count() const { return log_.csn(); }
   std::uint64_t oldest_unfinished() const { return log_.current().xmin; }
+  std::uint64_t writer_xmax() const { return log_.writer_xmax(); }
   bool writer_contains(std::uint64_t xid) const { return log_.writer_contains(xid); }
 
   bool contains(std::uint64_t xid) const {
@@ -86,7 +87,7 @@ class CsnCommits {
   }
 
   template <std::size_t Extent>
-  std::uint64_t add(std::span<const std::uint64_t, Extent> xids, std::uint64_t /*next_xid*/) {
+  std::uint64_t add(std::span<const std::uint64_t, Extent> xids) {
     const std::uint64_t csn = log_.add(xids);
     if (csn >= round_->due) [[unlikely]] {
       inspect_readers(csn);
@@ -150,13 +151,13 @@ class CsnSource {
 
   // Lock-free.
   std::uint64_t fill(Snapshot& snapshot) const {
-    const CsnLog<Policy>& log = commits_->log();
-    if (!snapshot.slot_) {
-      snapshot.log_ = &log;
-      snapshot.ring_ = log.ring();
+    if (!snapshot.slot_) [[unlikely]] {
+      snapshot.log_ = &commits_->log();
+      snapshot.ring_ = commits_->log().ring();
       snapshot.slot_ = commits_->vacant_slot(reader_);
       if (!snapshot.slot_) return list(snapshot);
     }
+    const CsnLog<Policy>& log = *snapshot.log_;
     for (;;) {
       const CsnState state = snapshot.state_ = log.current();
       snapshot.slot_->occupy(state);

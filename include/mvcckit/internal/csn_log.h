@@ -96,7 +96,7 @@ class CsnLog {
 
  public:
   static std::size_t bytes_for(const CsnSizes& sizes) {
-    return Region::bytes_for<Head>() + Region::bytes_for<Writer>() +
+    return Region::bytes_for<Head>() + Region::bytes_for<std::uint64_t>() +
            Region::bytes_for<Word>(sizes.ring) + OldList<Policy>::bytes_for(sizes.old);
   }
 
@@ -104,11 +104,11 @@ class CsnLog {
       : sizes_(sizes),
         first_xid_(first_xid),
         head_(region.create<Head>().data()),
-        writer_(region.create<Writer>().data()),
+        compacted_at_(region.create<std::uint64_t>().data()),
         ring_(region.create<Word>(sizes.ring), sizes.max_running),
         old_(region, sizes.old) {
-    *writer_ = {{first_xid, first_xid, first_xid, first_xid, first_xid}, first_xid};
-    head_->copies[0].write(writer_->state);
+    *compacted_at_ = first_xid;
+    head_->copies[0].write({first_xid, first_xid, first_xid, first_xid, first_xid});
   }
 
   const CsnSizes& sizes() const { return sizes_; }
@@ -153,18 +153,20 @@ class CsnLog {
 
   // The rest is for the writer.
 
+  std::uint64_t writer_xmax() const { return writers_copy().xmax(); }
+
   bool writer_contains(std::uint64_t xid) const {
-    return csn_of(xid, writer_->state) != kStillRunning;
+    return csn_of(xid, {.base = writers_copy().base()}) != kStillRunning;
   }
 
   // Finishes `xids` in one instant, and returns their CSN. They are running, ascending, and at
   // least one.
   template <std::size_t Extent>
   std::uint64_t add(std::span<const std::uint64_t, Extent> xids) {
-    CsnState state = writer_->state;
-    if (state.csn - writer_->compacted_at > sizes_.patience) [[unlikely]] {
+    CsnState state = writers_copy().read();
+    if (state.csn - *compacted_at_ > sizes_.patience) [[unlikely]] {
       old_.compact(state.csn - sizes_.patience);
-      writer_->compacted_at = state.csn;
+      *compacted_at_ = state.csn;
     }
     state.csn += xids.size();
     state.xmax = std::max(state.xmax, xids.back() + 1);
@@ -172,12 +174,14 @@ class CsnLog {
       xid >= state.base ? ring_.store(xid, state.csn) : old_.store(xid, state.csn);
     }
     if (xids.front() < state.base) [[unlikely]] {
-      narrow_old_range(state);
+      const auto running = old_.narrow(state.xmin, state.old_end - 1, kStillRunning);
+      state.xmin = running ? running->first : state.base;
+      state.old_end = running ? running->second + 1 : state.base;
     }
-    slide(state);
+    if (xids.front() <= state.base || state.base + sizes_.max_lag < state.csn) state = slide(state);
 
     const std::uint64_t copy = (head_->published.load(std::memory_order_relaxed) + 1) % kCopies;
-    head_->copies[copy].write(writer_->state = state);
+    head_->copies[copy].write(state);
     // Pairs with the loads in `current` and SnapshotCache::snapshot. In the seq_cst order it
     // precedes the loads of pins and slots that count on it.
     head_->published.store((state.csn - first_xid_) * kCopies + copy, std::memory_order_seq_cst);
@@ -197,6 +201,9 @@ class CsnLog {
       store(base_, state.base);
       store(xmax_, state.xmax);
     }
+
+    std::uint64_t base() const { return load(base_); }
+    std::uint64_t xmax() const { return load(xmax_); }
 
     CsnState read() const {
       CsnState state{0, load(xmin_), load(old_end_), load(base_), load(xmax_)};
@@ -218,33 +225,27 @@ class CsnLog {
     std::array<Copy, kCopies> copies;
   };
 
-  struct Writer {
-    CsnState state;
-    std::uint64_t compacted_at = 0;  // A CSN.
-  };
+  const Copy& writers_copy() const {
+    return head_->copies[head_->published.load(std::memory_order_relaxed) % kCopies];
+  }
 
   // Moves `base` past the xids that have finished or have grown old.
-  void slide(CsnState& state) {
-    for (;; ++state.base) {
-      if (ring_.is_own(state.base, ring_.load(state.base))) continue;
+  [[gnu::always_inline]] CsnState slide(CsnState state) {
+    for (const CsnRing<Policy> ring = ring_;; ++state.base) {
+      if (ring.is_own(state.base, ring.load(state.base))) continue;
       if (state.base + sizes_.max_lag >= state.csn) break;
       if (state.xmin == state.old_end) state.xmin = state.base;
       state.old_end = state.base + 1;
       old_.append(state.base, kStillRunning);
     }
     if (state.xmin == state.old_end) state.xmin = state.old_end = state.base;
-  }
-
-  [[gnu::noinline]] void narrow_old_range(CsnState& state) const {
-    const auto running = old_.narrow(state.xmin, state.old_end - 1, kStillRunning);
-    state.xmin = running ? running->first : state.base;
-    state.old_end = running ? running->second + 1 : state.base;
+    return state;
   }
 
   CsnSizes sizes_;
   std::uint64_t first_xid_;
   Head* head_;
-  Writer* writer_;
+  std::uint64_t* compacted_at_;  // A CSN. Only the writer touches it.
   CsnRing<Policy> ring_;
   OldList<Policy> old_;
 };

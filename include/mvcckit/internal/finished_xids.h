@@ -138,13 +138,15 @@ class FinishedXids {
 
   // The rest is for the writer.
 
+  std::uint64_t writer_xmax() const { return head_->xmax.load(std::memory_order_relaxed); }
+
   bool writer_contains(std::uint64_t xid) const {
     return is_clear(xid, head_->base.load(std::memory_order_relaxed));
   }
 
   // Finishes `xids` in one instant. They are running, ascending, and at least one.
   template <std::size_t Extent>
-  void add(std::span<const std::uint64_t, Extent> xids, std::uint64_t next_xid) {
+  void add(std::span<const std::uint64_t, Extent> xids) {
     Head& head = *head_;
     const std::uint64_t previous = head.version.load(std::memory_order_relaxed);
     std::uint64_t version = previous;
@@ -165,10 +167,10 @@ class FinishedXids {
       }
     }
     open_words(previous + sizes_.max_running, version + sizes_.max_running);
-    const std::uint64_t xmax = std::max(head.xmax.load(std::memory_order_relaxed), xids.back() + 1);
+    const std::uint64_t xmax = std::max(writer_xmax(), xids.back() + 1);
     // Pairs with the acquire in `try_fill`: who sees this xmax sees the version that has it.
     head.xmax.store(xmax, std::memory_order_release);
-    slide_window(base, xmax, next_xid - version);
+    slide_window(base, xmax, xmax - version);
     if (version - head.compacted_at >= sizes_.patience) [[unlikely]] {
       old_.compact(0);
       head.compacted_at = version;

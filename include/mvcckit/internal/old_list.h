@@ -53,19 +53,20 @@ class OldList {
 
   // The rest is for the writer.
 
-  void append(std::uint64_t key, std::uint64_t value) {
+  [[gnu::noinline]] void append(std::uint64_t key, std::uint64_t value) {
     const std::uint64_t extent = extent_->load(std::memory_order_relaxed) + 2;
     list(extent).back().fill(key, value);
     publish(extent);
   }
 
   // `key` must be here.
-  void store(std::uint64_t key, std::uint64_t value) { find(key)->store_value(value); }
+  [[gnu::noinline]] void store(std::uint64_t key, std::uint64_t value) {
+    find(key)->store_value(value);
+  }
 
   // The first and the last key from `first` to `last` that have `value`. Those two must be here.
-  std::optional<std::pair<std::uint64_t, std::uint64_t>> narrow(std::uint64_t first,
-                                                                std::uint64_t last,
-                                                                std::uint64_t value) const {
+  [[gnu::noinline]] std::optional<std::pair<std::uint64_t, std::uint64_t>> narrow(
+      std::uint64_t first, std::uint64_t last, std::uint64_t value) const {
     const Entry* low = find(first);
     const Entry* high = find(last);
     for (; low->load_value() != value; ++low) {
@@ -76,7 +77,7 @@ class OldList {
   }
 
   // Drops the entries whose value is at most `dead`.
-  void compact(std::uint64_t dead) {
+  [[gnu::noinline]] void compact(std::uint64_t dead) {
     std::uint64_t extent = 1 - extent_->load(std::memory_order_relaxed) % 2;
     for (const Entry& entry : current()) {
       if (const std::uint64_t value = entry.load_value(); value > dead) {
@@ -117,7 +118,7 @@ class OldList {
   // Pairs with the acquire in `current`.
   void publish(std::uint64_t extent) { extent_->store(extent, std::memory_order_release); }
 
-  Entry* find(std::uint64_t key) const {
+  [[gnu::noinline]] Entry* find(std::uint64_t key) const {
     // Written out, because std::lower_bound requires an order that a lapped reader may not see.
     for (std::span<Entry> rest = current(); !rest.empty();) {
       const std::size_t middle = rest.size() / 2;
