@@ -91,7 +91,7 @@ class CsnSnapshot {
       return xid - state.xmin >= state.old_end - state.xmin || look_up_slowly(xid);
     }
     if (xid >= state.xmax) return false;
-    const std::uint64_t entry = ring.load(xid);
+    const std::uint64_t entry = ring.entry_of(xid);
     if (ring.is_later_lap(xid, entry)) return look_up_slowly(xid);
     // Whether xid < entry <= entry_for(csn), without a branch that no CPU could predict.
     return entry - xid - 1 < ring.entry_for(state.csn) - xid;

@@ -74,13 +74,13 @@ class CsnRing {
     return entry > xid + mask_ + 1;
   }
 
-  std::uint64_t load(std::uint64_t xid) const {
-    // Pairs with the release in `store`: who sees a later lap sees the finishes before it.
+  std::uint64_t entry_of(std::uint64_t xid) const {
+    // Pairs with the release in `set`: who sees a later lap sees the finishes before it.
     return entries_[xid & mask_].load(std::memory_order_acquire);
   }
 
-  void store(std::uint64_t xid, std::uint64_t csn) {
-    // Pairs with the acquire in `load`.
+  void set(std::uint64_t xid, std::uint64_t csn) {
+    // Pairs with the acquire in `entry_of`.
     entries_[xid & mask_].store(entry_for(csn), std::memory_order_release);
   }
 
@@ -135,7 +135,7 @@ class CsnLog {
   // At most `state.csn` exactly if `xid` had finished then. That is its CSN, or zero if that is
   // gone. `xid` is below `state.xmax`. Wait-free.
   std::uint64_t csn_of(std::uint64_t xid, const CsnState& state) const {
-    const std::uint64_t entry = ring_.load(xid);
+    const std::uint64_t entry = ring_.entry_of(xid);
     if (ring_.is_own(xid, entry)) return ring_.csn_in(entry);
     return xid >= state.base ? kStillRunning : old_.value_of(xid);
   }
@@ -171,7 +171,7 @@ class CsnLog {
     state.csn += xids.size();
     state.xmax = std::max(state.xmax, xids.back() + 1);
     for (const std::uint64_t xid : xids) {
-      xid >= state.base ? ring_.store(xid, state.csn) : old_.store(xid, state.csn);
+      xid >= state.base ? ring_.set(xid, state.csn) : old_.set(xid, state.csn);
     }
     if (xids.front() < state.base) [[unlikely]] {
       const auto running = old_.narrow(state.xmin, state.old_end - 1, kStillRunning);
@@ -232,7 +232,7 @@ class CsnLog {
   // Moves `base` past the xids that have finished or have grown old.
   [[gnu::always_inline]] CsnState slide(CsnState state) {
     for (const CsnRing<Policy> ring = ring_;; ++state.base) {
-      if (ring.is_own(state.base, ring.load(state.base))) continue;
+      if (ring.is_own(state.base, ring.entry_of(state.base))) continue;
       if (state.base + sizes_.max_lag >= state.csn) break;
       if (state.xmin == state.old_end) state.xmin = state.base;
       state.old_end = state.base + 1;

@@ -163,7 +163,7 @@ class FinishedXids {
       if (xid / 64 >= base) [[likely]] {
         store_word(xid / 64, load_word(xid / 64) & ~bit_of(xid));
       } else {
-        old_.store(xid / 64, old_.value_of(xid / 64) & ~bit_of(xid));
+        old_.set(xid / 64, old_.value_of(xid / 64) & ~bit_of(xid));
       }
     }
     open_words(previous + sizes_.max_running, version + sizes_.max_running);

@@ -279,8 +279,9 @@ class alignas(kPadding) HeldLocks {
     relation.tuples.drain([&](const Tuple& tuple) {
       table_.tuples({id, tuple.hash}).remove({id, tuple.hash}, slot_, stamp);
     });
-    if (!relation.pages.empty() || !relation.ranges.empty())
+    if (!relation.pages.empty() || !relation.ranges.empty()) {
       remove_pages_and_ranges(relation, stamp);
+    }
   }
 
   [[gnu::noinline]] void remove_pages_and_ranges(Relation& relation, const Stamp& stamp) {

@@ -60,7 +60,7 @@ class OldList {
   }
 
   // `key` must be here.
-  [[gnu::noinline]] void store(std::uint64_t key, std::uint64_t value) {
+  [[gnu::noinline]] void set(std::uint64_t key, std::uint64_t value) {
     find(key)->store_value(value);
   }
 
