@@ -1,5 +1,6 @@
 // Lookups in a CSN snapshot. table_benchmark.cc has the cost of taking one.
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <span>
@@ -27,29 +28,29 @@ std::size_t count_finished(const auto& rows, const auto& snapshot) {
 }
 
 constexpr std::uint32_t kCommits = 1'000'000;
+constexpr std::uint32_t kLate = 950'000;  // No row has it.
 
-// Xid 1 and a snapshot may stay open while xids 2 and up commit.
+// Xids 2 and up commit, beside no old transaction, beside xid 1, or beside that and a late one. An
+// old snapshot goes with them.
 template <class Table>
 class AfterAMillion {
  public:
-  explicit AfterAMillion(bool old_is_open) {
+  explicit AfterAMillion(int old) {
     require(table_.begin() == 1, "wrong xid");
-    old_is_open ? void(old_ = reader_.snapshot()) : void(table_.finish(1));
-    for (std::uint32_t i = 0; i < kCommits; ++i) table_.finish(table_.begin().value());
+    old > 0 ? void(old_ = reader_.snapshot()) : void(table_.finish(1));
+    for (std::uint32_t i = 0; i < kCommits; ++i) {
+      const Xid xid = table_.begin().value();
+      if (old < 2 || xid != kLate) table_.finish(xid);
+    }
   }
 
-  // The first scan takes a snapshot, and the second uses it again.
-  void add_turns(std::vector<Turn>& turns, const std::string& name,
-                 const std::vector<std::uint32_t>& rows) {
-    const auto scan = [this, &rows] {
-      require(count_finished(rows, *fresh_) == rows.size(), "a row is invisible");
-    };
-    turns.push_back({name + "_first", [this, scan] {
-                       table_.finish(table_.begin().value());
-                       fresh_ = reader_.snapshot();
-                       scan();
-                     }});
-    turns.push_back({name + "_second", scan});
+  // Takes a snapshot if it is the first scan, and uses that again if it is the second.
+  void scan(const std::vector<std::uint32_t>& rows, bool is_first) {
+    if (is_first) {
+      table_.finish(table_.begin().value());
+      fresh_ = reader_.snapshot();
+    }
+    require(count_finished(rows, *fresh_) == rows.size(), "a row is invisible");
   }
 
  private:
@@ -63,19 +64,22 @@ const std::vector<std::uint32_t>& old_rows() {
     Random random(1);
     std::vector<std::uint32_t> xids(50'000'000);
     for (std::uint32_t& xid : xids) xid = 2 + random.below(kCommits);
+    std::ranges::replace(xids, kLate, 2U);
     return xids;
   }();
   return rows;
 }
 
-void scan_old_rows(benchmark::State& state) {
-  AfterAMillion<mvcckit::TransactionTable<>> nothing_old(false), bitmap(true);
-  AfterAMillion<mvcckit::CsnTable<>> csn(true);
-  std::vector<Turn> turns;
-  nothing_old.add_turns(turns, "nothing_old", old_rows());
-  bitmap.add_turns(turns, "bitmap", old_rows());
-  csn.add_turns(turns, "csn", old_rows());
-  take_turns(state, "OldRows", std::ssize(old_rows()), turns);
+void scan_old_rows(benchmark::State& state, int old, bool is_first) {
+  const std::vector<std::uint32_t>& rows = old_rows();
+  AfterAMillion<mvcckit::TransactionTable<>> nothing_old(0), bitmap(old);
+  AfterAMillion<mvcckit::CsnTable<>> csn(old);
+  const auto turn = [&](const char* name, auto& table) {
+    if (!is_first) table.scan(rows, true);
+    return Turn{name, [&] { table.scan(rows, is_first); }};
+  };
+  take_turns(state, "OldRows", std::ssize(rows),
+             {turn("nothing_old", nothing_old), turn("bitmap", bitmap), turn("csn", csn)});
 }
 
 // Only the first thousandth of the rows, or the run would take minutes.
@@ -124,9 +128,9 @@ struct Recent {
 void look_up_recent(benchmark::State& state) {
   const Recent<mvcckit::TransactionTable<>> bitmap;
   const Recent<mvcckit::CsnTable<>> csn;
-  std::vector<std::uint64_t> stamps;
-  for (const Xid xid : csn.rows) stamps.push_back(csn.table.csn_of(xid).value_or(~Xid{0}));
-  const auto includes = [&](std::uint64_t stamp) { return csn.snapshot->includes(stamp); };
+  std::vector<mvcckit::Csn> stamps;
+  for (const Xid xid : csn.rows) stamps.push_back(csn.table.csn_of(xid));
+  const auto includes = [&](mvcckit::Csn stamp) { return csn.snapshot->includes(stamp); };
   const auto check = [expected = bitmap.count_in_batch()](std::size_t count) {
     require(count == expected, "the tables differ");
   };
@@ -138,8 +142,13 @@ void look_up_recent(benchmark::State& state) {
 }
 
 const bool registered = at_start([] {
-  add("OldRows/turns/50000000", scan_old_rows);
-  add("OldRows/paged_log/50000000", scan_paged_log);
+  add("OldRows/turns/one_old/first",
+      [](benchmark::State& state) { scan_old_rows(state, 1, true); });
+  add("OldRows/turns/one_old/second",
+      [](benchmark::State& state) { scan_old_rows(state, 1, false); });
+  add("OldRows/turns/two_old/first",
+      [](benchmark::State& state) { scan_old_rows(state, 2, true); });
+  add("OldRows/paged_log/one_old/first", scan_paged_log);
   add("RecentRows/turns/1000", look_up_recent);
 });
 

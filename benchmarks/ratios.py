@@ -53,11 +53,8 @@ TARGETS = [
     Target("Snapshots", ".*/threads:1", "csn", ("postgres",), 2),
     Target("Snapshots", ".*/threads:2", "csn", ("postgres",), 2),
     Target("NineToOne", ".*/threads:[12]", "csn", ("postgres",), 2),
-    *(
-        Target("OldRows", ".*", f"{ours}_{scan}", (f"{rival}_{scan}",), 1 / 1.25)
-        for ours, rival in (("csn", "bitmap"), ("bitmap", "nothing_old"))
-        for scan in ("first", "second")
-    ),
+    Target("OldRows", "one_old/.*", "csn", ("bitmap",), 1 / 1.25),
+    Target("OldRows", "one_old/.*", "bitmap", ("nothing_old",), 1 / 1.25),
     Target("IdlePoll", ".*/threads:2", "mvcckit", ("shared_lock",), 10),
     Target("Publish", ".*", "mvcckit", ("sinval", "boost_spsc"), 10),
     Target("Drain", ".*", "mvcckit", ("sinval",), 1),

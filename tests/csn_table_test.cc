@@ -22,17 +22,19 @@ TEST(CsnTable, AStampAnswersAsItsXidDoes) {
   CsnTable<> table({.first_xid = 10});
   auto reader = table.open_reader().value();
   for (int i = 0; i < 4; ++i) ASSERT_TRUE(table.begin());
-  EXPECT_EQ(reader.snapshot()->csn(), 10U);
-  EXPECT_EQ(table.finish(12), 11U);
+  EXPECT_EQ(reader.snapshot()->csn(), Csn{10});
+  EXPECT_EQ(table.finish(12), Csn{11});
   const auto between = reader.snapshot();
-  EXPECT_EQ(table.finish({13, 10}), 13U);
-  EXPECT_EQ(table.finish(Xids()), 0U);
-  EXPECT_TRUE(between->includes(11) && !between->includes(13) && reader.snapshot()->includes(13));
+  EXPECT_EQ(table.finish({13, 10}), Csn{13});
+  EXPECT_EQ(table.finish(Xids()), kNoCsn);
+  EXPECT_TRUE(between->includes(Csn{11}) && between->includes(kAncientCsn));
+  EXPECT_FALSE(between->includes(Csn{12}) || between->includes(kNoCsn));
   EXPECT_EQ(to_string(*between), "10:13:10,11");
-  EXPECT_EQ(table.csn_of(10), 13U);
-  EXPECT_EQ(table.csn_of(11), std::nullopt);
-  EXPECT_EQ(table.csn_of(12), 11U);
-  EXPECT_EQ(table.csn_of(14), std::nullopt);
+  EXPECT_EQ(table.csn_of(9), kAncientCsn);
+  EXPECT_EQ(table.csn_of(10), Csn{13});
+  EXPECT_EQ(table.csn_of(11), kNoCsn);
+  EXPECT_EQ(table.csn_of(12), Csn{11});
+  EXPECT_EQ(table.csn_of(14), kNoCsn);
 }
 
 TEST(CsnTable, AnEntryThatIsGoneHasNoStampUntilTheHorizonPassesIt) {
@@ -41,11 +43,11 @@ TEST(CsnTable, AnEntryThatIsGoneHasNoStampUntilTheHorizonPassesIt) {
   auto old = reader.snapshot();
   commit(table, 100);
   EXPECT_EQ(table.horizon(), 1U);
-  EXPECT_EQ(table.csn_of(1), std::nullopt);
+  EXPECT_EQ(table.csn_of(1), kNoCsn);
   old.reset();
   EXPECT_EQ(table.horizon(), 101U);
-  EXPECT_EQ(table.csn_of(1), 0U);
-  EXPECT_EQ(table.csn_of(100), 101U);
+  EXPECT_EQ(table.csn_of(1), kAncientCsn);
+  EXPECT_EQ(table.csn_of(100), Csn{101});
 }
 
 TEST(CsnTable, ASnapshotCostsTheSameBesideAnyNumberOfWriters) {
@@ -79,6 +81,34 @@ TEST(CsnTable, OldRowsNeedNoSharedMemoryBesideAnOldTransactionAndSnapshot) {
             }),
             0U);
   EXPECT_FALSE(fresh->had_finished(1));
+}
+
+TEST(CsnTable, FewRowsBetweenTwoOldTransactionsNeedALookup) {
+  CsnTable<CountingPolicy, CountingLock> table({.max_readers = 1, .max_running = 4});
+  auto reader = table.open_reader().value();
+  for (int old = 0; old < 2; ++old) {
+    ASSERT_TRUE(table.begin());
+    commit(table, 1000);
+  }
+  const auto fresh = reader.snapshot();
+  int lookups = 0;
+  for (Xid xid = 1; xid < 2003; ++xid) {
+    lookups +=
+        shared_accesses_of([&] { EXPECT_EQ(fresh->had_finished(xid), xid % 1001 != 1); }) > 0;
+  }
+  EXPECT_LE(lookups, 2003 / 64 + 1);
+}
+
+TEST(CsnTable, FreezingAFewRunningXidsIsQuickInALargeTable) {
+  CsnTable<CountingPolicy, CountingLock> table({.max_readers = 1, .max_running = 4096});
+  auto reader = table.open_reader().value();
+  for (int slow = 0; slow < 2; ++slow) {
+    ASSERT_TRUE(table.begin());
+    commit(table, slow == 0 ? 30'000 : 1);
+  }
+  const auto snapshot = reader.snapshot();
+  for (int i = 0; i < 140'000; ++i) ASSERT_LT(shared_accesses_of([&] { commit(table, 1); }), 1200U);
+  EXPECT_EQ(snapshot->running(), (Xids{1, 30'002}));
 }
 
 TEST(CsnTable, AReaderWithoutAHandleCostsTheWriterNoList) {
@@ -119,8 +149,8 @@ void check_at_the_limits(std::size_t readers, std::size_t max_running, Xid lifet
       batch.push_back(running[0]);
       running.erase(running.begin());
     }
-    csn = table.finish(batch);
-    for (const Xid xid : batch) ASSERT_EQ(table.csn_of(xid), csn);
+    csn = static_cast<Xid>(table.finish(batch));
+    for (const Xid xid : batch) ASSERT_EQ(table.csn_of(xid), Csn{csn});
     for (const Xid xid : running) ASSERT_TRUE(table.is_running(xid));
 
     for (std::size_t i = 0; i < held.size(); ++i) {

@@ -207,6 +207,17 @@ TEST_F(SsiTest, WhatADeclaredReaderSawCountsEvenIfItRollsBack) {
   EXPECT_FALSE(pivot.write(1));
 }
 
+TEST_F(SsiTest, WhatADeclaredReaderSawCountsEvenIfItFailsLater) {
+  T pivot(ssi, 2), other_pivot(ssi, 4);
+  for (T* each : {&pivot, &other_pivot}) each->read(2);
+  overwrite(ssi, 3, 2);
+  T reader(ssi, 1, kReadOnly);
+  reader.read(1);
+  ASSERT_TRUE(other_pivot.write(5) && other_pivot.commit() && !reader.miss(other_pivot, 5));
+  reader.session.abort();
+  EXPECT_FALSE(pivot.write(1));
+}
+
 TEST_F(SsiTest, ABeginThatThrowsBeginsNothing) {
   auto session = ssi.open_session().value();
   EXPECT_THROW(session.begin({}, []() -> int { throw std::bad_alloc(); }), std::bad_alloc);

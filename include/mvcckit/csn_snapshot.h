@@ -1,7 +1,7 @@
 // A CsnTable's snapshot: a commit sequence number, and bounds that spare most lookups.
 //
-//   const bool finished = row.has_csn ? snapshot->includes(row.csn) :
-//   snapshot->had_finished(row.xid);
+//   const bool finished =
+//       row.csn != kNoCsn ? snapshot->includes(row.csn) : snapshot->had_finished(row.xid);
 //
 // It answers as a Snapshot does, but asks the table, so it exists only behind a handle and cannot
 // be copied. Members are safe from many threads at once, and all but `running` are wait-free.
@@ -29,6 +29,11 @@ template <class Policy>
 class CsnSource;
 }  // namespace internal
 
+// A commit sequence number. It is a type of its own, because it looks much like an xid.
+enum class Csn : std::uint64_t {};
+inline constexpr Csn kNoCsn{0};       // For a row without a stamp. No snapshot includes it.
+inline constexpr Csn kAncientCsn{1};  // For an xid that every snapshot has.
+
 template <AtomicU64Policy Policy = DefaultPolicy>
 class CsnSnapshot {
  public:
@@ -38,10 +43,12 @@ class CsnSnapshot {
   ~CsnSnapshot() { vacate(); }
 
   // That of the last `finish` that it includes; at first `first_xid`.
-  [[nodiscard]] std::uint64_t csn() const { return state_.csn; }
+  [[nodiscard]] Csn csn() const { return Csn{state_.csn}; }
 
   // The same as `had_finished` of the xid that `finish` or `csn_of` returned `csn` for.
-  [[nodiscard]] bool includes(std::uint64_t csn) const { return csn <= state_.csn; }
+  [[nodiscard]] bool includes(Csn csn) const {
+    return static_cast<std::uint64_t>(csn) - 1 < state_.csn;
+  }
 
   // The rest is as in Snapshot.
 
@@ -60,7 +67,7 @@ class CsnSnapshot {
     });
   }
 
-  // Linear in the xids from the oldest recent one to `xmax`.
+  // Takes as long as freezing the snapshot.
   [[nodiscard]] std::vector<std::uint64_t> running() const {
     if (!slot_) return listed_ ? listed_->xids : std::vector<std::uint64_t>();
     std::vector<std::uint64_t> xids;
@@ -88,7 +95,9 @@ class CsnSnapshot {
   MVCCKIT_INTERNAL_PER_ISA bool look_up(std::uint64_t xid, const internal::CsnState& state,
                                         const internal::CsnRing<Policy>& ring) const {
     if (xid < state.base) {
-      return xid - state.xmin >= state.old_end - state.xmin || look_up_slowly(xid);
+      const std::uint64_t may_be_old =
+          state.old_filter >> xid % 64 & std::uint64_t{xid > state.xmin};
+      return may_be_old != 0 ? look_up_slowly(xid) : xid != state.xmin;
     }
     if (xid >= state.xmax) return false;
     const std::uint64_t entry = ring.entry_of(xid);
@@ -97,10 +106,10 @@ class CsnSnapshot {
     return entry - xid - 1 < ring.entry_for(state.csn) - xid;
   }
 
-  MVCCKIT_INTERNAL_PER_ISA [[gnu::noinline, gnu::cold]] bool look_up_slowly(
-      std::uint64_t xid) const {
+  // For an xid that may be old, or whose entry has been reused, and then the snapshot is frozen.
+  MVCCKIT_INTERNAL_PER_ISA [[gnu::noinline]] bool look_up_slowly(std::uint64_t xid) const {
     if (!slot_) return !listed_->set.contains(xid);
-    const bool finished = includes(log_->csn_of(xid, state_));
+    const bool finished = log_->old_csn_of(xid) <= state_.csn;
     const auto frozen = slot_->frozen(state_.csn);
     return frozen ? !std::ranges::binary_search(*frozen, xid) : finished;
   }

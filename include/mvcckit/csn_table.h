@@ -2,7 +2,7 @@
 // number of writers.
 //
 //   CsnTable<> table({.max_readers = 128, .max_running = 4096});
-//   const std::uint64_t csn = table.finish(*table.begin());  // may be stamped on the rows
+//   const Csn csn = table.finish(*table.begin());  // may be stamped on the rows
 //   auto snapshot = reader->snapshot();                      // snapshot->includes(csn)
 //
 // It has every member and contract in table.h, as TransactionTable does, and `finish` returns the
@@ -53,12 +53,12 @@ class CsnTable : public internal::TableBase<internal::CsnCommits<Policy>, Policy
 
   // A stamp for the rows of `xid`, which every live or future snapshot `includes` exactly if the
   // xid had finished. It is the CSN while the table still has that. Once the entry is gone, it is
-  // zero if a call of `horizon` has passed the xid. Otherwise, and until the xid has finished,
-  // there is none: leave the row as it is. Lock-free.
-  [[nodiscard]] std::optional<std::uint64_t> csn_of(std::uint64_t xid) const {
+  // kAncientCsn if the xid precedes `first_xid` or a result of `horizon`. Otherwise, and until the
+  // xid has finished, it is kNoCsn: ask `had_finished`. Lock-free.
+  [[nodiscard]] Csn csn_of(std::uint64_t xid) const {
     const std::uint64_t csn = this->finished().csn_of(xid);
-    if (csn == internal::kStillRunning) return std::nullopt;
-    return csn != 0 || xid < this->pins().last() ? std::optional(csn) : std::nullopt;
+    if (csn == 0 && xid < this->pins().last()) return kAncientCsn;
+    return csn == 0 || csn == internal::kStillRunning ? kNoCsn : Csn{csn};
   }
 
  private:

@@ -206,7 +206,10 @@ class Horizon {
   }
 
   // A horizon inside its table's region.
-  Horizon(internal::Region& region, std::size_t max_pins) { create(region, max_pins); }
+  Horizon(internal::Region& region, std::size_t max_pins, std::uint64_t first_xid) {
+    create(region, max_pins);
+    shared_->horizon.store(first_xid, std::memory_order_relaxed);
+  }
 
   void create(internal::Region& region, std::size_t max_pins) {
     shared_ = region.create<Shared>().data();

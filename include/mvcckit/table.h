@@ -66,7 +66,7 @@ class TableBase {
   }
 
   // Finishes a transaction and its subtransactions in one instant. Any order will do. It is a
-  // misuse unless each is running and listed once. They share one CSN, which is zero for no xids.
+  // misuse unless each is running and listed once. They share one CSN, or kNoCsn for no xids.
   auto finish(std::span<const std::uint64_t> xids) {
     if (xids.size() > max_running()) {
       misuse("finish: %zu xids, but max_running is %zu", xids.size(), max_running());
@@ -101,7 +101,7 @@ class TableBase {
         next_xid_(region_.create<AtomicU64<Policy>>().data()),
         lock_(region_.create<Lock>().data()),
         batch_(region_.create<std::uint64_t>(options.max_running)),
-        horizon_(region_, options.max_readers),
+        horizon_(region_, options.max_readers, options.first_xid),
         finished_(region_, options, horizon_) {
     next_xid_->store(options.first_xid, std::memory_order_relaxed);
   }

@@ -23,7 +23,7 @@ class Stream : public Execution {
       const bool is_slow = ++commits_ % kLifetime == 0;
       const Xid xid = is_slow ? slow_ : *table_.begin();
       csns_[xid] = 1 + commits_;
-      MODEL_CHECK(table_.finish(xid) == csns_[xid]);
+      MODEL_CHECK(table_.finish(xid) == mvcckit::Csn{csns_[xid]});
       if (is_slow) slow_ = *table_.begin();
     }
   }
@@ -33,13 +33,14 @@ class Stream : public Execution {
   }
 
   void check(const CsnTable::Snapshot& snapshot) const {
+    const auto csn = static_cast<std::uint64_t>(snapshot.csn());
     Xids running;
-    for (Xid xid = 0; xid < snapshot.csn() + 2; ++xid) {
-      if (!had_finished(xid, snapshot.csn())) running.push_back(xid);
+    for (Xid xid = 0; xid < csn + 3; ++xid) {
+      if (!had_finished(xid, csn)) running.push_back(xid);
     }
     MODEL_CHECK(snapshot.xmin() == running[0]);
     for (const Xid xid : {running[0], running[0] + 1, snapshot.xmax() - 1}) {
-      MODEL_CHECK(snapshot.had_finished(xid) == had_finished(xid, snapshot.csn()));
+      MODEL_CHECK(snapshot.had_finished(xid) == had_finished(xid, csn));
     }
     std::erase_if(running, [&](Xid xid) { return xid >= snapshot.xmax(); });
     MODEL_CHECK(snapshot.running() == running);
@@ -117,7 +118,8 @@ struct CsnOfDuringEviction : Stream<19> {
       return commit(2);
     }
     MODEL_CHECK(table_.is_running(xid) ? !finished : csns_.contains(xid));
-    if (const auto csn = table_.csn_of(xid)) MODEL_CHECK(*csn == csns_.at(xid));
+    const mvcckit::Csn csn = table_.csn_of(xid);
+    MODEL_CHECK(csn == mvcckit::kNoCsn || csn == mvcckit::Csn{csns_.at(xid)});
   }
 
   bool finished = false;

@@ -87,12 +87,12 @@ class CsnCommits {
   }
 
   template <std::size_t Extent>
-  std::uint64_t add(std::span<const std::uint64_t, Extent> xids) {
+  Csn add(std::span<const std::uint64_t, Extent> xids) {
     const std::uint64_t csn = log_.add(xids);
     if (csn >= round_->due) [[unlikely]] {
       inspect_readers(csn);
     }
-    return csn;
+    return Csn{csn};
   }
 
  private:
@@ -162,6 +162,7 @@ class CsnSource {
       const CsnState state = snapshot.state_ = log.current();
       snapshot.slot_->occupy(state);
       // Pairs with the store in CsnLog::add, and follows `occupy` in the seq_cst order.
+      // Blind spot "deep staleness": it does harm only if it is a whole round of inspections old.
       const std::uint64_t now = log.csn_in(log.published().load(std::memory_order_seq_cst));
       if (now - state.csn <= log.sizes().freeze_age) return state.xmin;
     }
@@ -180,7 +181,8 @@ class CsnSource {
     } while (!log.was_readable(state));
     set.assign(xids);
     // As if every xid were old, so that no lookup goes to the ring.
-    state.base = state.old_end = state.xmax;
+    state.base = state.xmax;
+    state.old_filter = ~std::uint64_t{0};
     return state.xmin;
   }
 

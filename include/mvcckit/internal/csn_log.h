@@ -23,6 +23,7 @@
 #include <cstdint>
 #include <limits>
 #include <span>
+#include <utility>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/old_list.h"
@@ -37,11 +38,11 @@ struct CsnSizes {
         max_lag(ring / 4),
         freeze_age(ring / 2),
         patience(freeze_age + ring / 8),
-        old(7 * running) {}
+        old(8 * running) {}
 
   std::size_t max_running;
   std::size_t ring;        // Entries.
-  std::size_t max_lag;     // From a running xid to the CSN, before the xid is old.
+  std::size_t max_lag;     // From a running xid to the CSN, before the xid must be old.
   std::size_t freeze_age;  // From a snapshot to the CSN, before the snapshot may be frozen.
   std::size_t patience;    // The same, before it must be.
   std::size_t old;         // Entries.
@@ -51,9 +52,9 @@ struct CsnSizes {
 struct CsnState {
   std::uint64_t csn = 0;
   std::uint64_t xmin = 0;
-  std::uint64_t old_end = 0;  // The old xids that run are from xmin up to here.
-  std::uint64_t base = 0;     // Each earlier xid has finished or is old.
-  std::uint64_t xmax = 0;
+  std::uint64_t old_filter = 0;  // Has bit xid % 64 for each running old xid but xmin.
+  std::uint64_t base = 0;        // Each earlier xid has finished or is old.
+  std::uint64_t xmax = 0;        // Of the xids below it, xmax - csn are running.
 };
 
 // Above every CSN.
@@ -96,7 +97,7 @@ class CsnLog {
 
  public:
   static std::size_t bytes_for(const CsnSizes& sizes) {
-    return Region::bytes_for<Head>() + Region::bytes_for<std::uint64_t>() +
+    return Region::bytes_for<Head>() + Region::bytes_for<Writer>() +
            Region::bytes_for<Word>(sizes.ring) + OldList<Policy>::bytes_for(sizes.old);
   }
 
@@ -104,11 +105,11 @@ class CsnLog {
       : sizes_(sizes),
         first_xid_(first_xid),
         head_(region.create<Head>().data()),
-        compacted_at_(region.create<std::uint64_t>().data()),
+        writer_(region.create<Writer>().data()),
         ring_(region.create<Word>(sizes.ring), sizes.max_running),
         old_(region, sizes.old) {
-    *compacted_at_ = first_xid;
-    head_->copies[0].write({first_xid, first_xid, first_xid, first_xid, first_xid});
+    writer_->compacted_at = first_xid;
+    head_->copies[0].write({first_xid, first_xid, 0, first_xid, first_xid});
   }
 
   const CsnSizes& sizes() const { return sizes_; }
@@ -140,14 +141,23 @@ class CsnLog {
     return xid >= state.base ? kStillRunning : old_.value_of(xid);
   }
 
-  // Visits the xids below `state.xmax` that were running, oldest first. Wait-free.
+  // The same for an xid below a state's `base`, but zero for all that were never old.
+  std::uint64_t old_csn_of(std::uint64_t xid) const { return old_.value_of(xid); }
+
+  // Visits the xids below `state.xmax` that were running, oldest first, and never more than
+  // `state.xmax - state.csn`. Wait-free.
   void for_each_running(const CsnState& state, auto visit) const {
-    old_.for_each_below(state.base, [&](std::uint64_t xid, std::uint64_t csn) {
-      if (csn > state.csn) visit(xid);
-      return true;
-    });
-    for (std::uint64_t xid = state.base; xid < state.xmax; ++xid) {
-      if (csn_of(xid, state) > state.csn) visit(xid);
+    std::uint64_t left = state.xmax - state.csn;
+    const auto consider = [&](std::uint64_t xid, std::uint64_t csn) {
+      if (csn > state.csn && left != 0) {
+        --left;
+        visit(xid);
+      }
+      return left != 0;
+    };
+    old_.for_each_below(state.base, consider);
+    for (std::uint64_t xid = state.base; xid < state.xmax && left != 0; ++xid) {
+      consider(xid, csn_of(xid, state));
     }
   }
 
@@ -164,21 +174,20 @@ class CsnLog {
   template <std::size_t Extent>
   std::uint64_t add(std::span<const std::uint64_t, Extent> xids) {
     CsnState state = writers_copy().read();
-    if (state.csn - *compacted_at_ > sizes_.patience) [[unlikely]] {
+    if (state.csn - writer_->compacted_at > sizes_.patience) [[unlikely]] {
       old_.compact(state.csn - sizes_.patience);
-      *compacted_at_ = state.csn;
+      writer_->compacted_at = state.csn;
     }
     state.csn += xids.size();
     state.xmax = std::max(state.xmax, xids.back() + 1);
     for (const std::uint64_t xid : xids) {
-      xid >= state.base ? ring_.set(xid, state.csn) : old_.set(xid, state.csn);
+      if (xid >= state.base) [[likely]] {
+        ring_.set(xid, state.csn);
+      } else {
+        state = finish_old(xid, state);
+      }
     }
-    if (xids.front() < state.base) [[unlikely]] {
-      const auto running = old_.narrow(state.xmin, state.old_end - 1, kStillRunning);
-      state.xmin = running ? running->first : state.base;
-      state.old_end = running ? running->second + 1 : state.base;
-    }
-    if (xids.front() <= state.base || state.base + sizes_.max_lag < state.csn) state = slide(state);
+    if (xids.front() <= state.base || may_be_old(state)) state = slide(state);
 
     const std::uint64_t copy = (head_->published.load(std::memory_order_relaxed) + 1) % kCopies;
     head_->copies[copy].write(state);
@@ -197,7 +206,7 @@ class CsnLog {
     void write(const CsnState& state) {
       csn_.store(state.csn, std::memory_order_relaxed);
       store(xmin_, state.xmin);
-      store(old_end_, state.old_end);
+      store(old_filter_, state.old_filter);
       store(base_, state.base);
       store(xmax_, state.xmax);
     }
@@ -206,7 +215,7 @@ class CsnLog {
     std::uint64_t xmax() const { return load(xmax_); }
 
     CsnState read() const {
-      CsnState state{0, load(xmin_), load(old_end_), load(base_), load(xmax_)};
+      CsnState state{0, load(xmin_), load(old_filter_), load(base_), load(xmax_)};
       state.csn = csn_.load(std::memory_order_relaxed);
       return state;
     }
@@ -217,7 +226,7 @@ class CsnLog {
     // Pairs with the release in `store`.
     static std::uint64_t load(const Word& word) { return word.load(std::memory_order_acquire); }
 
-    Word csn_, xmin_, old_end_, base_, xmax_;
+    Word csn_, xmin_, old_filter_, base_, xmax_;
   };
 
   struct Head {
@@ -225,27 +234,53 @@ class CsnLog {
     std::array<Copy, kCopies> copies;
   };
 
+  struct Writer {
+    std::uint64_t compacted_at = 0;            // A CSN.
+    std::array<std::uint32_t, 64> filtered{};  // How many xids each bit of `old_filter` is for.
+  };
+
   const Copy& writers_copy() const {
     return head_->copies[head_->published.load(std::memory_order_relaxed) % kCopies];
   }
 
+  // With few xids running, a long stretch of the ring would be a long search for each freeze.
+  bool may_be_old(const CsnState& state) const {
+    const std::uint64_t lag = 1024 + 16 * (state.xmax - state.csn);
+    return state.base + std::min<std::uint64_t>(lag, sizes_.max_lag) < state.csn;
+  }
+
   // Moves `base` past the xids that have finished or have grown old.
   [[gnu::always_inline]] CsnState slide(CsnState state) {
+    bool any_old = state.xmin < state.base;
     for (const CsnRing<Policy> ring = ring_;; ++state.base) {
       if (ring.is_own(state.base, ring.entry_of(state.base))) continue;
-      if (state.base + sizes_.max_lag >= state.csn) break;
-      if (state.xmin == state.old_end) state.xmin = state.base;
-      state.old_end = state.base + 1;
+      if (!any_old) state.xmin = state.base;
+      if (!may_be_old(state)) return state;
+      // Those that grow old before they must have room for `max_running` entries.
+      if (state.base + sizes_.max_lag >= state.csn && old_.size() >= sizes_.max_running)
+        return state;
       old_.append(state.base, kStillRunning);
+      if (std::exchange(any_old, true)) {
+        ++writer_->filtered[state.base % 64];
+        state.old_filter |= std::uint64_t{1} << state.base % 64;
+      }
     }
-    if (state.xmin == state.old_end) state.xmin = state.old_end = state.base;
+  }
+
+  [[gnu::noinline]] CsnState finish_old(std::uint64_t xid, CsnState state) {
+    old_.set(xid, state.csn);
+    if (xid == state.xmin) {
+      xid = state.xmin = old_.next_with(kStillRunning, xid).value_or(state.base);
+      if (xid == state.base) return state;
+    }
+    if (--writer_->filtered[xid % 64] == 0) state.old_filter &= ~(std::uint64_t{1} << xid % 64);
     return state;
   }
 
   CsnSizes sizes_;
   std::uint64_t first_xid_;
   Head* head_;
-  std::uint64_t* compacted_at_;  // A CSN. Only the writer touches it.
+  Writer* writer_;
   CsnRing<Policy> ring_;
   OldList<Policy> old_;
 };

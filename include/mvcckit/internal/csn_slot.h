@@ -71,11 +71,10 @@ class CsnSlot {
     const CsnState state{.csn = csn,
                          .base = shared_->base.load(std::memory_order_relaxed),
                          .xmax = shared_->xmax.load(std::memory_order_relaxed)};
-    if (state.xmax - state.base > log.sizes().ring) return;
+    if (state.xmax - csn > log.sizes().max_running || state.xmax - state.base > log.sizes().ring)
+      return;
     std::size_t count = 0;
-    log.for_each_running(state, [&](std::uint64_t xid) {
-      if (count < log.sizes().max_running) list_[count++] = xid;
-    });
+    log.for_each_running(state, [&](std::uint64_t xid) { list_[count++] = xid; });
     shared_->frozen_count.store(count, std::memory_order_relaxed);
     // Pairs with the acquire in `frozen`.
     shared_->frozen_csn.store(csn, std::memory_order_release);

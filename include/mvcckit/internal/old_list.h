@@ -17,7 +17,6 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <utility>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/region.h"
@@ -64,17 +63,16 @@ class OldList {
     find(key)->store_value(value);
   }
 
-  // The first and the last key from `first` to `last` that have `value`. Those two must be here.
-  [[gnu::noinline]] std::optional<std::pair<std::uint64_t, std::uint64_t>> narrow(
-      std::uint64_t first, std::uint64_t last, std::uint64_t value) const {
-    const Entry* low = find(first);
-    const Entry* high = find(last);
-    for (; low->load_value() != value; ++low) {
-      if (low == high) return std::nullopt;
+  // The first key after `key`, which must be here, that has `value`.
+  std::optional<std::uint64_t> next_with(std::uint64_t value, std::uint64_t key) const {
+    const std::span<Entry> all = current();
+    for (const Entry& entry : std::span(find(key) + 1, all.data() + all.size())) {
+      if (entry.load_value() == value) return entry.load_key();
     }
-    while (high->load_value() != value) --high;
-    return std::pair(low->load_key(), high->load_key());
+    return std::nullopt;
   }
+
+  std::size_t size() const { return current().size(); }
 
   // Drops the entries whose value is at most `dead`.
   [[gnu::noinline]] void compact(std::uint64_t dead) {

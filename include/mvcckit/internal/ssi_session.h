@@ -182,7 +182,7 @@ class alignas(kPadding) SsiSession {
   void abort() {
     if (phase_ == kIdle) return;
     // Its results counted already, and rolling back does not take them from the client.
-    if (phase_ != kWriting && xids_.empty() && !conflict_) return commit_reader();
+    if (phase_ != kWriting && xids_.empty()) return commit_reader();
     me_.abort();
     held_.release({});
     for (const std::uint64_t xid : xids_) shared_.writers.of(xid).abort(xid);
