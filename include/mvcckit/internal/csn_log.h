@@ -189,7 +189,8 @@ class CsnLog {
     }
     if (xids.front() <= state.base || may_be_old(state)) state = slide(state);
 
-    const std::uint64_t copy = (head_->published.load(std::memory_order_relaxed) + 1) % kCopies;
+    const auto copy =
+        static_cast<std::size_t>(head_->published.load(std::memory_order_relaxed) + 1) % kCopies;
     head_->copies[copy].write(state);
     // Pairs with the loads in `current` and SnapshotCache::snapshot. In the seq_cst order it
     // precedes the loads of pins and slots that count on it.
@@ -198,7 +199,7 @@ class CsnLog {
   }
 
  private:
-  static constexpr std::uint64_t kCopies = 4;
+  static constexpr std::size_t kCopies = 4;
 
   // A State that is written `csn` first and read `csn` last, so that a torn one has the wrong CSN.
   class Copy {
