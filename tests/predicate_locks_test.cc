@@ -93,8 +93,8 @@ struct Letter {
   explicit Letter(char letter) : folded(letter | 32) {}
   bool operator<(const Letter& other) const { return folded > other.folded; }
   template <class Hash>
-  friend Hash AbslHashValue(Hash hash,
-                            const Letter& letter) {  // NOLINT(readability-identifier-naming)
+  // NOLINTNEXTLINE(readability-identifier-naming): abseil's name.
+  friend Hash AbslHashValue(Hash hash, const Letter& letter) {
     return Hash::combine(std::move(hash), letter.folded);
   }
   int folded;

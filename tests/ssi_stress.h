@@ -158,7 +158,10 @@ class PagedEngine {
   }
 
   bool write(Client& me, int key) {
-    if (!me.xid) me.session.add_xid(*(me.xid = table_.begin().value()));
+    if (!me.xid) {
+      me.xid = table_.begin();
+      me.session.add_xid(me.xid.value());
+    }
     if (me.current.writes.contains(key)) return true;
     const auto guard = latch(key);
     std::vector<std::uint64_t>& writers = row(key).writers;

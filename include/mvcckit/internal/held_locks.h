@@ -132,9 +132,10 @@ class alignas(kPadding) HeldLocks {
 
     // The end of the range that holds what comes just after `cut`, or null.
     const Bound* end_of_range_at(const auto& cut) const {
-      auto range = ranges.upper_bound(cut);
-      return range != ranges.begin() && CutOrder()(cut, (--range)->second) ? &range->second
-                                                                           : nullptr;
+      const auto next = ranges.upper_bound(cut);
+      if (next == ranges.begin()) return nullptr;
+      const Bound& end = std::prev(next)->second;
+      return CutOrder()(cut, end) ? &end : nullptr;
     }
 
     void merge(Span<Key> span) {

@@ -186,7 +186,7 @@ class LockTable {
     return static_cast<std::uint64_t>(point.first) * 0x100000001b3U + point.second;
   }
 
-  static const PredicateLockOptions& checked(const PredicateLockOptions& options) {
+  static PredicateLockOptions checked(const PredicateLockOptions& options) {
     const char* const where = "PredicateLockOptions";
     check_range(where, "max_holders", options.max_holders, 1, 1 << 20);
     check_range(where, "partitions", options.partitions, 1, 1 << 16);
