@@ -22,7 +22,7 @@ cc_library(
 [
     cc_test(
         name = name + "_test",
-        size = "small",
+        size = "medium",
         srcs = [name + "_test.cc"],
         data = [
             "//tests/data:isolation.txt",

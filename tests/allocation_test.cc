@@ -39,6 +39,12 @@ void operator delete(void* block, std::size_t, std::align_val_t) noexcept {
   operator delete(block);
 }
 
+// A sanitizer's own array forms would not call those above.
+void* operator new[](std::size_t size, std::align_val_t alignment) {
+  return operator new(size, alignment);
+}
+void operator delete[](void* block, std::align_val_t) noexcept { operator delete(block); }
+
 namespace mvcckit {
 namespace {
 

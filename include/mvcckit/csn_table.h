@@ -3,7 +3,7 @@
 //
 //   CsnTable<> table({.max_readers = 128, .max_running = 4096});
 //   const Csn csn = table.finish(*table.begin());  // may be stamped on the rows
-//   auto snapshot = reader->snapshot();                      // snapshot->includes(csn)
+//   auto snapshot = reader->snapshot();            // snapshot->includes(csn)
 //
 // It has every member and contract in table.h, as TransactionTable does, and `finish` returns the
 // CSN. Its memory is fixed. No old transaction or snapshot, even one whose thread sleeps, changes
