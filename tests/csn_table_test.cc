@@ -99,6 +99,18 @@ TEST(CsnTable, FewRowsBetweenTwoOldTransactionsNeedALookup) {
   EXPECT_LE(lookups, 2003 / 64 + 1);
 }
 
+TEST(CsnTable, OldXidsThatShareAFilterBitFinishSeparately) {
+  CsnTable<> table({.max_readers = 1, .max_running = 4});
+  auto reader = table.open_reader().value();
+  for (const Xid old : {1U, 65U, 129U}) {
+    ASSERT_EQ(table.begin(), old);
+    commit(table, 63);
+  }
+  table.finish(65);
+  EXPECT_TRUE(reader.snapshot()->had_finished(65));
+  EXPECT_FALSE(reader.snapshot()->had_finished(129));
+}
+
 TEST(CsnTable, FreezingAFewRunningXidsIsQuickInALargeTable) {
   CsnTable<CountingPolicy, CountingLock> table({.max_readers = 1, .max_running = 4096});
   auto reader = table.open_reader().value();
