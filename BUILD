@@ -9,6 +9,13 @@ cc_library(
 )
 
 cc_library(
+    name = "result",
+    hdrs = ["include/mvcckit/result.h"],
+    strip_include_prefix = "include",
+    deps = [":misuse"],
+)
+
+cc_library(
     name = "lock",
     hdrs = [
         "include/mvcckit/internal/futex.h",
@@ -16,6 +23,16 @@ cc_library(
     ],
     linkopts = ["-pthread"],
     strip_include_prefix = "include",
+)
+
+cc_library(
+    name = "robust_lock",
+    hdrs = ["include/mvcckit/robust_lock.h"],
+    strip_include_prefix = "include",
+    deps = [
+        ":lock",
+        ":misuse",
+    ],
 )
 
 cc_library(
@@ -30,6 +47,50 @@ cc_library(
 )
 
 cc_library(
+    name = "shared_memory",
+    hdrs = [
+        "include/mvcckit/internal/layout.h",
+        "include/mvcckit/internal/region.h",
+        "include/mvcckit/internal/region_header.h",
+        "include/mvcckit/shared_memory.h",
+    ],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":lock",
+        ":result",
+    ],
+)
+
+cc_library(
+    name = "owner",
+    hdrs = [
+        "include/mvcckit/internal/owned_slots.h",
+        "include/mvcckit/owner.h",
+    ],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":misuse",
+        ":shared_memory",
+    ],
+)
+
+cc_library(
+    name = "waiters",
+    hdrs = [
+        "include/mvcckit/internal/signal.h",
+        "include/mvcckit/waiters.h",
+    ],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":lock",
+        ":shared_memory",
+    ],
+)
+
+cc_library(
     name = "invalidation_ring",
     hdrs = [
         "include/mvcckit/internal/message_slot.h",
@@ -39,6 +100,23 @@ cc_library(
     deps = [
         ":atomic_u64",
         ":lock",
+        ":result",
+        ":shared_memory",
+    ],
+)
+
+cc_library(
+    name = "subscriber_registry",
+    hdrs = ["include/mvcckit/subscriber_registry.h"],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":invalidation_ring",
+        ":lock",
+        ":misuse",
+        ":owner",
+        ":shared_memory",
+        ":waiters",
     ],
 )
 
@@ -86,16 +164,42 @@ cc_library(
 )
 
 cc_library(
+    name = "commit_log",
+    hdrs = ["include/mvcckit/commit_log.h"],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":misuse",
+        ":shared_memory",
+    ],
+)
+
+cc_library(
+    name = "pin",
+    hdrs = ["include/mvcckit/pin.h"],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":misuse",
+        ":owner",
+    ],
+)
+
+cc_library(
     name = "horizon",
     hdrs = [
         "include/mvcckit/horizon.h",
-        "include/mvcckit/internal/region.h",
+        "include/mvcckit/internal/pins.h",
     ],
     strip_include_prefix = "include",
     deps = [
         ":atomic_u64",
         ":lock",
         ":misuse",
+        ":owner",
+        ":pin",
+        ":result",
+        ":shared_memory",
     ],
 )
 
@@ -117,6 +221,7 @@ cc_library(
     name = "table",
     hdrs = [
         "include/mvcckit/internal/old_list.h",
+        "include/mvcckit/internal/table_start.h",
         "include/mvcckit/table.h",
         "include/mvcckit/table_options.h",
     ],
@@ -126,6 +231,36 @@ cc_library(
         ":horizon",
         ":lock",
         ":misuse",
+        ":owner",
+        ":pin",
+        ":result",
+        ":shared_memory",
+    ],
+)
+
+cc_library(
+    name = "diagnosis",
+    hdrs = ["include/mvcckit/diagnosis.h"],
+    strip_include_prefix = "include",
+    deps = [
+        ":owner",
+        ":pin",
+        ":table",
+    ],
+)
+
+cc_library(
+    name = "snapshot_import",
+    hdrs = ["include/mvcckit/snapshot_import.h"],
+    strip_include_prefix = "include",
+    deps = [
+        ":horizon",
+        ":misuse",
+        ":result",
+        ":snapshot",
+        ":snapshot_cache",
+        ":snapshot_text",
+        ":table",
     ],
 )
 

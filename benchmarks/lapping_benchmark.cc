@@ -52,9 +52,8 @@ class Lapping {
   }
 
   mvcckit::TableOptions options_;
-  mvcckit::Horizon<> horizon_{1};
   mvcckit::internal::Region region_{Finished::bytes_for(options_)};
-  Finished finished_{region_, options_, horizon_};
+  Finished finished_{region_, options_, mvcckit::internal::TableStart(options_), nullptr};
   std::vector<std::uint64_t> running_;
   alignas(128) std::uint64_t next_ = 0;
   alignas(128) std::atomic<std::size_t> readers_;

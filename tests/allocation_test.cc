@@ -7,6 +7,7 @@
 #include <new>
 
 #include "mvcckit/invalidation_ring.h"
+#include "mvcckit/shared_memory.h"
 #include "mvcckit/ssi.h"
 #include "mvcckit/transaction_table.h"
 #include "tests/support.h"
@@ -60,8 +61,8 @@ TYPED_TEST(TableAllocation, IsItsSharedBytesAndLittleElse) {
   const TableOptions options{.max_readers = 1000, .max_running = 1000};
   const std::size_t bytes = bytes_allocated_by([&] { TypeParam table(options); });
   const std::size_t each_reader = std::is_same_v<TypeParam, CsnTable<>> ? 16 : 0;
-  EXPECT_GE(bytes, TypeParam::shared_bytes(options));
-  EXPECT_LE(bytes, TypeParam::shared_bytes(options) + 256 + each_reader * options.max_readers);
+  EXPECT_GE(bytes, shared_bytes<TypeParam>(options) - kSharedAlignment);
+  EXPECT_LE(bytes, shared_bytes<TypeParam>(options) + 256 + each_reader * options.max_readers);
 }
 
 TYPED_TEST(TableAllocation, IsNoneInAMillionCommitsBesideAnOldTransactionAndAnOldSnapshot) {

@@ -55,6 +55,45 @@ TYPED_TEST(HorizonTest, NeverRefusesOrSharesASlotWhileThereIsOneForEachThread) {
   });
 }
 
+TYPED_TEST(HorizonTest, PinsAnXidUnlessItHasPassedItOrIsFull) {
+  Horizon<TypeParam> horizon(1);
+  EXPECT_EQ(horizon.advance(10), 10U);
+  EXPECT_EQ(error_of(horizon.pin_at(9)),
+            Failure(Error::kHorizonPassed, "the horizon is at 10, past 9"));
+  auto pin = horizon.pin_at(10).value();
+  EXPECT_EQ(error_of(horizon.pin_at(10)), Failure(Error::kFull, "all 1 pins are open"));
+  EXPECT_EQ(horizon.advance(20), 10U);
+  pin.set(15);
+  EXPECT_EQ(horizon.advance(20), 15U);
+}
+
+TYPED_TEST(HorizonTest, NamesItsOldestPin) {
+  Horizon<TypeParam> horizon(3);
+  auto idle = horizon.open_pin(1);
+  EXPECT_FALSE(horizon.oldest_pin());
+  const auto later = horizon.pin_at(9, 2);
+  const auto earlier = horizon.pin_at(7, 0);
+  EXPECT_EQ(horizon.oldest_pin()->xid, 7U);
+  EXPECT_EQ(horizon.oldest_pin()->owner, 0U);
+}
+
+TEST(Horizon, RefusesToReclaimPinsWithoutAnOwner) {
+  Horizon<> horizon(1);
+  EXPECT_EQ(misuse_of([&] { horizon.reclaim(kNoOwner); }),
+            "reclaim: slots without an owner cannot be reclaimed");
+  EXPECT_EQ(misuse_of([&] { return horizon.open_pin(~Owner{0}); }),
+            "a slot: owner is 18446744073709551615, not from 0 to 18446744073709551614");
+}
+
+TEST(Result, NamesTheErrorWhenAskedForAValue) {
+  Horizon<> horizon(1);
+  horizon.advance(2);
+  EXPECT_EQ(misuse_of([&] { return horizon.pin_at(1).value(); }),
+            "a result has no value: the horizon is at 2, past 1");
+  EXPECT_EQ(misuse_of([&] { return horizon.pin_at(2).error(); }),
+            "a result that has a value was asked for its error");
+}
+
 TEST(Horizon, RefusesCapacitiesOutOfRange) {
   EXPECT_EQ(misuse_of([] { Horizon<> horizon(0); }),
             "Horizon: max_pins is 0, not from 1 to 1048576");

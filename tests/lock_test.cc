@@ -3,6 +3,7 @@
 #include <chrono>
 #include <mutex>
 
+#include "mvcckit/robust_lock.h"
 #include "tests/support.h"
 
 namespace mvcckit {
@@ -20,8 +21,15 @@ TEST(DefaultLock, TryLockFailsWhileHeld) {
   lock.unlock();
 }
 
-TEST(DefaultLock, ExcludesAndWakesEverySleeper) {
-  DefaultLock lock;
+using Locks =
+    testing::Types<DefaultLock, internal::SpinThenSleepLock<internal::PortableFutex>, RobustLock>;
+MVCCKIT_TYPED_SUITE(LockTest, Locks);
+
+TYPED_TEST(LockTest, ExcludesAndWakesEverySleeper) {
+  if (RobustLockable<TypeParam>) {
+    MVCCKIT_NEEDS_ROBUST_MUTEXES();
+  }
+  TypeParam lock;
   int count = 0;
   run_threads(8, [&](std::size_t) {
     for (int i = 0; i < 5000; ++i) {

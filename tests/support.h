@@ -16,6 +16,8 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/csn_table.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/result.h"
+#include "mvcckit/robust_lock.h"
 #include "mvcckit/transaction_table.h"
 
 namespace mvcckit {
@@ -55,6 +57,23 @@ std::string misuse_of(Action action) {
   }
   set_misuse_handler(previous);
   return message;
+}
+
+// Emulators may lack them.
+#define MVCCKIT_NEEDS_ROBUST_MUTEXES() \
+  if (misuse_of([] { RobustLock lock; }) != "no misuse") GTEST_SKIP() << "no robust mutexes here"
+
+// The code and message of a result's error, in a form that tests can compare and print.
+using Failure = std::pair<int, std::string>;
+
+template <class T>
+Failure error_of(const Result<T>& result) {
+  return result ? Failure(-1, "no error") : Failure(result.error().code, result.error().message);
+}
+
+// Begins and finishes `count` xids, one after another.
+void commit_many(auto& table, std::size_t count) {
+  for (; count > 0; --count) static_cast<void>(table.finish(table.begin().value()));
 }
 
 // A policy and a lock for one thread, which count how often shared memory is touched.

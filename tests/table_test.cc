@@ -6,6 +6,7 @@
 #include <set>
 
 #include "examples/demo/schedule.h"
+#include "mvcckit/shared_memory.h"
 #include "tests/support.h"
 
 namespace mvcckit {
@@ -228,8 +229,8 @@ TYPED_TEST(TableTest, RefusesOptionsOutOfRange) {
 
 TEST(TransactionTable, AThousandReadersAnd4096XidsFitInOneMebibyte) {
   const TableOptions options{.max_readers = 1000, .max_running = 4096};
-  EXPECT_LT(TransactionTable<>::shared_bytes(options), 1U << 20);
-  EXPECT_LT(TransactionTable<MutexPolicy>::shared_bytes(options), 1U << 20);
+  EXPECT_LT(shared_bytes<TransactionTable<>>(options), 1U << 20);
+  EXPECT_LT(shared_bytes<TransactionTable<MutexPolicy>>(options), 1U << 20);
 }
 
 }  // namespace

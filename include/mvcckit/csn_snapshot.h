@@ -42,7 +42,7 @@ class CsnSnapshot {
   CsnSnapshot& operator=(const CsnSnapshot&) = delete;
   ~CsnSnapshot() { vacate(); }
 
-  // That of the last `finish` that it includes; at first `first_xid`.
+  // That of the last `finish` that it includes, and at least `last_csn`.
   [[nodiscard]] Csn csn() const { return Csn{state_.csn}; }
 
   // The same as `had_finished` of the xid that `finish` or `csn_of` returned `csn` for.

@@ -23,6 +23,7 @@
 #include "mvcckit/csn_snapshot.h"
 #include "mvcckit/internal/csn_commits.h"
 #include "mvcckit/lock.h"
+#include "mvcckit/owner.h"
 #include "mvcckit/snapshot_cache.h"
 #include "mvcckit/table.h"
 
@@ -37,24 +38,22 @@ class CsnTable : public internal::TableBase<internal::CsnCommits<Policy>, Policy
   using PinnedSnapshot = typename Reader::PinnedSnapshot;
   using Snapshot = CsnSnapshot<Policy>;
 
-  explicit CsnTable(const TableOptions& options = {}) : CsnTable::TableBase(options) {
-    sources_.reserve(options.max_readers);
-    for (std::size_t i = 0; i < options.max_readers; ++i)
-      sources_.emplace_back(this->finished(), i);
-  }
+  explicit CsnTable(const TableOptions& options = {})
+      : CsnTable(internal::Region(CsnTable::bytes_for(options)), options) {}
 
   // A reader, or none while `max_readers` are open. Lock-free, apart from allocation.
-  [[nodiscard]] std::optional<Reader> open_reader() {
-    auto pin = this->pins().open_pin();
+  [[nodiscard]] std::optional<Reader> open_reader(Owner owner = kNoOwner) {
+    auto pin = this->pins().open(owner);
     if (!pin) return std::nullopt;
-    const auto& source = sources_[this->pins().index_of(*pin)];
-    return Reader(source, std::move(*pin));
+    const std::size_t index = this->pins().index_of(*pin);
+    this->finished().vacate_slots(index);  // The last reader here may have died.
+    return Reader(sources_[index], std::move(*pin));
   }
 
   // A stamp for the rows of `xid`, which every live or future snapshot `includes` exactly if the
   // xid had finished. It is the CSN while the table still has that. Once the entry is gone, it is
-  // kAncientCsn if the xid precedes `first_xid` or a result of `horizon`. Otherwise, and until the
-  // xid has finished, it is kNoCsn: ask `had_finished`. Lock-free.
+  // kAncientCsn if the xid precedes a result of `horizon`, or the xmin that the table started with.
+  // Otherwise, and until the xid has finished, it is kNoCsn: ask `had_finished`. Lock-free.
   [[nodiscard]] Csn csn_of(std::uint64_t xid) const {
     const std::uint64_t csn = this->finished().csn_of(xid);
     if (csn == 0 && xid < this->pins().last()) return kAncientCsn;
@@ -62,6 +61,22 @@ class CsnTable : public internal::TableBase<internal::CsnCommits<Policy>, Policy
   }
 
  private:
+  friend struct internal::Sharing<CsnTable>;
+
+  static internal::Layout layout(const TableOptions& options) {
+    internal::Layout layout = CsnTable::layout_as("CsnTable", options);
+    layout.parameters.push_back({"csn_slots", options.csn_slots});
+    return layout;
+  }
+
+  CsnTable(internal::Region region, const TableOptions& options)
+      : CsnTable::TableBase(std::move(region), options, internal::TableStart(options)) {
+    sources_.reserve(options.max_readers);
+    for (std::size_t i = 0; i < options.max_readers; ++i) {
+      sources_.emplace_back(this->finished(), i);
+    }
+  }
+
   std::vector<internal::CsnSource<Policy>> sources_;  // One for each pin.
 };
 

@@ -27,10 +27,13 @@
 #include <mutex>
 #include <span>
 #include <type_traits>
+#include <variant>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/layout.h"
 #include "mvcckit/internal/message_slot.h"
 #include "mvcckit/lock.h"
+#include "mvcckit/result.h"
 
 namespace mvcckit {
 
@@ -39,6 +42,17 @@ struct [[nodiscard]] PollResult {
   bool reset = false;  // Messages were lost, and `count` is zero.
 };
 
+namespace internal {
+
+template <class Ring, std::size_t Capacity, class Policy>
+Layout ring_layout(const char* name) {
+  const std::size_t message = sizeof(typename Ring::value_type);
+  return Layout{name, sizeof(Ring), {{"the size of a message", message}, {"Capacity", Capacity}}}
+      .with_policy<Policy>();
+}
+
+}  // namespace internal
+
 // One thread publishes at a time.
 template <class Message, std::size_t Capacity, AtomicU64Policy Policy = DefaultPolicy>
 class InvalidationRing {
@@ -46,6 +60,8 @@ class InvalidationRing {
   static_assert(Capacity > 0, "Capacity must be at least 1");
 
  public:
+  using value_type = Message;
+
   // A position in the ring. It belongs to one thread at a time and must not outlive the ring. A
   // copy reads on independently. Every member is wait-free.
   class Subscriber {
@@ -95,6 +111,9 @@ class InvalidationRing {
       return ring_->head_.load(std::memory_order_relaxed) - cursor_;
     }
 
+    // How many messages are behind it, read or lost, since the ring was made.
+    [[nodiscard]] std::uint64_t position() const { return cursor_; }
+
     [[nodiscard]] std::uint64_t resets() const { return resets_; }
 
    private:
@@ -126,11 +145,26 @@ class InvalidationRing {
     if (messages.size() <= Capacity) {
       for (const Message& message : messages) slots_[index(position++)].write(message);
     }
-    // Pairs with the acquire in `load_head`.
-    head_.store(end, std::memory_order_release);
+    store_head(end);
+  }
+
+  // Gives every subscriber a reset, in place of messages that a dead process failed to publish. It
+  // counts as a publish. If a producer has died, call it before publishing again. Wait-free.
+  void reset_subscribers() {
+    const std::uint64_t end = claimed_.load(std::memory_order_relaxed) + Capacity + 1;
+    claimed_.store(end, std::memory_order_relaxed);
+    store_head(end);
   }
 
  private:
+  friend struct internal::Sharing<InvalidationRing>;
+  using Options = internal::NoOptions;
+  static constexpr bool kWorksReadOnly = !Policy::kLoadsWrite;
+
+  static internal::Layout layout(Options /*none*/) {
+    return internal::ring_layout<InvalidationRing, Capacity, Policy>("InvalidationRing");
+  }
+
   static std::size_t index(std::uint64_t position) {
     return static_cast<std::size_t>(position % Capacity);
   }
@@ -141,8 +175,11 @@ class InvalidationRing {
     return claimed_.load(std::memory_order_relaxed) - position > Capacity;
   }
 
-  // Pairs with the release in `publish`.
+  // Pairs with the release in `store_head`.
   std::uint64_t load_head() const { return head_.load(std::memory_order_acquire); }
+
+  // Pairs with the acquire in `load_head`.
+  void store_head(std::uint64_t head) { head_.store(head, std::memory_order_release); }
 
   alignas(internal::kPadding) AtomicU64<Policy> head_;  // Messages before it are complete.
   AtomicU64<Policy> claimed_;                           // Messages before it may be being written.
@@ -153,24 +190,52 @@ class InvalidationRing {
 template <class Message, std::size_t Capacity, AtomicU64Policy Policy = DefaultPolicy,
           Lockable Lock = DefaultLock>
 class MultiProducerRing {
+  static_assert(internal::kCanShareDeaths<Policy, Lock>, "a robust lock needs a lock-free policy");
   using Ring = InvalidationRing<Message, Capacity, Policy>;
+  using Published = std::conditional_t<RobustLockable<Lock>, Result<>, void>;
 
  public:
+  using value_type = Message;
   using Subscriber = typename Ring::Subscriber;
 
   // Wait-free.
   [[nodiscard]] Subscriber subscribe() const { return ring_.subscribe(); }
 
-  // Blocks on other producers.
-  void publish(const Message& message) { publish(std::span(std::addressof(message), 1)); }
+  // Blocks on other producers. Under a robust lock it returns a Result. Once a producer has died in
+  // here, that is kRebuild, and nothing is published until after `reset_subscribers`.
+  Published publish(const Message& message) {
+    return publish(std::span(std::addressof(message), 1));
+  }
 
-  // Blocks on other producers, none of whose messages come between these.
-  void publish(std::span<const Message> messages) {
+  // The same, and no other producer's message comes between these.
+  Published publish(std::span<const Message> messages) {
     const std::lock_guard guard(lock_);
+    if constexpr (RobustLockable<Lock>) {
+      if (lock_.was_abandoned()) [[unlikely]] {
+        return Error{Error::kRebuild, "a process died inside publish; reset the subscribers"};
+      }
+    }
     ring_.publish(messages);
+    return static_cast<Published>(std::monostate());
+  }
+
+  // As in InvalidationRing. It is all the rebuilding that a ring needs. Blocks on other producers.
+  void reset_subscribers() {
+    const std::lock_guard guard(lock_);
+    ring_.reset_subscribers();
+    if constexpr (RobustLockable<Lock>) lock_.mark_repaired();
   }
 
  private:
+  friend struct internal::Sharing<MultiProducerRing>;
+  using Options = internal::NoOptions;
+  static constexpr bool kWorksReadOnly = !Policy::kLoadsWrite;
+
+  static internal::Layout layout(Options /*none*/) {
+    return internal::ring_layout<MultiProducerRing, Capacity, Policy>("MultiProducerRing")
+        .template with_lock<Lock>();
+  }
+
   alignas(internal::kPadding) Lock lock_;
   Ring ring_;
 };

@@ -1,7 +1,8 @@
 // The lock that writers take unless the engine brings its own.
 //
 // DefaultLock is four bytes, holds no pointer, spins briefly and then sleeps. It is neither
-// recursive nor fair. An uncontended `lock` and `unlock` make no system call.
+// recursive nor fair. An uncontended `lock` and `unlock` make no system call. It works across
+// processes, but stays locked if one dies while holding it; RobustLock does not.
 
 #ifndef MVCCKIT_LOCK_H_
 #define MVCCKIT_LOCK_H_
@@ -21,7 +22,19 @@ concept Lockable = std::default_initializable<Lock> && requires(Lock& lock) {
   lock.unlock();
 };
 
+// A lock that outlives a holder's death, as RobustLock does. Its next holders learn of the death
+// from `was_abandoned`, until one of them calls `mark_repaired`.
+template <class Lock>
+concept RobustLockable = Lockable<Lock> && requires(Lock& lock) {
+  { lock.was_abandoned() } -> std::same_as<bool>;
+  lock.mark_repaired();
+};
+
 namespace internal {
+
+// A process could die inside a cell that has a lock of its own.
+template <class Policy, class Lock>
+inline constexpr bool kCanShareDeaths = !RobustLockable<Lock> || Policy::kIsLockFree;
 
 // `Word` has the interface of Futex.
 template <class Word>

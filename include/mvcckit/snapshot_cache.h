@@ -24,6 +24,7 @@
 #include "mvcckit/horizon.h"
 #include "mvcckit/internal/held_snapshots.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/pin.h"
 
 namespace mvcckit {
 
@@ -67,6 +68,7 @@ class [[nodiscard]] PinnedSnapshot {
  private:
   template <SnapshotSource, AtomicU64Policy>
   friend class SnapshotCache;
+  friend struct internal::Importer;
 
   using Entry = typename internal::HeldSnapshots<SnapshotType, Policy>::Entry;
   struct Release {
@@ -85,7 +87,7 @@ class SnapshotCache {
  public:
   using PinnedSnapshot = mvcckit::PinnedSnapshot<typename Source::Snapshot, Policy>;
 
-  SnapshotCache(Source& source, typename Horizon<Policy>::Pin pin) {
+  SnapshotCache(Source& source, Pin<Policy> pin) {
     if (!pin) internal::misuse("SnapshotCache: the pin has been moved from");
     state_ = std::make_unique<State>(source, std::move(pin));
   }
@@ -130,9 +132,11 @@ class SnapshotCache {
   [[nodiscard]] std::uint64_t rebuilds() const { return state().rebuilds; }
 
  private:
+  friend struct internal::Importer;
+
   // On the heap, so that handles survive a move and no two readers write one cache line.
   struct alignas(internal::kPadding) State {
-    State(Source& engine, typename Horizon<Policy>::Pin pin)
+    State(Source& engine, Pin<Policy> pin)
         : source(&engine), completions(&engine.completions()), held(std::move(pin)) {}
 
     Source* source;

@@ -21,30 +21,38 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <type_traits>
+#include <utility>
+#include <variant>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/horizon.h"
+#include "mvcckit/internal/layout.h"
+#include "mvcckit/internal/pins.h"
 #include "mvcckit/internal/region.h"
+#include "mvcckit/internal/table_start.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/owner.h"
+#include "mvcckit/pin.h"
+#include "mvcckit/result.h"
 #include "mvcckit/table_options.h"
 
 namespace mvcckit::internal {
 
+struct Importer;
+struct Inspector;
+
 // `Finished` keeps track of which xids have finished.
 template <class Finished, class Policy, class Lock>
 class TableBase {
+  // What a `finish` gives: a Csn or nothing, and under a robust lock a Result of that.
+  using Stamp = typename Finished::Stamp;
+  using Finish =
+      std::conditional_t<RobustLockable<Lock>, Result<Stamp>,
+                         std::conditional_t<std::is_same_v<Stamp, std::monostate>, void, Stamp>>;
+
  public:
-  // The size of the one block that holds all shared state. It never grows.
-  [[nodiscard]] static std::size_t shared_bytes(const TableOptions& options) {
-    const char* const where = "TableOptions";
-    check_range(where, "max_readers", options.max_readers, 1, Horizon<Policy>::kMaxPins);
-    check_range(where, "max_running", options.max_running, 1, std::uint64_t{1} << 22);
-    check_range(where, "first_xid", options.first_xid, 0, std::uint64_t{1} << 63);
-    return Region::bytes_for<AtomicU64<Policy>>() + Region::bytes_for<Lock>() +
-           Region::bytes_for<std::uint64_t>(options.max_running) + Finished::bytes_for(options) +
-           Horizon<Policy>::bytes_for(options.max_readers);
-  }
+  using Pin = mvcckit::Pin<Policy>;
 
   // The next xid, or none while `max_running` are unfinished. Lock-free.
   [[nodiscard]] std::optional<std::uint64_t> begin() {
@@ -60,21 +68,22 @@ class TableBase {
   }
 
   // Commits or aborts `xid`. It is a misuse unless `xid` is running. Blocks on the table's lock.
-  // Returns nothing from a TransactionTable, and the CSN from a CsnTable.
-  auto finish(std::uint64_t xid) {
+  // Returns nothing from a TransactionTable, and the CSN from a CsnTable. Under a robust lock it
+  // returns a Result of that, and does nothing but give kRebuild once `needs_rebuild`.
+  Finish finish(std::uint64_t xid) {
     return finish_checked(std::span<const std::uint64_t, 1>(&xid, 1));
   }
 
   // Finishes a transaction and its subtransactions in one instant. Any order will do. It is a
   // misuse unless each is running and listed once. They share one CSN, or kNoCsn for no xids.
-  auto finish(std::span<const std::uint64_t> xids) {
+  Finish finish(std::span<const std::uint64_t> xids) {
     if (xids.size() > max_running()) {
       misuse("finish: %zu xids, but max_running is %zu", xids.size(), max_running());
     }
-    return xids.empty() ? decltype(finish_checked(xids))() : finish_checked(xids);
+    return xids.empty() ? static_cast<Finish>(Stamp()) : finish_checked(xids);
   }
 
-  auto finish(std::initializer_list<std::uint64_t> xids) { return finish(std::span(xids)); }
+  Finish finish(std::initializer_list<std::uint64_t> xids) { return finish(std::span(xids)); }
 
   // Whether `xid` has begun and not finished. Once a snapshot or this call has shown it finished,
   // both always do. This and `finish` take part in the seq_cst order. Lock-free.
@@ -89,27 +98,68 @@ class TableBase {
   }
 
   // Every xid below the result has finished, and every live or future snapshot says so. It never
-  // goes back. With nothing running and no handle alive it is `next_xid()`. Lock-free, and linear
-  // in `max_readers`.
+  // goes back. With nothing running and no handle or pin alive it is `next_xid()`. Linear in
+  // `max_readers`. It shares a lock with `pin_at`, `reclaim` and imports, but with nothing else.
   [[nodiscard]] std::uint64_t horizon() const {
-    return horizon_.advance(finished_.oldest_unfinished());
+    return pins_.advance(finished_.oldest_unfinished());
+  }
+
+  // A free-standing pin, for a backup or a replica, that keeps the horizon from passing `xid`. It
+  // counts as one of `max_readers`. Fails with kHorizonPassed or kFull.
+  Result<Pin> pin_at(std::uint64_t xid, Owner owner = kNoOwner) {
+    return pins_.open_at(xid, owner);
+  }
+
+  // Closes the readers and pins of an owner that will never use or close them again, and returns
+  // how many. Its xids run on until somebody finishes them.
+  std::size_t reclaim(Owner dead) { return pins_.reclaim(dead); }
+
+  // Whether a process has died inside `finish`. From then on snapshots are still right, and have
+  // all or none of that `finish`, but no xid can finish. Blocks on the table's lock.
+  [[nodiscard]] bool needs_rebuild() const
+    requires RobustLockable<Lock>
+  {
+    const std::lock_guard guard(*lock_);
+    return lock_->was_abandoned();
   }
 
  protected:
-  explicit TableBase(const TableOptions& options)
-      : region_(shared_bytes(options)),
-        next_xid_(region_.create<AtomicU64<Policy>>().data()),
-        lock_(region_.create<Lock>().data()),
-        batch_(region_.create<std::uint64_t>(options.max_running)),
-        horizon_(region_, options.max_readers, options.first_xid),
-        finished_(region_, options, horizon_) {
-    next_xid_->store(options.first_xid, std::memory_order_relaxed);
+  using Options = TableOptions;
+
+  static std::size_t bytes_for(const TableOptions& options) {
+    check_range("TableOptions", "max_readers", options.max_readers, 1, kMaxSlots);
+    check_range("TableOptions", "max_running", options.max_running, 1, std::uint64_t{1} << 22);
+    static_cast<void>(TableStart(options));  // Checks the rest before any memory is touched.
+    return Region::bytes_for<AtomicU64<Policy>>() + Region::bytes_for<Lock>() +
+           Region::bytes_for<std::uint64_t>(options.max_running) + Finished::bytes_for(options) +
+           Pins<Policy, Lock>::bytes_for(options.max_readers);
+  }
+
+  static Layout layout_as(const char* name, const TableOptions& options) {
+    return Layout{name,
+                  bytes_for(options),
+                  {{"max_readers", options.max_readers}, {"max_running", options.max_running}}}
+        .with_policy<Policy>()
+        .template with_lock<Lock>();
+  }
+
+  TableBase(Region region, const TableOptions& options, const TableStart& start)
+      : region_(std::move(region)),
+        next_xid_(region_.place<AtomicU64<Policy>>().data()),
+        lock_(region_.place<Lock>().data()),
+        batch_(region_.place<std::uint64_t>(options.max_running)),
+        pins_(region_, options.max_readers, start.xmin()),
+        finished_(region_, options, start, pins_.slots()) {
+    if (region_.is_new()) next_xid_->store(start.next_xid, std::memory_order_relaxed);
   }
 
   const Finished& finished() const { return finished_; }
-  Horizon<Policy>& pins() const { return horizon_; }
+  Pins<Policy, Lock>& pins() const { return pins_; }
 
  private:
+  friend struct Importer;
+  friend struct Inspector;
+
   // Unlocks the table first.
   [[noreturn]] void refuse(std::uint64_t xid, const char* why) {
     lock_->unlock();
@@ -119,8 +169,14 @@ class TableBase {
   std::size_t max_running() const { return batch_.size(); }
 
   template <std::size_t Extent>
-  auto finish_checked(std::span<const std::uint64_t, Extent> xids) {
+  Finish finish_checked(std::span<const std::uint64_t, Extent> xids) {
     lock_->lock();
+    if constexpr (RobustLockable<Lock>) {
+      if (lock_->was_abandoned()) [[unlikely]] {
+        lock_->unlock();
+        return Error{Error::kRebuild, "a process died inside finish; rebuild the table"};
+      }
+    }
     if constexpr (Extent != 1) xids = ascending(xids);
     // Only an xid from xmax on needs a look at the line that every `begin` writes.
     const std::uint64_t last = xids.back();
@@ -131,7 +187,7 @@ class TableBase {
       if (finished_.writer_contains(xid)) refuse(xid, "has already finished");
     }
     const std::lock_guard unlock(*lock_, std::adopt_lock);
-    return finished_.add(xids);
+    return static_cast<Finish>(finished_.add(xids));
   }
 
   std::span<const std::uint64_t> ascending(std::span<const std::uint64_t> xids) {
@@ -148,9 +204,15 @@ class TableBase {
   AtomicU64<Policy>* next_xid_;
   Lock* lock_;
   std::span<std::uint64_t> batch_;  // Room to sort one `finish`, under the lock.
-  mutable Horizon<Policy> horizon_;
+  mutable Pins<Policy, Lock> pins_;
   Finished finished_;
 };
+
+template <class... Arguments>
+void require_table(const TableBase<Arguments...>& table);
+
+template <class Table>
+concept AnyTable = requires(const Table& table) { require_table(table); };
 
 }  // namespace mvcckit::internal
 

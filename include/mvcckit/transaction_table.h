@@ -18,6 +18,7 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/finished_xids.h"
 #include "mvcckit/lock.h"
+#include "mvcckit/owner.h"
 #include "mvcckit/snapshot.h"
 #include "mvcckit/snapshot_cache.h"
 #include "mvcckit/table.h"
@@ -35,14 +36,24 @@ class TransactionTable : public internal::TableBase<internal::FinishedXids<Polic
   using Snapshot = mvcckit::Snapshot<>;
 
   explicit TransactionTable(const TableOptions& options = {})
-      : TransactionTable::TableBase(options) {}
+      : TransactionTable(internal::Region(TransactionTable::bytes_for(options)), options) {}
 
   // A reader, or none while `max_readers` are open. Lock-free, apart from allocation.
-  [[nodiscard]] std::optional<Reader> open_reader() {
-    auto pin = this->pins().open_pin();
+  [[nodiscard]] std::optional<Reader> open_reader(Owner owner = kNoOwner) {
+    auto pin = this->pins().open(owner);
     if (!pin) return std::nullopt;
     return Reader(this->finished(), std::move(*pin));
   }
+
+ private:
+  friend struct internal::Sharing<TransactionTable>;
+
+  static internal::Layout layout(const TableOptions& options) {
+    return TransactionTable::layout_as("TransactionTable", options);
+  }
+
+  TransactionTable(internal::Region region, const TableOptions& options)
+      : TransactionTable::TableBase(std::move(region), options, internal::TableStart(options)) {}
 };
 
 }  // namespace mvcckit

@@ -9,6 +9,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 
 namespace mvcckit {
 
@@ -23,6 +24,22 @@ template <XidType Xid>
   } else {
     return a < b;
   }
+}
+
+// The 64-bit xid nearest to `near` whose low half is `xid`: from 2^31 before it to less than 2^31
+// after, but never below zero. `near` is typically `next_xid()` or a snapshot's xmax.
+[[nodiscard]] constexpr std::uint64_t widen_xid(std::uint32_t xid, std::uint64_t near) noexcept {
+  const std::int64_t ahead = static_cast<std::int32_t>(xid - static_cast<std::uint32_t>(near));
+  const std::uint64_t wide = near + static_cast<std::uint64_t>(ahead);
+  return ahead < 0 && wide > near ? xid : wide;
+}
+
+// The last 64-bit xid before `next_xid` whose low half is `xid`, so up to 2^32 back. None if no
+// such xid has been handed out.
+[[nodiscard]] constexpr std::optional<std::uint64_t> widen_past_xid(
+    std::uint32_t xid, std::uint64_t next_xid) noexcept {
+  if (next_xid <= xid) return std::nullopt;
+  return next_xid - 1 - static_cast<std::uint32_t>(next_xid - 1 - xid);
 }
 
 }  // namespace mvcckit

@@ -14,13 +14,15 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "mvcckit/csn_snapshot.h"
-#include "mvcckit/horizon.h"
 #include "mvcckit/internal/csn_log.h"
 #include "mvcckit/internal/csn_slot.h"
 #include "mvcckit/internal/region.h"
+#include "mvcckit/internal/table_start.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/pin.h"
 #include "mvcckit/table_options.h"
 
 namespace mvcckit::internal {
@@ -29,8 +31,11 @@ template <class Policy>
 class CsnCommits {
   using Slot = CsnSlot<Policy>;
   using SharedSlot = typename Slot::Shared;
+  using PinSpan = std::span<const typename PinSlots<Policy>::Slot>;
 
  public:
+  using Stamp = Csn;
+
   static std::size_t bytes_for(const TableOptions& options) {
     check_range("TableOptions", "csn_slots", options.csn_slots, 0, 16);
     const std::uint64_t slots = std::uint64_t{options.max_readers} * options.csn_slots;
@@ -42,17 +47,16 @@ class CsnCommits {
            Region::bytes_for<std::uint64_t>(static_cast<std::size_t>(slots) * options.max_running);
   }
 
-  CsnCommits(Region& region, const TableOptions& options, const Horizon<Policy>& horizon)
-      : log_(region, sizes_for(options), options.first_xid),
-        horizon_(&horizon),
-        readers_(options.max_readers),
+  CsnCommits(Region& region, const TableOptions& options, const TableStart& start, PinSpan pins)
+      : log_(region, sizes_for(options), start),
+        pins_(pins),
         slots_each_(options.csn_slots),
         stride_(stride_for(options)),
-        interval_((log_.sizes().patience - log_.sizes().freeze_age) / readers_),
-        round_(region.create<Round>().data()),
-        slots_(region.create<SharedSlot>(readers_ * stride_).data()),
-        lists_(region.reserve<std::uint64_t>(readers_ * slots_each_ * options.max_running)) {
-    round_->due = options.first_xid + log_.sizes().freeze_age;
+        interval_((log_.sizes().patience - log_.sizes().freeze_age) / pins_.size()),
+        round_(region.place<Round>().data()),
+        slots_(region.place<SharedSlot>(pins_.size() * stride_).data()),
+        lists_(region.reserve<std::uint64_t>(pins_.size() * slots_each_ * options.max_running)) {
+    if (region.is_new()) round_->due = start.finished() + log_.sizes().freeze_age;
   }
 
   const CsnLog<Policy>& log() const { return log_; }
@@ -62,6 +66,10 @@ class CsnCommits {
       if (slot(reader, index).is_vacant()) return slot(reader, index);
     }
     return std::nullopt;
+  }
+
+  void vacate_slots(std::size_t reader) const {
+    for (std::size_t index = 0; index < slots_each_; ++index) slot(reader, index).vacate();
   }
 
   // kStillRunning, or as CsnLog::csn_of. Lock-free.
@@ -79,6 +87,10 @@ class CsnCommits {
   std::uint64_t oldest_unfinished() const { return log_.current().xmin; }
   std::uint64_t writer_xmax() const { return log_.writer_xmax(); }
   bool writer_contains(std::uint64_t xid) const { return log_.writer_contains(xid); }
+
+  std::uint64_t list_running(std::vector<std::uint64_t>& xids) const {
+    return log_.list_running(xids).xmax;
+  }
 
   bool contains(std::uint64_t xid) const {
     // Pairs with the store in CsnLog::add, for the reason given in FinishedXids::contains.
@@ -118,18 +130,17 @@ class CsnCommits {
   [[gnu::noinline]] void inspect_readers(std::uint64_t csn) {
     for (Round& round = *round_; csn >= round.due; round.due += interval_) {
       const auto reader = static_cast<std::size_t>(round.reader);
-      round.reader = reader + 1 == readers_ ? 0 : reader + 1;
+      round.reader = reader + 1 == pins_.size() ? 0 : reader + 1;
       for (std::size_t index = 0; index < slots_each_; ++index) {
         const auto old = slot(reader, index).csn_to_freeze(csn - log_.sizes().freeze_age);
         // Without a pin the snapshot is only cached, and is too old to be used again.
-        if (old && horizon_->is_pinned(reader)) slot(reader, index).freeze(*old, log_);
+        if (old && pins_[reader].held() != kUnpinned) slot(reader, index).freeze(*old, log_);
       }
     }
   }
 
   CsnLog<Policy> log_;
-  const Horizon<Policy>* horizon_;
-  std::size_t readers_;
+  PinSpan pins_;  // One for each reader.
   std::size_t slots_each_;
   std::size_t stride_;
   std::size_t interval_;  // Finishes from one inspection to the next.
@@ -168,22 +179,30 @@ class CsnSource {
     }
   }
 
+  // Makes `snapshot`, which has no slot, one that `fill` gave before. `running` is ascending.
+  static void restore(Snapshot& snapshot, std::uint64_t xmax,
+                      std::span<const std::uint64_t> running) {
+    if (!snapshot.listed_) snapshot.listed_ = std::make_unique<typename Snapshot::Listed>();
+    snapshot.listed_->xids.assign(running.begin(), running.end());
+    use_list(snapshot, xmax);
+  }
+
  private:
   [[gnu::noinline]] std::uint64_t list(Snapshot& snapshot) const {
-    const CsnLog<Policy>& log = commits_->log();
     if (!snapshot.listed_) snapshot.listed_ = std::make_unique<typename Snapshot::Listed>();
+    use_list(snapshot, commits_->list_running(snapshot.listed_->xids));
+    return snapshot.xmin();
+  }
+
+  static void use_list(Snapshot& snapshot, std::uint64_t xmax) {
     auto& [xids, set] = *snapshot.listed_;
-    CsnState& state = snapshot.state_;
-    do {
-      state = log.current();
-      xids.clear();
-      log.for_each_running(state, [&xids](std::uint64_t xid) { xids.push_back(xid); });
-    } while (!log.was_readable(state));
     set.assign(xids);
     // As if every xid were old, so that no lookup goes to the ring.
-    state.base = state.xmax;
-    state.old_filter = ~std::uint64_t{0};
-    return state.xmin;
+    snapshot.state_ = {.csn = xmax - xids.size(),
+                       .xmin = xids.empty() ? xmax : xids.front(),
+                       .old_filter = ~std::uint64_t{0},
+                       .base = xmax,
+                       .xmax = xmax};
   }
 
   const CsnCommits<Policy>* commits_;

@@ -1,7 +1,7 @@
 // The commit sequence number of each recent xid, for one writer at a time and any number of
 // readers.
 //
-// A CSN is `first_xid` plus the number of xids that have finished, this one's batch included. So it
+// A CSN is the number of xids that have finished, from zero on, this one's batch included. So it
 // is never far below its xid, and one word in a ring tells by its value alone whether it is this
 // xid's, an earlier lap's or a later one's. An xid that runs for too long moves to an OldList and
 // gets its CSN there.
@@ -23,11 +23,12 @@
 #include <cstdint>
 #include <limits>
 #include <span>
-#include <utility>
+#include <vector>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/old_list.h"
 #include "mvcckit/internal/region.h"
+#include "mvcckit/internal/table_start.h"
 
 namespace mvcckit::internal {
 
@@ -101,15 +102,14 @@ class CsnLog {
            Region::bytes_for<Word>(sizes.ring) + OldList<Policy>::bytes_for(sizes.old);
   }
 
-  CsnLog(Region& region, const CsnSizes& sizes, std::uint64_t first_xid)
+  CsnLog(Region& region, const CsnSizes& sizes, const TableStart& start)
       : sizes_(sizes),
-        first_xid_(first_xid),
-        head_(region.create<Head>().data()),
-        writer_(region.create<Writer>().data()),
-        ring_(region.create<Word>(sizes.ring), sizes.max_running),
+        head_(region.place<Head>().data()),
+        writer_(region.place<Writer>().data()),
+        ring_(region.place<Word>(sizes.ring), sizes.max_running),
         old_(region, sizes.old) {
-    writer_->compacted_at = first_xid;
-    head_->copies[0].write({first_xid, first_xid, 0, first_xid, first_xid});
+    if (region.is_new()) initialise(start);
+    first_csn_ = writer_->first_csn;
   }
 
   const CsnSizes& sizes() const { return sizes_; }
@@ -117,7 +117,7 @@ class CsnLog {
 
   // Changes with each `add`.
   const Word& published() const { return head_->published; }
-  std::uint64_t csn_in(std::uint64_t published) const { return first_xid_ + published / kCopies; }
+  std::uint64_t csn_in(std::uint64_t published) const { return first_csn_ + published / kCopies; }
   std::uint64_t csn() const { return csn_in(head_->published.load(std::memory_order_relaxed)); }
 
   // Lock-free.
@@ -161,6 +161,16 @@ class CsnLog {
     }
   }
 
+  // Lists them for the current state, and returns that. Lock-free.
+  CsnState list_running(std::vector<std::uint64_t>& xids) const {
+    for (;;) {
+      const CsnState state = current();
+      xids.clear();
+      for_each_running(state, [&xids](std::uint64_t xid) { xids.push_back(xid); });
+      if (was_readable(state)) return state;
+    }
+  }
+
   // The rest is for the writer.
 
   std::uint64_t writer_xmax() const { return writers_copy().xmax(); }
@@ -194,7 +204,7 @@ class CsnLog {
     head_->copies[copy].write(state);
     // Pairs with the loads in `current` and SnapshotCache::snapshot. In the seq_cst order it
     // precedes the loads of pins and slots that count on it.
-    head_->published.store((state.csn - first_xid_) * kCopies + copy, std::memory_order_seq_cst);
+    head_->published.store((state.csn - first_csn_) * kCopies + copy, std::memory_order_seq_cst);
     return state.csn;
   }
 
@@ -236,9 +246,17 @@ class CsnLog {
   };
 
   struct Writer {
+    std::uint64_t first_csn = 0;               // Never changes, so each view has a copy.
     std::uint64_t compacted_at = 0;            // A CSN.
     std::array<std::uint32_t, 64> filtered{};  // How many xids each bit of `old_filter` is for.
   };
+
+  void initialise(const TableStart& start) {
+    CsnState state{start.finished(), start.xmin(), 0, start.next_xid, start.next_xid};
+    for (const std::uint64_t xid : start.running) make_old(xid, state);
+    writer_->first_csn = writer_->compacted_at = state.csn;
+    head_->copies[0].write(state);
+  }
 
   const Copy& writers_copy() const {
     return head_->copies[head_->published.load(std::memory_order_relaxed) % kCopies];
@@ -260,12 +278,16 @@ class CsnLog {
       // Those that grow old before they must have room for `max_running` entries.
       if (state.base + sizes_.max_lag >= state.csn && old_.size() >= sizes_.max_running)
         return state;
-      old_.append(state.base, kStillRunning);
-      if (std::exchange(any_old, true)) {
-        ++writer_->filtered[state.base % 64];
-        state.old_filter |= std::uint64_t{1} << state.base % 64;
-      }
+      make_old(state.base, state);
+      any_old = true;
     }
+  }
+
+  [[gnu::always_inline]] void make_old(std::uint64_t xid, CsnState& state) {
+    old_.append(xid, kStillRunning);
+    if (xid == state.xmin) return;
+    ++writer_->filtered[xid % 64];
+    state.old_filter |= std::uint64_t{1} << xid % 64;
   }
 
   [[gnu::noinline]] CsnState finish_old(std::uint64_t xid, CsnState state) {
@@ -279,7 +301,7 @@ class CsnLog {
   }
 
   CsnSizes sizes_;
-  std::uint64_t first_xid_;
+  std::uint64_t first_csn_ = 0;
   Head* head_;
   Writer* writer_;
   CsnRing<Policy> ring_;

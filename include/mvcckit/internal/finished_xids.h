@@ -24,12 +24,14 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <variant>
+#include <vector>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/horizon.h"
 #include "mvcckit/internal/old_list.h"
 #include "mvcckit/internal/region.h"
 #include "mvcckit/internal/snapshot_builder.h"
+#include "mvcckit/internal/table_start.h"
 #include "mvcckit/internal/xid_bitmap.h"
 #include "mvcckit/snapshot.h"
 #include "mvcckit/table_options.h"
@@ -59,6 +61,7 @@ class FinishedXids {
 
  public:
   using Snapshot = mvcckit::Snapshot<>;
+  using Stamp = std::monostate;
 
   static std::size_t bytes_for(const TableOptions& options) {
     const TableSizes sizes(options.max_running);
@@ -66,23 +69,18 @@ class FinishedXids {
            Region::bytes_for<Word>(sizes.window) + OldList<Policy>::bytes_for(sizes.old);
   }
 
-  FinishedXids(Region& region, const TableOptions& options, const Horizon<Policy>& /*horizon*/)
+  FinishedXids(Region& region, const TableOptions& options, const TableStart& start,
+               const auto& /*pins*/)
       : sizes_(options.max_running),
-        head_(region.create<Head>().data()),
-        log_(region.create<Word>(sizes_.log).data()),
-        window_(region.create<Word>(sizes_.window).data()),
+        head_(region.place<Head>().data()),
+        log_(region.place<Word>(sizes_.log).data()),
+        window_(region.place<Word>(sizes_.window).data()),
         old_(region, sizes_.old) {
-    const std::uint64_t first_xid = options.first_xid;
-    for (Word* position : {&head_->version, &head_->applied, &head_->xmax}) {
-      position->store(first_xid, std::memory_order_relaxed);
-    }
-    head_->base.store(first_xid / 64, std::memory_order_relaxed);
-    store_word(first_xid / 64, ~(bit_of(first_xid) - 1));
-    open_words(first_xid, first_xid + sizes_.max_running);
+    if (region.is_new()) initialise(start);
   }
 
-  // `first_xid` plus the number of xids that have finished. Xids that have been handed out must be
-  // less than `max_running` past it.
+  // How many xids have finished, from zero on. Xids that have been handed out must be less than
+  // `max_running` past it.
   const Word& completions() const { return head_->version; }
   std::uint64_t count() const { return head_->version.load(std::memory_order_relaxed); }
 
@@ -92,6 +90,29 @@ class FinishedXids {
     while (!try_fill(builder)) {
     }
     return builder.seal();
+  }
+
+  // Lock-free. Lists the running xids below xmax, and returns xmax.
+  std::uint64_t list_running(std::vector<std::uint64_t>& xids) const {
+    Snapshot snapshot;
+    fill(snapshot);
+    xids = snapshot.running();
+    return snapshot.xmax();
+  }
+
+  // Makes `snapshot` one that `fill` gave before. `running` is ascending.
+  static void restore(Snapshot& snapshot, std::uint64_t xmax,
+                      std::span<const std::uint64_t> running) {
+    const std::uint64_t span = running.empty() ? 0 : xmax - running.front();
+    const std::uint64_t base = (xmax - std::min(span, lag_for(running.size()))) / 64;
+    SnapshotBuilder builder(snapshot);
+    std::uint64_t* const words = builder.start(base, xmax);
+    std::fill(words, words + (xmax / 64 - base), 0);
+    words[xmax / 64 - base] = bit_of(xmax);
+    for_each_word(running, [&](std::uint64_t word, std::uint64_t bits) {
+      word < base ? builder.add_old(word, bits) : void(words[word - base] |= bits);
+    });
+    builder.seal();
   }
 
   // Wait-free. False if the writer lapped this attempt.
@@ -146,7 +167,7 @@ class FinishedXids {
 
   // Finishes `xids` in one instant. They are running, ascending, and at least one.
   template <std::size_t Extent>
-  void add(std::span<const std::uint64_t, Extent> xids) {
+  Stamp add(std::span<const std::uint64_t, Extent> xids) {
     Head& head = *head_;
     const std::uint64_t previous = head.version.load(std::memory_order_relaxed);
     std::uint64_t version = previous;
@@ -177,6 +198,7 @@ class FinishedXids {
     }
     // Pairs with the acquire in `start_read`: the bits now show everything up to here.
     head.applied.store(version, std::memory_order_release);
+    return {};
   }
 
  private:
@@ -192,6 +214,32 @@ class FinishedXids {
     std::uint64_t applied;
     std::uint64_t base;
   };
+
+  // With few xids running, a long window would be mostly zeros for every reader to copy.
+  static std::uint64_t lag_for(std::uint64_t running) { return 4096 + 16 * running; }
+
+  // Calls visit(word, bits) for each word that has some of `xids`, which are ascending.
+  static void for_each_word(std::span<const std::uint64_t> xids, auto visit) {
+    for (auto xid = xids.begin(); xid != xids.end();) {
+      const std::uint64_t word = *xid / 64;
+      std::uint64_t bits = 0;
+      for (; xid != xids.end() && *xid / 64 == word; ++xid) bits |= bit_of(*xid);
+      visit(word, bits);
+    }
+  }
+
+  void initialise(const TableStart& start) {
+    const std::uint64_t base = start.next_xid / 64;
+    head_->version.store(start.finished(), std::memory_order_relaxed);
+    head_->applied.store(start.finished(), std::memory_order_relaxed);
+    head_->xmax.store(start.next_xid, std::memory_order_relaxed);
+    head_->base.store(base, std::memory_order_relaxed);
+    store_word(base, ~(bit_of(start.next_xid) - 1));
+    open_words(start.next_xid, start.finished() + sizes_.max_running);
+    for_each_word(start.running, [&](std::uint64_t word, std::uint64_t bits) {
+      word < base ? old_.append(word, bits) : store_word(word, load_word(word) | bits);
+    });
+  }
 
   Start start_read() const {
     // Pairs with the release in `add`.
@@ -259,8 +307,7 @@ class FinishedXids {
 
   // Ends at the latest on the word of `xmax`, whose own bit is set.
   void slide_window(std::uint64_t base, std::uint64_t xmax, std::uint64_t running) {
-    // With few xids running, a long window would be mostly zeros for every reader to copy.
-    const std::uint64_t lag = std::min<std::uint64_t>(sizes_.max_lag, 4096 + 16 * running);
+    const std::uint64_t lag = std::min<std::uint64_t>(sizes_.max_lag, lag_for(running));
     for (;; ++base) {
       const std::uint64_t bits = load_word(base);
       if (bits == 0) continue;

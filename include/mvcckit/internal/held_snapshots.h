@@ -2,7 +2,7 @@
 //
 // The newest is kept for reuse even without a handle; an older one lives only while it has some.
 // So the pin is set exactly while the oldest has a handle, and is then at its xmin. Every operation
-// is O(1), and retired snapshots keep their memory for later ones. Not thread-safe.
+// but an import is O(1), and retired snapshots keep their memory for later ones. Not thread-safe.
 
 #ifndef MVCCKIT_INTERNAL_HELD_SNAPSHOTS_H_
 #define MVCCKIT_INTERNAL_HELD_SNAPSHOTS_H_
@@ -13,9 +13,9 @@
 #include <forward_list>
 #include <utility>
 
-#include "mvcckit/horizon.h"
 #include "mvcckit/internal/region.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/pin.h"
 
 namespace mvcckit::internal {
 
@@ -25,8 +25,6 @@ void retire(NoMoreHandles /*tag*/, const auto& /*snapshot*/) {}
 
 template <class SnapshotType, class Policy>
 class HeldSnapshots {
-  using Pin = typename Horizon<Policy>::Pin;
-
  public:
   struct Entry {
     std::size_t handles = 0;
@@ -37,7 +35,7 @@ class HeldSnapshots {
     SnapshotType snapshot;
   };
 
-  explicit HeldSnapshots(Pin pin) : pin_(std::move(pin)) { first_.owner = this; }
+  explicit HeldSnapshots(Pin<Policy> pin) : pin_(std::move(pin)) { first_.owner = this; }
   HeldSnapshots(const HeldSnapshots&) = delete;
   HeldSnapshots& operator=(const HeldSnapshots&) = delete;
 
@@ -50,7 +48,7 @@ class HeldSnapshots {
     Entry& newest = *newest_;
     const bool pinned = any_handles();
     ++newest.handles;
-    if (!pinned) pin_.hold(newest.xmin);
+    if (!pinned) pin_.slot_->hold(newest.xmin);
     return newest;
   }
 
@@ -58,15 +56,21 @@ class HeldSnapshots {
   Entry& unshare_newest() {
     Entry& shared = *newest_;
     if (shared.handles == 1) return shared;
-    Entry& fresh = spare_ ? *std::exchange(spare_, spare_->older) : others_.emplace_front().value;
-    fresh.handles = 1;
-    fresh.older = &shared;
-    fresh.newer = nullptr;
-    fresh.owner = this;
-    fresh.xmin = shared.xmin;
+    Entry& fresh = make_entry(shared.xmin, &shared, nullptr);
     --shared.handles;
     shared.newer = newest_ = &fresh;
     return fresh;
+  }
+
+  // Makes an entry with one handle, in its place by `xmin`. The pin covers that already, and the
+  // newest entry has a handle and no earlier xmin.
+  Entry& insert_older(std::uint64_t xmin) {
+    Entry* newer = newest_;
+    while (newer->older != nullptr && newer->older->xmin > xmin) newer = newer->older;
+    Entry& entry = make_entry(xmin, newer->older, newer);
+    if (entry.older != nullptr) entry.older->newer = &entry;
+    newer->older = &entry;
+    return entry;
   }
 
   void set_xmin(Entry& newest, std::uint64_t xmin) {
@@ -74,9 +78,9 @@ class HeldSnapshots {
       misuse("fill returned xmin %" PRIu64 " after %" PRIu64 "; it must not go back or wrap", xmin,
              newest.xmin);
     }
-    Pin::check_xid(xmin);
+    check_pinnable(xmin);
     newest.xmin = xmin;
-    if (newest.older == nullptr) pin_.raise(xmin);
+    if (newest.older == nullptr) pin_.slot_->raise(xmin);
   }
 
   void release(Entry& entry) {
@@ -90,13 +94,24 @@ class HeldSnapshots {
       retire(NoMoreHandles(), entry.snapshot);
     }
     if (older != nullptr) return;
-    newer != nullptr && newer->handles != 0 ? pin_.raise(newer->xmin) : pin_.raise_fully();
+    newer != nullptr && newer->handles != 0 ? pin_.slot_->raise(newer->xmin) : pin_.slot_->clear();
   }
 
   bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
+  Pin<Policy>& pin() { return pin_; }
 
  private:
-  Pin pin_;
+  Entry& make_entry(std::uint64_t xmin, Entry* older, Entry* newer) {
+    Entry& entry = spare_ ? *std::exchange(spare_, spare_->older) : others_.emplace_front().value;
+    entry.handles = 1;
+    entry.older = older;
+    entry.newer = newer;
+    entry.owner = this;
+    entry.xmin = xmin;
+    return entry;
+  }
+
+  Pin<Policy> pin_;
   Entry* newest_ = &first_;
   Entry* spare_ = nullptr;  // Linked through `older`.
   Entry first_;             // In place, which spares most readers a cache miss.

@@ -31,8 +31,8 @@ class OldList {
   }
 
   OldList(Region& region, std::size_t capacity)
-      : extent_(region.create<AtomicU64<Policy>>().data()),
-        entries_(region.create<Entry>(2 * capacity).data()),
+      : extent_(region.place<AtomicU64<Policy>>().data()),
+        entries_(region.place<Entry>(2 * capacity).data()),
         capacity_(capacity) {}
 
   // Zero if `key` is not here.

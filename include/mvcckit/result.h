@@ -1,0 +1,75 @@
+// A value, or the reason why there is none.
+//
+//   auto pin = table.pin_at(xid);
+//   if (!pin) return report(pin.error().message);
+//   pin->set(later_xid);
+
+#ifndef MVCCKIT_RESULT_H_
+#define MVCCKIT_RESULT_H_
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <variant>
+
+#include "mvcckit/misuse.h"
+
+namespace mvcckit {
+
+struct Error {
+  // Later releases may add codes.
+  enum Code {
+    kMisaligned,      // The memory does not start on a multiple of kSharedAlignment.
+    kTooSmall,        // The memory is shorter than `shared_bytes`.
+    kNotCreated,      // Nothing has been created in the memory, or not yet.
+    kWrongVersion,    // It was created by a release with another layout.
+    kWrongParameter,  // It holds another part, or one with other options or template arguments.
+    kRebuild,         // A process died while it held the robust lock.
+    kFull,            // Every slot is taken.
+    kHorizonPassed,   // What the xid or snapshot needs may have been cleaned up.
+    kBadSnapshot,     // The text is no snapshot, or none that this table has given.
+  };
+
+  Code code;
+  std::string message;  // For people.
+};
+
+// Asking for the value of an error, or the other way round, is a misuse.
+template <class T = std::monostate>
+class [[nodiscard]] Result {
+ public:
+  Result(T value) : state_(std::move(value)) {}
+  Result(Error error) : state_(std::move(error)) {}
+
+  explicit operator bool() const { return state_.index() == 0; }
+
+  T& value() & { return checked(state_); }
+  const T& value() const& { return checked(state_); }
+  T value() && { return std::move(value()); }
+
+  T& operator*() & { return value(); }
+  const T& operator*() const& { return value(); }
+  T operator*() && { return std::move(value()); }
+  T* operator->() { return std::addressof(value()); }
+  const T* operator->() const { return std::addressof(value()); }
+
+  [[nodiscard]] const Error& error() const {
+    const Error* const error = std::get_if<Error>(&state_);
+    if (error == nullptr) internal::misuse("a result that has a value was asked for its error");
+    return *error;
+  }
+
+ private:
+  static auto& checked(auto& state) {
+    if (const Error* const error = std::get_if<Error>(&state)) {
+      internal::misuse("a result has no value: %s", error->message.c_str());
+    }
+    return *std::get_if<T>(&state);
+  }
+
+  std::variant<T, Error> state_;
+};
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_RESULT_H_

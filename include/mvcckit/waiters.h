@@ -1,0 +1,88 @@
+// Sleeping until an xid has finished, or until a ring has a message.
+//
+//   if (!xid_waiters.wait(table, row.xid, 1s)) look_for_a_deadlock();
+//   table.finish(xid); xid_waiters.notify(xid);       // in the row's writer
+//
+//   if (message_waiters.wait(subscriber, 1s)) subscriber.drain(on_message, on_reset);
+//   ring.publish(message); message_waiters.notify();  // in the producer
+//
+// Each lies beside its table or ring, holds no pointer, and works across processes. Every member is
+// safe from many threads at once. `notify` is wait-free, and makes a system call only if someone
+// has begun to wait since the last one. If it is left out, as when a process dies, waiters learn
+// the truth at their timeouts. A timeout is any std::chrono duration; one of zero or less only
+// asks.
+
+#ifndef MVCCKIT_WAITERS_H_
+#define MVCCKIT_WAITERS_H_
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/futex.h"
+#include "mvcckit/internal/layout.h"
+#include "mvcckit/internal/signal.h"
+
+namespace mvcckit {
+namespace internal {
+
+// Xids share `kSignals` words, so a waiter is woken in vain by one finish in that many.
+template <class Word, std::size_t kSignals>
+class alignas(kPadding) BasicXidWaiters {
+ public:
+  // Whether `xid` stopped running in time. `table` is one of ours, or an engine's own whose
+  // `is_running(xid)` takes the lock under which xids finish.
+  [[nodiscard]] bool wait(auto& table, std::uint64_t xid, std::chrono::duration<double> timeout) {
+    return signal_of(xid).wait(timeout, [&] { return !table.is_running(xid); });
+  }
+
+  // After `finish`. While nobody waits it is one load for each xid.
+  void notify(std::uint64_t xid) { signal_of(xid).notify_after_seq_cst(); }
+  void notify(std::span<const std::uint64_t> xids) {
+    for (const std::uint64_t xid : xids) notify(xid);
+  }
+
+ private:
+  friend struct Sharing<BasicXidWaiters>;
+  using Options = NoOptions;
+  static Layout layout(Options /*none*/) { return {"XidWaiters", sizeof(BasicXidWaiters), {}}; }
+
+  Signal<Word>& signal_of(std::uint64_t xid) {
+    return signals_[static_cast<std::size_t>(xid % kSignals)];
+  }
+
+  std::array<Signal<Word>, kSignals> signals_;
+};
+
+template <class Word>
+class alignas(kPadding) BasicMessageWaiters {
+ public:
+  // Whether `subscriber` had a message or a reset to read in time.
+  [[nodiscard]] bool wait(const auto& subscriber, std::chrono::duration<double> timeout) {
+    return signal_.wait(timeout, [&] { return subscriber.lag() != 0; });
+  }
+
+  // After `publish` or `reset_subscribers`. While nobody waits it is one atomic addition.
+  void notify() { signal_.notify(); }
+
+ private:
+  friend struct Sharing<BasicMessageWaiters>;
+  using Options = NoOptions;
+  static Layout layout(Options /*none*/) {
+    return {"MessageWaiters", sizeof(BasicMessageWaiters), {}};
+  }
+
+  Signal<Word> signal_;
+};
+
+}  // namespace internal
+
+using XidWaiters = internal::BasicXidWaiters<internal::Futex, 1024>;
+using MessageWaiters = internal::BasicMessageWaiters<internal::Futex>;
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_WAITERS_H_
