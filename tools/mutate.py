@@ -47,6 +47,15 @@ def weaker(order: str, operation: str) -> list[str]:
     return ["acquire", "release"] if order == "acq_rel" else ["relaxed"]
 
 
+def arguments_at(code: str, start: int) -> str:
+    """Return what lies between the parenthesis just before `start` and its partner."""
+    depth, end = 1, start
+    while depth:
+        depth += {"(": 1, ")": -1}.get(code[end], 0)
+        end += 1
+    return code[start : end - 1]
+
+
 def mutants_of(header: Path) -> Iterator[Mutant]:
     text = (ROOT / header).read_text()
     code = re.sub(r"//.*", "", text)
@@ -54,6 +63,8 @@ def mutants_of(header: Path) -> Iterator[Mutant]:
         rest = code[call.start() : code.index(";", call.end())]
         if header.name not in WRAPPERS and "std::memory_order_" not in rest:
             sys.exit(f"{header}: write out std::memory_order_* in {rest}")
+        if OPERATION.search(arguments_at(code, call.end())):
+            sys.exit(f"{header}: an order cannot be told to its call if calls nest, as in {rest}")
     for order in ORDER.finditer(text):
         before, after = text[: order.start()], text[order.end() :]
         operation = OPERATION.findall(before)[-1]

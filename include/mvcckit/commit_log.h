@@ -28,7 +28,8 @@
 namespace mvcckit {
 
 struct CommitLogOptions {
-  // The log has room for at least this many xids from the oldest on. From 1 to 2^32.
+  // The log has room for this many xids, from the last multiple of 64 up to the oldest. From 1 to
+  // 2^32. It is rounded up to a power of two, and to 64.
   std::uint64_t capacity = std::uint64_t{1} << 26;
   std::uint64_t first_xid = 1;  // The oldest, at first. At most 2^63.
 };
@@ -105,8 +106,7 @@ class CommitLog {
   static std::size_t words_for(const Options& options) {
     internal::check_range("CommitLogOptions", "capacity", options.capacity, 1, 1ULL << 32);
     internal::check_range("CommitLogOptions", "first_xid", options.first_xid, 0, 1ULL << 63);
-    // The oldest xid may be anywhere in its word.
-    return static_cast<std::size_t>(std::bit_ceil((options.capacity + 126) / 64));
+    return static_cast<std::size_t>(std::bit_ceil((options.capacity + 63) / 64));
   }
 
   static std::size_t bytes_for(const Options& options) {

@@ -54,7 +54,7 @@ class ForeignTable {
  private:
   Xid xmin() const { return running_.empty() ? xmax_ : std::min(xmax_, running_[0]); }
 
-  mvcckit::Horizon<Policy> horizon_;
+  mvcckit::Horizon<Policy, Lock> horizon_;
   mvcckit::AtomicU64<Policy> completions_;
   Lock lock_;
   Xids running_;

@@ -45,12 +45,16 @@ struct Schedule {
   unsigned burst = 0;
   std::optional<unsigned> may_freeze;  // A thread.
   bool thawed = false;
+  std::optional<unsigned> may_die;  // A thread.
+  bool died = false;
   std::optional<unsigned> turn;  // The only thread that may run, after a `hand_over_after`.
   std::optional<unsigned> steps_left[3];
   bool some_thread_ended = false;
   rl::atomic<int> sleepers{0};
 };
 Schedule* schedule = nullptr;
+
+bool is_dead() { return schedule->died && schedule->may_die == rl::thread_index(); }
 
 // Wraps each atomic operation.
 class Step {
@@ -171,6 +175,13 @@ void may_freeze_during(const std::function<void()>& action) {
   schedule->may_freeze.reset();
 }
 
+bool may_die_during(const std::function<void()>& action) {
+  schedule->may_die = rl::thread_index();
+  action();
+  schedule->may_die.reset();
+  return schedule->died;
+}
+
 void hand_over_after(unsigned steps) { schedule->steps_left[rl::thread_index()] = steps; }
 
 void thaw() {
@@ -191,6 +202,10 @@ std::uint64_t Cell::load(std::memory_order order) const {
 }
 
 void Cell::store(std::uint64_t value, std::memory_order order) {
+  if (schedule->may_die && schedule->may_die == rl::thread_index()) {
+    schedule->died = schedule->died || choose(2) == 1;
+    if (schedule->died) return;
+  }
   const Step step;
   state_->store(value, translate(order), here());
 }
@@ -220,7 +235,12 @@ bool Futex::compare_exchange_strong(std::uint32_t& expected, std::uint32_t desir
   return swapped;
 }
 
-void Futex::sleep_while(std::uint32_t value) {
+std::uint32_t Futex::fetch_or(std::uint32_t bits, std::memory_order order) {
+  const Step step;
+  return static_cast<std::uint32_t>((*state_)(here()).fetch_or(bits, translate(order)));
+}
+
+void Futex::sleep_while(std::uint32_t value, std::chrono::duration<double> /*at_most*/) {
   rl::ctx().sched();
   // As in the kernel, comparing the latest value and going to sleep are one step.
   if (state_->debug_value() == value) state_->wait(rl::ctx(), false, /*spurious=*/false, here());
@@ -231,12 +251,22 @@ void Futex::wake_one() {
   state_->wake(rl::ctx(), 1, here());
 }
 
+void Futex::wake_all() {
+  rl::ctx().sched();
+  state_->wake(rl::ctx(), 3, here());
+}
+
 struct Lock::State : rl::mutex {};
 
 Lock::Lock() : state_(std::make_unique<State>()) {}
 Lock::~Lock() = default;
 void Lock::lock() { state_->lock(here()); }
 void Lock::unlock() { state_->unlock(here()); }
+
+void RobustLock::unlock() {
+  abandoned_ = abandoned_ || is_dead();
+  Lock::unlock();
+}
 
 struct Plain::State {
   rl::var<int> value{0};

@@ -11,6 +11,7 @@
 #define MVCCKIT_TESTS_MODEL_CHECKER_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
@@ -31,6 +32,10 @@ unsigned choose(unsigned limit);
 // thread has called `thaw`. If that thread waits for this one, the execution fails.
 void may_freeze_during(const std::function<void()>& action);
 void thaw();
+
+// Runs `action`, but this thread may die before any one store in it: that and all later ones are
+// then dropped. Returns whether it died. Only for an action whose course does not depend on them.
+bool may_die_during(const std::function<void()>& action);
 
 // Steers a random search of two threads towards a rare schedule, and orders no memory. This thread
 // makes `steps` more atomic operations, and then waits until the other one hands over or ends.
@@ -71,8 +76,14 @@ class Futex : public Cell {
   }
   bool compare_exchange_strong(std::uint32_t& expected, std::uint32_t desired,
                                std::memory_order success, std::memory_order failure);
-  void sleep_while(std::uint32_t value);
+  std::uint32_t fetch_add(std::uint32_t delta, std::memory_order order) {
+    return static_cast<std::uint32_t>(Cell::fetch_add(delta, order));
+  }
+  std::uint32_t fetch_or(std::uint32_t bits, std::memory_order order);
+  // It never times out, so a lost wake-up shows as a deadlock.
+  void sleep_while(std::uint32_t value, std::chrono::duration<double> at_most = {});
   void wake_one();
+  void wake_all();
 };
 
 class Lock {
@@ -85,6 +96,17 @@ class Lock {
  private:
   struct State;
   std::unique_ptr<State> state_;
+};
+
+// It is abandoned if a thread that has died unlocks it.
+class RobustLock : public Lock {
+ public:
+  void unlock();
+  bool was_abandoned() const { return abandoned_; }
+  void mark_repaired() { abandoned_ = false; }
+
+ private:
+  bool abandoned_ = false;
 };
 
 // A variable that is not atomic. An execution fails if two accesses to it race.

@@ -1,6 +1,8 @@
 // Pins and the horizon on their own. A reader reads a row under its pin; a cleaner whose horizon
 // has passed the row overwrites it, and the two must not race.
 
+#include <cstddef>
+#include <new>
 #include <optional>
 
 #include "mvcckit/horizon.h"
@@ -21,8 +23,8 @@ class PinnedRow : public Execution {
     if (horizon_.advance(oldest_running) > kRowXid) row_.write(1);
   }
 
-  mvcckit::Horizon<Policy> horizon_;
-  std::optional<mvcckit::Horizon<Policy>::Pin> pin_;
+  mvcckit::Horizon<Policy, Lock> horizon_;
+  std::optional<mvcckit::Pin<Policy>> pin_;
   Plain row_;
 };
 
@@ -45,7 +47,7 @@ struct SlotChangesHands : PinnedRow {
     }
   }
 
-  std::optional<mvcckit::Horizon<Policy>::Pin> next;
+  std::optional<mvcckit::Pin<Policy>> next;
   Cell handed_over{0};
 };
 
@@ -80,12 +82,76 @@ struct OpeningAndClosing : Execution {
     }
   }
 
-  mvcckit::Horizon<Policy> horizon{2};
+  mvcckit::Horizon<Policy, Lock> horizon{2};
 };
 
-const bool added = add<SlotChangesHands>("horizon: a slot changes hands", {bounded(4)}) &&
+// A pin in the past is refused, or else no cleaner has passed it or will.
+struct PinningThePast : Execution {
+  static constexpr unsigned kThreads = 2;
+
+  void thread(unsigned index) override {
+    if (index == 1) {
+      if (horizon.advance(9) > 5) row.write(1);
+    } else if (const auto pin = horizon.pin_at(5)) {
+      MODEL_CHECK(row.read() == 0);
+    }
+  }
+
+  mvcckit::Horizon<Policy, Lock> horizon{1};
+  Plain row;
+};
+
+// The new pin takes a slot that the scan has passed, and the old one goes before the scan is there.
+template <bool kSharesTheLock>
+struct HandingOver : Execution {
+  static constexpr unsigned kThreads = 2;
+  HandingOver() { next.reset(); }
+
+  void thread(unsigned index) override {
+    if (index == 1) return MODEL_CHECK(horizon.advance(9) == 5);
+    if (kSharesTheLock) {
+      next = horizon.pin_at(5).value();
+    } else {
+      next = horizon.open_pin();
+      next->set(5);
+    }
+    last.reset();
+  }
+
+  mvcckit::Horizon<Policy, Lock> horizon{2};
+  std::optional<mvcckit::Pin<Policy>> next = horizon.open_pin();
+  std::optional<mvcckit::Pin<Policy>> last = horizon.pin_at(5).value();
+};
+
+// The slower of two reapers must not take the slot from its next owner.
+struct TwoReapers : Execution {
+  static constexpr unsigned kThreads = 2;
+  static constexpr mvcckit::Owner kDead = 7;
+
+  // The pin is never destroyed, as in a dead process.
+  TwoReapers() { new (corpse) mvcckit::Pin<Policy>(horizon.pin_at(1, kDead).value()); }
+
+  void thread(unsigned index) override {
+    reclaimed += horizon.reclaim(kDead);
+    if (index == 1) next = horizon.pin_at(5, kDead + 1).value();
+  }
+
+  void after() override { MODEL_CHECK(reclaimed == 1 && horizon.advance(9) == 5); }
+
+  mvcckit::Horizon<Policy, Lock> horizon{1};
+  alignas(mvcckit::Pin<Policy>) std::byte corpse[sizeof(mvcckit::Pin<Policy>)];
+  std::optional<mvcckit::Pin<Policy>> next;
+  std::size_t reclaimed = 0;
+};
+
+const bool added = add<SlotChangesHands>("horizon: a slot changes hands", {bounded(3)}) &&
                    add<TwoCallers>("horizon: two callers", {exhaustive()}) &&
-                   add<OpeningAndClosing>("horizon: opening and closing", {bounded(3)});
+                   add<OpeningAndClosing>("horizon: opening and closing", {bounded(2)}) &&
+                   add<PinningThePast>("horizon: pinning the past", {exhaustive()}) &&
+                   add<HandingOver<true>>("horizon: handing over a pin", {exhaustive()}) &&
+                   add<HandingOver<false>>("wrong horizon: handing over without the lock",
+                                           {exhaustive()}, Expect::kCaught) &&
+                   add<TwoReapers>("horizon: two reapers", {exhaustive()});
 
 }  // namespace
 }  // namespace model

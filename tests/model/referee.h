@@ -11,11 +11,14 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "mvcckit/csn_table.h"
+#include "mvcckit/snapshot_import.h"
 #include "mvcckit/transaction_table.h"
 #include "tests/model/checker.h"
 
@@ -69,7 +72,9 @@ class Referee : public Execution {
   };
 
   explicit Referee(const mvcckit::TableOptions& options)
-      : table_(options), untracked_xmax_(options.first_xid) {}
+      : table_(options), untracked_xmax_(options.first_xid) {
+    for (const Xid xid : options.in_doubt) rows_[xid].has_old_version = true;
+  }
 
   virtual void run(Thread& me, unsigned index) = 0;
 
@@ -136,6 +141,14 @@ class Referee : public Execution {
     views_.push_back(me.knows_finished = finished);
     read_rows(*snapshot, finished);
     return {*this, std::move(snapshot), finished};
+  }
+
+  // `text` is that of a snapshot that has no tracked xid. None if the import is refused.
+  std::optional<Handle> adopt(Reader& reader, const std::string& text) {
+    auto snapshot = mvcckit::import_snapshot(table_, reader, text);
+    if (!snapshot) return std::nullopt;
+    MODEL_CHECK((*snapshot)->xmin() >= highest_horizon_);
+    return std::optional<Handle>(std::in_place, *this, *std::move(snapshot), std::set<Xid>());
   }
 
   // `xid` may be one that has not begun.

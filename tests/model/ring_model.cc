@@ -1,5 +1,6 @@
 // The invalidation ring, at capacities of one and two.
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -157,6 +158,43 @@ struct TwoProducers : Execution {
   Numbers got;
 };
 
+// A producer may die while it overwrites messages 1 and 2. Another publishes message 5, if need be
+// after a reset. The subscriber gets whole messages in order, or a reset.
+struct DyingProducer : Execution {
+  static constexpr unsigned kThreads = 3;
+  using Batch = std::array<Message, 2>;
+
+  DyingProducer() { ring.publish(Batch{{{1, 1}, {2, 2}}}).value(); }
+
+  void thread(unsigned index) override {
+    if (index == 0) died = may_die_during([&] { ring.publish(Batch{{{3, 3}, {4, 4}}}).value(); });
+    if (index == 2) drain();
+    if (index != 1 || ring.publish({5, 5})) return;
+    ring.reset_subscribers();
+    MODEL_CHECK(bool(ring.publish({5, 5})));
+  }
+
+  void drain() {
+    const auto on_message = [this](const Message& message) {
+      MODEL_CHECK(message.number == message.copy);
+      MODEL_CHECK(message.number == subscriber.position() || subscriber.position() > 2);
+      got.push_back(message.number);
+    };
+    subscriber.drain(on_message, [] {});
+  }
+
+  void after() override {
+    drain();
+    MODEL_CHECK(!died || std::ranges::count(got, 3) + std::ranges::count(got, 4) == 0);
+    MODEL_CHECK(subscriber.resets() > 0 || std::ranges::count(got, 5) == 1);
+  }
+
+  mvcckit::MultiProducerRing<Message, 2, Policy, RobustLock> ring;
+  decltype(ring)::Subscriber subscriber = ring.subscribe();
+  std::vector<std::uint64_t> got;
+  bool died = false;
+};
+
 const bool added =
     add<Lapping<1, 1, 1>>("ring: lapped in the middle of a message", {exhaustive()}) &&
     add<Lapping<2, 1, 1>>("ring: exactly full", {exhaustive()}) &&
@@ -164,6 +202,7 @@ const bool added =
     add<Lapping<2, 1, 3>>("ring: a batch larger than the ring", {exhaustive()}) &&
     add<Reloading>("ring: subscribing and reloading during a publish", {bounded(4)}) &&
     add<FrozenProducer>("ring: frozen producer", {bounded(3)}) &&
+    add<DyingProducer>("ring: a producer dies", {bounded(1), random(50000)}) &&
     add<TwoProducers>("ring: two producers", {bounded(3)});
 
 }  // namespace
