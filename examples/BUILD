@@ -9,6 +9,19 @@ cc_test(
     deps = ["//:transaction_table"],
 )
 
+cc_test(
+    name = "processes",
+    size = "small",
+    srcs = ["processes.cc"],
+    deps = [
+        "//:diagnosis",
+        "//:shared_memory",
+        "//:snapshot_import",
+        "//:snapshot_text",
+        "//:transaction_table",
+    ],
+)
+
 cc_library(
     name = "connection_array",
     hdrs = ["connection_array.h"],

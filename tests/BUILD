@@ -85,6 +85,20 @@ cc_library(
 ]
 
 cc_binary(
+    name = "killtest",
+    testonly = True,
+    srcs = glob(["kill/*"]),
+    deps = [
+        ":support",
+        "//:diagnosis",
+        "//:snapshot_import",
+        "//:subscriber_registry",
+        "//:waiters",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+cc_binary(
     name = "soak",
     testonly = True,
     srcs = ["soak.cc"],

@@ -209,8 +209,8 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion1) {
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
   EXPECT_EQ(internal::kLayoutVersion, 1U);
-  EXPECT_EQ(sizes, (std::vector<std::size_t>{320384, 14766592, 1664, 512, 1152, 8388864, 1536,
-                                             4224, 256}));
+  EXPECT_EQ(sizes, (std::vector<std::size_t>{320384, 14766592, 1664, 512, 1152, 8388864, 1536, 4224,
+                                             256}));
 }
 
 }  // namespace

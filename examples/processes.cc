@@ -1,0 +1,63 @@
+// A leader and a worker process share a table. The worker adopts the leader's snapshot and is
+// killed while it holds it. The leader sees who holds the horizon back, and reclaims the slot.
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cinttypes>
+#include <csignal>
+#include <cstdio>
+#include <span>
+#include <string>
+
+#include "mvcckit/diagnosis.h"
+#include "mvcckit/shared_memory.h"
+#include "mvcckit/snapshot_import.h"
+#include "mvcckit/snapshot_text.h"
+#include "mvcckit/transaction_table.h"
+
+// With RobustLock as its second argument, the table would also outlive a death inside `finish`.
+using Table = mvcckit::TransactionTable<>;
+
+const mvcckit::TableOptions capacities{.max_readers = 8, .max_running = 64};
+
+// The same bytes, at a new address for each call. Empty on failure, which the library then reports.
+std::span<std::byte> map(int file) {
+  const std::size_t bytes = mvcckit::shared_bytes<Table>(capacities);
+  if (ftruncate(file, static_cast<off_t>(bytes)) != 0) return {};
+  void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (memory == MAP_FAILED) return {};
+  return {static_cast<std::byte*>(memory), bytes};
+}
+
+void work(int file, const std::string& exported, std::uint64_t xid) {
+  const auto table = mvcckit::attach_to<Table>(map(file), capacities).value();
+  auto reader = table->open_reader(static_cast<mvcckit::Owner>(getpid())).value();
+  const auto snapshot = mvcckit::import_snapshot(*table, reader, exported).value();
+  if (!snapshot->had_finished(xid)) raise(SIGKILL);
+}
+
+int main() {
+  const int file = memfd_create("table", 0);
+  const auto table = mvcckit::create_in<Table>(map(file), capacities).value();
+  auto reader = table->open_reader().value();
+  auto snapshot = reader.snapshot();
+  const std::uint64_t xid = table->begin().value();
+  table->finish(xid);
+
+  const pid_t worker = fork();
+  if (worker == 0) {
+    work(file, mvcckit::to_string(*snapshot), xid);
+    _exit(1);  // Runs no destructor: `reader` and `snapshot` are the leader's.
+  }
+  waitpid(worker, nullptr, 0);
+  snapshot.reset();
+
+  const mvcckit::HorizonHolder holder = mvcckit::horizon_holder(*table).value();
+  std::printf("process %" PRIu64 " holds the horizon at %" PRIu64 "\n", holder.pin_owner.value(),
+              holder.xid);
+  table->reclaim(static_cast<mvcckit::Owner>(worker));
+  std::printf("reclaimed; the horizon is at %" PRIu64 "\n", table->horizon());
+  return table->horizon() == table->next_xid() ? 0 : 1;
+}
