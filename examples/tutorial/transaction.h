@@ -1,0 +1,78 @@
+// Step 2 of docs/tutorial.md: snapshot isolation, where the first updater wins.
+
+#ifndef MVCCKIT_EXAMPLES_TUTORIAL_TRANSACTION_H_
+#define MVCCKIT_EXAMPLES_TUTORIAL_TRANSACTION_H_
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "examples/tutorial/check.h"
+#include "examples/tutorial/store.h"
+
+namespace tutorial {
+
+// Rolls back unless it is committed. It must not read or write once it has ended.
+class Transaction {
+ public:
+  Transaction(Store& store, PinnedSnapshot snapshot)
+      : store_(store), snapshot_(std::move(snapshot)) {}
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+  ~Transaction() { abort(); }
+
+  bool has_xid() const { return xid_.has_value(); }
+
+  // Taken at the first call. `begin` gives none while `max_running` xids are unfinished, which a
+  // real engine would report.
+  Xid xid() {
+    if (!xid_) xid_ = store_.table.begin();
+    return xid_.value();
+  }
+
+  std::optional<Value> get(const Key& key) const {
+    return newest(store_, key, [this](Xid writer) { return sees(writer); });
+  }
+
+  bool sees(Xid writer) const { return writer == xid_ || snapshot_->had_finished(writer); }
+
+  // False on a conflict. The caller then aborts.
+  [[nodiscard]] bool put(const Key& key, Value value) {
+    auto& chain = store_.chains[key];
+    if (!chain.empty() && !sees(chain.front().xid)) return false;
+    chain.push_front({xid(), value});
+    written_.push_back(key);
+    return true;
+  }
+
+  void commit() { end(); }
+
+  void abort() {
+    for (const Key& key : written_) store_.chains[key].pop_front();
+    end();
+  }
+
+ private:
+  void end() {
+    if (xid_) store_.table.finish(*xid_);
+    xid_.reset();
+    written_.clear();
+    snapshot_.reset();
+  }
+
+  Store& store_;
+  PinnedSnapshot snapshot_;
+  std::optional<Xid> xid_;
+  std::vector<Key> written_;  // One entry for each version.
+};
+
+// Commits one write, which must not conflict.
+inline void set(Store& store, Reader& reader, const Key& key, Value value) {
+  Transaction transaction(store, reader.snapshot());
+  CHECK(transaction.put(key, value));
+  transaction.commit();
+}
+
+}  // namespace tutorial
+
+#endif  // MVCCKIT_EXAMPLES_TUTORIAL_TRANSACTION_H_
