@@ -3,6 +3,48 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 package(default_visibility = ["//visibility:public"])
 
 cc_library(
+    name = "mvcckit",
+    hdrs = ["include/mvcckit/mvcckit.h"],
+    strip_include_prefix = "include",
+    deps = [
+        ":atomic_u64",
+        ":commit_log",
+        ":conflict",
+        ":csn_table",
+        ":diagnosis",
+        ":horizon",
+        ":invalidation_ring",
+        ":lock",
+        ":misuse",
+        ":owner",
+        ":pin",
+        ":predicate_lock_types",
+        ":predicate_locks",
+        ":result",
+        ":robust_lock",
+        ":shared_memory",
+        ":snapshot",
+        ":snapshot_cache",
+        ":snapshot_import",
+        ":snapshot_text",
+        ":ssi",
+        ":subscriber_registry",
+        ":table",
+        ":transaction_table",
+        ":version",
+        ":waiters",
+        ":xid",
+        ":xid_set",
+    ],
+)
+
+cc_library(
+    name = "version",
+    hdrs = ["include/mvcckit/version.h"],
+    strip_include_prefix = "include",
+)
+
+cc_library(
     name = "misuse",
     hdrs = ["include/mvcckit/misuse.h"],
     strip_include_prefix = "include",

@@ -1,0 +1,47 @@
+// All of mvcckit in one include. It declares nothing of its own, and needs abseil.
+//
+// Each header below also stands alone, and compiles faster that way. RobustLock is here only on
+// systems known to have POSIX robust mutexes, which macOS and Android lack.
+
+#ifndef MVCCKIT_MVCCKIT_H_
+#define MVCCKIT_MVCCKIT_H_
+
+#if __cplusplus < 202002L
+#error "mvcckit needs C++20: compile with -std=c++20 or later"
+#endif
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/commit_log.h"
+#include "mvcckit/conflict.h"
+#include "mvcckit/csn_snapshot.h"
+#include "mvcckit/csn_table.h"
+#include "mvcckit/diagnosis.h"
+#include "mvcckit/horizon.h"
+#include "mvcckit/invalidation_ring.h"
+#include "mvcckit/lock.h"
+#include "mvcckit/misuse.h"
+#include "mvcckit/owner.h"
+#include "mvcckit/pin.h"
+#include "mvcckit/predicate_lock_types.h"
+#include "mvcckit/predicate_locks.h"
+#include "mvcckit/result.h"
+#include "mvcckit/shared_memory.h"
+#include "mvcckit/snapshot.h"
+#include "mvcckit/snapshot_cache.h"
+#include "mvcckit/snapshot_import.h"
+#include "mvcckit/snapshot_text.h"
+#include "mvcckit/ssi.h"
+#include "mvcckit/subscriber_registry.h"
+#include "mvcckit/table.h"
+#include "mvcckit/table_options.h"
+#include "mvcckit/transaction_table.h"
+#include "mvcckit/version.h"
+#include "mvcckit/waiters.h"
+#include "mvcckit/xid.h"
+#include "mvcckit/xid_set.h"
+
+#if (defined(__linux__) && !defined(__ANDROID__)) || defined(__FreeBSD__)
+#include "mvcckit/robust_lock.h"
+#endif
+
+#endif  // MVCCKIT_MVCCKIT_H_

@@ -1,0 +1,33 @@
+// The library's version, for the preprocessor and as text.
+//
+//   #if MVCCKIT_VERSION >= 10203  // 1.2.3 or later
+//
+// Before 1.0.0, a new minor version may change the interface. CMake and `tools/dev dist` read the
+// three numbers from here; MODULE.bazel repeats them, and `tools/dev test packages` compares.
+
+#ifndef MVCCKIT_VERSION_H_
+#define MVCCKIT_VERSION_H_
+
+#define MVCCKIT_VERSION_MAJOR 0
+#define MVCCKIT_VERSION_MINOR 1
+#define MVCCKIT_VERSION_PATCH 0
+
+#define MVCCKIT_VERSION \
+  (MVCCKIT_VERSION_MAJOR * 10000 + MVCCKIT_VERSION_MINOR * 100 + MVCCKIT_VERSION_PATCH)
+
+// Two steps, so that the numbers are quoted and not their names.
+#define MVCCKIT_INTERNAL_QUOTE(x, y, z) #x "." #y "." #z
+#define MVCCKIT_INTERNAL_DOTTED(x, y, z) MVCCKIT_INTERNAL_QUOTE(x, y, z)
+
+namespace mvcckit {
+
+// Such as "1.2.3".
+inline constexpr char kVersion[] =
+    MVCCKIT_INTERNAL_DOTTED(MVCCKIT_VERSION_MAJOR, MVCCKIT_VERSION_MINOR, MVCCKIT_VERSION_PATCH);
+
+}  // namespace mvcckit
+
+#undef MVCCKIT_INTERNAL_DOTTED
+#undef MVCCKIT_INTERNAL_QUOTE
+
+#endif  // MVCCKIT_VERSION_H_
