@@ -31,37 +31,71 @@ need_packages() {
     apt-get -qy --no-install-recommends install "${missing[@]}" >&2
 }
 
-# need_program NAME VERSION URL: puts NAME in $cache/NAME/bin, from conda-forge or else from URL.
-need_program() {
-  local name=$1 version=$2 url=$3 conda
-  local program=$cache/$name/bin/$name
-  [[ ! -x $program ]] || return 0
+# from_conda NAME VERSION DIRECTORY: installs a package from conda-forge, or fails.
+from_conda() {
+  local conda
   for conda in micromamba mamba conda; do
     have "$conda" || continue
-    say "installing $name $version from conda-forge into $cache/$name"
-    "$conda" create -qy -p "$cache/$name" --override-channels -c conda-forge "$name=$version" >&2 &&
-      return
+    say "installing $1 $2 from conda-forge into $3"
+    "$conda" create -qy -p "$3" --override-channels -c conda-forge "$1=$2" >&2 && return
   done
+  return 1
+}
+
+# download URL FILE
+download() {
   need_packages curl ca-certificates
-  say "downloading $url into $cache/$name"
-  curl --fail --location --create-dirs --output "$program.part" "$url" >&2
+  say "downloading $1 to $2"
+  curl --fail --location --create-dirs --output "$2" "$1" >&2
+}
+
+# need_program NAME VERSION URL: puts NAME in $cache/NAME/bin, from conda-forge or else from URL.
+need_program() {
+  local name=$1 version=$2 url=$3
+  local program=$cache/$name/bin/$name
+  if [[ -x $program ]] || from_conda "$name" "$version" "$cache/$name"; then return; fi
+  download "$url" "$program.part"
   chmod +x "$program.part"
   mv "$program.part" "$program"
 }
 
+# Sets `new_abseil` to a prefix with MODULE.bazel's abseil, from conda-forge or else from source.
+need_new_abseil() {
+  local version
+  version=$(sed -nE 's/.*"abseil-cpp", version = "([0-9]+\.[0-9]+).*/\1/p' MODULE.bazel)
+  new_abseil=$cache/abseil-$version
+  [[ ! -e $new_abseil/installed ]] || return 0
+  if ! from_conda libabseil "$version" "$new_abseil"; then
+    local work=$new_abseil.build
+    need_packages cmake make
+    download "https://github.com/abseil/abseil-cpp/archive/refs/tags/$version.tar.gz" "$work/tar.gz"
+    tar -xf "$work/tar.gz" -C "$work" --strip-components=1
+    cmake -S "$work" -B "$work/out" -DCMAKE_CXX_STANDARD=20 -DCMAKE_BUILD_TYPE=Release \
+      -DCMAKE_INSTALL_PREFIX="$new_abseil" -DCMAKE_INSTALL_LIBDIR=lib -DBUILD_SHARED_LIBS=ON >&2
+    cmake --build "$work/out" --parallel "$(nproc)" --target install >&2
+    rm -rf "$work"
+  fi
+  touch "$new_abseil/installed"
+}
+
 bazel_major() { "$1" --version 2>/dev/null | sed -nE 's/^bazel ([0-9]+).*/\1/p'; }
+
+# Sets `bazel` to a Bazel 7, the last that can use Debian's rules.
+need_bazel_7() {
+  local version=7.7.1 machine
+  bazel=bazel
+  [[ $(bazel_major bazel) != 7 ]] || return 0
+  machine=$(uname -m)
+  need_program bazel "$version" \
+    "https://github.com/bazelbuild/bazel/releases/download/$version/bazel-$version-linux-${machine/aarch64/arm64}"
+  bazel=$cache/bazel/bin/bazel
+  [[ ! -d $cache/bazel/lib/jvm ]] || export JAVA_HOME=$cache/bazel/lib/jvm
+}
 
 # Sets `bazel` to the program, and `bazel_mode` to the flags that say where its libraries are.
 need_bazel() {
-  local version=7.7.1 machine
   bazel=bazel
-  if ! have bazel || (($(bazel_major bazel || true) + 0 < 7)); then
-    machine=$(uname -m)
-    need_program bazel "$version" \
-      "https://github.com/bazelbuild/bazel/releases/download/$version/bazel-$version-linux-${machine/aarch64/arm64}"
-    bazel=$cache/bazel/bin/bazel
-    [[ ! -d $cache/bazel/lib/jvm ]] || export JAVA_HOME=$cache/bazel/lib/jvm
-  fi
+  (($(bazel_major bazel || true) + 0 >= 7)) || need_bazel_7
   # Later versions cannot use Debian's rules, so they download the modules in MODULE.bazel.
   bazel_mode=()
   if have dpkg-query && [[ $(bazel_major "$bazel") == 7 ]]; then

@@ -1,0 +1,18 @@
+"""For WORKSPACE users who have abseil installed, and do not build it."""
+
+load(":system_library.bzl", "system_library")
+
+def system_abseil(name = "abseil-cpp"):
+    """Presents the parts of the system's abseil that mvcckit uses, as pkg-config reports them."""
+    system_library(
+        name = name,
+        targets = {
+            "absl/cleanup:cleanup": "absl_cleanup",
+            "absl/container:btree": "absl_btree",
+            "absl/container:flat_hash_map": "absl_flat_hash_map",
+            "absl/container:flat_hash_set": "absl_flat_hash_set",
+            "absl/container:inlined_vector": "absl_inlined_vector",
+            "absl/container:node_hash_map": "absl_node_hash_map",
+            "absl/hash:hash": "absl_hash",
+        },
+    )
