@@ -71,7 +71,8 @@ need_new_abseil() {
     download "https://github.com/abseil/abseil-cpp/archive/refs/tags/$version.tar.gz" "$work/tar.gz"
     tar -xf "$work/tar.gz" -C "$work" --strip-components=1
     cmake -S "$work" -B "$work/out" -DCMAKE_CXX_STANDARD=20 -DCMAKE_BUILD_TYPE=Release \
-      -DCMAKE_INSTALL_PREFIX="$new_abseil" -DCMAKE_INSTALL_LIBDIR=lib -DBUILD_SHARED_LIBS=ON >&2
+      -DCMAKE_INSTALL_PREFIX="$new_abseil" -DCMAKE_INSTALL_LIBDIR=lib \
+      -DBUILD_SHARED_LIBS=ON -DCMAKE_INSTALL_RPATH="$new_abseil/lib" >&2
     cmake --build "$work/out" --parallel "$(nproc)" --target install >&2
     rm -rf "$work"
   fi
