@@ -46,7 +46,10 @@ cc_library(
 
 cc_library(
     name = "misuse",
-    hdrs = ["include/mvcckit/misuse.h"],
+    hdrs = [
+        "include/mvcckit/internal/explained.h",
+        "include/mvcckit/misuse.h",
+    ],
     strip_include_prefix = "include",
 )
 
@@ -65,6 +68,7 @@ cc_library(
     ],
     linkopts = ["-pthread"],
     strip_include_prefix = "include",
+    deps = [":misuse"],
 )
 
 cc_library(
@@ -166,6 +170,7 @@ cc_library(
     name = "xid",
     hdrs = ["include/mvcckit/xid.h"],
     strip_include_prefix = "include",
+    deps = [":misuse"],
 )
 
 cc_library(
@@ -232,6 +237,7 @@ cc_library(
     hdrs = [
         "include/mvcckit/horizon.h",
         "include/mvcckit/internal/pins.h",
+        "include/mvcckit/standing_pin.h",
     ],
     strip_include_prefix = "include",
     deps = [
@@ -350,7 +356,10 @@ cc_library(
     name = "predicate_lock_types",
     hdrs = ["include/mvcckit/predicate_lock_types.h"],
     strip_include_prefix = "include",
-    deps = ["@abseil-cpp//absl/hash"],
+    deps = [
+        ":misuse",
+        "@abseil-cpp//absl/hash",
+    ],
 )
 
 cc_library(

@@ -47,6 +47,7 @@ cc_library(
         "invalidation_ring": [],
         "isolation": ["//examples:steps"],
         "lapping": [],
+        "lines": ["//benchmarks/lines:cores"],
         "lock": ["//:lock"],
         "misuse": [],
         "predicate_locks": ["//:predicate_locks"],

@@ -36,7 +36,7 @@ TYPED_TEST(CommitLogTest, AnswersAsAPlainSetDoesForEveryLap) {
     CommitLog<TypeParam> log({capacity, oldest});
     std::set<Xid> aborted;
     for (int round = 0; round < 200; ++round) {
-      ASSERT_TRUE(log.has_room_for(oldest / 64 * 64 + capacity - 1));
+      ASSERT_TRUE(log.has_room_for(std::max(oldest, oldest / 64 * 64 + capacity - 1)));
       for (Xid xid = oldest; log.has_room_for(xid); xid += 1 + random() % 64) {
         log.mark_aborted(*aborted.insert(xid).first);
       }
@@ -52,7 +52,7 @@ TYPED_TEST(CommitLogTest, AnswersAsAPlainSetDoesForEveryLap) {
 }
 
 TYPED_TEST(CommitLogTest, LosesNoMarkAndInventsNoneBesideTruncation) {
-  CommitLog<TypeParam> log({.capacity = 256, .first_xid = 0});
+  CommitLog<TypeParam> log({.capacity = 256, .oldest_xid = 0});
   std::array<std::atomic<Xid>, 2> reached = {0, 0};
   // Two threads share each word, and every third xid aborts, which differs from lap to lap.
   run_threads(2, [&](std::size_t me) {
@@ -73,7 +73,8 @@ TYPED_TEST(CommitLogTest, LosesNoMarkAndInventsNoneBesideTruncation) {
 }
 
 TEST(CommitLog, RefusesAMarkThatItWouldLose) {
-  CommitLog<> log({.capacity = 1, .first_xid = 10});
+  CommitLog<> log({.capacity = 1, .oldest_xid = 10});
+  EXPECT_FALSE(log.has_room_for(9) || log.has_room_for(64));
   EXPECT_EQ(misuse_of([&] { log.mark_aborted(9); }), "CommitLog: xid 9 has been truncated");
   EXPECT_EQ(misuse_of([&] { log.mark_aborted(64); }),
             "CommitLog: xid 64 does not fit; ask has_room_for");

@@ -90,7 +90,7 @@ TYPED_TEST(DeathWithDefaultLock, OfAReaderOrInBeginLeavesNothingThatCannotBeRecl
   EXPECT_GT(steps, 20);
 }
 
-TYPED_TEST(DeathWithRobustLock, UnderTheHorizonsLockNeedsNoRebuild) {
+TYPED_TEST(DeathWithRobustLock, UnderALockOutsideFinishNeedsNoRebuild) {
   MVCCKIT_NEEDS_ROBUST_MUTEXES();
   int steps = 0;
   for (bool died = true; died && !this->HasFailure(); ++steps) {
@@ -101,6 +101,7 @@ TYPED_TEST(DeathWithRobustLock, UnderTheHorizonsLockNeedsNoRebuild) {
       auto reader = table->open_reader(kVictim).value();
       const auto snapshot = import_snapshot(*table, reader, "2:2:").value();
       static_cast<void>(table->horizon());
+      static_cast<void>(table->needs_rebuild());
     });
     EXPECT_FALSE(table->needs_rebuild());
     expect_as_new_after_reclaiming(*table);
@@ -111,6 +112,7 @@ TYPED_TEST(DeathWithRobustLock, UnderTheHorizonsLockNeedsNoRebuild) {
 TYPED_TEST(DeathWithRobustLock, InsideFinishShowsAllOrNothingAndAsksForARebuild) {
   MVCCKIT_NEEDS_ROBUST_MUTEXES();
   std::array<int, 2> deaths_by_outcome{};
+  int deaths_that_tore = 0;
   for (int steps = 0; !this->HasFailure(); ++steps) {
     SharedPart<TypeParam> table({.max_readers = 2, .max_running = 4});
     const Xid old = table->begin().value();
@@ -129,15 +131,20 @@ TYPED_TEST(DeathWithRobustLock, InsideFinishShowsAllOrNothingAndAsksForARebuild)
       EXPECT_EQ(after->had_finished(xid), finished);
       EXPECT_EQ(table->is_running(xid), !finished);
     }
+    if (!table->needs_rebuild()) {
+      // It died before its first change.
+      EXPECT_TRUE(!finished && deaths_that_tore == 0 && table->finish(batch));
+      continue;
+    }
+    ++deaths_that_tore;
     EXPECT_EQ(error_of(table->finish(bystander)),
               Failure(Error::kRebuild, "a process died inside finish; rebuild the table"));
-    EXPECT_TRUE(table->needs_rebuild() && table->is_running(bystander));
+    EXPECT_TRUE(table->is_running(bystander));
     EXPECT_EQ(table->horizon(), old);
   }
   EXPECT_GT(deaths_by_outcome[false], 0);
-  // A CsnTable's last step is the one that publishes.
-  EXPECT_EQ(deaths_by_outcome[true] > 0,
-            (std::is_same_v<typename TypeParam::Snapshot, Snapshot<>>));
+  EXPECT_GT(deaths_by_outcome[true], 0);
+  EXPECT_GT(deaths_that_tore, 10);
 }
 
 TEST(Death, OfACsnReaderLeavesItsSlotsToTheNextOne) {
@@ -160,6 +167,7 @@ TEST(Death, InsidePublishShowsNoPartOfABatchAndAResetMendsTheRing) {
   MVCCKIT_NEEDS_ROBUST_MUTEXES();
   using Message = std::array<Xid, 2>;
   using Messages = std::vector<Message>;
+  constexpr int kStepsBeforeTheClaim = 4;
   int steps = 0;
   for (; !HasFailure(); ++steps) {
     SharedPart<MultiProducerRing<Message, 3, MortalPolicy, RobustLock>> ring;
@@ -178,15 +186,17 @@ TEST(Death, InsidePublishShowsNoPartOfABatchAndAResetMendsTheRing) {
 
     const Messages got = drain(eager);
     EXPECT_TRUE(got == first || got == reset);
-    EXPECT_EQ(error_of(ring->publish({6, 6})),
-              Failure(Error::kRebuild, "a process died inside publish; reset the subscribers"));
+    if (steps >= kStepsBeforeTheClaim) {
+      EXPECT_EQ(error_of(ring->publish({6, 6})),
+                Failure(Error::kRebuild, "a process died inside publish; reset the subscribers"));
+    }
     ring->reset_subscribers();
     EXPECT_EQ(drain(eager), reset);
     EXPECT_TRUE(ring->publish({7, 7}));
     EXPECT_EQ(drain(eager), (Messages{{7, 7}}));
     EXPECT_EQ(drain(late), reset);
   }
-  EXPECT_EQ(steps, 9);
+  EXPECT_EQ(steps, 11);
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ TYPED_TEST(Diagnosis, NamesWhoHoldsTheHorizonBackAndByHowMuch) {
   expect(1, 10, 77);
   snapshot = reader.snapshot();
   expect(5, 6, kNoOwner);
-  backup.clear();
+  EXPECT_TRUE(backup.move_to(11));
   EXPECT_FALSE(horizon_holder(table));
 }
 

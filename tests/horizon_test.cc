@@ -63,7 +63,10 @@ TYPED_TEST(HorizonTest, PinsAnXidUnlessItHasPassedItOrIsFull) {
   auto pin = horizon.pin_at(10).value();
   EXPECT_EQ(error_of(horizon.pin_at(10)), Failure(Error::kFull, "all 1 pins are open"));
   EXPECT_EQ(horizon.advance(20), 10U);
-  pin.set(15);
+  EXPECT_TRUE(pin.move_to(17));
+  EXPECT_TRUE(pin.move_to(15));
+  EXPECT_EQ(horizon.advance(20), 15U);
+  EXPECT_EQ(error_of(pin.move_to(14)).first, Error::kHorizonPassed);
   EXPECT_EQ(horizon.advance(20), 15U);
 }
 

@@ -81,6 +81,14 @@ TYPED_TEST(Restart, ImportsAnEarlierSnapshotOnlyIfAPreparedXidHasHeldTheHorizon)
   EXPECT_EQ(error_of(import_snapshot(table, reader, "9:20:9,10")).first, Error::kHorizonPassed);
 }
 
+TYPED_TEST(Restart, LetsAReplicaPinAgainWhatCleanUpHadNotReached) {
+  TypeParam table({.first_xid = 1000, .first_horizon = 900});
+  EXPECT_EQ(error_of(table.pin_at(899)).first, Error::kHorizonPassed);
+  const auto pin = table.pin_at(950).value();
+  EXPECT_EQ(table.horizon(), 950U);
+  EXPECT_EQ(TypeParam({.first_xid = 1000, .first_horizon = 2000}).horizon(), 1000U);
+}
+
 TYPED_TEST(Restart, RefusesXidsInDoubtThatCannotBe) {
   const auto starting = [](const Xids& in_doubt) {
     return misuse_of([&] { TypeParam({.max_running = 3, .first_xid = 9, .in_doubt = in_doubt}); });

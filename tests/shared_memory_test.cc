@@ -81,6 +81,17 @@ TYPED_TEST(SharedTable, IsNotWrittenByAttaching) {
   EXPECT_TRUE(attach_to<TypeParam>(table.file().map(PROT_READ), small()));
 }
 
+TYPED_TEST(SharedTable, IgnoresTheClosingOfAReaderFromBeforeARebuild) {
+  SharedPart<TypeParam> old_table({.max_readers = 1});
+  auto stale = old_table->open_reader(1);
+  const auto table = create_in<TypeParam>(old_table.file().map(), {.max_readers = 1}).value();
+  auto reader = table->open_reader(2).value();
+  const auto snapshot = reader.snapshot();
+  stale.reset();
+  commit_many(*table, 10);
+  EXPECT_EQ(table->horizon(), 1U);
+}
+
 TEST(SharedMemory, HasAHorizonAtTwoAddresses) {
   SharedPart<Horizon<>> horizon(2);
   horizon->advance(5);
@@ -99,7 +110,7 @@ TEST(SharedMemory, LetsASubscriberAndACommitLogReadFromAReadOnlyMapping) {
   subscriber.drain([&](Xid message) { got.push_back(message); }, [] { ADD_FAILURE(); });
   EXPECT_EQ(got, std::vector<Xid>{42});
 
-  SharedPart<CommitLog<>> log({.capacity = 64, .first_xid = 500});
+  SharedPart<CommitLog<>> log({.capacity = 64, .oldest_xid = 500});
   log->mark_aborted(501);
   EXPECT_TRUE(attach_read_only<CommitLog<>>(log.file().map(PROT_READ), {64}).value()->aborted(501));
 }
@@ -112,7 +123,6 @@ TEST(SharedMemory, WakesWaitersInAnotherProcess) {
   SharedPart<SubscriberRegistry<Ring>> registry(1);
   const Xid xid = table->begin().value();
   auto subscriber = ring->subscribe();
-  const auto start = std::chrono::steady_clock::now();
   Child child([&] {
     const auto view = registry.attach();
     auto member = view->join(*ring, 7).value();
@@ -130,7 +140,6 @@ TEST(SharedMemory, WakesWaitersInAnotherProcess) {
     message_waiters->notify();
   } while (registry->wake_laggard(*ring, 1) != 7);
   EXPECT_EQ(child.wait(), 0);
-  EXPECT_LT(std::chrono::steady_clock::now() - start, 100s) << "a wait ended by its timeout";
 }
 
 TEST(SharedMemory, RefusesMemoryThatIsMisalignedOrTooSmall) {

@@ -127,7 +127,7 @@ TYPED_TEST(Import, AFreeStandingPinKeepsASnapshotImportable) {
   commit_many(table, 10);
   EXPECT_EQ(table.horizon(), 1U);
   EXPECT_TRUE(import_snapshot(table, reader, "1:1:"));
-  backup.set(6);
+  EXPECT_TRUE(backup.move_to(6));
   EXPECT_EQ(table.horizon(), 6U);
 }
 

@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 using Xid = std::uint64_t;
 
-// A lost wake-up hangs these tests.
+// Each lost wake-up would cost these tests a second, and so they would time out.
 constexpr auto kForever = std::chrono::hours::max();
 
 using Futexes = testing::Types<internal::Futex, internal::PortableFutex>;
@@ -61,6 +61,20 @@ TYPED_TEST(Waiters, WakeEverySubscriberForEachMessage) {
       }
       ASSERT_TRUE(waiters.wait(subscribers[me], kForever));
       subscribers[me].drain([&](int got) { EXPECT_EQ(got, turn++); }, [] { ADD_FAILURE(); });
+    }
+  });
+}
+
+TEST(XidWaiters, LearnOfAFinishWhoseNotifierDied) {
+  TransactionTable<> table;
+  XidWaiters waiters;
+  const Xid xid = table.begin().value();
+  run_threads(2, [&](std::size_t thread) {
+    if (thread == 0) {
+      EXPECT_TRUE(waiters.wait(table, xid, kForever));
+    } else {
+      std::this_thread::sleep_for(50ms);
+      table.finish(xid);
     }
   });
 }

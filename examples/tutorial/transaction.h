@@ -26,8 +26,8 @@ class Transaction {
   // Taken at the first call. `begin` gives none while `max_running` xids are unfinished, which a
   // real engine would report.
   Xid xid() {
-    if (!xid_) xid_ = store_.table.begin();
-    return xid_.value();
+    if (!xid_) xid_ = store_.table.begin().value();
+    return *xid_;
   }
 
   std::optional<Value> get(const Key& key) const {

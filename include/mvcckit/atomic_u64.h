@@ -5,7 +5,8 @@
 //
 // Members are named, defaulted and ordered as in std::atomic. Under every policy the cell is
 // aligned to 8 bytes, holds no pointer, and can be loaded through a const object. Each component
-// with shared state takes a policy, and touches that state only through AtomicU64 or under a lock.
+// with shared state takes a policy, and touches that state only through AtomicU64 or under a lock,
+// apart from the 32-bit words that threads sleep on or that say "ready".
 
 #ifndef MVCCKIT_ATOMIC_U64_H_
 #define MVCCKIT_ATOMIC_U64_H_
@@ -16,6 +17,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "mvcckit/internal/explained.h"
 #include "mvcckit/internal/locked_cell.h"
 #include "mvcckit/internal/x86_cells.h"
 
@@ -37,6 +39,8 @@ concept AtomicU64Policy =
       { cell.fetch_add(value, order) } -> std::same_as<std::uint64_t>;
       { cell.compare_exchange_strong(value, value, order, order) } -> std::same_as<bool>;
     };
+MVCCKIT_INTERNAL_EXPLAINED(PolicyArgument, AtomicU64Policy,
+                           "Policy must be an AtomicU64Policy, such as DefaultPolicy")
 
 // Whatever the compiler does for std::atomic.
 struct NativePolicy {
@@ -72,7 +76,7 @@ struct MutexPolicy {
 
 using DefaultPolicy = std::conditional_t<NativePolicy::kIsLockFree, NativePolicy, MutexPolicy>;
 
-template <AtomicU64Policy Policy = DefaultPolicy>
+template <internal::PolicyArgument Policy = DefaultPolicy>
 class AtomicU64 {
   using enum std::memory_order;
 

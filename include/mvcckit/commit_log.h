@@ -31,10 +31,13 @@ struct CommitLogOptions {
   // The log has room for this many xids, from the last multiple of 64 up to the oldest. From 1 to
   // 2^32. It is rounded up to a power of two, and to 64.
   std::uint64_t capacity = std::uint64_t{1} << 26;
-  std::uint64_t first_xid = 1;  // The oldest, at first. At most 2^63.
+
+  // Earlier xids count as committed. After a restart it is not the table's `first_xid`, but the
+  // last argument of `truncate`; then mark the aborts again, and the xids that the crash cut off.
+  std::uint64_t oldest_xid = 1;
 };
 
-template <AtomicU64Policy Policy = DefaultPolicy>
+template <internal::PolicyArgument Policy = DefaultPolicy>
 class CommitLog {
   using Word = AtomicU64<Policy>;
 
@@ -42,16 +45,16 @@ class CommitLog {
   explicit CommitLog(const CommitLogOptions& options = {})
       : CommitLog(internal::Region(bytes_for(options)), options) {}
 
-  // Whether `xid` can be marked. If not, it must write nothing until a `truncate` has made room.
+  // Whether `xid` can be marked. If a new one cannot, it must write nothing until a `truncate` has
+  // made room. So no running xid, prepared ones included, can be more than `capacity` old.
   // Wait-free.
   [[nodiscard]] bool has_room_for(std::uint64_t xid) const {
-    // Pairs with the release in `truncate`: the xid's word has been cleared.
-    return xid / 64 < head_->end_word.load(std::memory_order_acquire);
+    return is_before_end(xid) && xid >= oldest();
   }
 
   // It is a misuse if there is no room for `xid`, or it has been truncated. Lock-free.
   void mark_aborted(std::uint64_t xid) {
-    if (!has_room_for(xid) || xid < oldest()) {
+    if (!has_room_for(xid)) {
       internal::misuse("CommitLog: xid %" PRIu64 " %s", xid,
                        xid < oldest() ? "has been truncated" : "does not fit; ask has_room_for");
     }
@@ -69,7 +72,8 @@ class CommitLog {
 
   // Whether `xid` had committed when the snapshot was taken. Wait-free.
   [[nodiscard]] bool visible(const auto& snapshot, std::uint64_t xid) const {
-    static_assert(sizeof(snapshot.xmin()) == 8, "CommitLog needs snapshots of 64-bit xids");
+    static_assert(sizeof(snapshot.xmin()) == 8,
+                  "mvcckit: CommitLog needs snapshots of 64-bit xids");
     return snapshot.had_finished(xid) && !aborted(xid);
   }
 
@@ -84,7 +88,7 @@ class CommitLog {
     for (std::uint64_t word = std::max(old_end, xid / 64); word < end; ++word) {
       word_at(word).store(0, std::memory_order_relaxed);
     }
-    // Pairs with the acquire in `has_room_for`.
+    // Pairs with the acquire in `is_before_end`.
     head_->end_word.store(end, std::memory_order_release);
   }
 
@@ -105,7 +109,7 @@ class CommitLog {
 
   static std::size_t words_for(const Options& options) {
     internal::check_range("CommitLogOptions", "capacity", options.capacity, 1, 1ULL << 32);
-    internal::check_range("CommitLogOptions", "first_xid", options.first_xid, 0, 1ULL << 63);
+    internal::check_range("CommitLogOptions", "oldest_xid", options.oldest_xid, 0, 1ULL << 63);
     return static_cast<std::size_t>(std::bit_ceil((options.capacity + 63) / 64));
   }
 
@@ -125,16 +129,21 @@ class CommitLog {
         words_(region_.place<Word>(words_for(options)).data()),
         mask_(words_for(options) - 1) {
     if (!region_.is_new()) return;
-    head_->oldest.store(options.first_xid, std::memory_order_relaxed);
-    head_->end_word.store(options.first_xid / 64 + mask_ + 1, std::memory_order_relaxed);
+    head_->oldest.store(options.oldest_xid, std::memory_order_relaxed);
+    head_->end_word.store(options.oldest_xid / 64 + mask_ + 1, std::memory_order_relaxed);
   }
 
   static std::uint64_t bit(std::uint64_t xid) { return std::uint64_t{1} << xid % 64; }
   Word& word_at(std::uint64_t word) const { return words_[word & mask_]; }
 
+  bool is_before_end(std::uint64_t xid) const {
+    // Pairs with the release in `truncate`: the xid's word has been cleared.
+    return xid / 64 < head_->end_word.load(std::memory_order_acquire);
+  }
+
   // A bit may be of an earlier lap until there is room, and of a later one after truncation.
   [[gnu::noinline]] bool is_own_mark(std::uint64_t xid) const {
-    if (!has_room_for(xid)) return false;
+    if (!is_before_end(xid)) return false;
     // Pairs with the release in `mark_aborted`.
     const std::uint64_t bits = word_at(xid / 64).load(std::memory_order_acquire);
     return (bits & bit(xid)) != 0 && xid >= oldest();

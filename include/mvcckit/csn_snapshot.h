@@ -34,7 +34,7 @@ enum class Csn : std::uint64_t {};
 inline constexpr Csn kNoCsn{0};       // For a row without a stamp. No snapshot includes it.
 inline constexpr Csn kAncientCsn{1};  // For an xid that every snapshot has.
 
-template <AtomicU64Policy Policy = DefaultPolicy>
+template <internal::PolicyArgument Policy = DefaultPolicy>
 class CsnSnapshot {
  public:
   CsnSnapshot() = default;

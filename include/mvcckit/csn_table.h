@@ -29,7 +29,8 @@
 
 namespace mvcckit {
 
-template <AtomicU64Policy Policy = DefaultPolicy, Lockable Lock = DefaultLock>
+template <internal::PolicyArgument Policy = DefaultPolicy,
+          internal::LockArgument Lock = DefaultLock>
 class CsnTable : public internal::TableBase<internal::CsnCommits<Policy>, Policy, Lock> {
  public:
   // As TransactionTable's. `snapshot` is O(1), unless the reader's other handles are on `csn_slots`
@@ -52,7 +53,7 @@ class CsnTable : public internal::TableBase<internal::CsnCommits<Policy>, Policy
 
   // A stamp for the rows of `xid`, which every live or future snapshot `includes` exactly if the
   // xid had finished. It is the CSN while the table still has that. Once the entry is gone, it is
-  // kAncientCsn if the xid precedes a result of `horizon`, or the xmin that the table started with.
+  // kAncientCsn if the xid precedes a result of `horizon`, or the horizon that it started with.
   // Otherwise, and until the xid has finished, it is kNoCsn: ask `had_finished`. Lock-free.
   [[nodiscard]] Csn csn_of(std::uint64_t xid) const {
     const std::uint64_t csn = this->finished().csn_of(xid);

@@ -42,7 +42,8 @@ struct Inspector {
   return oldest < table.next_xid() ? std::optional(oldest) : std::nullopt;
 }
 
-// Oldest first.
+// Oldest first. One that no live process has noted may have only just begun: docs/shared_memory.md
+// says how to tell it from a dead one's.
 [[nodiscard]] std::vector<std::uint64_t> running_xids(const internal::AnyTable auto& table) {
   const std::uint64_t next = table.next_xid();
   std::vector<std::uint64_t> xids;

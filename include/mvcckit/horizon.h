@@ -10,7 +10,8 @@
 // A reader and the cleaner never share a lock. The reader sets its pin and then looks at the
 // engine's table; the cleaner looks at the table and then reads the pins. So the cleaner sees the
 // pin, or the reader sees a table at least as new as the cleaner's. SnapshotCache does the
-// reader's part. The horizon's own lock is for `advance`, `pin_at`, `reclaim` and imports.
+// reader's part. The horizon's own lock is for `advance`, `reclaim`, standing pins and imports.
+// If a process may be killed inside one of those, it must be a RobustLock.
 
 #ifndef MVCCKIT_HORIZON_H_
 #define MVCCKIT_HORIZON_H_
@@ -29,6 +30,7 @@
 #include "mvcckit/owner.h"
 #include "mvcckit/pin.h"
 #include "mvcckit/result.h"
+#include "mvcckit/standing_pin.h"
 
 namespace mvcckit {
 
@@ -36,12 +38,14 @@ namespace internal {
 struct Importer;
 }  // namespace internal
 
-template <AtomicU64Policy Policy = DefaultPolicy, Lockable Lock = DefaultLock>
+template <internal::PolicyArgument Policy = DefaultPolicy, internal::LockArgument Lock = DefaultLock>
 class Horizon {
  public:
   using Pin = mvcckit::Pin<Policy>;
+  using StandingPin = mvcckit::StandingPin<Policy, Lock>;
 
-  // `max_pins` is from 1 to 2^20. Each takes 128 bytes.
+  // `max_pins` is from 1 to 2^20. Each takes 128 bytes. The horizon starts at zero, so after a
+  // restart `advance` it to where it had been.
   explicit Horizon(std::size_t max_pins)
       : Horizon(internal::Region(bytes_for(max_pins)), max_pins) {}
 
@@ -49,8 +53,8 @@ class Horizon {
   [[nodiscard]] std::optional<Pin> open_pin(Owner owner = kNoOwner) { return pins_.open(owner); }
 
   // A pin that keeps the horizon from passing `xid`. Fails with kHorizonPassed or kFull.
-  Result<Pin> pin_at(std::uint64_t xid, Owner owner = kNoOwner) {
-    return pins_.open_at(xid, owner);
+  Result<StandingPin> pin_at(std::uint64_t xid, Owner owner = kNoOwner) {
+    return pins_.template open_at<StandingPin>(xid, owner);
   }
 
   // Returns the horizon, moved as far towards `xmin` as the pins allow. The caller has read `xmin`

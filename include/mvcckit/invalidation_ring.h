@@ -54,10 +54,11 @@ Layout ring_layout(const char* name) {
 }  // namespace internal
 
 // One thread publishes at a time.
-template <class Message, std::size_t Capacity, AtomicU64Policy Policy = DefaultPolicy>
+template <class Message, std::size_t Capacity, internal::PolicyArgument Policy = DefaultPolicy>
 class InvalidationRing {
-  static_assert(std::is_trivially_copyable_v<Message>, "Message must be trivially copyable");
-  static_assert(Capacity > 0, "Capacity must be at least 1");
+  static_assert(std::is_trivially_copyable_v<Message>,
+                "mvcckit: Message must be trivially copyable");
+  static_assert(Capacity > 0, "mvcckit: Capacity must be at least 1");
 
  public:
   using value_type = Message;
@@ -157,12 +158,19 @@ class InvalidationRing {
   }
 
  private:
+  template <class, std::size_t, internal::PolicyArgument, internal::LockArgument>
+  friend class MultiProducerRing;
   friend struct internal::Sharing<InvalidationRing>;
   using Options = internal::NoOptions;
   static constexpr bool kWorksReadOnly = !Policy::kLoadsWrite;
 
   static internal::Layout layout(Options /*none*/) {
     return internal::ring_layout<InvalidationRing, Capacity, Policy>("InvalidationRing");
+  }
+
+  // For a producer: whether the last one stopped halfway.
+  bool is_torn() const {
+    return claimed_.load(std::memory_order_relaxed) != head_.load(std::memory_order_relaxed);
   }
 
   static std::size_t index(std::uint64_t position) {
@@ -187,10 +195,11 @@ class InvalidationRing {
 };
 
 // An InvalidationRing on which any thread may publish. Producers take a lock; subscribers do not.
-template <class Message, std::size_t Capacity, AtomicU64Policy Policy = DefaultPolicy,
-          Lockable Lock = DefaultLock>
+template <class Message, std::size_t Capacity, internal::PolicyArgument Policy = DefaultPolicy,
+          internal::LockArgument Lock = DefaultLock>
 class MultiProducerRing {
-  static_assert(internal::kCanShareDeaths<Policy, Lock>, "a robust lock needs a lock-free policy");
+  static_assert(internal::kCanShareDeaths<Policy, Lock>,
+                "mvcckit: a robust lock needs a lock-free policy");
   using Ring = InvalidationRing<Message, Capacity, Policy>;
   using Published = std::conditional_t<RobustLockable<Lock>, Result<>, void>;
 
@@ -201,8 +210,8 @@ class MultiProducerRing {
   // Wait-free.
   [[nodiscard]] Subscriber subscribe() const { return ring_.subscribe(); }
 
-  // Blocks on other producers. Under a robust lock it returns a Result. Once a producer has died in
-  // here, that is kRebuild, and nothing is published until after `reset_subscribers`.
+  // Blocks on other producers. Under a robust lock it returns a Result. Once a producer has died
+  // halfway through, that is kRebuild, and nothing is published until after `reset_subscribers`.
   Published publish(const Message& message) {
     return publish(std::span(std::addressof(message), 1));
   }
@@ -211,7 +220,7 @@ class MultiProducerRing {
   Published publish(std::span<const Message> messages) {
     const std::lock_guard guard(lock_);
     if constexpr (RobustLockable<Lock>) {
-      if (lock_.was_abandoned()) [[unlikely]] {
+      if (ring_.is_torn()) [[unlikely]] {
         return Error{Error::kRebuild, "a process died inside publish; reset the subscribers"};
       }
     }
@@ -223,7 +232,6 @@ class MultiProducerRing {
   void reset_subscribers() {
     const std::lock_guard guard(lock_);
     ring_.reset_subscribers();
-    if constexpr (RobustLockable<Lock>) lock_.mark_repaired();
   }
 
  private:

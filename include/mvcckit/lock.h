@@ -2,7 +2,7 @@
 //
 // DefaultLock is four bytes, holds no pointer, spins briefly and then sleeps. It is neither
 // recursive nor fair. An uncontended `lock` and `unlock` make no system call. It works across
-// processes, but stays locked if one dies while holding it; RobustLock does not.
+// processes, but may hang them if one dies holding it or waiting for it; RobustLock does not.
 
 #ifndef MVCCKIT_LOCK_H_
 #define MVCCKIT_LOCK_H_
@@ -11,6 +11,7 @@
 #include <concepts>
 #include <cstdint>
 
+#include "mvcckit/internal/explained.h"
 #include "mvcckit/internal/futex.h"
 
 namespace mvcckit {
@@ -21,14 +22,12 @@ concept Lockable = std::default_initializable<Lock> && requires(Lock& lock) {
   lock.lock();
   lock.unlock();
 };
+MVCCKIT_INTERNAL_EXPLAINED(LockArgument, Lockable,
+                           "Lock must have a default constructor, lock() and unlock()")
 
-// A lock that outlives a holder's death, as RobustLock does. Its next holders learn of the death
-// from `was_abandoned`, until one of them calls `mark_repaired`.
+// A lock that passes to the next in line when its holder dies, as RobustLock does, and says so.
 template <class Lock>
-concept RobustLockable = Lockable<Lock> && requires(Lock& lock) {
-  { lock.was_abandoned() } -> std::same_as<bool>;
-  lock.mark_repaired();
-};
+concept RobustLockable = Lockable<Lock> && requires { requires Lock::kIsRobust; };
 
 namespace internal {
 

@@ -31,6 +31,7 @@
 #include "mvcckit/snapshot_import.h"
 #include "mvcckit/snapshot_text.h"
 #include "mvcckit/ssi.h"
+#include "mvcckit/standing_pin.h"
 #include "mvcckit/subscriber_registry.h"
 #include "mvcckit/table.h"
 #include "mvcckit/table_options.h"

@@ -1,4 +1,4 @@
-// One hold on the horizon of a table or a Horizon: a reader's, a backup's or a replica's.
+// One reader's hold on a Horizon. A SnapshotCache does all that is needed with it.
 //
 // A pin is movable, belongs to one thread at a time, and must not outlive what it came from. `set`
 // and `clear` are wait-free and write only the pin's own cache line; closing it is wait-free too.
@@ -63,12 +63,11 @@ using PinSlots = OwnedSlots<PinWord<Policy>, Policy>;
 
 }  // namespace internal
 
-template <AtomicU64Policy Policy = DefaultPolicy>
+template <internal::PolicyArgument Policy = DefaultPolicy>
 class Pin {
  public:
-  // Moves the pin to `xid`. A move forwards protects `xid` and all after it. Otherwise the horizon
-  // may have passed `xid`, or be about to: then this protects only a snapshot whose xmin is at
-  // least `xid` and that a later seq_cst load shows to be current. `pin_at` has no such condition.
+  // Holds the horizon at `xid`, or where it is if it has passed `xid` already. This protects any
+  // snapshot whose xmin is at least `xid` and that a later seq_cst load shows to be current.
   void set(std::uint64_t xid) {
     internal::check_pinnable(xid);
     word().hold(xid);

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "absl/hash/hash.h"
+#include "mvcckit/internal/explained.h"
 
 namespace mvcckit {
 
@@ -27,6 +28,8 @@ concept LockKey = std::copyable<Key> && requires(const Key& key) {
   { key < key } -> std::convertible_to<bool>;
   absl::Hash<Key>()(key);
 };
+MVCCKIT_INTERNAL_EXPLAINED(KeyArgument, LockKey,
+                           "Key must be copyable, and have < and an absl::Hash")
 
 // By default low <= key < high. A missing bound is infinite.
 template <class Key>

@@ -66,7 +66,8 @@ class ScanCursor {
   std::uint64_t covered_ = owner_->epoch() + 1;  // At first no page matches.
 };
 
-template <LockKey Key, AtomicU64Policy Policy = DefaultPolicy, Lockable Lock = DefaultLock>
+template <internal::KeyArgument Key, internal::PolicyArgument Policy = DefaultPolicy,
+          internal::LockArgument Lock = DefaultLock>
 class PredicateLocks {
   using Held = internal::HeldLocks<Key, Policy, Lock>;
 

@@ -3,9 +3,10 @@
 //   using Table = TransactionTable<DefaultPolicy, RobustLock>;
 //   if (auto finished = table->finish(xid); !finished) restart(finished.error().message);
 //
-// With it, `finish` and `publish` return a Result, which is kRebuild once a process has died inside
-// one of them. It is a POSIX robust mutex, so the thread that locks it must unlock it. It spins
-// briefly and then naps, and is neither recursive nor fair. Uncontended, it makes no system call.
+// With it, `finish` and `publish` return a Result, which is kRebuild once a process has died
+// halfway through one of them. It is a POSIX robust mutex, so the thread that locks it must unlock
+// it. It spins briefly and then naps, and is neither recursive nor fair. Uncontended, it makes no
+// system call.
 
 #ifndef MVCCKIT_ROBUST_LOCK_H_
 #define MVCCKIT_ROBUST_LOCK_H_
@@ -24,6 +25,8 @@ namespace mvcckit {
 
 class RobustLock {
  public:
+  static constexpr bool kIsRobust = true;
+
   // It is a misuse on a system without robust mutexes, such as QEMU's user mode.
   RobustLock() {
     pthread_mutexattr_t attributes;
@@ -55,19 +58,12 @@ class RobustLock {
   [[nodiscard]] bool try_lock() {
     int status = pthread_mutex_trylock(&mutex_);
     if (status == EBUSY) return false;
-    if (status == EOWNERDEAD) {
-      abandoned_ = true;
-      status = pthread_mutex_consistent(&mutex_);
-    }
+    if (status == EOWNERDEAD) status = pthread_mutex_consistent(&mutex_);
     check(status);
     return true;
   }
 
   void unlock() { check(pthread_mutex_unlock(&mutex_)); }
-
-  // For the holder, as in RobustLockable.
-  [[nodiscard]] bool was_abandoned() const { return abandoned_; }
-  void mark_repaired() { abandoned_ = false; }
 
  private:
   static void check(int status) {
@@ -76,7 +72,6 @@ class RobustLock {
   }
 
   pthread_mutex_t mutex_;
-  bool abandoned_ = false;
 };
 
 }  // namespace mvcckit

@@ -11,7 +11,8 @@
 //
 // The result points to this process's view. The memory stays the caller's, and must stay mapped
 // while the view lives. The view must outlive the readers and pins that came from it. Destroying it
-// changes nothing in the memory, so the creator may leave first.
+// changes nothing in the memory, so the creator may leave first. A child may use a view that it
+// inherits from `fork`, but must neither use nor destroy its parent's readers, pins or members.
 
 #ifndef MVCCKIT_SHARED_MEMORY_H_
 #define MVCCKIT_SHARED_MEMORY_H_
@@ -41,6 +42,7 @@ namespace internal {
 
 template <class Part>
 struct Sharing {
+  static_assert(requires { typename Part::Options; }, "mvcckit: this Part cannot be shared");
   using Options = typename Part::Options;
   using Header = RegionHeader<std::atomic<std::uint32_t>>;
 
@@ -128,7 +130,7 @@ template <class Part>
 Result<std::shared_ptr<const Part>> attach_read_only(
     std::span<const std::byte> memory, const internal::OptionsOf<Part>& options = {}) {
   static_assert(internal::Sharing<Part>::kWorksReadOnly,
-                "read-only memory needs a ring or CommitLog, and a policy whose loads don't write");
+                "mvcckit: read-only memory needs a ring or CommitLog whose loads do not write");
   auto part = attach_to<Part>({const_cast<std::byte*>(memory.data()), memory.size()}, options);
   if (!part) return part.error();
   return std::shared_ptr<const Part>(*std::move(part));

@@ -40,7 +40,7 @@ concept SnapshotView =
       snapshot.had_finished(xids, mask);
     };
 
-template <XidType Xid = std::uint64_t>
+template <internal::XidArgument Xid = std::uint64_t>
 class Snapshot {
  public:
   // xmin and xmax are zero, as they are after a move.
@@ -112,7 +112,7 @@ class Snapshot {
 // type of its own so that nobody can ask it without a way to find a subtransaction's parent.
 //
 // A subtransaction counts as running while its top-level transaction does, even if it has aborted.
-template <XidType Xid = std::uint64_t>
+template <internal::XidArgument Xid = std::uint64_t>
 class OverflowedSnapshot {
  public:
   // As Snapshot::assign.
@@ -128,7 +128,7 @@ class OverflowedSnapshot {
   template <std::invocable<Xid> ParentOf>
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(Xid xid, ParentOf&& parent_of) const {
     static_assert(std::same_as<decltype(parent_of(xid)), std::optional<Xid>>,
-                  "parent_of must return std::optional<Xid>");
+                  "mvcckit: parent_of must return std::optional<Xid>");
     while (!xid_precedes(xid, xmin())) {
       if (!top_level_.had_finished(xid)) return false;
       const std::optional<Xid> parent = parent_of(xid);

@@ -22,6 +22,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/horizon.h"
+#include "mvcckit/internal/explained.h"
 #include "mvcckit/internal/held_snapshots.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/pin.h"
@@ -46,10 +47,12 @@ concept SnapshotSource = std::default_initializable<typename Source::Snapshot> &
                            } -> std::same_as<std::uint64_t>;
                            { source.fill(snapshot) } -> std::same_as<std::uint64_t>;
                          };
+MVCCKIT_INTERNAL_EXPLAINED(SourceArgument, SnapshotSource,
+                           "Source must have Snapshot, completions() and fill(Snapshot&)")
 
 // A handle on a snapshot, which holds the horizon back while it lives. Its answers never change. It
 // can be moved, and survives a move of its cache, but must not outlive it. Members are wait-free.
-template <class SnapshotType, AtomicU64Policy Policy = DefaultPolicy>
+template <class SnapshotType, internal::PolicyArgument Policy = DefaultPolicy>
 class [[nodiscard]] PinnedSnapshot {
  public:
   // An empty handle, as after a move or `reset`. Dereferencing one is a misuse.
@@ -66,7 +69,7 @@ class [[nodiscard]] PinnedSnapshot {
   void reset() { entry_.reset(); }
 
  private:
-  template <SnapshotSource, AtomicU64Policy>
+  template <internal::SourceArgument, internal::PolicyArgument>
   friend class SnapshotCache;
   friend struct internal::Importer;
 
@@ -82,7 +85,7 @@ class [[nodiscard]] PinnedSnapshot {
 
 // Movable. It must not outlive its source or its pin's horizon. Making and destroying one is
 // lock-free, apart from allocation.
-template <SnapshotSource Source, AtomicU64Policy Policy = DefaultPolicy>
+template <internal::SourceArgument Source, internal::PolicyArgument Policy = DefaultPolicy>
 class SnapshotCache {
  public:
   using PinnedSnapshot = mvcckit::PinnedSnapshot<typename Source::Snapshot, Policy>;

@@ -29,7 +29,7 @@ struct ParseError {
   std::string message;     // For people: "xmax 5 precedes xmin 9 at offset 2".
 };
 
-template <XidType Xid = std::uint64_t>
+template <internal::XidArgument Xid = std::uint64_t>
 struct ParsedSnapshot {
   explicit operator bool() const { return snapshot.has_value(); }
 
@@ -39,7 +39,7 @@ struct ParsedSnapshot {
 
 namespace internal {
 
-template <XidType Xid>
+template <internal::XidArgument Xid>
 class SnapshotParser {
  public:
   explicit SnapshotParser(std::string_view text) : text_(text) {}
@@ -115,7 +115,7 @@ class SnapshotParser {
 }  // namespace internal
 
 // Accepts any bytes. Time and memory are linear in the length of the text.
-template <XidType Xid = std::uint64_t>
+template <internal::XidArgument Xid = std::uint64_t>
 [[nodiscard]] ParsedSnapshot<Xid> parse_snapshot(std::string_view text) {
   return internal::SnapshotParser<Xid>(text).parse();
 }

@@ -13,8 +13,9 @@
 //
 // The serializable transactions that commit have a serial order. A call returns false only for a
 // dangerous structure whose far side validated before the other two committed; the engine then
-// rolls back and calls `abort`. The victim is always the caller, and the others have validated or
-// only read. So a retry does not meet the same structure once they have committed.
+// rolls back and calls `abort`, now or once `validate` has repeated the refusal. The victim is
+// always the caller, and the others have validated or only read. So a retry does not meet the same
+// structure once they have committed.
 //
 // The engine's part: snapshots are nested, each has every `finish` that returned before it was
 // asked for, and of two concurrent writers of one tuple at most one commits. SSI holds no lock
@@ -52,7 +53,8 @@ struct BeginOptions {
   bool read_only = false;  // A promise. Such a transaction can fail in `missed` and nowhere else.
 };
 
-template <LockKey Key, AtomicU64Policy Policy = DefaultPolicy, Lockable Lock = DefaultLock>
+template <internal::KeyArgument Key, internal::PolicyArgument Policy = DefaultPolicy,
+          internal::LockArgument Lock = DefaultLock>
 class Ssi {
   using State = internal::SsiSession<Key, Policy, Lock>;
 

@@ -3,8 +3,7 @@
 //   auto member = registry.join(ring, my_pid).value();
 //   if (member.wait_until_woken(1s)) member.drain(on_message, on_reset);
 //
-//   while (auto owner = registry.wake_laggard(ring, Capacity / 2)) ...  // in the producer, at
-//   times
+//   while (auto owner = registry.wake_laggard(ring, Capacity / 2)) ...  // in the producer
 //
 // The registry lies beside one ring, which does not know of it, so `publish` costs what it did. A
 // member reads as a subscriber does, and then notes its position on a cache line of its own. Every
@@ -36,6 +35,8 @@ namespace internal {
 
 template <class Ring, class Policy, class Word>
 class BasicSubscriberRegistry {
+  static_assert(requires { typename Ring::Subscriber; }, "mvcckit: Ring must be one of our rings");
+
   struct Progress {
     static void clear() {}
 
@@ -80,6 +81,7 @@ class BasicSubscriberRegistry {
 
     Member(const Ring& ring, typename Slots::Claim slot)
         : subscriber_(ring.subscribe()), slot_(std::move(slot)) {
+      slot_->woken_at.store(0, std::memory_order_relaxed);
       note_position();
     }
 
@@ -175,7 +177,7 @@ class BasicSubscriberRegistry {
 }  // namespace internal
 
 // `Ring` is an InvalidationRing or a MultiProducerRing.
-template <class Ring, AtomicU64Policy Policy = DefaultPolicy>
+template <class Ring, internal::PolicyArgument Policy = DefaultPolicy>
 using SubscriberRegistry = internal::BasicSubscriberRegistry<Ring, Policy, internal::Futex>;
 
 }  // namespace mvcckit

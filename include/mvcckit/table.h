@@ -33,8 +33,8 @@
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
-#include "mvcckit/pin.h"
 #include "mvcckit/result.h"
+#include "mvcckit/standing_pin.h"
 #include "mvcckit/table_options.h"
 
 namespace mvcckit::internal {
@@ -52,30 +52,32 @@ class TableBase {
                          std::conditional_t<std::is_same_v<Stamp, std::monostate>, void, Stamp>>;
 
  public:
-  using Pin = mvcckit::Pin<Policy>;
+  using StandingPin = mvcckit::StandingPin<Policy, Lock>;
 
   // The next xid, or none while `max_running` are unfinished. Lock-free.
   [[nodiscard]] std::optional<std::uint64_t> begin() {
     // An xid runs from the moment that it is counted, so there is no registration to race with.
     for (;;) {
       std::uint64_t xid = next_xid();
-      const std::uint64_t finished = finished_.count();
-      // Not a difference: if `xid` is stale, `finished` may have passed it.
-      if (xid >= finished + max_running()) return std::nullopt;
+      // Pairs with the release in `make_room`.
+      if (xid >= issue_->limit.load(std::memory_order_acquire) && !make_room(xid)) {
+        return std::nullopt;
+      }
       // Pairs with the acquire in `next_xid`.
-      if (next_xid_->compare_exchange_weak(xid, xid + 1, std::memory_order_release)) return xid;
+      if (issue_->next.compare_exchange_weak(xid, xid + 1, std::memory_order_release)) return xid;
     }
   }
 
   // Commits or aborts `xid`. It is a misuse unless `xid` is running. Blocks on the table's lock.
   // Returns nothing from a TransactionTable, and the CSN from a CsnTable. Under a robust lock it
-  // returns a Result of that, and does nothing but give kRebuild once `needs_rebuild`.
+  // returns a Result of that: once `needs_rebuild`, it finishes nothing and gives kRebuild.
   Finish finish(std::uint64_t xid) {
     return finish_checked(std::span<const std::uint64_t, 1>(&xid, 1));
   }
 
   // Finishes a transaction and its subtransactions in one instant. Any order will do. It is a
-  // misuse unless each is running and listed once. They share one CSN, or kNoCsn for no xids.
+  // misuse unless each is running and listed once. They share one CSN. With no xids it does
+  // nothing, never fails, and gives kNoCsn.
   Finish finish(std::span<const std::uint64_t> xids) {
     if (xids.size() > max_running()) {
       misuse("finish: %zu xids, but max_running is %zu", xids.size(), max_running());
@@ -94,33 +96,34 @@ class TableBase {
   // The xid that `begin` hands out next. Wait-free.
   [[nodiscard]] std::uint64_t next_xid() const {
     // Pairs with the release in `begin`: who sees an xid begun sees the finishes that made room.
-    return next_xid_->load(std::memory_order_acquire);
+    return issue_->next.load(std::memory_order_acquire);
   }
 
   // Every xid below the result has finished, and every live or future snapshot says so. It never
   // goes back. With nothing running and no handle or pin alive it is `next_xid()`. Linear in
-  // `max_readers`. It shares a lock with `pin_at`, `reclaim` and imports, but with nothing else.
+  // `max_readers`. It shares a lock with `reclaim`, standing pins and imports. If a process may be
+  // killed inside one of those, or inside `finish`, `Lock` must be a RobustLock.
   [[nodiscard]] std::uint64_t horizon() const {
     return pins_.advance(finished_.oldest_unfinished());
   }
 
   // A free-standing pin, for a backup or a replica, that keeps the horizon from passing `xid`. It
   // counts as one of `max_readers`. Fails with kHorizonPassed or kFull.
-  Result<Pin> pin_at(std::uint64_t xid, Owner owner = kNoOwner) {
-    return pins_.open_at(xid, owner);
+  Result<StandingPin> pin_at(std::uint64_t xid, Owner owner = kNoOwner) {
+    return pins_.template open_at<StandingPin>(xid, owner);
   }
 
   // Closes the readers and pins of an owner that will never use or close them again, and returns
   // how many. Its xids run on until somebody finishes them.
   std::size_t reclaim(Owner dead) { return pins_.reclaim(dead); }
 
-  // Whether a process has died inside `finish`. From then on snapshots are still right, and have
-  // all or none of that `finish`, but no xid can finish. Blocks on the table's lock.
+  // Whether a process has died halfway through `finish`. From then on snapshots are still right,
+  // and have all or none of that `finish`, but no xid can finish. Blocks on the table's lock.
   [[nodiscard]] bool needs_rebuild() const
     requires RobustLockable<Lock>
   {
-    const std::lock_guard guard(*lock_);
-    return lock_->was_abandoned();
+    const std::lock_guard guard(writer_->lock);
+    return is_torn();
   }
 
  protected:
@@ -130,7 +133,7 @@ class TableBase {
     check_range("TableOptions", "max_readers", options.max_readers, 1, kMaxSlots);
     check_range("TableOptions", "max_running", options.max_running, 1, std::uint64_t{1} << 22);
     static_cast<void>(TableStart(options));  // Checks the rest before any memory is touched.
-    return Region::bytes_for<AtomicU64<Policy>>() + Region::bytes_for<Lock>() +
+    return Region::bytes_for<Issue>() + Region::bytes_for<Writer>() +
            Region::bytes_for<std::uint64_t>(options.max_running) + Finished::bytes_for(options) +
            Pins<Policy, Lock>::bytes_for(options.max_readers);
   }
@@ -145,12 +148,12 @@ class TableBase {
 
   TableBase(Region region, const TableOptions& options, const TableStart& start)
       : region_(std::move(region)),
-        next_xid_(region_.place<AtomicU64<Policy>>().data()),
-        lock_(region_.place<Lock>().data()),
+        issue_(region_.place<Issue>().data()),
+        writer_(region_.place<Writer>().data()),
         batch_(region_.place<std::uint64_t>(options.max_running)),
-        pins_(region_, options.max_readers, start.xmin()),
+        pins_(region_, options.max_readers, std::min(start.xmin(), options.first_horizon)),
         finished_(region_, options, start, pins_.slots()) {
-    if (region_.is_new()) next_xid_->store(start.next_xid, std::memory_order_relaxed);
+    if (region_.is_new()) issue_->next.store(start.next_xid, std::memory_order_relaxed);
   }
 
   const Finished& finished() const { return finished_; }
@@ -160,9 +163,37 @@ class TableBase {
   friend struct Importer;
   friend struct Inspector;
 
+  // `begin` and `finish` each keep a stale copy of what they need from the other, on a line that
+  // they write anyway. So they seldom touch each other's lines.
+  struct Issue {
+    AtomicU64<Policy> next;
+    AtomicU64<Policy> limit;  // Earlier xids fit in `max_running`.
+  };
+
+  struct Writer {
+    Lock lock;
+    std::uint64_t begun = 0;  // Earlier xids have begun.
+    // Only under a robust lock. Atomic, so that the compiler keeps its stores around those of
+    // `add`.
+    AtomicU64<Policy> is_adding;
+  };
+
+  bool is_torn() const { return writer_->is_adding.load(std::memory_order_relaxed) != 0; }
+  void set_adding(bool adding) {
+    if constexpr (RobustLockable<Lock>) writer_->is_adding.store(adding, std::memory_order_relaxed);
+  }
+
+  bool make_room(std::uint64_t xid) {
+    const std::uint64_t limit = finished_.count() + max_running();
+    if (xid >= limit) return false;
+    // Pairs with the acquire in `begin`: who uses the room sees the finishes that made it.
+    issue_->limit.store(limit, std::memory_order_release);
+    return true;
+  }
+
   // Unlocks the table first.
   [[noreturn]] void refuse(std::uint64_t xid, const char* why) {
-    lock_->unlock();
+    writer_->lock.unlock();
     misuse("finish: xid %" PRIu64 " %s", xid, why);
   }
 
@@ -170,24 +201,27 @@ class TableBase {
 
   template <std::size_t Extent>
   Finish finish_checked(std::span<const std::uint64_t, Extent> xids) {
-    lock_->lock();
+    writer_->lock.lock();
     if constexpr (RobustLockable<Lock>) {
-      if (lock_->was_abandoned()) [[unlikely]] {
-        lock_->unlock();
+      if (is_torn()) [[unlikely]] {
+        writer_->lock.unlock();
         return Error{Error::kRebuild, "a process died inside finish; rebuild the table"};
       }
     }
     if constexpr (Extent != 1) xids = ascending(xids);
-    // Only an xid from xmax on needs a look at the line that every `begin` writes.
     const std::uint64_t last = xids.back();
-    if (last >= finished_.writer_xmax() && last >= next_xid_->load(std::memory_order_relaxed)) {
-      refuse(last, "has not begun");
+    if (last >= writer_->begun) {
+      writer_->begun = issue_->next.load(std::memory_order_relaxed);
+      if (last >= writer_->begun) refuse(last, "has not begun");
     }
     for (const std::uint64_t xid : xids) {
       if (finished_.writer_contains(xid)) refuse(xid, "has already finished");
     }
-    const std::lock_guard unlock(*lock_, std::adopt_lock);
-    return static_cast<Finish>(finished_.add(xids));
+    set_adding(true);
+    const Stamp stamp = finished_.add(xids);
+    set_adding(false);
+    writer_->lock.unlock();
+    return static_cast<Finish>(stamp);
   }
 
   std::span<const std::uint64_t> ascending(std::span<const std::uint64_t> xids) {
@@ -201,8 +235,8 @@ class TableBase {
   }
 
   Region region_;
-  AtomicU64<Policy>* next_xid_;
-  Lock* lock_;
+  Issue* issue_;
+  Writer* writer_;
   std::span<std::uint64_t> batch_;  // Room to sort one `finish`, under the lock.
   mutable Pins<Policy, Lock> pins_;
   Finished finished_;

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 namespace mvcckit {
@@ -26,10 +27,14 @@ struct TableOptions {
   // distinct, below `first_xid` by any distance, and in any order.
   std::vector<std::uint64_t> in_doubt = {};
 
-  // After a restart: the highest CSN on any row, at most 2^63. Every snapshot includes it, and
-  // every new CSN is above it. Where that takes skipping xids, the first one is later than
-  // `first_xid`.
+  // After a restart: the highest CSN that a table gave for any row, at most 2^63. Every snapshot
+  // includes it, and every new CSN is above it. Where that takes skipping xids, the first one is
+  // later than `first_xid`.
   Csn last_csn = {};
+
+  // After a restart: at least every result that `horizon` has given, if pins or imports must reach
+  // back that far. By default, and at most, the horizon starts at the oldest unfinished xid.
+  std::uint64_t first_horizon = std::numeric_limits<std::uint64_t>::max();
 };
 
 }  // namespace mvcckit

@@ -25,7 +25,8 @@
 
 namespace mvcckit {
 
-template <AtomicU64Policy Policy = DefaultPolicy, Lockable Lock = DefaultLock>
+template <internal::PolicyArgument Policy = DefaultPolicy,
+          internal::LockArgument Lock = DefaultLock>
 class TransactionTable : public internal::TableBase<internal::FinishedXids<Policy>, Policy, Lock> {
  public:
   // One connection's source of snapshots: `snapshot()`, `hits()` and `rebuilds()`. `snapshot` is

@@ -9,7 +9,7 @@
 // Each lies beside its table or ring, holds no pointer, and works across processes. Every member is
 // safe from many threads at once. `notify` is wait-free, and makes a system call only if someone
 // has begun to wait since the last one. If it is left out, as when a process dies, waiters learn
-// the truth at their timeouts. A timeout is any std::chrono duration; one of zero or less only
+// the truth within a second. A timeout is any std::chrono duration; one of zero or less only
 // asks.
 
 #ifndef MVCCKIT_WAITERS_H_

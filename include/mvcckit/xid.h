@@ -11,10 +11,13 @@
 #include <cstdint>
 #include <optional>
 
+#include "mvcckit/internal/explained.h"
+
 namespace mvcckit {
 
 template <class Xid>
 concept XidType = std::same_as<Xid, std::uint64_t> || std::same_as<Xid, std::uint32_t>;
+MVCCKIT_INTERNAL_EXPLAINED(XidArgument, XidType, "Xid must be std::uint64_t or std::uint32_t")
 
 // Whether `a` was handed out before `b`.
 template <XidType Xid>

@@ -34,7 +34,7 @@
 
 namespace mvcckit {
 
-template <XidType Xid>
+template <internal::XidArgument Xid>
 class Snapshot;
 
 namespace internal {
@@ -42,10 +42,11 @@ class SnapshotBuilder;
 }  // namespace internal
 
 // Where the hash set overtakes the SSE2 scan; see docs/benchmarks.md.
-template <XidType Xid>
+template <internal::XidArgument Xid>
 inline constexpr std::size_t kDefaultLinearScanCutoff = 256 / sizeof(Xid);
 
-template <XidType Xid = std::uint64_t, std::size_t LinearScanCutoff = kDefaultLinearScanCutoff<Xid>>
+template <internal::XidArgument Xid = std::uint64_t,
+          std::size_t LinearScanCutoff = kDefaultLinearScanCutoff<Xid>>
 class XidSet {
  public:
   XidSet() = default;

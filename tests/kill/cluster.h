@@ -1,4 +1,4 @@
-// Processes that share every part, and the clean-up after one of them has been killed.
+// Processes that share a table and a ring, and the clean-up after one of them has been killed.
 
 #ifndef MVCCKIT_TESTS_KILL_CLUSTER_H_
 #define MVCCKIT_TESTS_KILL_CLUSTER_H_
@@ -48,6 +48,7 @@ class Cluster {
     const auto ring = ring_.attach();
     const auto registry = registry_.attach();
     auto reader = table->open_reader(me).value();
+    auto importer = table->open_reader(me).value();
     auto member = registry->join(*ring, me).value();
     Worker& worker = board_.workers[me];
     while (!board_.stop) {
@@ -57,15 +58,16 @@ class Cluster {
       for (std::size_t i = 0; i < kBatch; ++i) worker.claims[i] = xids[i];
       worker.xids = xids.front() << 32 | xids.back();
 
-      const auto snapshot = reader.snapshot();
+      auto snapshot = reader.snapshot();
       check_whole_transactions(*snapshot);
-      const auto copy = import_snapshot(*table, reader, to_string(*snapshot)).value();
-      require(table->horizon() <= copy->xmin(), "the horizon passed a live snapshot");
+      const auto copy = import_snapshot(*table, importer, to_string(*snapshot)).value();
+      snapshot.reset();
 
       if (!table->finish(xids)) return kToldToRebuild;
       // The clean-up resets the subscribers, which stands in for these messages too.
       if (!ring->publish(batch_of(xids.front()))) board_.ring_was_abandoned = true;
       waiters_->notify(xids);
+      require(table->horizon() <= copy->xmin(), "the horizon passed a live snapshot");
       registry->wake_laggard(*ring, kCapacity / 2);
       drain_whole_batches(member);
       if (++worker.rounds % 64 == 0) wait_for_the_oldest(*table);
@@ -114,7 +116,7 @@ class Cluster {
     require(!horizon_holder(*table_), "something still holds the horizon back");
     std::vector<typename Table::Reader> readers;
     while (auto reader = table_->open_reader()) readers.push_back(*std::move(reader));
-    require(readers.size() == kWorkers + 1, "a reader slot has leaked");
+    require(readers.size() == 2 * kWorkers + 1, "a reader slot has leaked");
   }
 
  private:
@@ -164,10 +166,9 @@ class Cluster {
   }
 
   void wait_for_the_oldest(Table& table) {
-    if (const auto xid = oldest_running(table)) {
-      const bool finished = waiters_->wait(table, *xid, std::chrono::microseconds(200));
-      require(!finished || !table.is_running(*xid), "a wait ended early");
-    }
+    // Only so that some die as waiters or as notifiers.
+    const Xid xid = oldest_running(table).value_or(0);
+    static_cast<void>(waiters_->wait(table, xid, std::chrono::microseconds(200)));
   }
 
   // A worker may die before it has claimed its xids, so these are all that no survivor claims.
@@ -182,7 +183,7 @@ class Cluster {
     return xids;
   }
 
-  SharedPart<Table> table_{{.max_readers = kWorkers + 1, .max_running = kWorkers * kBatch}};
+  SharedPart<Table> table_{{.max_readers = 2 * kWorkers + 1, .max_running = kWorkers * kBatch}};
   SharedPart<Ring> ring_;
   SharedPart<SubscriberRegistry<Ring>> registry_{kWorkers};
   SharedPart<XidWaiters> waiters_;

@@ -54,8 +54,6 @@ struct Schedule {
 };
 Schedule* schedule = nullptr;
 
-bool is_dead() { return schedule->died && schedule->may_die == rl::thread_index(); }
-
 // Wraps each atomic operation.
 class Step {
  public:
@@ -262,11 +260,6 @@ Lock::Lock() : state_(std::make_unique<State>()) {}
 Lock::~Lock() = default;
 void Lock::lock() { state_->lock(here()); }
 void Lock::unlock() { state_->unlock(here()); }
-
-void RobustLock::unlock() {
-  abandoned_ = abandoned_ || is_dead();
-  Lock::unlock();
-}
 
 struct Plain::State {
   rl::var<int> value{0};

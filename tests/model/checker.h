@@ -98,15 +98,9 @@ class Lock {
   std::unique_ptr<State> state_;
 };
 
-// It is abandoned if a thread that has died unlocks it.
-class RobustLock : public Lock {
- public:
-  void unlock();
-  bool was_abandoned() const { return abandoned_; }
-  void mark_repaired() { abandoned_ = false; }
-
- private:
-  bool abandoned_ = false;
+// A thread that has died in `may_die_during` still unlocks it.
+struct RobustLock : Lock {
+  static constexpr bool kIsRobust = true;
 };
 
 // A variable that is not atomic. An execution fails if two accesses to it race.

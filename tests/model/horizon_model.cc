@@ -11,6 +11,8 @@
 namespace model {
 namespace {
 
+using StandingPin = mvcckit::StandingPin<Policy, Lock>;
+
 class PinnedRow : public Execution {
  protected:
   static constexpr std::uint64_t kRowXid = 5;
@@ -105,22 +107,23 @@ struct PinningThePast : Execution {
 template <bool kSharesTheLock>
 struct HandingOver : Execution {
   static constexpr unsigned kThreads = 2;
-  HandingOver() { next.reset(); }
+  HandingOver() { unchecked.reset(); }
 
   void thread(unsigned index) override {
     if (index == 1) return MODEL_CHECK(horizon.advance(9) == 5);
     if (kSharesTheLock) {
-      next = horizon.pin_at(5).value();
+      checked = horizon.pin_at(5).value();
     } else {
-      next = horizon.open_pin();
-      next->set(5);
+      unchecked = horizon.open_pin();
+      unchecked->set(5);
     }
     last.reset();
   }
 
   mvcckit::Horizon<Policy, Lock> horizon{2};
-  std::optional<mvcckit::Pin<Policy>> next = horizon.open_pin();
-  std::optional<mvcckit::Pin<Policy>> last = horizon.pin_at(5).value();
+  std::optional<mvcckit::Pin<Policy>> unchecked = horizon.open_pin();
+  std::optional<StandingPin> last = horizon.pin_at(5).value();
+  std::optional<StandingPin> checked;
 };
 
 // The slower of two reapers must not take the slot from its next owner.
@@ -129,7 +132,7 @@ struct TwoReapers : Execution {
   static constexpr mvcckit::Owner kDead = 7;
 
   // The pin is never destroyed, as in a dead process.
-  TwoReapers() { new (corpse) mvcckit::Pin<Policy>(horizon.pin_at(1, kDead).value()); }
+  TwoReapers() { new (corpse) StandingPin(horizon.pin_at(1, kDead).value()); }
 
   void thread(unsigned index) override {
     reclaimed += horizon.reclaim(kDead);
@@ -139,8 +142,8 @@ struct TwoReapers : Execution {
   void after() override { MODEL_CHECK(reclaimed == 1 && horizon.advance(9) == 5); }
 
   mvcckit::Horizon<Policy, Lock> horizon{1};
-  alignas(mvcckit::Pin<Policy>) std::byte corpse[sizeof(mvcckit::Pin<Policy>)];
-  std::optional<mvcckit::Pin<Policy>> next;
+  alignas(StandingPin) std::byte corpse[sizeof(StandingPin)];
+  std::optional<StandingPin> next;
   std::size_t reclaimed = 0;
 };
 

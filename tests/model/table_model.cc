@@ -66,14 +66,15 @@ struct Beginners : TableModel<Table> {
 };
 
 // The finish that makes room for xid 64 is also the one that readies its word.
-template <class Table>
+// With three threads, one may find the room that another has made.
+template <class Table, unsigned kCount>
 struct BeginIntoANewWord : TableModel<Table> {
-  static constexpr unsigned kThreads = 2;
+  static constexpr unsigned kThreads = kCount;
   BeginIntoANewWord() : TableModel<Table>(2, 61) {}
 
   void run(Thread& me, unsigned index) override {
     if (index == 0) return this->finish(me, xids);
-    for (int i = 0; i < 2; ++i) {
+    for (unsigned i = 0; i < 4 - kThreads; ++i) {
       if (const auto xid = this->table_.begin()) MODEL_CHECK(this->table_.is_running(*xid));
     }
   }
@@ -153,7 +154,9 @@ bool add_all(const std::string& name) {
                                   {bounded(2), random(30000)}) &&
          add<Batch<Table>>(name + "a batch across two words", {bounded(2), random(30000)}) &&
          add<Beginners<Table>>(name + "pausing inside begin", {bounded(2), random(30000)}) &&
-         add<BeginIntoANewWord<Table>>(name + "beginning in a new word", {bounded(3)}) &&
+         add<BeginIntoANewWord<Table, 2>>(name + "beginning in a new word", {bounded(3)}) &&
+         add<BeginIntoANewWord<Table, 3>>(name + "two beginners share new room",
+                                          {bounded(1), random(50000)}) &&
          add<Waiter<Table>>(name + "waiting for an xid", {bounded(3)}) &&
          add<GrowingOld<Table, 0>>(name + "is_running as an xid grows old",
                                    {bounded(1), random(20000)}) &&

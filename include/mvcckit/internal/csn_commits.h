@@ -85,7 +85,6 @@ class CsnCommits {
 
   std::uint64_t count() const { return log_.csn(); }
   std::uint64_t oldest_unfinished() const { return log_.current().xmin; }
-  std::uint64_t writer_xmax() const { return log_.writer_xmax(); }
   bool writer_contains(std::uint64_t xid) const { return log_.writer_contains(xid); }
 
   std::uint64_t list_running(std::vector<std::uint64_t>& xids) const {

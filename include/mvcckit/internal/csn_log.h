@@ -173,8 +173,6 @@ class CsnLog {
 
   // The rest is for the writer.
 
-  std::uint64_t writer_xmax() const { return writers_copy().xmax(); }
-
   bool writer_contains(std::uint64_t xid) const {
     return csn_of(xid, {.base = writers_copy().base()}) != kStillRunning;
   }
@@ -223,7 +221,6 @@ class CsnLog {
     }
 
     std::uint64_t base() const { return load(base_); }
-    std::uint64_t xmax() const { return load(xmax_); }
 
     CsnState read() const {
       CsnState state{0, load(xmin_), load(old_filter_), load(base_), load(xmax_)};

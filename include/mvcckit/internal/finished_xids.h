@@ -159,8 +159,6 @@ class FinishedXids {
 
   // The rest is for the writer.
 
-  std::uint64_t writer_xmax() const { return head_->xmax.load(std::memory_order_relaxed); }
-
   bool writer_contains(std::uint64_t xid) const {
     return is_clear(xid, head_->base.load(std::memory_order_relaxed));
   }
@@ -188,7 +186,7 @@ class FinishedXids {
       }
     }
     open_words(previous + sizes_.max_running, version + sizes_.max_running);
-    const std::uint64_t xmax = std::max(writer_xmax(), xids.back() + 1);
+    const std::uint64_t xmax = std::max(head.xmax.load(std::memory_order_relaxed), xids.back() + 1);
     // Pairs with the acquire in `try_fill`: who sees this xmax sees the version that has it.
     head.xmax.store(xmax, std::memory_order_release);
     slide_window(base, xmax, xmax - version);

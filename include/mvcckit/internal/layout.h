@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <shared_mutex>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -24,6 +25,9 @@ template <class Part>
 struct Sharing;
 
 struct NoOptions {};
+
+template <class T, class... Others>
+inline constexpr bool kIsOneOf = (std::same_as<T, Others> || ...);
 
 struct Layout {
   struct Parameter {
@@ -39,7 +43,9 @@ struct Layout {
 
   template <class Lock>
   Layout with_lock() && {
-    static_assert(!std::same_as<Lock, std::mutex>, "std::mutex does not work across processes");
+    static_assert(!kIsOneOf<Lock, std::mutex, std::recursive_mutex, std::timed_mutex,
+                            std::recursive_timed_mutex, std::shared_mutex, std::shared_timed_mutex>,
+                  "mvcckit: the standard mutexes do not work across processes");
     parameters.push_back({"whether the lock is robust", RobustLockable<Lock>});
     parameters.push_back({"the size of the lock", sizeof(Lock)});
     return std::move(*this);

@@ -45,8 +45,9 @@ class OwnedSlots {
   };
 
   struct Release {
-    void operator()(Slot* slot) const { release(*shared, *slot, slot->owner().value_or(kVacant)); }
+    void operator()(Slot* slot) const { release(*shared, *slot, owner); }
     Shared* shared = nullptr;
+    Owner owner = kNoOwner;
   };
   using Claim = std::unique_ptr<Slot, Release>;
 
@@ -86,7 +87,7 @@ class OwnedSlots {
         index = (index + 1) % slots_.size();
         if (!try_claim(slot, owner)) continue;
         shared_->next.store(index, std::memory_order_relaxed);
-        return Claim(&slot, Release{shared_});
+        return Claim(&slot, Release{shared_, owner});
       }
       if (shared_->releases.load(std::memory_order_relaxed) == releases) return nullptr;
     }
@@ -97,7 +98,7 @@ class OwnedSlots {
   std::size_t reclaim(Owner dead) {
     std::size_t count = 0;
     for (Slot& slot : slots_) {
-      if (slot.owner() == dead && release(*shared_, slot, dead)) ++count;
+      if (release(*shared_, slot, dead)) ++count;
     }
     return count;
   }
@@ -117,7 +118,9 @@ class OwnedSlots {
     return false;
   }
 
+  // Leaves another owner's slot alone, as after a rebuild or a mistaken `reclaim`.
   static bool release(Shared& shared, Slot& slot, Owner owner) {
+    if (slot.owner() != owner) return false;
     slot.clear();
     // Pairs with the claim in `try_claim`.
     const bool done =

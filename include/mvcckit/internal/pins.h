@@ -32,7 +32,7 @@ namespace mvcckit::internal {
 
 template <class Policy, class Lock>
 class Pins {
-  static_assert(kCanShareDeaths<Policy, Lock>, "a robust lock needs a lock-free policy");
+  static_assert(kCanShareDeaths<Policy, Lock>, "mvcckit: a robust lock needs a lock-free policy");
   using Slot = typename PinSlots<Policy>::Slot;
 
  public:
@@ -51,13 +51,14 @@ class Pins {
     return Pin<Policy>(std::move(slot));
   }
 
-  Result<Pin<Policy>> open_at(std::uint64_t xid, Owner owner) {
+  template <class StandingPin>
+  Result<StandingPin> open_at(std::uint64_t xid, Owner owner) {
     check_pinnable(xid);
     std::optional<Pin<Policy>> pin = open(owner);
     if (!pin)
       return Error{Error::kFull, "all " + std::to_string(slots().size()) + " pins are open"};
     if (auto error = lower(*pin, xid)) return *std::move(error);
-    return *std::move(pin);
+    return StandingPin(*this, *std::move(pin));
   }
 
   // Makes `pin` cover `xid` too, unless the horizon has passed that.

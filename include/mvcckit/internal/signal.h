@@ -3,11 +3,13 @@
 // One word counts the wakes, and its lowest bit says that someone may be asleep. A waiter sets the
 // bit and then tests the condition; a notifier makes the condition true and then tests the bit. So
 // one sees the other. A waiter leaves nothing to undo: if it gives up or dies, the bit costs the
-// next notifier one needless system call. If a notifier dies, its waiters wait for their timeouts.
+// next notifier one needless system call. A notifier may die before it wakes anyone, so waiters
+// also test the condition once a second.
 
 #ifndef MVCCKIT_INTERNAL_SIGNAL_H_
 #define MVCCKIT_INTERNAL_SIGNAL_H_
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -29,7 +31,7 @@ class Signal {
       // Pairs with `notify`, and precedes `is_ready` in the seq_cst order.
       const auto before = word_.fetch_or(kSleepers, std::memory_order_seq_cst);
       if (is_ready()) return true;
-      word_.sleep_while(before | kSleepers, left);
+      word_.sleep_while(before | kSleepers, std::min(left, Seconds(1)));
       if (is_ready()) return true;
     }
     return is_ready();

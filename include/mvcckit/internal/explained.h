@@ -1,0 +1,20 @@
+// Makes the first error for a wrong template argument a sentence, not a list of unmet requirements.
+//
+// Class templates are constrained by `Name`, which holds where `Concept` does and is a compile
+// error elsewhere. To test a type, use `Concept`.
+
+#ifndef MVCCKIT_INTERNAL_EXPLAINED_H_
+#define MVCCKIT_INTERNAL_EXPLAINED_H_
+
+#define MVCCKIT_INTERNAL_EXPLAINED(Name, Concept, message) \
+  namespace internal {                                     \
+  template <bool kHolds>                                   \
+  struct Name##Check {                                     \
+    static_assert(kHolds, "mvcckit: " message);            \
+    static constexpr bool kValue = kHolds;                 \
+  };                                                       \
+  template <class T>                                       \
+  concept Name = Name##Check<Concept<T>>::kValue;          \
+  }
+
+#endif  // MVCCKIT_INTERNAL_EXPLAINED_H_

@@ -1,0 +1,51 @@
+// A hold on the horizon that belongs to no snapshot: a backup's, or a replica's.
+//
+//   auto pin = table.pin_at(oldest_needed).value();
+//   if (!pin.move_to(feedback.xmin)) cancel_the_replicas_queries();
+//
+// While it lives, the horizon does not pass its xid. It is movable, belongs to one thread at a
+// time, and must not outlive its table or Horizon.
+
+#ifndef MVCCKIT_STANDING_PIN_H_
+#define MVCCKIT_STANDING_PIN_H_
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <variant>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/pins.h"
+#include "mvcckit/lock.h"
+#include "mvcckit/misuse.h"
+#include "mvcckit/pin.h"
+#include "mvcckit/result.h"
+
+namespace mvcckit {
+
+template <internal::PolicyArgument Policy = DefaultPolicy,
+          internal::LockArgument Lock = DefaultLock>
+class StandingPin {
+ public:
+  // Forwards or back. Fails with kHorizonPassed, and then stays where it was. Takes the horizon's
+  // lock.
+  Result<> move_to(std::uint64_t xid) {
+    if (!pin_) internal::misuse("a pin was used after it had been moved from");
+    if (std::optional<Error> error = pins_->lower(pin_, xid)) return *std::move(error);
+    pin_.set(xid);
+    return std::monostate();
+  }
+
+ private:
+  friend class internal::Pins<Policy, Lock>;
+
+  StandingPin(internal::Pins<Policy, Lock>& pins, Pin<Policy> pin)
+      : pins_(&pins), pin_(std::move(pin)) {}
+
+  internal::Pins<Policy, Lock>* pins_;
+  Pin<Policy> pin_;
+};
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_STANDING_PIN_H_
