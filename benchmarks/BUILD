@@ -1,25 +1,48 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 
 cc_library(
+    name = "harness",
+    srcs = [
+        "harness.cc",
+        "progress.h",
+    ],
+    hdrs = ["harness.h"],
+    visibility = [":__subpackages__"],
+    deps = [
+        "//:version",
+        "@abseil-cpp//absl/strings",
+        "@google_benchmark//:benchmark",
+    ],
+)
+
+cc_library(
     name = "benchmarks",
     srcs = glob(["*_benchmark.cc"]),
-    hdrs = glob(["rivals/*.h"]) + ["harness.h"],
+    hdrs = glob(["rivals/*.h"]) + ["ours.h"],
     deps = [
+        ":harness",
         "//:atomic_u64",
         "//:commit_log",
         "//:csn_table",
+        "//:diagnosis",
         "//:invalidation_ring",
         "//:lock",
         "//:predicate_locks",
         "//:robust_lock",
+        "//:snapshot",
+        "//:snapshot_import",
         "//:snapshot_text",
         "//:ssi",
+        "//:subscriber_registry",
         "//:transaction_table",
         "//:waiters",
         "//:xid",
         "//:xid_set",
+        "//benchmarks/lines:cores",
+        "//examples:connection_array",
         "//examples:store",
         "@abseil-cpp//absl/container:flat_hash_set",
+        "@abseil-cpp//absl/strings",
         "@boost.lockfree",
         "@boost.unordered",
         "@google_benchmark//:benchmark",
@@ -30,10 +53,13 @@ cc_library(
 [
     cc_binary(
         name = name,
-        srcs = ["harness.cc"],
+        srcs = ["main.cc"],
         data = ["//tests/data:snapshots.txt"],
         local_defines = ["HOST_CORES=%d" % cores],
-        deps = [":benchmarks"],
+        deps = [
+            ":benchmarks",
+            ":harness",
+        ],
     )
     for name, cores in {
         "host32": 32,

@@ -1,16 +1,29 @@
-// The benchmarks' main. HOST_CORES is the size of host that the sweep is for, or 0 for this one.
-
 #include "benchmarks/harness.h"
 
 #include <sched.h>
+#include <sys/utsname.h>
 
 #include <chrono>
 #include <cstdlib>
+#include <fstream>
 #include <iostream>
+#include <mutex>
+#include <optional>
+#include <string_view>
 #include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "benchmarks/progress.h"
+#include "mvcckit/version.h"
 
 namespace bench {
 namespace {
+
+Suite suite;
+std::size_t instances = 0;
+std::optional<Progress> progress;
 
 std::vector<void (*)()>& registrations() {
   static std::vector<void (*)()> all;
@@ -39,9 +52,9 @@ void pin(int thread) {
 }
 
 std::vector<int> sweep() {
-  if (HOST_CORES == 32) return {1, 8, 16, 24, 32, 80};
+  if (suite.host_cores == 32) return {1, 8, 16, 24, 32, 80};
   std::vector<int> threads = {1, 8, 16, 24, 32, 64, 80};
-  if (HOST_CORES == 80) return threads;
+  if (suite.host_cores == 80) return threads;
   const int available = static_cast<int>(cores().size());
   threads.insert(threads.begin() + 1, 2);  // The targets are stated for two threads.
   std::erase_if(threads, [=](int count) { return count >= available; });
@@ -49,30 +62,79 @@ std::vector<int> sweep() {
   return threads;
 }
 
-auto* add_pinned(const std::string& name, const Body& body) {
-  return benchmark::RegisterBenchmark(name.c_str(), [body](benchmark::State& state) {
-    pin(state.thread_index());
-    body(state);
-  });
-}
-
 void warn_if_host_is_small() {
-  if (static_cast<int>(cores().size()) >= HOST_CORES) return;
-  const std::string warning = "this sweep is for " + std::to_string(HOST_CORES) +
-                              " cores but the host has " + std::to_string(cores().size()) +
-                              "; larger runs share cores and say nothing about scaling";
+  if (static_cast<int>(cores().size()) >= suite.host_cores) return;
+  const std::string warning =
+      absl::StrCat("this sweep is for ", suite.host_cores, " cores but the host has ",
+                   cores().size(), "; larger runs share cores and say nothing about scaling");
   std::cerr << "warning: " << warning << '\n';
   benchmark::AddCustomContext("warning", warning);
+}
+
+// What follows `key` and any separator in the first line of the file that starts with it.
+std::string field(const char* path, std::string_view key = "") {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(key)) return line.erase(0, line.find_first_not_of(" \t:", key.size()));
+  }
+  return "unknown";
+}
+
+// Google Benchmark adds the caches, the clock rate and the load.
+void record_hardware() {
+  utsname system{};
+  require(uname(&system) == 0, "uname failed");
+  const char* const siblings = "/sys/devices/system/cpu/cpu0/topology/thread_siblings_list";
+  benchmark::AddCustomContext("cpu", field("/proc/cpuinfo", "model name"));
+  benchmark::AddCustomContext("cores_used", std::to_string(cores().size()));
+  benchmark::AddCustomContext("threads_of_first_core", field(siblings));
+  benchmark::AddCustomContext("numa_nodes", field("/sys/devices/system/node/online"));
+  benchmark::AddCustomContext("memory", field("/proc/meminfo", "MemTotal"));
+  benchmark::AddCustomContext(
+      "system", absl::StrCat(system.sysname, " ", system.release, " ", system.machine));
+  benchmark::AddCustomContext("compiler", __VERSION__);
+  benchmark::AddCustomContext("mvcckit", std::string(mvcckit::kVersion));
 }
 
 // Before the user's flags, which therefore win.
 std::vector<std::string> default_flags() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread exists yet.
   const char* const directory = std::getenv("BUILD_WORKING_DIRECTORY");
-  const std::string name = HOST_CORES == 0 ? "bench" : "host" + std::to_string(HOST_CORES);
-  return {"--benchmark_out=" + std::string(directory ? directory : ".") + "/" + name + ".json",
-          "--benchmark_repetitions=25", "--benchmark_min_time=0.02",
+  return {absl::StrCat("--benchmark_out=", directory ? directory : ".", "/", suite.name, ".json"),
+          absl::StrCat("--benchmark_repetitions=", suite.repetitions), "--benchmark_min_time=0.02",
           "--benchmark_enable_random_interleaving=true", "--benchmark_report_aggregates_only=true"};
+}
+
+// The value of the last such flag.
+unsigned number_in(const std::vector<char*>& arguments, const char* flag, unsigned otherwise) {
+  for (absl::string_view argument : arguments) {
+    if (!absl::ConsumePrefix(&argument, flag)) continue;
+    require(absl::SimpleAtoi(argument, &otherwise),
+            absl::StrCat(flag, " needs a whole number").c_str());
+  }
+  return otherwise;
+}
+
+// The first thread of a run sets up for all, and the last one tears down.
+auto* add_pinned(const std::string& name, const Body& body, const Fixture& fixture) {
+  return benchmark::RegisterBenchmark(name.c_str(), [=](benchmark::State& state) {
+    pin(state.thread_index());
+    static std::mutex mutex;
+    static int arrived = 0;
+    static int left = 0;
+    static bool in_time = true;
+    std::unique_lock guard(mutex);
+    if (arrived++ == 0) {
+      in_time = progress->start(name, state);
+      if (in_time && fixture.set_up) fixture.set_up(state);
+    }
+    guard.unlock();
+    in_time ? body(state) : state.SkipWithError("out of time");
+    guard.lock();
+    if (++left < state.threads()) return;
+    arrived = left = 0;
+    if (fixture.tear_down) fixture.tear_down();
+  });
 }
 
 }  // namespace
@@ -82,15 +144,18 @@ bool at_start(void (*registration)()) {
   return true;
 }
 
-void add(const std::string& name, const Body& body) { add_pinned(name, body)->UseRealTime(); }
+void add(const std::string& name, const Body& body, std::int64_t iterations) {
+  auto* const added = add_pinned(name, body, {})->UseRealTime();
+  if (iterations != 0) added->Iterations(iterations);
+  ++instances;
+}
 
-void add_contended(const std::string& name, const Body& body, std::int64_t argument, Fixture set_up,
-                   Fixture tear_down, int least_threads) {
-  if (sweep().back() < least_threads) return;
-  auto* const added = add_pinned(name, body);
-  added->Arg(argument)->Setup(set_up)->Teardown(tear_down)->UseRealTime();
+void add_contended(const std::string& name, const Body& body, const Fixture& fixture,
+                   int least_threads) {
   for (const int threads : sweep()) {
-    if (threads >= least_threads) added->Threads(threads);
+    if (threads < least_threads) continue;
+    add_pinned(name, body, fixture)->UseRealTime()->Threads(threads);
+    ++instances;
   }
 }
 
@@ -118,18 +183,24 @@ void require(bool condition, const char* what) {
   std::abort();
 }
 
-}  // namespace bench
-
-int main(int argc, char** argv) {
-  std::vector<std::string> defaults = bench::default_flags();
+int run(int argc, char** argv, const Suite& chosen) {
+  suite = chosen;
+  std::vector<std::string> defaults = default_flags();
   std::vector<char*> arguments = {argv[0]};
   for (std::string& flag : defaults) arguments.push_back(flag.data());
   arguments.insert(arguments.end(), argv + 1, argv + argc);
+  const unsigned repetitions = number_in(arguments, "--benchmark_repetitions=", 1);
+  const std::chrono::minutes limit(number_in(arguments, "--minutes=", 28));
+  std::erase_if(arguments, [](std::string_view flag) { return flag.starts_with("--minutes="); });
   int count = static_cast<int>(arguments.size());
   benchmark::Initialize(&count, arguments.data());
   if (benchmark::ReportUnrecognizedArguments(count, arguments.data())) return 2;
 
-  bench::warn_if_host_is_small();
-  for (const auto registration : bench::registrations()) registration();
+  warn_if_host_is_small();
+  record_hardware();
+  for (const auto registration : registrations()) registration();
+  progress.emplace(benchmark::GetBenchmarkFilter().empty() ? instances * repetitions : 0, limit);
   return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 2;
 }
+
+}  // namespace bench

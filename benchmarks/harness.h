@@ -15,29 +15,43 @@
 namespace bench {
 
 using Body = std::function<void(benchmark::State&)>;
-using Fixture = void (*)(const benchmark::State&);
+
+struct Fixture {
+  Body set_up = nullptr;
+  std::function<void()> tear_down = nullptr;
+};
+
+struct Suite {
+  std::string name;    // Of the JSON file.
+  int host_cores = 0;  // The size of host that the sweep of threads is for, or 0 for this one.
+  int repetitions = 25;
+};
+
+// A benchmark program's `main`. It takes Google Benchmark's flags, and `--minutes=N`, by default
+// 28, after which no further repetition starts.
+int run(int argc, char** argv, const Suite& suite);
 
 // Runs `registration` once the thread counts are known. Returns true, to initialise a global with.
 bool at_start(void (*registration)());
 
-// A benchmark on one thread.
-void add(const std::string& name, const Body& body);
+// A benchmark on one thread. Without `iterations` it runs for long enough to be timed.
+void add(const std::string& name, const Body& body, std::int64_t iterations = 0);
 
 // A benchmark for each thread count of the sweep, on pinned threads.
-void add_contended(const std::string& name, const Body& body, std::int64_t argument, Fixture set_up,
-                   Fixture tear_down, int least_threads);
+void add_contended(const std::string& name, const Body& body, const Fixture& fixture,
+                   int least_threads);
 
 // As above, around one Shared(argument, threads) for each run. Its `run(state)` is the body.
 template <class Shared>
 void add_contended(const std::string& name, std::int64_t argument, int least_threads = 1) {
   static std::unique_ptr<Shared> shared;
+  const auto set_up = [argument](const benchmark::State& state) {
+    shared = std::make_unique<Shared>(static_cast<std::size_t>(argument),
+                                      static_cast<std::size_t>(state.threads()));
+  };
   add_contended(
-      name, [](benchmark::State& state) { shared->run(state); }, argument,
-      [](const benchmark::State& state) {
-        shared = std::make_unique<Shared>(static_cast<std::size_t>(state.range(0)),
-                                          static_cast<std::size_t>(state.threads()));
-      },
-      [](const benchmark::State&) { shared.reset(); }, least_threads);
+      name + "/" + std::to_string(argument), [](benchmark::State& state) { shared->run(state); },
+      {set_up, [] { shared.reset(); }}, least_threads);
 }
 
 struct Turn {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "benchmarks/harness.h"
+#include "benchmarks/ours.h"
 #include "benchmarks/rivals/queues.h"
 #include "mvcckit/invalidation_ring.h"
 
@@ -15,25 +16,6 @@ using rivals::Message;
 using rivals::Sinval;
 using enum rivals::SinvalKind;
 
-// Our rings behind the rivals' interface.
-template <class Ring>
-class OurQueue {
- public:
-  explicit OurQueue(std::size_t readers) : readers_(readers, Reader{ring_.subscribe()}) {}
-
-  void publish(const Message& message) { ring_.publish(message); }
-  void drain(std::size_t index, auto on_message, auto on_reset) {
-    readers_[index].subscriber.drain(on_message, on_reset);
-  }
-
- private:
-  struct alignas(128) Reader {
-    typename Ring::Subscriber subscriber;
-  };
-
-  Ring ring_;
-  std::vector<Reader> readers_;
-};
 using OurRing = OurQueue<mvcckit::InvalidationRing<Message, rivals::kQueueSize>>;
 using OurMultiProducerRing = OurQueue<mvcckit::MultiProducerRing<Message, rivals::kQueueSize>>;
 

@@ -5,44 +5,14 @@
 #include <vector>
 
 #include "benchmarks/harness.h"
+#include "benchmarks/ours.h"
 #include "benchmarks/rivals/tables.h"
+#include "examples/connection_array.h"
 #include "mvcckit/csn_table.h"
 #include "mvcckit/transaction_table.h"
 
 namespace bench {
 namespace {
-
-// One of our tables behind the rivals' interface.
-template <class Table>
-class OurTable {
- public:
-  explicit OurTable(std::size_t connections)
-      : table_({.max_readers = connections,
-                .max_running = std::max<std::size_t>(connections, 4096)}) {}
-
-  class Connection {
-   public:
-    Connection(OurTable& table, std::size_t /*index*/)
-        : table_(table.table_), reader_(table_.open_reader().value()) {}
-
-    void begin() { xid_ = table_.begin().value(); }
-    void commit() { table_.finish(xid_); }
-    std::uint64_t take_snapshot() {
-      snapshot_ = reader_.snapshot();
-      return snapshot_->xmin();
-    }
-    void drop_snapshot() { snapshot_.reset(); }
-
-   private:
-    Table& table_;
-    typename Table::Reader reader_;
-    typename Table::PinnedSnapshot snapshot_;
-    std::uint64_t xid_ = 0;
-  };
-
- private:
-  Table table_;
-};
 
 using Bitmap = OurTable<mvcckit::TransactionTable<>>;
 using Csn = OurTable<mvcckit::CsnTable<>>;
@@ -128,7 +98,7 @@ void churn_with_one_reader(benchmark::State& state, std::size_t writers) {
   state.SetItemsProcessed(state.iterations());
 }
 
-struct PostgresWithOneReader : Writers<rivals::PostgresTable> {
+struct PostgresWithOneReader : Writers<rivals::PostgresTable<>> {
   using Writers::Writers;
 
   void run(benchmark::State& state) {
@@ -185,6 +155,24 @@ struct Unchanged : Writers<Table> {
   }
 };
 
+// The same through a SnapshotCache over an engine's own table.
+class CachedUnchanged {
+ public:
+  CachedUnchanged(std::size_t connections, std::size_t /*threads*/) : array_(connections, 1) {
+    for (std::size_t i = 0; i < connections; ++i) array_.begin(i);
+    array_.finish(connections - 1);
+  }
+
+  void run(benchmark::State& state) {
+    auto cache = array_.open_cache().value();
+    for (auto _ : state) benchmark::DoNotOptimize(cache.snapshot()->xmin());
+    state.SetItemsProcessed(state.iterations());
+  }
+
+ private:
+  examples::ConnectionArray<> array_;
+};
+
 template <class Table>
 void add_contender(const std::string& name) {
   for (const int writers : {16, 128, 1000}) add_contended<Churn<Table>>("Churn/" + name, writers);
@@ -207,8 +195,9 @@ void add_more(const std::string& name) {
 const bool registered = at_start([] {
   add_more<Bitmap>("mvcckit");
   add_more<Csn>("csn");
-  add_more<rivals::PostgresTable>("postgres");
-  add_contender<rivals::InnodbTable>("innodb");
+  add_more<rivals::PostgresTable<>>("postgres");
+  add_contender<rivals::InnodbTable<>>("innodb");
+  add_contended<CachedUnchanged>("Unchanged/cache", 1000);
   for (const int writers : {16, 128, 1000}) {
     add_contended<Churn<Bitmap, 1>>("Churn/mvcckit_one_long", writers);
     add_contended<Churn<Bitmap, 1000>>("Churn/mvcckit_1000_long", writers);

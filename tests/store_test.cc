@@ -136,7 +136,7 @@ class CatalogCacheTest : public testing::Test {
   Xid publish(Value minimum) {
     const Xid xid = transactions.begin().value();
     catalog.tables.write(xid, "t", Table{nullptr, minimum}, [](Xid) { return true; });
-    catalog.changes.publish({xid, Catalog::hash("t")});
+    catalog.changes.publish({xid, hash_of("t")});
     return xid;
   }
 
@@ -151,7 +151,7 @@ class CatalogCacheTest : public testing::Test {
     EXPECT_EQ(cache.misses(), misses);
   }
 
-  Catalog catalog;
+  Catalog<mvcckit::TransactionTable<>> catalog;
   Transactions transactions;
   Transactions::Reader reader = transactions.open_reader().value();
 };
@@ -170,7 +170,7 @@ TEST_F(CatalogCacheTest, IsNotFooledByAMessageFromBeforeItSubscribed) {
 TEST_F(CatalogCacheTest, IsNotFooledByAMessageLostInAReset) {
   CatalogCache cache(catalog, transactions);
   const Xid change = publish(1);
-  catalog.changes.publish(std::vector<Catalog::Change>(300));
+  catalog.changes.publish(std::vector<Change>(300));
   expect_old_until_finished(cache, change);
 }
 

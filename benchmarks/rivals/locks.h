@@ -7,13 +7,16 @@
 #include <cstdint>
 #include <thread>
 
+#include "benchmarks/rivals/untraced.h"
 #include "mvcckit/internal/futex.h"
 
 namespace rivals {
 
+template <class Trace = Untraced>
 class SpinLock {
  public:
   void lock() {
+    Trace::write(held_);
     for (int spins = 1; held_.exchange(true, std::memory_order_acquire);) {
       do {
         mvcckit::internal::Futex::pause();
@@ -29,6 +32,7 @@ class SpinLock {
 
 // A shared lock in one word, like an LWLock: one locked instruction to take it and one to drop it.
 // It spins before it sleeps, which an LWLock does not, and is faster for it.
+template <class Trace = Untraced>
 class alignas(128) SharedLock {
  public:
   void lock() { acquire(kExclusive, ~kSleepers); }
@@ -41,6 +45,8 @@ class alignas(128) SharedLock {
   static constexpr std::uint32_t kSleepers = 1U << 25;
 
   void acquire(std::uint32_t share, std::uint32_t conflicts) {
+    Trace::read(state_);
+    Trace::write(state_);
     std::uint32_t state = state_.load(std::memory_order_relaxed);
     for (int spins = 0;;) {
       if ((state & conflicts) == 0) {

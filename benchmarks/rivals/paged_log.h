@@ -49,7 +49,7 @@ class PagedCsnLog {
       return nullptr;
     }
 
-    SharedLock lock;
+    SharedLock<> lock;
     std::uint64_t uses = 0;
     std::array<std::uint32_t, kPerBank> numbers{};  // Plus one, so that zero is none.
     std::array<std::uint64_t, kPerBank> last_used{};

@@ -32,27 +32,36 @@ enum class SinvalKind {
 };
 
 // PostgreSQL's shared invalidation queue.
-template <SinvalKind kKind>
+template <SinvalKind kKind, class Trace = Untraced>
 class Sinval {
  public:
   explicit Sinval(std::size_t readers) : readers_(readers) {}
+
+  // Before the first publish. Returns the reader's index.
+  std::size_t add_reader() {
+    readers_ = std::vector<Reader>(readers_.size() + 1);
+    return readers_.size() - 1;
+  }
 
   void publish(const Message& message) {
     const std::lock_guard guard(write_lock_);
     const std::uint64_t end = end_.load(std::memory_order_relaxed);
     if (end - oldest_ >= clean_up_at_) clean_up(end);
     messages_[end % kQueueSize] = message;
+    Trace::write(messages_[end % kQueueSize]);
     {
       const std::lock_guard end_guard(end_lock_);
       end_.store(end + 1, std::memory_order_release);
     }
     if constexpr (kKind == SinvalKind::kFlags) {
+      Trace::write_all(readers_);
       for (Reader& reader : readers_) reader.has_messages.store(true, std::memory_order_relaxed);
     }
   }
 
   void drain(std::size_t index, auto on_message, auto on_reset) {
     Reader& reader = readers_[index];
+    Trace::read(reader);
     Batch batch;
     for (std::size_t count = batch.size(); count == batch.size();) {
       if (kKind == SinvalKind::kFlags && !reader.has_messages.load(std::memory_order_relaxed))
@@ -69,7 +78,7 @@ class Sinval {
     std::uint64_t next = 0;
     bool lapped = false;
     std::atomic<bool> has_messages = false;
-    SpinLock lock;
+    SpinLock<Trace> lock;
   };
 
   bool read(Reader& reader, Batch& batch, std::size_t& count) {
@@ -87,6 +96,7 @@ class Sinval {
   }
 
   bool copy(Reader& reader, std::uint64_t end, Batch& batch, std::size_t& count) {
+    Trace::write(reader);
     if (reader.lapped) {
       reader.lapped = false;
       reader.next = end;
@@ -95,6 +105,7 @@ class Sinval {
     const std::uint64_t next = reader.next;
     const auto size = static_cast<std::size_t>(std::min<std::uint64_t>(batch.size(), end - next));
     for (std::size_t i = 0; i < size; ++i) batch[i] = messages_[(next + i) % kQueueSize];
+    for (std::size_t i = 0; i < size; ++i) Trace::read(messages_[(next + i) % kQueueSize]);
     count = size;
     reader.next = next + size;
     if (next + size < end) reader.has_messages.store(true, std::memory_order_relaxed);
@@ -113,9 +124,9 @@ class Sinval {
     clean_up_at_ = std::max<std::uint64_t>(kQueueSize / 2, (end - oldest_) / 256 * 256 + 256);
   }
 
-  SharedLock write_lock_;
-  SharedLock read_lock_;
-  SpinLock end_lock_;
+  SharedLock<Trace> write_lock_;
+  SharedLock<Trace> read_lock_;
+  SpinLock<Trace> end_lock_;
   std::atomic<std::uint64_t> end_ = 0;
   std::uint64_t oldest_ = 0;
   std::uint64_t clean_up_at_ = kQueueSize / 2;

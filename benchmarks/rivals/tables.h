@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <mutex>
 #include <shared_mutex>
+#include <span>
 #include <vector>
 
 #include "benchmarks/rivals/locks.h"
@@ -21,6 +22,7 @@ namespace rivals {
 
 // PostgreSQL 14 and later: a dense array of 32-bit xids, scanned under a shared lock, unless the
 // count of completions is unchanged.
+template <class Trace = Untraced>
 class PostgresTable {
   using Xid = std::uint32_t;
 
@@ -32,14 +34,19 @@ class PostgresTable {
     Connection(PostgresTable& table, std::size_t index)
         : table_(table), my_xid_(table.xids_[index]), running_(table.xids_.size()) {}
 
-    void begin() {
+    Xid begin() {
       const std::lock_guard guard(table_.xid_lock_);
+      Trace::write(table_.last_xid_);
+      Trace::write(my_xid_);
       if (++table_.last_xid_ == kNone) ++table_.last_xid_;
       my_xid_.store(table_.last_xid_, std::memory_order_relaxed);
+      return table_.last_xid_;
     }
 
     void commit() {
       const std::lock_guard guard(table_.array_lock_);
+      Trace::write(my_xid_);
+      Trace::write(table_.completions_);
       const Xid after = my_xid_.load(std::memory_order_relaxed) + 1;
       my_xid_.store(kNone, std::memory_order_relaxed);
       if (mvcckit::xid_precedes(table_.xmax_, after)) table_.xmax_ = after;
@@ -48,15 +55,24 @@ class PostgresTable {
 
     std::uint64_t take_snapshot() {
       const std::shared_lock guard(table_.array_lock_);
+      Trace::read(table_.completions_);
       if (completions_ != table_.completions_) rebuild();
       advertised_xmin_.store(xmin_, std::memory_order_relaxed);
       return xmin_;
+    }
+
+    // If it is a new one, calls on_change(xmin, xmax, running) once the lock is free.
+    void take_snapshot(auto on_change) {
+      const std::uint64_t before = completions_;
+      take_snapshot();
+      if (completions_ != before) on_change(xmin_, xmax_, std::span(running_).first(count_));
     }
 
     void drop_snapshot() { advertised_xmin_.store(kNone, std::memory_order_relaxed); }
 
    private:
     void rebuild() {
+      Trace::read_all(table_.xids_);
       const Xid xmax = table_.xmax_;
       Xid xmin = xmax;
       Xid* out = running_.data();
@@ -67,7 +83,8 @@ class PostgresTable {
         *out++ = xid;
       }
       xmin_ = xmin;
-      count_ = out - running_.data();
+      xmax_ = xmax;
+      count_ = static_cast<std::size_t>(out - running_.data());
       completions_ = table_.completions_;
     }
 
@@ -76,16 +93,23 @@ class PostgresTable {
     std::atomic<Xid> advertised_xmin_ = kNone;
     std::uint64_t completions_ = 0;
     Xid xmin_ = 0;
-    std::ptrdiff_t count_ = 0;
+    Xid xmax_ = 0;
+    std::size_t count_ = 0;
     std::vector<Xid> running_;
   };
+
+  // These two are for setting up, while nothing else runs.
+  std::uint64_t next_xid() const { return last_xid_ + 1; }
+  bool is_running(std::uint64_t xid) const {
+    return std::count(xids_.begin(), xids_.end(), xid) != 0;
+  }
 
  private:
   static constexpr Xid kNone = 0;
 
-  SharedLock xid_lock_;
+  SharedLock<Trace> xid_lock_;
   Xid last_xid_ = 0;
-  SharedLock array_lock_;
+  SharedLock<Trace> array_lock_;
   Xid xmax_ = 1;
   std::uint64_t completions_ = 1;
   alignas(128) std::vector<std::atomic<Xid>> xids_;
@@ -93,6 +117,7 @@ class PostgresTable {
 
 // InnoDB: a sorted vector of ids, copied under a mutex. Its list of open views, which takes the
 // mutex once more, is left out in its favour.
+template <class Trace = Untraced>
 class InnodbTable {
  public:
   explicit InnodbTable(std::size_t connections) { ids_.reserve(connections); }
@@ -105,15 +130,29 @@ class InnodbTable {
       const std::lock_guard guard(table_.mutex_);
       id_ = table_.next_id_++;
       table_.ids_.push_back(id_);
+      Trace::write(table_.mutex_);
+      Trace::write(table_.ids_);
+      Trace::write(table_.ids_.back());
     }
 
     void commit() {
       const std::lock_guard guard(table_.mutex_);
-      table_.ids_.erase(std::lower_bound(table_.ids_.begin(), table_.ids_.end(), id_));
+      std::vector<std::uint64_t>& ids = table_.ids_;
+      const auto place = std::ranges::partition_point(ids, [this](const std::uint64_t& id) {
+        Trace::read(id);
+        return id < id_;
+      });
+      Trace::write(table_.mutex_);
+      Trace::write(table_.ids_);
+      Trace::write_all(std::span(place, ids.end()));
+      ids.erase(place);
     }
 
     std::uint64_t take_snapshot() {
       const std::lock_guard guard(table_.mutex_);
+      Trace::write(table_.mutex_);
+      Trace::read(table_.ids_);
+      Trace::read_all(table_.ids_);
       view_ = table_.ids_;
       return view_.empty() ? table_.next_id_ : view_.front();
     }
@@ -127,7 +166,7 @@ class InnodbTable {
   };
 
  private:
-  std::mutex mutex_;
+  alignas(128) std::mutex mutex_;
   std::uint64_t next_id_ = 1;
   std::vector<std::uint64_t> ids_;
 };

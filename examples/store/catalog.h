@@ -1,6 +1,6 @@
 // Table metadata, and each connection's cache of it, which the invalidation ring keeps fresh.
 //
-// This is the recipe without locks from docs/invalidation_ring.md.
+// This is the recipe without locks from docs/adoption.md.
 
 #ifndef MVCCKIT_EXAMPLES_STORE_CATALOG_H_
 #define MVCCKIT_EXAMPLES_STORE_CATALOG_H_
@@ -28,18 +28,24 @@ struct Table {
   mvcckit::RelationId id{};
 };
 
-struct Catalog {
-  // "Transaction `xid` changes a table whose name has this hash."
-  struct Change {
-    Xid xid;
-    std::size_t name_hash;
-  };
+// "Transaction `xid` changes a table whose name has this hash."
+struct Change {
+  Xid xid;
+  std::size_t name_hash;
+};
+
+inline std::size_t hash_of(const std::string& name) { return std::hash<std::string>()(name); }
+
+// The benchmarks specialise this, to swap the ring for a rival.
+template <class Transactions>
+struct RingFor {
   using Ring = mvcckit::MultiProducerRing<Change, 256>;
+};
 
-  static std::size_t hash(const std::string& name) { return std::hash<std::string>()(name); }
-
+template <class Transactions>
+struct Catalog {
   Rows<std::string, Table> tables;
-  Ring changes;
+  typename RingFor<Transactions>::Ring changes;
 };
 
 template <class Transactions>
@@ -47,7 +53,7 @@ class CatalogCache {
   using Snapshot = typename Transactions::Snapshot;
 
  public:
-  CatalogCache(const Catalog& catalog, const Transactions& transactions)
+  CatalogCache(const Catalog<Transactions>& catalog, const Transactions& transactions)
       : catalog_(&catalog), transactions_(&transactions), subscriber_(catalog.changes.subscribe()) {
     start_over();
   }
@@ -55,11 +61,11 @@ class CatalogCache {
   // The table as `snapshot` sees it. The snapshot must be at least as new as the last call's.
   std::optional<Table> find(const std::string& name, const Snapshot& snapshot) {
     // A change is published before it commits, so this finds every one that the snapshot sees.
-    subscriber_.drain([this](const Catalog::Change& change) { pending_.push_back(change); },
+    subscriber_.drain([this](const Change& change) { pending_.push_back(change); },
                       [this] { start_over(); });
-    std::erase_if(pending_, [&](const Catalog::Change& change) {
+    std::erase_if(pending_, [&](const Change& change) {
       if (!snapshot.had_finished(change.xid)) return false;
-      std::erase_if(tables_, [&](auto& e) { return Catalog::hash(e.first) == change.name_hash; });
+      std::erase_if(tables_, [&](auto& e) { return hash_of(e.first) == change.name_hash; });
       return true;
     });
 
@@ -79,10 +85,10 @@ class CatalogCache {
     trusted_from_ = transactions_->next_xid();
   }
 
-  const Catalog* catalog_;
+  const Catalog<Transactions>* catalog_;
   const Transactions* transactions_;
-  Catalog::Ring::Subscriber subscriber_;
-  std::vector<Catalog::Change> pending_;
+  typename RingFor<Transactions>::Ring::Subscriber subscriber_;
+  std::vector<Change> pending_;
   std::map<std::string, Table> tables_;
   Xid trusted_from_ = 0;
   std::uint64_t misses_ = 0;

@@ -14,14 +14,13 @@
 #include <vector>
 
 #include "mvcckit/lock.h"
-#include "mvcckit/snapshot.h"
 
 namespace store {
 
 using Xid = std::uint64_t;
 
 // What one statement may read. Aborts remove their versions, so finished means committed.
-template <mvcckit::SnapshotView Snapshot>
+template <class Snapshot>
 struct View {
   bool sees(Xid writer) const { return writer == own_xid || snapshot.had_finished(writer); }
 

@@ -67,7 +67,7 @@ class Store {
 
   Transactions transactions_;
   Ssi ssi_;
-  Catalog catalog_;
+  Catalog<Transactions> catalog_;
   std::mutex storage_mutex_;
   std::map<std::string, Rows<Key, Value>> storage_;
 };

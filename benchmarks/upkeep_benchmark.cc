@@ -1,0 +1,64 @@
+// Calls that an engine makes now and then, whose cost grows with the number of connections.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "benchmarks/harness.h"
+#include "mvcckit/diagnosis.h"
+#include "mvcckit/snapshot_import.h"
+#include "mvcckit/subscriber_registry.h"
+#include "mvcckit/transaction_table.h"
+
+namespace bench {
+namespace {
+
+// Each connection has a transaction, a snapshot and a place in the registry.
+struct Engine {
+  using Table = mvcckit::TransactionTable<>;
+  using Ring = mvcckit::InvalidationRing<std::uint64_t, 64>;
+  using Registry = mvcckit::SubscriberRegistry<Ring>;
+
+  explicit Engine(std::size_t connections)
+      : table({.max_readers = connections + 1}), registry(connections) {
+    ring.publish(std::vector<std::uint64_t>(40));
+    for (std::size_t i = 0; i < connections; ++i) {
+      require(table.begin().has_value(), "no xid");
+      table.finish(table.begin().value());
+      snapshots.push_back(readers.emplace_back(table.open_reader().value()).snapshot());
+      members.push_back(registry.join(ring).value());
+    }
+    exported = to_string(*snapshots.back());
+  }
+
+  Ring ring;
+  Table table;
+  Registry registry;
+  std::vector<Table::Reader> readers;
+  std::vector<Table::PinnedSnapshot> snapshots;
+  std::vector<Registry::Member> members;
+  std::string exported;
+};
+
+void add_call(const std::string& name, bool (*call)(Engine&)) {
+  for (const std::size_t connections : {16U, 1000U}) {
+    add("Upkeep/" + name + "/" + std::to_string(connections), [=](benchmark::State& state) {
+      Engine engine(connections);
+      for (auto _ : state) require(call(engine), "wrong answer");
+      state.SetItemsProcessed(state.iterations());
+    });
+  }
+}
+
+const bool registered = at_start([] {
+  add_call("horizon", [](Engine& e) { return e.table.horizon() == 1; });
+  add_call("open_reader", [](Engine& e) { return e.table.open_reader().has_value(); });
+  add_call("import_snapshot", [](Engine& e) {
+    return bool(mvcckit::import_snapshot(e.table, e.readers[0], e.exported));
+  });
+  add_call("running_xids", [](Engine& e) { return !mvcckit::running_xids(e.table).empty(); });
+  add_call("wake_laggard", [](Engine& e) { return !e.registry.wake_laggard(e.ring, 32); });
+});
+
+}  // namespace
+}  // namespace bench
