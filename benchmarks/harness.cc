@@ -21,6 +21,12 @@
 namespace bench {
 namespace {
 
+#ifdef __clang__
+constexpr const char* kCompiler = __VERSION__;
+#else
+constexpr const char* kCompiler = "GCC " __VERSION__;
+#endif
+
 Suite suite;
 std::size_t instances = 0;
 std::optional<Progress> progress;
@@ -85,14 +91,15 @@ void record_hardware() {
   utsname system{};
   require(uname(&system) == 0, "uname failed");
   const char* const siblings = "/sys/devices/system/cpu/cpu0/topology/thread_siblings_list";
-  benchmark::AddCustomContext("cpu", field("/proc/cpuinfo", "model name"));
+  benchmark::AddCustomContext("cpu", absl::StrCat(field("/proc/cpuinfo", "model name"), ", family ",
+                                                  field("/proc/cpuinfo", "cpu family")));
   benchmark::AddCustomContext("cores_used", std::to_string(cores().size()));
   benchmark::AddCustomContext("threads_of_first_core", field(siblings));
   benchmark::AddCustomContext("numa_nodes", field("/sys/devices/system/node/online"));
   benchmark::AddCustomContext("memory", field("/proc/meminfo", "MemTotal"));
   benchmark::AddCustomContext(
       "system", absl::StrCat(system.sysname, " ", system.release, " ", system.machine));
-  benchmark::AddCustomContext("compiler", __VERSION__);
+  benchmark::AddCustomContext("compiler", kCompiler);
   benchmark::AddCustomContext("mvcckit", std::string(mvcckit::kVersion));
 }
 

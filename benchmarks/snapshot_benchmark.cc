@@ -19,7 +19,7 @@ using Xid = std::uint64_t;
 using Ours = mvcckit::Snapshot<>;
 
 // With three snapshots to a benchmark, too many for a branch predictor to learn.
-constexpr std::size_t kQueries = 16384;
+constexpr std::size_t kQueries = 65536;
 constexpr std::size_t kQueriesPerBuild = 256;
 
 struct Case {

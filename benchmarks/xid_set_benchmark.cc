@@ -13,7 +13,8 @@
 namespace bench {
 namespace {
 
-constexpr std::size_t kQueries = 32768;
+// Too many for a branch predictor to learn.
+constexpr std::size_t kQueries = 262144;
 
 template <class Set, class Xid>
 [[gnu::noinline]] std::size_t count_members(const Set& set, const std::vector<Xid>& queries) {

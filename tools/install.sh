@@ -106,17 +106,24 @@ need_bazel() {
   fi
 }
 
-need_linters() {
-  local buildifier=8.5.1 python_tools=(ruff==0.17.8 mypy==2.5.0 psycopg==3.3.11)
-  need_packages clang-format-19 clang-tidy-19 shellcheck python3-venv g++ \
-    libabsl-dev libgtest-dev libbenchmark-dev libboost1.81-dev relacy-dev
-  need_program buildifier "$buildifier" \
-    "https://github.com/bazelbuild/buildtools/releases/download/v$buildifier/buildifier-linux-$(dpkg --print-architecture)"
+# The Python linters, and what the scripts import.
+need_python_tools() {
+  local python_tools=(ruff==0.17.8 mypy==2.5.0 psycopg==3.3.11 matplotlib==3.11.2)
+  need_packages python3-venv
   if [[ $(cat "$cache/python/installed" 2>/dev/null) != "${python_tools[*]}" ]]; then
     say "installing ${python_tools[*]} into $cache/python"
     python3 -m venv "$cache/python"
     "$cache/python/bin/pip" install --quiet "${python_tools[@]}" >&2
     echo "${python_tools[*]}" >"$cache/python/installed"
   fi
+}
+
+need_linters() {
+  local buildifier=8.5.1
+  need_packages clang-format-19 clang-tidy-19 shellcheck g++ libabsl-dev libgtest-dev \
+    libbenchmark-dev libboost1.81-dev relacy-dev librocksdb-dev libwiredtiger-dev
+  need_program buildifier "$buildifier" \
+    "https://github.com/bazelbuild/buildtools/releases/download/v$buildifier/buildifier-linux-$(dpkg --print-architecture)"
+  need_python_tools
   PATH=$cache/buildifier/bin:$cache/python/bin:$PATH
 }

@@ -77,15 +77,14 @@ class InvalidationRing {
       const std::uint64_t head = ring.load_head();
       // One at a time, so that no message waits in a buffer while a callback moves the cursor.
       for (std::uint64_t at = cursor_; at < head; at = cursor_) {
-        internal::MessageBytes<Message> message;
-        ring.slots_[index(at)].read(&message);
+        const auto copy = ring.slots_[index(at)].read();
         if (ring.lapped(at)) [[unlikely]] {
           skip_to_head();
           on_reset();
           return;
         }
         cursor_ = at + 1;
-        on_message(message.get());
+        on_message(copy.message);
       }
     }
 

@@ -208,7 +208,8 @@ class XidSet {
   MVCCKIT_INTERNAL_PER_ISA [[gnu::noinline]] bool build_hash_or_scan(Xid xid) const {
     const Hash* built = hash_.try_build([this](Hash& hash) {
       hash.erase(hash.begin(), hash.end());  // Unlike `clear`, this keeps the memory.
-      if (hash.capacity() < sparse_.size()) hash.reserve(sparse_.size());
+      // In a fuller table many lookups probe twice, at random.
+      if (hash.capacity() < 3 * sparse_.size()) hash.reserve(3 * sparse_.size());
       hash.insert(sparse_.begin(), sparse_.end());
     });
     return built != nullptr ? built->contains(xid) : internal::scan<Xid>(sparse_, xid);

@@ -7,23 +7,15 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <new>
 
 #include "mvcckit/atomic_u64.h"
 
 namespace mvcckit::internal {
-
-// Room for a message, which need not have a default constructor.
-template <class Message>
-struct MessageBytes {
-  const Message& get() const { return *std::launder(reinterpret_cast<const Message*>(bytes)); }
-
-  alignas(Message) std::byte bytes[sizeof(Message)];
-};
 
 template <class Message, class Policy>
 class MessageSlot {
@@ -37,6 +29,17 @@ class MessageSlot {
       // Pairs with the acquire in `read`: who sees this word sees the ring's claim on the slot.
       words_[i].store(word, std::memory_order_release);
     }
+  }
+
+  // In a struct, because a message may be an array. It need not have a default constructor.
+  struct Copy {
+    Message message;
+  };
+
+  Copy read() const {
+    std::array<std::byte, sizeof(Copy)> bytes;
+    read(&bytes);
+    return std::bit_cast<Copy>(bytes);
   }
 
   void read(void* message) const {
