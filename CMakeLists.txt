@@ -37,7 +37,7 @@ if(MVCCKIT_INSTALL)
   install(TARGETS mvcckit EXPORT mvcckitTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
   install(EXPORT mvcckitTargets NAMESPACE mvcckit:: DESTINATION "${package_directory}")
   write_basic_package_version_file(mvcckitConfigVersion.cmake
-    COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+    COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
   install(FILES cmake/mvcckitConfig.cmake "${PROJECT_BINARY_DIR}/mvcckitConfigVersion.cmake"
     DESTINATION "${package_directory}")
 

@@ -1,5 +1,5 @@
 #include <cstdint>
-#include <deque>
+#include <vector>
 
 #include "benchmarks/peers/peers.h"
 #include "mvcckit/csn_table.h"
@@ -15,10 +15,9 @@ class Ours {
     while (xids_.size() < writers) xids_.push_back(table_.begin().value());
   }
 
-  void commit_one() {
-    table_.finish(xids_.front());
-    xids_.pop_front();
-    xids_.push_back(table_.begin().value());
+  void commit(std::size_t writer) {
+    table_.finish(xids_[writer]);
+    xids_[writer] = table_.begin().value();
   }
 
   void snapshot() { benchmark::DoNotOptimize(reader_.snapshot()->xmin()); }
@@ -26,7 +25,7 @@ class Ours {
  private:
   Table table_;
   typename Table::Reader reader_ = table_.open_reader().value();
-  std::deque<std::uint64_t> xids_;
+  std::vector<std::uint64_t> xids_;
 };
 
 const bool registered = at_start([] {

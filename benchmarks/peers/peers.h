@@ -2,7 +2,7 @@
 // more than ours; docs/benchmarks.md says what.
 //
 // An `Engine(writers)` opens that many transactions, each of which has written a key. It has
-// `commit_one()`, which commits the oldest and opens another, and `snapshot()`, which takes one and
+// `commit(writer)`, which commits one and opens another, and `snapshot()`, which takes one and
 // releases it.
 
 #ifndef MVCCKIT_BENCHMARKS_PEERS_PEERS_H_
@@ -31,10 +31,18 @@ class ScratchDirectory {
   std::string path_ = std::filesystem::temp_directory_path() / "mvcckit-peer-XXXXXX";
 };
 
+// Writers commit in random order. In turn would leave WiredTiger's ids sorted but rotated, which is
+// the worst case of its quicksort.
+template <class Engine>
+void shuffle(Engine& engine, std::size_t writers) {
+  Random random(1);
+  for (std::size_t i = 0; i < 2 * writers; ++i) engine.commit(random.below(writers));
+}
+
 template <class Engine>
 void unchanged_snapshots(benchmark::State& state, std::size_t writers) {
   Engine engine(writers);
-  engine.commit_one();
+  shuffle(engine, writers);
   for (auto _ : state) engine.snapshot();
   state.SetItemsProcessed(state.iterations());
 }
@@ -44,9 +52,11 @@ template <class Engine>
 void changed_snapshots(benchmark::State& state, std::size_t writers) {
   using Clock = std::chrono::steady_clock;
   Engine engine(writers);
+  shuffle(engine, writers);
+  Random random(2);
   std::chrono::duration<double, std::nano> time{};
   for (auto _ : state) {
-    engine.commit_one();
+    engine.commit(random.below(writers));
     const Clock::time_point start = Clock::now();
     engine.snapshot();
     time += Clock::now() - start;

@@ -24,10 +24,9 @@ class RocksDb {
     for (std::size_t i = 0; i < writers; ++i) begin(i);
   }
 
-  void commit_one() {
-    check(writers_[oldest_]->Commit());
-    begin(oldest_);
-    oldest_ = (oldest_ + 1) % writers_.size();
+  void commit(std::size_t writer) {
+    check(writers_[writer]->Commit());
+    begin(writer);
   }
 
   void snapshot() {
@@ -51,7 +50,6 @@ class RocksDb {
   ScratchDirectory directory_;
   std::unique_ptr<rocksdb::TransactionDB> db_;
   std::vector<std::unique_ptr<rocksdb::Transaction>> writers_;
-  std::size_t oldest_ = 0;
 };
 
 const bool registered = at_start([] {

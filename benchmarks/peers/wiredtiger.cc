@@ -28,11 +28,10 @@ class WiredTiger {
     }
   }
 
-  void commit_one() {
-    WT_SESSION* const session = writers_[oldest_]->session;
+  void commit(std::size_t writer) {
+    WT_SESSION* const session = writers_[writer]->session;
     check(session->commit_transaction(session, nullptr));
-    begin(oldest_);
-    oldest_ = (oldest_ + 1) % writers_.size();
+    begin(writer);
   }
 
   void snapshot() {
@@ -68,7 +67,6 @@ class WiredTiger {
   std::unique_ptr<WT_CONNECTION, Close> connection_;  // Closes the sessions and cursors too.
   WT_SESSION* reader_ = nullptr;
   std::vector<WT_CURSOR*> writers_;
-  std::size_t oldest_ = 0;
 };
 
 const bool registered = at_start([] {

@@ -38,7 +38,8 @@ namespace internal {
 struct Importer;
 }  // namespace internal
 
-template <internal::PolicyArgument Policy = DefaultPolicy, internal::LockArgument Lock = DefaultLock>
+template <internal::PolicyArgument Policy = DefaultPolicy,
+          internal::LockArgument Lock = DefaultLock>
 class Horizon {
  public:
   using Pin = mvcckit::Pin<Policy>;

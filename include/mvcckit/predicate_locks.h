@@ -36,34 +36,34 @@ namespace mvcckit {
 
 // Locks the tuples of one scan. Once a page or the relation is locked, that takes one comparison.
 // It must not outlive its holder or session, and starts afresh with their next transaction.
-template <class Owner, class Key>
+template <class Locker, class Key>
 class ScanCursor {
  public:
   // Call `cursor` instead.
-  ScanCursor(Owner& owner, RelationId relation) : owner_(&owner), relation_(relation) {}
+  ScanCursor(Locker& locker, RelationId relation) : locker_(&locker), relation_(relation) {}
 
   void lock_tuple(const Key& key, PageId page = kNoPage) {
     const auto number = static_cast<std::uint64_t>(page);
-    if ((number & mask_) + owner_->epoch() == covered_) [[likely]] {
+    if ((number & mask_) + locker_->epoch() == covered_) [[likely]] {
       return;
     }
-    const Granularity cover = lock(*owner_, relation_, key, page);
+    const Granularity cover = lock(*locker_, relation_, key, page);
     if (cover != Granularity::kPage && cover != Granularity::kRelation) return;
     mask_ = cover == Granularity::kPage ? ~std::uint64_t{0} : 0;
-    covered_ = (number & mask_) + owner_->epoch();
+    covered_ = (number & mask_) + locker_->epoch();
   }
 
  private:
   // Static and out of line, so that the scan's loop is small and keeps the cursor in registers.
-  [[gnu::noinline]] static Granularity lock(Owner& owner, RelationId relation, const Key& key,
+  [[gnu::noinline]] static Granularity lock(Locker& locker, RelationId relation, const Key& key,
                                             PageId page) {
-    return owner.lock_tuple(relation, key, page);
+    return locker.lock_tuple(relation, key, page);
   }
 
-  Owner* owner_;
+  Locker* locker_;
   RelationId relation_;
   std::uint64_t mask_ = 0;
-  std::uint64_t covered_ = owner_->epoch() + 1;  // At first no page matches.
+  std::uint64_t covered_ = locker_->epoch() + 1;  // At first no page matches.
 };
 
 template <internal::KeyArgument Key, internal::PolicyArgument Policy = DefaultPolicy,

@@ -2,7 +2,7 @@
 //
 //   auto pin = table.pin_at(xid);
 //   if (!pin) return report(pin.error().message);
-//   pin->set(later_xid);
+//   pin->move_to(later_xid);
 
 #ifndef MVCCKIT_RESULT_H_
 #define MVCCKIT_RESULT_H_

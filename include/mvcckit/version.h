@@ -2,7 +2,7 @@
 //
 //   #if MVCCKIT_VERSION >= 10203  // 1.2.3 or later
 //
-// Before 1.0.0, a new minor version may change the interface. CMake and `tools/dev dist` read the
+// A program written for one release works with every later one. CMake and `tools/dev dist` read the
 // three numbers from here; MODULE.bazel repeats them, and `tools/dev test packages` compares.
 
 #ifndef MVCCKIT_VERSION_H_
