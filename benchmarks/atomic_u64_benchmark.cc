@@ -38,9 +38,10 @@ class OneCell {
 
 template <class Atomic>
 void add_contender(const std::string& name) {
-  add_contended<OneCell<Atomic, Operation::kLoad>>("AtomicLoad/" + name, 1);
-  add_contended<OneCell<Atomic, Operation::kStore>>("AtomicStore/" + name, 1);
-  add_contended<OneCell<Atomic, Operation::kFetchAdd>>("AtomicFetchAdd/" + name, 1);
+  constexpr int kBits = 8 * sizeof(void*);  // Keeps apart the rows of two targets' runs.
+  add_contended<OneCell<Atomic, Operation::kLoad>>("AtomicLoad/" + name, kBits);
+  add_contended<OneCell<Atomic, Operation::kStore>>("AtomicStore/" + name, kBits);
+  add_contended<OneCell<Atomic, Operation::kFetchAdd>>("AtomicFetchAdd/" + name, kBits);
 }
 
 const bool registered = at_start([] {

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import ceil, floor, log10
 from pathlib import Path
 
 import matplotlib as mpl
@@ -23,7 +22,7 @@ STYLES = {
     "innodb": ("InnoDB's algorithm", "#e69f00", "v"),
     "binary_search": ("InnoDB's algorithm", "#e69f00", "v"),
     "boost": ("Boost's hash set", "#777777", "D"),
-    "sinval": ("PostgreSQL's sinval", LOSS, "^"),
+    "sinval": ("PostgreSQL's algorithm", LOSS, "^"),
     "rocksdb": ("RocksDB", "#009e73", "^"),
     "wiredtiger": ("WiredTiger", "#cc79a7", "v"),
     "their_table": ("PostgreSQL's table", "#e69f00", "v"),
@@ -92,13 +91,16 @@ def draw_panel(axes: Axes, panel: Panel, results: Results) -> None:
         xs = [x for x in rows if contender in rows[x]]
         ys = [panel.y_of(x, rows[x][contender]) for x in xs]
         if xs:
-            axes.plot(xs, ys, label=label, color=colour, marker=marker, markersize=5)
+            # Dashed and hollow, because it often lies on the other table's line.
+            look = {"linestyle": "--", "fillstyle": "none"} if contender == "csn" else {}
+            axes.plot(xs, ys, label=label, color=colour, marker=marker, markersize=5)[0].set(**look)
     axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label, xscale="log")
     axes.set_xticks(list(rows), [f"{x:,}" for x in rows])
     axes.xaxis.set_minor_locator(NullLocator())
     if panel.logarithmic:
         axes.set_yscale("log")
-        axes.set_ylim(10 ** floor(log10(axes.dataLim.y0)), 10 ** ceil(log10(axes.dataLim.y1)))
+        axes.set_ylim(axes.dataLim.y0 / 2, axes.dataLim.y1 * 2)
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.yaxis.set_minor_locator(NullLocator())
     else:
         axes.set_ylim(bottom=0)
@@ -113,7 +115,8 @@ def panels_figure(panels: list[Panel], results: Results) -> Figure | None:
     for index, panel in enumerate(panels):
         draw_panel(figure.add_subplot(1, len(panels), index + 1), panel, results)
     lines = {str(line.get_label()): line for axes in figure.axes for line in axes.get_lines()}
-    figure.legend(lines.values(), lines, loc="outside lower center", ncols=6, frameon=False)
+    columns = len(lines) if len(lines) < 6 else 3
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns, frameon=False)
     return figure
 
 

@@ -100,6 +100,7 @@ template <class Rows>
 void scan(benchmark::State& state) {
   static const Rows rows;
   Bare engine;
+  scan_repeatably(engine, rows);  // Or the first turn would warm the cache for the second.
   take_turns(state, "Scan", kRows,
              {{"repeatable_read", [&] { scan_repeatably(engine, rows); }},
               {"serializable", [&] { scan_serializably(engine, rows); }}});
