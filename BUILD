@@ -205,6 +205,7 @@ cc_library(
     hdrs = ["include/mvcckit/snapshot_text.h"],
     strip_include_prefix = "include",
     deps = [
+        ":result",
         ":snapshot",
         ":xid",
     ],

@@ -1,6 +1,7 @@
-"""Rewrite the tables in docs/benchmarks.md and the plots in docs/plots from benchmark results.
+"""Write benchmark results as tables in benchmarks.md, and as plots beside it.
 
-A table's place is that of the one with the same first heading. Others are left as they are.
+Where that page exists, each table replaces the one with the same first heading, and the results
+must cover every target. Elsewhere the page is new, and has whatever was measured.
 """
 
 import argparse
@@ -10,7 +11,25 @@ from pathlib import Path
 
 import plots
 import ratios
-from results import BadResultsError, read
+from results import BadResultsError, Results, read
+from targets import TARGETS, ratios_for
+
+
+def updated(page: Path, results: Results) -> str:
+    missing = dict.fromkeys(target.work for target in TARGETS if not ratios_for(target, results))
+    if missing:
+        raise BadResultsError(
+            f"{page} needs results for {', '.join(missing)}; "
+            "add their files, or give --docs a new directory"
+        )
+    text = page.read_text()
+    for table in ratios.tables(results):
+        heading = table[: table.index(" | ") + 2]
+        old = re.search(rf"^{re.escape(heading)}.*\n(\|.*\n)*", text, re.MULTILINE)
+        if not old:
+            raise BadResultsError(f"{page} has no table that starts with '{heading}'")
+        text = text[: old.start()] + table + text[old.end() :]
+    return text
 
 
 def main() -> None:
@@ -21,17 +40,11 @@ def main() -> None:
     page = arguments.docs / "benchmarks.md"
     try:
         results = read(arguments.results)
-        text = page.read_text()
+        text = updated(page, results) if page.exists() else "\n".join(ratios.tables(results))
+        page.parent.mkdir(parents=True, exist_ok=True)
+        page.write_text(text)
     except (BadResultsError, OSError) as error:
         sys.exit(str(error))
-
-    for table in ratios.tables(results):
-        heading = table[: table.index(" | ") + 2]
-        old = re.search(rf"^{re.escape(heading)}.*\n(\|.*\n)*", text, re.MULTILINE)
-        if not old:
-            sys.exit(f"{page} has no table that starts with '{heading}'; nothing was changed")
-        text = text[: old.start()] + table + text[old.end() :]
-    page.write_text(text)
     for path in [page, *plots.draw_all(results, arguments.docs / "plots")]:
         print(f"wrote {path}")
 

@@ -122,10 +122,18 @@ unsigned number_in(const std::vector<char*>& arguments, const char* flag, unsign
   return otherwise;
 }
 
+// From inside the loop, or Google Benchmark would find repetitions of different lengths and abort.
+void skip(benchmark::State& state) {
+  for (auto _ : state) {
+    state.SkipWithError("out of time");
+    break;
+  }
+}
+
 // The first thread of a run sets up for all, and the last one tears down.
 auto* add_pinned(const std::string& name, const Body& body, const Fixture& fixture) {
   return benchmark::RegisterBenchmark(name.c_str(), [=](benchmark::State& state) {
-    pin(state.thread_index());
+    if (suite.pins_threads) pin(state.thread_index());
     static std::mutex mutex;
     static int arrived = 0;
     static int left = 0;
@@ -136,7 +144,7 @@ auto* add_pinned(const std::string& name, const Body& body, const Fixture& fixtu
       if (in_time && fixture.set_up) fixture.set_up(state);
     }
     guard.unlock();
-    in_time ? body(state) : state.SkipWithError("out of time");
+    in_time ? body(state) : skip(state);
     guard.lock();
     if (++left < state.threads()) return;
     arrived = left = 0;
@@ -161,7 +169,9 @@ void add_contended(const std::string& name, const Body& body, const Fixture& fix
                    int least_threads) {
   for (const int threads : sweep()) {
     if (threads < least_threads) continue;
-    add_pinned(name, body, fixture)->UseRealTime()->Threads(threads);
+    auto* const added = add_pinned(name, body, fixture)->UseRealTime()->Threads(threads);
+    // Each thread times itself, so those that share a core must run for many time slices.
+    if (threads > static_cast<int>(cores().size())) added->MinTime(0.2);
     ++instances;
   }
 }

@@ -25,6 +25,7 @@ struct Suite {
   std::string name;    // Of the JSON file.
   int host_cores = 0;  // The size of host that the sweep of threads is for, or 0 for this one.
   int repetitions = 25;
+  bool pins_threads = true;
 };
 
 // A benchmark program's `main`. It takes Google Benchmark's flags, and `--minutes=N`, by default

@@ -33,7 +33,15 @@ double mean(std::size_t cores, auto step) {
   return static_cast<double>(transfers) / kSteps;
 }
 
-enum Call { kBegin, kCommit, kSnapshot };
+enum Call { kBegin, kCommit, kSnapshot, kSnapshotAndLookups };
+
+// Of xids between the bounds, which CsnTable answers from shared memory.
+void look_up(const auto& snapshot, Random& rows) {
+  const auto span = static_cast<std::size_t>(snapshot.xmax() - snapshot.xmin());
+  for (int i = 0; i < 16; ++i) {
+    benchmark::DoNotOptimize(snapshot.had_finished(snapshot.xmin() + rows.below(span)));
+  }
+}
 
 // Each core has its share of the connections, and each of those makes the calls of `cycle` in turn,
 // one for each step. So other cores act between a `begin` and its commit. Returns the mean for a
@@ -44,11 +52,16 @@ double on_table(std::size_t cores, std::size_t count, const std::vector<Call>& c
     using Table::Connection::Connection;
     std::size_t calls = 0;
   };
+  Random rows(3);
   const auto call = [&](Connection& connection) {
     const Call next = cycle[connection.calls++ % cycle.size()];
     if (next == kBegin) return static_cast<void>(connection.begin());
     if (next == kCommit) return connection.commit();
     connection.take_snapshot();
+    // The rivals look up in private memory.
+    if constexpr (requires { connection.snapshot(); }) {
+      if (next == kSnapshotAndLookups) look_up(connection.snapshot(), rows);
+    }
     connection.drop_snapshot();
   };
 
@@ -85,7 +98,7 @@ double on_queue(std::size_t cores, std::size_t period) {
 }
 
 void add_model(const std::string& figure, const std::string& contender, const std::string& work,
-               auto transfers_on) {
+               const auto& transfers_on) {
   for (const std::size_t cores : {2U, 32U, 80U}) {
     const auto body = [=,
                        count = std::make_shared<std::optional<double>>()](benchmark::State& state) {
@@ -109,6 +122,7 @@ void add_table(const std::string& name) {
   add_cycle("commit", 0, {kBegin, kCommit});
   add_cycle("transaction", 0, {kSnapshot, kBegin, kCommit});
   add_cycle("transaction_960", 960, {kSnapshot, kBegin, kCommit});
+  add_cycle("with_lookups_960", 960, {kSnapshotAndLookups, kBegin, kCommit});
 }
 
 template <class Queue>

@@ -32,6 +32,7 @@ class OurTable {
       snapshot_ = reader_.snapshot();
       return snapshot_->xmin();
     }
+    const auto& snapshot() const { return *snapshot_; }
     void drop_snapshot() { snapshot_.reset(); }
 
    private:

@@ -72,7 +72,7 @@ PLOTS = {
     ],
     "lines": [
         model("Begin and commit", "TableLines", "commit"),
-        model("With a snapshot, 960 connections", "TableLines", "transaction_960"),
+        model("With a snapshot and 16 lookups", "TableLines", "with_lookups_960"),
         model("Poll, and send one time in 100", "RingLines", "poll_and_send"),
     ],
     "peers": [

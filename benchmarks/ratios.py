@@ -62,7 +62,7 @@ def targets_table(results: Results) -> str:
 
 
 def tables(results: Results) -> Iterator[str]:
-    known = [key for key in (*HOST, *PEERS, "warning") if key in results.context]
+    known = [key for key in (*HOST, *PEERS, "warning", "cut_short") if key in results.context]
     yield markdown(
         ["host", ""], [[key.replace("_", " "), str(results.context[key])] for key in known]
     )

@@ -32,13 +32,19 @@ class Results:
 
 def add_file(results: Results, path: Path) -> None:
     document = json.loads(path.read_text())
+    for key in ("cpu", "cores_used"):
+        ours, theirs = document["context"][key], results.context.get(key)
+        if theirs not in (None, ours):
+            raise BadResultsError(f"{path} is from another host: {key} is {ours}, not {theirs}")
     results.context = document["context"] | results.context
     cores = int(document["context"]["cores_used"])
     runs = document["benchmarks"]
     for run in sorted(runs, key=lambda r: (r["family_index"], r["per_family_instance_index"])):
+        if run.get("error_occurred"):
+            results.context["cut_short"] = "time ran out, so some figures are missing"
         if run.get("aggregate_name", "median") != "median" or run.get("error_occurred"):
             continue
-        name = re.sub(r"/real_time|/iterations:\d+", "", run["run_name"])
+        name = re.sub(r"/real_time|/(iterations|min_time):[\d.]+", "", run["run_name"])
         work, contender, parameters = name.split("/", 2)
         if run["threads"] > cores:
             parameters += f" on {cores} cores"
@@ -59,6 +65,6 @@ def read(paths: list[Path]) -> Results:
             add_file(results, path)
         except OSError as error:
             raise BadResultsError(f"cannot read {path}: {error.strerror}") from error
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, ZeroDivisionError) as error:
             raise BadResultsError(f"{path} is not from these benchmarks: {error!r}") from error
     return results

@@ -96,10 +96,11 @@ void build_and_lookup(benchmark::State& state, const Cases& cases) {
                           static_cast<std::int64_t>(cases.size() * kQueries / kQueriesPerBuild));
 }
 
-template <class Snapshot>
+template <class Snapshot, class QuickToBuild = Snapshot>
 void add_contender(const std::string& name, const Cases& cases) {
   add("Lookup/" + name, [&](benchmark::State& s) { lookup<Snapshot>(s, cases); });
-  add("BuildAndLookup/" + name, [&](benchmark::State& s) { build_and_lookup<Snapshot>(s, cases); });
+  add("BuildAndLookup/" + name,
+      [&](benchmark::State& s) { build_and_lookup<QuickToBuild>(s, cases); });
 }
 
 void register_all() {
@@ -110,7 +111,7 @@ void register_all() {
     if (line.starts_with('#')) continue;
     std::string writers, load, text;
     std::istringstream(line) >> writers >> load >> text;
-    const Ours snapshot = mvcckit::parse_snapshot(text).snapshot.value();
+    const Ours snapshot = mvcckit::parse_snapshot(text).value();
     for (const bool uniform : {true, false}) {
       std::ostringstream group;
       group << '/' << load << (uniform ? "/uniform/" : "/half/") << writers;
@@ -122,8 +123,10 @@ void register_all() {
     add_contender<rivals::Snapshot<rivals::SimdScan<std::uint32_t, false>>>("postgres" + group,
                                                                             cases);
     add_contender<rivals::Snapshot<rivals::SortedVector>>("binary_search" + group, cases);
-    add_contender<rivals::Snapshot<rivals::AbseilSet<Xid>>>("abseil" + group, cases);
-    add_contender<rivals::Snapshot<rivals::BoostSet<Xid>>>("boost" + group, cases);
+    add_contender<rivals::Snapshot<rivals::AbseilSet<Xid, 3>>,
+                  rivals::Snapshot<rivals::AbseilSet<Xid, 1>>>("abseil" + group, cases);
+    add_contender<rivals::Snapshot<rivals::BoostSet<Xid, 3>>,
+                  rivals::Snapshot<rivals::BoostSet<Xid, 1>>>("boost" + group, cases);
     add("Lookup/mvcckit_batch" + group,
         [&cases = cases](benchmark::State& s) { lookup<Ours, count_finished_in_batch>(s, cases); });
   }

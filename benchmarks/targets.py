@@ -78,7 +78,8 @@ OVERVIEW = {
     "poll, and send one time in 100": Target(
         "PollAndSend", ".*", "mvcckit", ("sinval", "reader_lock")
     ),
-    "publish to 80 subscribers": Target("Publish", ".*", "mvcckit", ("sinval", "boost_spsc")),
+    "publish to 80, single producer": Target("Publish", ".*", "mvcckit", ("sinval", "boost_spsc")),
+    "publish to 80, any producer": Target("Publish", ".*", "mvcckit_multi_producer", ("sinval",)),
     "drain": Target("Drain", ".*", "mvcckit", ("sinval", "boost_spsc")),
     "serializable read, already locked": Target("CoveredRead", ".*", "session", ("three_lookups",)),
     "whole transactions": Target("Store", ".*", "mvcckit", ("all_theirs",)),

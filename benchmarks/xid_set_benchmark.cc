@@ -57,8 +57,8 @@ void add_width(std::size_t size) {
   };
   add_set("mvcckit", mvcckit::XidSet<Xid>());
   add_set("simd_scan", rivals::SimdScan<Xid, true>());
-  add_set("abseil", rivals::AbseilSet<Xid>());
-  add_set("boost", rivals::BoostSet<Xid>());
+  add_set("abseil", rivals::AbseilSet<Xid, 3>());
+  add_set("boost", rivals::BoostSet<Xid, 3>());
   if (size >= 16 && size <= 256) {
     add_set("mvcckit_scan_only", mvcckit::XidSet<Xid, std::numeric_limits<std::size_t>::max()>());
     add_set("mvcckit_hash_only", mvcckit::XidSet<Xid, 0>());

@@ -55,8 +55,8 @@ int main() {
   snapshot.reset();
 
   const mvcckit::HorizonHolder holder = mvcckit::horizon_holder(*table).value();
-  std::printf("process %" PRIu64 " holds the horizon at %" PRIu64 "\n", holder.pin_owner.value(),
-              holder.xid);
+  std::printf("process %" PRIu64 " holds the horizon at %" PRIu64 "\n",
+              static_cast<std::uint64_t>(holder.pin_owner.value()), holder.xid);
   table->reclaim(static_cast<mvcckit::Owner>(worker));
   std::printf("reclaimed; the horizon is at %" PRIu64 "\n", table->horizon());
   return table->horizon() == table->next_xid() ? 0 : 1;

@@ -16,7 +16,7 @@ namespace {
 using Xid = std::uint64_t;
 using Xids = std::vector<Xid>;
 
-constexpr Owner kVictim = 7;
+constexpr Owner kVictim{7};
 int steps_to_live = -1;
 
 struct MortalPolicy : NativePolicy {
@@ -65,7 +65,7 @@ MVCCKIT_TYPED_SUITE(DeathWithRobustLock, MortalTables<RobustLock>);
 
 // The table has two reader slots, and one of them was the victim's.
 void expect_as_new_after_reclaiming(auto& table) {
-  auto survivor = table.open_reader(kVictim + 1).value();
+  auto survivor = table.open_reader(Owner{8}).value();
   auto snapshot = survivor.snapshot();
   for (const Xid xid : running_xids(table)) static_cast<void>(table.finish(xid));
   commit_many(table, 200);

@@ -37,7 +37,7 @@ TYPED_TEST(Diagnosis, NamesWhoHoldsTheHorizonBackAndByHowMuch) {
     EXPECT_EQ(std::tie(holder.xid, holder.lag, holder.pin_owner), std::tie(xid, lag, owner));
     EXPECT_EQ(table.horizon(), xid);
   };
-  auto reader = table.open_reader(77).value();
+  auto reader = table.open_reader(Owner{77}).value();
   EXPECT_FALSE(horizon_holder(table));
 
   const auto xid = table.begin().value();
@@ -46,7 +46,7 @@ TYPED_TEST(Diagnosis, NamesWhoHoldsTheHorizonBackAndByHowMuch) {
   auto backup = table.pin_at(5).value();
   expect(1, 10, std::nullopt);
   table.finish(xid);
-  expect(1, 10, 77);
+  expect(1, 10, Owner{77});
   snapshot = reader.snapshot();
   expect(5, 6, kNoOwner);
   EXPECT_TRUE(backup.move_to(11));

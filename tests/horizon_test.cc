@@ -72,19 +72,19 @@ TYPED_TEST(HorizonTest, PinsAnXidUnlessItHasPassedItOrIsFull) {
 
 TYPED_TEST(HorizonTest, NamesItsOldestPin) {
   Horizon<TypeParam> horizon(3);
-  auto idle = horizon.open_pin(1);
+  auto idle = horizon.open_pin(Owner{1});
   EXPECT_FALSE(horizon.oldest_pin());
-  const auto later = horizon.pin_at(9, 2);
-  const auto earlier = horizon.pin_at(7, 0);
+  const auto later = horizon.pin_at(9, Owner{2});
+  const auto earlier = horizon.pin_at(7, Owner{0});
   EXPECT_EQ(horizon.oldest_pin()->xid, 7U);
-  EXPECT_EQ(horizon.oldest_pin()->owner, 0U);
+  EXPECT_EQ(horizon.oldest_pin()->owner, Owner{0});
 }
 
 TEST(Horizon, RefusesToReclaimPinsWithoutAnOwner) {
   Horizon<> horizon(1);
   EXPECT_EQ(misuse_of([&] { horizon.reclaim(kNoOwner); }),
             "reclaim: slots without an owner cannot be reclaimed");
-  EXPECT_EQ(misuse_of([&] { return horizon.open_pin(~Owner{0}); }),
+  EXPECT_EQ(misuse_of([&] { return horizon.open_pin(Owner{UINT64_MAX}); }),
             "a slot: owner is 18446744073709551615, not from 0 to 18446744073709551614");
 }
 

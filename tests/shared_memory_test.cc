@@ -83,9 +83,9 @@ TYPED_TEST(SharedTable, IsNotWrittenByAttaching) {
 
 TYPED_TEST(SharedTable, IgnoresTheClosingOfAReaderFromBeforeARebuild) {
   SharedPart<TypeParam> old_table({.max_readers = 1});
-  auto stale = old_table->open_reader(1);
+  auto stale = old_table->open_reader(Owner{1});
   const auto table = create_in<TypeParam>(old_table.file().map(), {.max_readers = 1}).value();
-  auto reader = table->open_reader(2).value();
+  auto reader = table->open_reader(Owner{2}).value();
   const auto snapshot = reader.snapshot();
   stale.reset();
   commit_many(*table, 10);
@@ -125,7 +125,7 @@ TEST(SharedMemory, WakesWaitersInAnotherProcess) {
   auto subscriber = ring->subscribe();
   Child child([&] {
     const auto view = registry.attach();
-    auto member = view->join(*ring, 7).value();
+    auto member = view->join(*ring, Owner{7}).value();
     const bool woken = xid_waiters.attach()->wait(*table, xid, 100s) &&
                        message_waiters.attach()->wait(subscriber, 100s) &&
                        member.wait_until_woken(100s);
@@ -138,7 +138,7 @@ TEST(SharedMemory, WakesWaitersInAnotherProcess) {
     std::this_thread::sleep_for(50ms);
     ring->publish(1);
     message_waiters->notify();
-  } while (registry->wake_laggard(*ring, 1) != 7);
+  } while (registry->wake_laggard(*ring, 1) != Owner{7});
   EXPECT_EQ(child.wait(), 0);
 }
 

@@ -15,8 +15,8 @@ TEST(SnapshotText, RoundTripsEverySnapshotRecordedFromPostgres) {
   for (std::string line; std::getline(file, line);) {
     if (line.starts_with('#')) continue;
     const std::string text = line.substr(line.rfind(' ') + 1);
-    EXPECT_EQ(to_string(parse_snapshot(text).snapshot.value()), text);
-    EXPECT_EQ(to_string(parse_snapshot<std::uint32_t>(text).snapshot.value()), text);
+    EXPECT_EQ(to_string(parse_snapshot(text).value()), text);
+    EXPECT_EQ(to_string(parse_snapshot<std::uint32_t>(text).value()), text);
     ++count;
   }
   EXPECT_EQ(count, 36);
@@ -24,11 +24,11 @@ TEST(SnapshotText, RoundTripsEverySnapshotRecordedFromPostgres) {
 
 TEST(SnapshotText, RoundTripsTheEdges) {
   for (const char* text : {"0:0:", "5:9:", "1:18446744073709551615:1,18446744073709551614"}) {
-    EXPECT_EQ(to_string(parse_snapshot(text).snapshot.value()), text);
+    EXPECT_EQ(to_string(parse_snapshot(text).value()), text);
   }
   const char* const wrapped = "4294967290:7:4294967290,4294967295,3";
-  EXPECT_EQ(to_string(parse_snapshot<std::uint32_t>(wrapped).snapshot.value()), wrapped);
-  EXPECT_EQ(to_string(parse_snapshot("10:20:12,12").snapshot.value()), "10:20:12");
+  EXPECT_EQ(to_string(parse_snapshot<std::uint32_t>(wrapped).value()), wrapped);
+  EXPECT_EQ(to_string(parse_snapshot("10:20:12,12").value()), "10:20:12");
 }
 
 TEST(SnapshotText, SaysWhatIsWrongAndWhere) {
@@ -47,12 +47,9 @@ TEST(SnapshotText, SaysWhatIsWrongAndWhere) {
       {"10:20:12\n", "expected ',' at offset 8"},
   };
   for (const auto& [text, message] : cases) {
-    const ParsedSnapshot<> parsed = parse_snapshot(text);
-    EXPECT_FALSE(parsed.snapshot) << text;
-    EXPECT_EQ(parsed.error.message, message);
-    EXPECT_TRUE(parsed.error.message.ends_with(" " + std::to_string(parsed.error.offset)));
+    EXPECT_EQ(error_of(parse_snapshot(text)), Failure(Error::kBadSnapshot, message));
   }
-  EXPECT_EQ(parse_snapshot<std::uint32_t>("4294967296:1:").error.message,
+  EXPECT_EQ(parse_snapshot<std::uint32_t>("4294967296:1:").error().message,
             "xmin does not fit in 32 bits at offset 0");
 }
 
@@ -61,10 +58,10 @@ TEST(SnapshotText, SaysWhatIsWrongAndWhere) {
 template <class Xid>
 bool check_any_text(const std::string& text) {
   const std::vector<char> exact(text.begin(), text.end());  // No terminator to hide an overrun.
-  const ParsedSnapshot<Xid> parsed = parse_snapshot<Xid>({exact.data(), exact.size()});
-  if (!parsed.snapshot) {
-    EXPECT_LE(parsed.error.offset, text.size());
-    EXPECT_FALSE(parsed.error.message.empty());
+  const auto parsed = parse_snapshot<Xid>({exact.data(), exact.size()});
+  if (!parsed) {
+    const std::string& message = parsed.error().message;
+    EXPECT_LE(std::stoul(message.substr(message.rfind(' '))), text.size());
     return false;
   }
   EXPECT_EQ(text.find_first_not_of("0123456789:,"), std::string::npos) << text;
@@ -72,12 +69,12 @@ bool check_any_text(const std::string& text) {
   std::istringstream list(text.substr(text.rfind(':') + 1));
   for (std::string number; std::getline(list, number, ',');) {
     listed.push_back(static_cast<Xid>(std::stoull(number)));
-    EXPECT_FALSE(parsed.snapshot->had_finished(listed.back())) << text;
+    EXPECT_FALSE(parsed->had_finished(listed.back())) << text;
   }
   listed.erase(std::unique(listed.begin(), listed.end()), listed.end());
-  EXPECT_EQ(parsed.snapshot->running(), listed) << text;
-  const std::string written = to_string(*parsed.snapshot);
-  EXPECT_EQ(to_string(parse_snapshot<Xid>(written).snapshot.value()), written);
+  EXPECT_EQ(parsed->running(), listed) << text;
+  const std::string written = to_string(*parsed);
+  EXPECT_EQ(to_string(parse_snapshot<Xid>(written).value()), written);
   return true;
 }
 

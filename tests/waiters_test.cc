@@ -90,6 +90,7 @@ struct CountingFutex : internal::Futex {
 };
 
 TEST(XidWaiters, MakeNoSystemCallWithoutAWaiter) {
+  system_calls = 0;
   TransactionTable<> table;
   internal::BasicXidWaiters<CountingFutex, 4> waiters;
   const Xid xid = table.begin().value();
@@ -101,7 +102,12 @@ TEST(XidWaiters, MakeNoSystemCallWithoutAWaiter) {
   EXPECT_FALSE(waiters.wait(table, xid, 1us));
   system_calls = 0;
   for (Xid any = 0; any < 100; ++any) waiters.notify(any);
-  EXPECT_EQ(std::exchange(system_calls, 0), 1);
+  EXPECT_EQ(system_calls, 1);
+
+  EXPECT_FALSE(waiters.wait(table, xid, 1us));
+  system_calls = 0;
+  waiters.notify({xid + 1, xid});
+  EXPECT_EQ(system_calls, 1);
 }
 
 }  // namespace

@@ -1,3 +1,6 @@
 #include "benchmarks/harness.h"
 
-int main(int argc, char** argv) { return bench::run(argc, argv, {.name = "peers"}); }
+int main(int argc, char** argv) {
+  // An engine's background threads would inherit the timed thread's core.
+  return bench::run(argc, argv, {.name = "peers", .pins_threads = false});
+}

@@ -64,12 +64,13 @@ class SortedVector {
   std::vector<std::uint64_t> xids_;
 };
 
-template <class Set>
+// With room for `kRoom` times its xids. More makes lookups faster, and building slower.
+template <class Set, std::size_t kRoom>
 class HashSet {
  public:
   void assign(std::span<const typename Set::value_type> xids) {
     set_.clear();
-    set_.reserve(xids.size());
+    set_.reserve(kRoom * xids.size());
     set_.insert(xids.begin(), xids.end());
   }
   bool contains(typename Set::value_type xid) const { return set_.contains(xid); }
@@ -78,10 +79,10 @@ class HashSet {
   Set set_;
 };
 
-template <class Xid>
-using AbseilSet = HashSet<absl::flat_hash_set<Xid>>;
-template <class Xid>
-using BoostSet = HashSet<boost::unordered_flat_set<Xid>>;
+template <class Xid, std::size_t kRoom>
+using AbseilSet = HashSet<absl::flat_hash_set<Xid>, kRoom>;
+template <class Xid, std::size_t kRoom>
+using BoostSet = HashSet<boost::unordered_flat_set<Xid>, kRoom>;
 
 // A snapshot around one of the sets.
 template <class Set>

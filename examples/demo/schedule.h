@@ -112,7 +112,7 @@ class ScheduleReplay {
   const char* take_snapshot(std::uint64_t name, std::istream& words) {
     std::string text;
     words >> text;
-    const auto theirs = mvcckit::parse_snapshot(text).snapshot;
+    const auto theirs = mvcckit::parse_snapshot(text);
     if (!theirs) return "expected xmin:xmax:xip,...";
     if (!sessions_.contains(name)) {
       auto reader = table_->open_reader();

@@ -21,13 +21,13 @@ class Transaction {
   Transaction& operator=(const Transaction&) = delete;
   ~Transaction() { abort(); }
 
-  bool has_xid() const { return xid_.has_value(); }
+  bool has_xid() const { return xid_ != kNoXid; }
 
   // Taken at the first call. `begin` gives none while `max_running` xids are unfinished, which a
   // real engine would report.
   Xid xid() {
-    if (!xid_) xid_ = store_.table.begin().value();
-    return *xid_;
+    if (!has_xid()) xid_ = store_.table.begin().value();
+    return xid_;
   }
 
   std::optional<Value> get(const Key& key) const {
@@ -53,16 +53,17 @@ class Transaction {
   }
 
  private:
+  static constexpr Xid kNoXid = 0;  // By default a table's xids start at 1.
+
   void end() {
-    if (xid_) store_.table.finish(*xid_);
-    xid_.reset();
+    if (has_xid()) store_.table.finish(std::exchange(xid_, kNoXid));
     written_.clear();
     snapshot_.reset();
   }
 
   Store& store_;
   PinnedSnapshot snapshot_;
-  std::optional<Xid> xid_;
+  Xid xid_ = kNoXid;
   std::vector<Key> written_;  // One entry for each version.
 };
 

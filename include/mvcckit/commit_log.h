@@ -44,6 +44,8 @@ class CommitLog {
  public:
   explicit CommitLog(const CommitLogOptions& options = {})
       : CommitLog(internal::Region(bytes_for(options)), options) {}
+  CommitLog(const CommitLog&) = delete;
+  CommitLog& operator=(const CommitLog&) = delete;
 
   // Whether `xid` can be marked. If a new one cannot, it must write nothing until a `truncate` has
   // made room. So no running xid, prepared ones included, can be more than `capacity` old.

@@ -6,10 +6,6 @@
 #ifndef MVCCKIT_MVCCKIT_H_
 #define MVCCKIT_MVCCKIT_H_
 
-#if __cplusplus < 202002L
-#error "mvcckit needs C++20: compile with -std=c++20 or later"
-#endif
-
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/commit_log.h"
 #include "mvcckit/conflict.h"

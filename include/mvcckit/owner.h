@@ -10,10 +10,10 @@ namespace mvcckit {
 
 // Any number up to kNoOwner that the engine chooses, such as a process id. Many slots may have one
 // owner. Reclaim a dead owner's slots before its number is used again.
-using Owner = std::uint64_t;
+enum class Owner : std::uint64_t {};
 
 // For a slot that is never reclaimed.
-inline constexpr Owner kNoOwner = std::numeric_limits<Owner>::max() - 1;
+inline constexpr Owner kNoOwner{std::numeric_limits<std::uint64_t>::max() - 1};
 
 }  // namespace mvcckit
 

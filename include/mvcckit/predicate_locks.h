@@ -33,13 +33,14 @@
 #include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit {
+namespace internal {
 
-// Locks the tuples of one scan. Once a page or the relation is locked, that takes one comparison.
-// It must not outlive its holder or session, and starts afresh with their next transaction.
+// What `cursor` returns. Locks the tuples of one scan. Once a page or the relation is locked, that
+// takes one comparison. It must not outlive its holder or session, and starts afresh with their
+// next transaction.
 template <class Locker, class Key>
 class ScanCursor {
  public:
-  // Call `cursor` instead.
   ScanCursor(Locker& locker, RelationId relation) : locker_(&locker), relation_(relation) {}
 
   void lock_tuple(const Key& key, PageId page = kNoPage) {
@@ -66,6 +67,8 @@ class ScanCursor {
   std::uint64_t covered_ = locker_->epoch() + 1;  // At first no page matches.
 };
 
+}  // namespace internal
+
 template <internal::KeyArgument Key, internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class PredicateLocks {
@@ -76,7 +79,7 @@ class PredicateLocks {
   // destroyed, and must not outlive the table.
   class Holder {
    public:
-    using Cursor = ScanCursor<Held, Key>;
+    using Cursor = internal::ScanCursor<Held, Key>;
 
     // Below `max_holders`, and unique among the open holders.
     [[nodiscard]] std::size_t index() const { return held().slot(); }

@@ -36,9 +36,9 @@ struct Importer {
   static Result<typename Table::PinnedSnapshot> from_text(Table& table,
                                                           typename Table::Reader& reader,
                                                           std::string_view text) {
-    const ParsedSnapshot<> parsed = parse_snapshot(text);
-    if (!parsed) return Error{Error::kBadSnapshot, parsed.error.message};
-    const Snapshot<>& theirs = *parsed.snapshot;
+    const auto parsed = parse_snapshot(text);
+    if (!parsed) return parsed.error();
+    const Snapshot<>& theirs = *parsed;
     const std::vector<std::uint64_t> running = theirs.running();
     if (theirs.xmin() != (running.empty() ? theirs.xmax() : running.front())) {
       return foreign("its xmin is neither a running xid nor xmax");

@@ -1,7 +1,7 @@
 // Snapshots as text, in the format of PostgreSQL's pg_current_snapshot(): `xmin:xmax:xip,xip,...`.
 //
-//   ParsedSnapshot<> parsed = parse_snapshot("10:20:10,14,15");
-//   if (parsed.snapshot) to_string(*parsed.snapshot);
+//   const auto snapshot = parse_snapshot("10:20:10,14,15");
+//   if (snapshot) to_string(*snapshot);
 //
 // Numbers are decimal, with no sign or space. The running xids lie in [xmin, xmax), oldest first.
 // What `to_string` writes, `parse_snapshot` reads back in this and every later release.
@@ -12,31 +12,17 @@
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
 #include <vector>
 
+#include "mvcckit/result.h"
 #include "mvcckit/snapshot.h"
 #include "mvcckit/xid.h"
 
 namespace mvcckit {
-
-struct ParseError {
-  std::size_t offset = 0;  // Of the first wrong byte, from zero.
-  std::string message;     // For people: "xmax 5 precedes xmin 9 at offset 2".
-};
-
-template <internal::XidArgument Xid = std::uint64_t>
-struct ParsedSnapshot {
-  explicit operator bool() const { return snapshot.has_value(); }
-
-  std::optional<Snapshot<Xid>> snapshot;
-  ParseError error;  // Set if there is no snapshot.
-};
-
 namespace internal {
 
 template <internal::XidArgument Xid>
@@ -44,9 +30,11 @@ class SnapshotParser {
  public:
   explicit SnapshotParser(std::string_view text) : text_(text) {}
 
-  ParsedSnapshot<Xid> parse() && {
-    if (bounds() && running_xids()) result_.snapshot.emplace().assign(xmin_, xmax_, running_);
-    return std::move(result_);
+  Result<Snapshot<Xid>> parse() && {
+    if (!bounds() || !running_xids()) return Error{Error::kBadSnapshot, std::move(failure_)};
+    Snapshot<Xid> snapshot;
+    snapshot.assign(xmin_, xmax_, running_);
+    return snapshot;
   }
 
  private:
@@ -99,7 +87,7 @@ class SnapshotParser {
   }
 
   bool fail(const std::string& what) {
-    result_.error = {token_, what + " at offset " + std::to_string(token_)};
+    failure_ = what + " at offset " + std::to_string(token_);
     return false;
   }
 
@@ -109,14 +97,15 @@ class SnapshotParser {
   Xid xmin_ = 0;
   Xid xmax_ = 0;
   std::vector<Xid> running_;
-  ParsedSnapshot<Xid> result_;
+  std::string failure_;
 };
 
 }  // namespace internal
 
-// Accepts any bytes. Time and memory are linear in the length of the text.
+// Accepts any bytes. Time and memory are linear in the length of the text. Fails with kBadSnapshot
+// and a message such as "xmax 5 precedes xmin 9 at offset 2", counting bytes from zero.
 template <internal::XidArgument Xid = std::uint64_t>
-[[nodiscard]] ParsedSnapshot<Xid> parse_snapshot(std::string_view text) {
+Result<Snapshot<Xid>> parse_snapshot(std::string_view text) {
   return internal::SnapshotParser<Xid>(text).parse();
 }
 

@@ -63,7 +63,7 @@ class Ssi {
   // Destroying it aborts a transaction that has not validated. It must not outlive the Ssi.
   class Session {
    public:
-    using Cursor = ScanCursor<State, Key>;
+    using Cursor = internal::ScanCursor<State, Key>;
 
     // Calls `take_snapshot` once and returns its result. It must take a new snapshot, which all of
     // the transaction's reads then use.

@@ -2,8 +2,8 @@
 //
 //   #if MVCCKIT_VERSION >= 10203  // 1.2.3 or later
 //
-// A program written for one release works with every later one. CMake and `tools/dev dist` read the
-// three numbers from here; MODULE.bazel repeats them, and `tools/dev test packages` compares.
+// docs/building.md says what later releases keep. CMake and `tools/dev dist` read the three numbers
+// from here; MODULE.bazel repeats them, and `tools/dev test packages` compares.
 
 #ifndef MVCCKIT_VERSION_H_
 #define MVCCKIT_VERSION_H_

@@ -19,6 +19,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <span>
 
 #include "mvcckit/atomic_u64.h"
@@ -44,6 +45,7 @@ class alignas(kPadding) BasicXidWaiters {
   void notify(std::span<const std::uint64_t> xids) {
     for (const std::uint64_t xid : xids) notify(xid);
   }
+  void notify(std::initializer_list<std::uint64_t> xids) { notify(std::span(xids)); }
 
  private:
   friend struct Sharing<BasicXidWaiters>;

@@ -20,7 +20,7 @@ concept XidType = std::same_as<Xid, std::uint64_t> || std::same_as<Xid, std::uin
 MVCCKIT_INTERNAL_EXPLAINED(XidArgument, XidType, "Xid must be std::uint64_t or std::uint32_t")
 
 // Whether `a` was handed out before `b`.
-template <XidType Xid>
+template <internal::XidArgument Xid>
 [[nodiscard]] constexpr bool xid_precedes(Xid a, Xid b) noexcept {
   if constexpr (std::same_as<Xid, std::uint32_t>) {
     return static_cast<std::int32_t>(a - b) < 0;

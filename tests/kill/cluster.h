@@ -43,13 +43,13 @@ class Cluster {
   };
 
   // The life of one worker. Returns one of the statuses above.
-  int work(Owner me) {
+  int work(std::size_t me) {
     const auto table = table_.attach();
     const auto ring = ring_.attach();
     const auto registry = registry_.attach();
-    auto reader = table->open_reader(me).value();
-    auto importer = table->open_reader(me).value();
-    auto member = registry->join(*ring, me).value();
+    auto reader = table->open_reader(Owner{me}).value();
+    auto importer = table->open_reader(Owner{me}).value();
+    auto member = registry->join(*ring, Owner{me}).value();
     Worker& worker = board_.workers[me];
     while (!board_.stop) {
       std::array<Xid, kBatch> xids{};
@@ -76,9 +76,9 @@ class Cluster {
   }
 
   // What an engine does, while the others go on.
-  Aftermath clean_up_after(Owner dead) {
+  Aftermath clean_up_after(std::size_t dead) {
     Aftermath aftermath;
-    aftermath.reclaimed = table_->reclaim(dead) + registry_->reclaim(dead);
+    aftermath.reclaimed = table_->reclaim(Owner{dead}) + registry_->reclaim(Owner{dead});
     check_whole_transactions(*table_->open_reader()->snapshot());
     aftermath.table_needs_rebuild = table_->needs_rebuild();
     if (aftermath.table_needs_rebuild) return aftermath;
@@ -102,11 +102,11 @@ class Cluster {
   }
 
   // Returns once the survivors have committed, and the horizon has passed all that the dead left.
-  void wait_for_progress(Owner dead) {
+  void wait_for_progress(std::size_t dead) {
     const Xid next = table_->next_xid();
-    for (Owner owner = 0; owner < kWorkers; ++owner) {
-      const std::uint64_t rounds = board_.workers[owner].rounds;
-      while (owner != dead && board_.workers[owner].rounds == rounds) std::this_thread::yield();
+    for (std::size_t index = 0; index < kWorkers; ++index) {
+      const std::uint64_t rounds = board_.workers[index].rounds;
+      while (index != dead && board_.workers[index].rounds == rounds) std::this_thread::yield();
     }
     while (table_->horizon() < next) std::this_thread::yield();
     board_.stop = true;
@@ -172,12 +172,12 @@ class Cluster {
   }
 
   // A worker may die before it has claimed its xids, so these are all that no survivor claims.
-  std::vector<Xid> orphans_of(Owner dead) const {
+  std::vector<Xid> orphans_of(std::size_t dead) const {
     std::vector<Xid> xids = running_xids(*table_);
-    for (Owner owner = 0; owner < kWorkers; ++owner) {
-      if (owner == dead) continue;
-      while (board_.workers[owner].xids == kBeginning) std::this_thread::yield();
-      for (const auto& claim : board_.workers[owner].claims) std::erase(xids, claim.load());
+    for (std::size_t index = 0; index < kWorkers; ++index) {
+      if (index == dead) continue;
+      while (board_.workers[index].xids == kBeginning) std::this_thread::yield();
+      for (const auto& claim : board_.workers[index].claims) std::erase(xids, claim.load());
     }
     std::erase_if(xids, [&](Xid xid) { return !table_->is_running(xid); });
     return xids;

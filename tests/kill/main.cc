@@ -32,10 +32,10 @@ void kill_one(std::mt19937& random, Totals& totals) {
   using Processes = Cluster<Table>;
   Processes cluster;
   std::list<Child> survivors;
-  const Owner dead = random() % Processes::kWorkers;
+  const std::size_t dead = random() % Processes::kWorkers;
   Child victim([&] { return cluster.work(dead); });
-  for (Owner owner = 0; owner < Processes::kWorkers; ++owner) {
-    if (owner != dead) survivors.emplace_back([&] { return cluster.work(owner); });
+  for (std::size_t index = 0; index < Processes::kWorkers; ++index) {
+    if (index != dead) survivors.emplace_back([&] { return cluster.work(index); });
   }
   if (random() % 8 != 0) cluster.wait_until_all_work();  // Otherwise it may die as it starts.
   std::this_thread::sleep_for(std::chrono::microseconds(random() % 2000));

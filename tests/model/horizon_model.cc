@@ -129,14 +129,14 @@ struct HandingOver : Execution {
 // The slower of two reapers must not take the slot from its next owner.
 struct TwoReapers : Execution {
   static constexpr unsigned kThreads = 2;
-  static constexpr mvcckit::Owner kDead = 7;
+  static constexpr mvcckit::Owner kDead{7};
 
   // The pin is never destroyed, as in a dead process.
   TwoReapers() { new (corpse) StandingPin(horizon.pin_at(1, kDead).value()); }
 
   void thread(unsigned index) override {
     reclaimed += horizon.reclaim(kDead);
-    if (index == 1) next = horizon.pin_at(5, kDead + 1).value();
+    if (index == 1) next = horizon.pin_at(5, mvcckit::Owner{8}).value();
   }
 
   void after() override { MODEL_CHECK(reclaimed == 1 && horizon.advance(9) == 5); }

@@ -69,14 +69,14 @@ struct WakingALaggard : Execution {
       return MODEL_CHECK(!member.wait_until_woken({}));
     }
     if (index == 0) ring.publish(std::array<std::uint64_t, 2>{});
-    if (registry.wake_laggard(ring, 1) == 7) ++wakes;
+    if (registry.wake_laggard(ring, 1) == mvcckit::Owner{7}) ++wakes;
   }
 
   void after() override { MODEL_CHECK(wakes == 1); }
 
   Ring ring;
   mvcckit::internal::BasicSubscriberRegistry<Ring, Policy, Futex> registry{1};
-  decltype(registry)::Member member = *registry.join(ring, 7);
+  decltype(registry)::Member member = *registry.join(ring, mvcckit::Owner{7});
   int wakes = 0;
 };
 

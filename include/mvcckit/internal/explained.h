@@ -1,10 +1,15 @@
 // Makes the first error for a wrong template argument a sentence, not a list of unmet requirements.
+// It does the same for a wrong standard.
 //
 // Class templates are constrained by `Name`, which holds where `Concept` does and is a compile
 // error elsewhere. To test a type, use `Concept`.
 
 #ifndef MVCCKIT_INTERNAL_EXPLAINED_H_
 #define MVCCKIT_INTERNAL_EXPLAINED_H_
+
+#if __cplusplus < 202002L
+#error "mvcckit needs C++20: compile with -std=c++20 or later"
+#endif
 
 #define MVCCKIT_INTERNAL_EXPLAINED(Name, Concept, message) \
   namespace internal {                                     \

@@ -24,7 +24,7 @@ inline constexpr std::size_t kMaxSlots = std::size_t{1} << 20;
 
 template <class Data, class Policy>
 class OwnedSlots {
-  static constexpr Owner kVacant = kNoOwner + 1;
+  static constexpr std::uint64_t kVacant = static_cast<std::uint64_t>(kNoOwner) + 1;
 
   struct Shared {
     AtomicU64<Policy> releases;
@@ -35,8 +35,8 @@ class OwnedSlots {
   class alignas(kPadding) Slot : public Data {
    public:
     std::optional<Owner> owner() const {
-      const Owner owner = owner_.load(std::memory_order_relaxed);
-      return owner == kVacant ? std::nullopt : std::optional(owner);
+      const std::uint64_t owner = owner_.load(std::memory_order_relaxed);
+      return owner == kVacant ? std::nullopt : std::optional(Owner{owner});
     }
 
    private:
@@ -76,7 +76,8 @@ class OwnedSlots {
 
   // Null while all are taken. Lock-free.
   Claim claim(Owner owner) {
-    check_range("a slot", "owner", owner, 0, kNoOwner);
+    const auto number = static_cast<std::uint64_t>(owner);
+    check_range("a slot", "owner", number, 0, kVacant - 1);
     // One pass could miss a vacancy that moves, so a refusal needs a pass without a release.
     for (;;) {
       // Pairs with the increment in `release`: a slot whose release is counted looks vacant.
@@ -85,7 +86,7 @@ class OwnedSlots {
       for (std::size_t left = slots_.size(); left > 0; --left) {
         Slot& slot = slots_[index];
         index = (index + 1) % slots_.size();
-        if (!try_claim(slot, owner)) continue;
+        if (!try_claim(slot, number)) continue;
         shared_->next.store(index, std::memory_order_relaxed);
         return Claim(&slot, Release{shared_, owner});
       }
@@ -108,10 +109,10 @@ class OwnedSlots {
   }
 
  private:
-  static bool try_claim(Slot& slot, Owner owner) {
+  static bool try_claim(Slot& slot, std::uint64_t owner) {
     // Pairs with the claim below: who sees a claim sees its thread's earlier releases counted.
     while (slot.owner_.load(std::memory_order_acquire) == kVacant) {
-      Owner vacant = kVacant;
+      std::uint64_t vacant = kVacant;
       // Pairs with the load above, and with `release`: this owner comes after the last one.
       if (slot.owner_.compare_exchange_weak(vacant, owner, std::memory_order_acq_rel)) return true;
     }
@@ -122,9 +123,10 @@ class OwnedSlots {
   static bool release(Shared& shared, Slot& slot, Owner owner) {
     if (slot.owner() != owner) return false;
     slot.clear();
+    auto number = static_cast<std::uint64_t>(owner);
     // Pairs with the claim in `try_claim`.
     const bool done =
-        slot.owner_.compare_exchange_strong(owner, kVacant, std::memory_order_release);
+        slot.owner_.compare_exchange_strong(number, kVacant, std::memory_order_release);
     // Pairs with the acquire in `claim`.
     shared.releases.fetch_add(1, std::memory_order_release);
     return done;
