@@ -18,7 +18,7 @@ struct Claiming : Execution {
 
   void thread(unsigned index) override {
     for (int round = 0; round < (index == 0 ? kRounds : 1); ++round) {
-      const auto slot = slots.claim(index);
+      const auto slot = slots.claim(mvcckit::Owner{index});
       MODEL_CHECK(slot != nullptr || kSlots < kThreads);
       if (slot != nullptr) slot->uses.write(slot->uses.read() + 1);
     }
