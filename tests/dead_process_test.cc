@@ -1,5 +1,7 @@
 // A real process is killed before each of its atomic operations in turn.
 
+#include <sys/syscall.h>
+
 #include <array>
 #include <numeric>
 
@@ -46,6 +48,13 @@ struct MortalPolicy : NativePolicy {
   };
 };
 
+// Through it the kernel frees a dead process's robust mutexes. QEMU's user mode has none.
+bool has_robust_list() {
+  void* head = nullptr;
+  std::size_t size = 0;
+  return syscall(SYS_get_robust_list, 0, &head, &size) == 0;
+}
+
 // Runs `action` in a process that has `steps` to live. Returns whether it died.
 bool dies_in(int steps, auto action) {
   const int status = Child([&] {
@@ -91,7 +100,7 @@ TYPED_TEST(DeathWithDefaultLock, OfAReaderOrInBeginLeavesNothingThatCannotBeRecl
 }
 
 TYPED_TEST(DeathWithRobustLock, UnderALockOutsideFinishNeedsNoRebuild) {
-  MVCCKIT_NEEDS_ROBUST_MUTEXES();
+  if (!has_robust_list()) GTEST_SKIP() << "this system does not report a lock holder's death";
   int steps = 0;
   for (bool died = true; died && !this->HasFailure(); ++steps) {
     SharedPart<TypeParam> table({.max_readers = 2, .max_running = 2});
@@ -110,7 +119,7 @@ TYPED_TEST(DeathWithRobustLock, UnderALockOutsideFinishNeedsNoRebuild) {
 }
 
 TYPED_TEST(DeathWithRobustLock, InsideFinishShowsAllOrNothingAndAsksForARebuild) {
-  MVCCKIT_NEEDS_ROBUST_MUTEXES();
+  if (!has_robust_list()) GTEST_SKIP() << "this system does not report a lock holder's death";
   std::array<int, 2> deaths_by_outcome{};
   int deaths_that_tore = 0;
   for (int steps = 0; !this->HasFailure(); ++steps) {
@@ -164,7 +173,7 @@ TEST(Death, OfACsnReaderLeavesItsSlotsToTheNextOne) {
 }
 
 TEST(Death, InsidePublishShowsNoPartOfABatchAndAResetMendsTheRing) {
-  MVCCKIT_NEEDS_ROBUST_MUTEXES();
+  if (!has_robust_list()) GTEST_SKIP() << "this system does not report a lock holder's death";
   using Message = std::array<Xid, 2>;
   using Messages = std::vector<Message>;
   constexpr int kStepsBeforeTheClaim = 4;

@@ -26,9 +26,6 @@ using Locks =
 MVCCKIT_TYPED_SUITE(LockTest, Locks);
 
 TYPED_TEST(LockTest, ExcludesAndWakesEverySleeper) {
-  if (RobustLockable<TypeParam>) {
-    MVCCKIT_NEEDS_ROBUST_MUTEXES();
-  }
   TypeParam lock;
   int count = 0;
   run_threads(8, [&](std::size_t) {

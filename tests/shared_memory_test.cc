@@ -5,6 +5,7 @@
 
 #include "mvcckit/commit_log.h"
 #include "mvcckit/invalidation_ring.h"
+#include "mvcckit/robust_lock.h"
 #include "mvcckit/snapshot_import.h"
 #include "mvcckit/subscriber_registry.h"
 #include "mvcckit/waiters.h"

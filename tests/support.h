@@ -17,7 +17,6 @@
 #include "mvcckit/csn_table.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/result.h"
-#include "mvcckit/robust_lock.h"
 #include "mvcckit/transaction_table.h"
 
 namespace mvcckit {
@@ -58,10 +57,6 @@ std::string misuse_of(Action action) {
   set_misuse_handler(previous);
   return message;
 }
-
-// Emulators may lack them.
-#define MVCCKIT_NEEDS_ROBUST_MUTEXES() \
-  if (misuse_of([] { RobustLock lock; }) != "no misuse") GTEST_SKIP() << "no robust mutexes here"
 
 // The code and message of a result's error, in a form that tests can compare and print.
 using Failure = std::pair<int, std::string>;

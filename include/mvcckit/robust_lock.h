@@ -6,7 +6,7 @@
 // With it, `finish` and `publish` return a Result, which is kRebuild once a process has died
 // halfway through one of them. It is a POSIX robust mutex, so the thread that locks it must unlock
 // it. It spins briefly and then naps, and is neither recursive nor fair. Uncontended, it makes no
-// system call.
+// system call. QEMU's user mode reports no death, so there a dead holder keeps the lock.
 
 #ifndef MVCCKIT_ROBUST_LOCK_H_
 #define MVCCKIT_ROBUST_LOCK_H_
@@ -27,7 +27,6 @@ class RobustLock {
  public:
   static constexpr bool kIsRobust = true;
 
-  // It is a misuse on a system without robust mutexes, such as QEMU's user mode.
   RobustLock() {
     pthread_mutexattr_t attributes;
     check(pthread_mutexattr_init(&attributes));
