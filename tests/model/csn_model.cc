@@ -131,7 +131,32 @@ struct StateIsReused : Stream<3> {
   void thread(unsigned index) override { index == 0 ? commit(5) : check(*reader_.snapshot()); }
 };
 
+// If the reader finds its snapshot young, the inspection after the next finish finds its slot.
+struct OccupyingDuringInspection : Execution {
+  static constexpr unsigned kThreads = 2;
+  using Slot = mvcckit::internal::CsnSlot<Policy>;
+
+  void thread(unsigned index) override {
+    if (index == 0) {
+      published.store(2);
+      is_found = slot.csn_to_freeze(2) == 1U;
+    } else {
+      slot.occupy({.csn = 1});
+      is_young = published.load() == 1;
+    }
+  }
+
+  void after() override { MODEL_CHECK(is_found || !is_young); }
+
+  mvcckit::AtomicU64<Policy> published{1};
+  Slot::Shared shared;
+  Slot slot{shared, nullptr};
+  bool is_found = false;
+  bool is_young = false;
+};
+
 const bool added =
+    add<OccupyingDuringInspection>("csn: taking a slot during an inspection", {exhaustive()}) &&
     add<LookupDuringEviction<5>>("csn: a lookup as the ring wraps", {random(5000)}) &&
     add<LookupDuringEviction<19>>("csn: a lookup as the old list wraps", {random(5000)}) &&
     add<SleepingInsideSnapshot<1>>("csn: sleeping inside snapshot", {random(10000)}) &&

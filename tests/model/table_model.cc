@@ -3,6 +3,7 @@
 #include <string>
 #include <type_traits>
 
+#include "mvcckit/diagnosis.h"
 #include "tests/model/referee.h"
 
 namespace model {
@@ -75,7 +76,9 @@ struct BeginIntoANewWord : TableModel<Table> {
   void run(Thread& me, unsigned index) override {
     if (index == 0) return this->finish(me, xids);
     for (unsigned i = 0; i < 4 - kThreads; ++i) {
-      if (const auto xid = this->table_.begin()) MODEL_CHECK(this->table_.is_running(*xid));
+      const auto xid = this->table_.begin();
+      MODEL_CHECK(mvcckit::running_count(this->table_) <= 2);
+      MODEL_CHECK(!xid || this->table_.is_running(*xid));
     }
   }
 
