@@ -42,7 +42,8 @@ def add_file(results: Results, path: Path) -> None:
     for run in sorted(runs, key=lambda r: (r["family_index"], r["per_family_instance_index"])):
         if run.get("error_occurred"):
             results.context["cut_short"] = "time ran out, so some figures are missing"
-        if run.get("aggregate_name", "median") != "median" or run.get("error_occurred"):
+            continue
+        if run.get("aggregate_name", "median") != "median":
             continue
         name = re.sub(r"/real_time|/(iterations|min_time):[\d.]+", "", run["run_name"])
         work, contender, parameters = name.split("/", 2)
