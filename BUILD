@@ -47,7 +47,7 @@ cc_library(
 cc_library(
     name = "misuse",
     hdrs = [
-        "include/mvcckit/internal/explained.h",
+        "include/mvcckit/internal/base/explained.h",
         "include/mvcckit/misuse.h",
     ],
     strip_include_prefix = "include",
@@ -63,7 +63,7 @@ cc_library(
 cc_library(
     name = "lock",
     hdrs = [
-        "include/mvcckit/internal/futex.h",
+        "include/mvcckit/internal/base/futex.h",
         "include/mvcckit/lock.h",
     ],
     linkopts = ["-pthread"],
@@ -85,8 +85,8 @@ cc_library(
     name = "atomic_u64",
     hdrs = [
         "include/mvcckit/atomic_u64.h",
-        "include/mvcckit/internal/locked_cell.h",
-        "include/mvcckit/internal/x86_cells.h",
+        "include/mvcckit/internal/base/locked_cell.h",
+        "include/mvcckit/internal/base/x86_cells.h",
     ],
     strip_include_prefix = "include",
     deps = [":lock"],
@@ -95,9 +95,9 @@ cc_library(
 cc_library(
     name = "shared_memory",
     hdrs = [
-        "include/mvcckit/internal/layout.h",
-        "include/mvcckit/internal/region.h",
-        "include/mvcckit/internal/region_header.h",
+        "include/mvcckit/internal/shared_memory/layout.h",
+        "include/mvcckit/internal/shared_memory/region.h",
+        "include/mvcckit/internal/shared_memory/region_header.h",
         "include/mvcckit/shared_memory.h",
     ],
     strip_include_prefix = "include",
@@ -111,7 +111,7 @@ cc_library(
 cc_library(
     name = "owner",
     hdrs = [
-        "include/mvcckit/internal/owned_slots.h",
+        "include/mvcckit/internal/shared_memory/owned_slots.h",
         "include/mvcckit/owner.h",
     ],
     strip_include_prefix = "include",
@@ -125,7 +125,7 @@ cc_library(
 cc_library(
     name = "waiters",
     hdrs = [
-        "include/mvcckit/internal/signal.h",
+        "include/mvcckit/internal/base/signal.h",
         "include/mvcckit/waiters.h",
     ],
     strip_include_prefix = "include",
@@ -139,7 +139,7 @@ cc_library(
 cc_library(
     name = "invalidation_ring",
     hdrs = [
-        "include/mvcckit/internal/message_slot.h",
+        "include/mvcckit/internal/ring/message_slot.h",
         "include/mvcckit/invalidation_ring.h",
     ],
     strip_include_prefix = "include",
@@ -176,9 +176,9 @@ cc_library(
 cc_library(
     name = "xid_set",
     hdrs = [
-        "include/mvcckit/internal/lazy.h",
-        "include/mvcckit/internal/xid_bitmap.h",
-        "include/mvcckit/internal/xid_scan.h",
+        "include/mvcckit/internal/snapshot/lazy.h",
+        "include/mvcckit/internal/snapshot/xid_bitmap.h",
+        "include/mvcckit/internal/snapshot/xid_scan.h",
         "include/mvcckit/xid_set.h",
     ],
     strip_include_prefix = "include",
@@ -237,7 +237,7 @@ cc_library(
     name = "horizon",
     hdrs = [
         "include/mvcckit/horizon.h",
-        "include/mvcckit/internal/pins.h",
+        "include/mvcckit/internal/horizon/pins.h",
         "include/mvcckit/standing_pin.h",
     ],
     strip_include_prefix = "include",
@@ -255,7 +255,7 @@ cc_library(
 cc_library(
     name = "snapshot_cache",
     hdrs = [
-        "include/mvcckit/internal/held_snapshots.h",
+        "include/mvcckit/internal/horizon/held_snapshots.h",
         "include/mvcckit/snapshot_cache.h",
     ],
     strip_include_prefix = "include",
@@ -269,8 +269,8 @@ cc_library(
 cc_library(
     name = "table",
     hdrs = [
-        "include/mvcckit/internal/old_list.h",
-        "include/mvcckit/internal/table_start.h",
+        "include/mvcckit/internal/table/old_list.h",
+        "include/mvcckit/internal/table/table_start.h",
         "include/mvcckit/table.h",
         "include/mvcckit/table_options.h",
     ],
@@ -316,8 +316,8 @@ cc_library(
 cc_library(
     name = "transaction_table",
     hdrs = [
-        "include/mvcckit/internal/finished_xids.h",
-        "include/mvcckit/internal/snapshot_builder.h",
+        "include/mvcckit/internal/bitmap_table/finished_xids.h",
+        "include/mvcckit/internal/bitmap_table/snapshot_builder.h",
         "include/mvcckit/transaction_table.h",
     ],
     strip_include_prefix = "include",
@@ -337,9 +337,9 @@ cc_library(
     hdrs = [
         "include/mvcckit/csn_snapshot.h",
         "include/mvcckit/csn_table.h",
-        "include/mvcckit/internal/csn_commits.h",
-        "include/mvcckit/internal/csn_log.h",
-        "include/mvcckit/internal/csn_slot.h",
+        "include/mvcckit/internal/csn_table/csn_commits.h",
+        "include/mvcckit/internal/csn_table/csn_log.h",
+        "include/mvcckit/internal/csn_table/csn_slot.h",
     ],
     strip_include_prefix = "include",
     deps = [
@@ -366,12 +366,12 @@ cc_library(
 cc_library(
     name = "predicate_locks",
     hdrs = [
-        "include/mvcckit/internal/held_locks.h",
-        "include/mvcckit/internal/lock_index.h",
-        "include/mvcckit/internal/lock_partition.h",
-        "include/mvcckit/internal/lock_table.h",
-        "include/mvcckit/internal/partitions.h",
-        "include/mvcckit/internal/small_first.h",
+        "include/mvcckit/internal/predicate_locks/held_locks.h",
+        "include/mvcckit/internal/predicate_locks/lock_index.h",
+        "include/mvcckit/internal/predicate_locks/lock_partition.h",
+        "include/mvcckit/internal/predicate_locks/lock_table.h",
+        "include/mvcckit/internal/predicate_locks/partitions.h",
+        "include/mvcckit/internal/predicate_locks/small_first.h",
         "include/mvcckit/predicate_locks.h",
     ],
     strip_include_prefix = "include",
@@ -398,10 +398,10 @@ cc_library(
 cc_library(
     name = "ssi",
     hdrs = [
-        "include/mvcckit/internal/serial_clock.h",
-        "include/mvcckit/internal/serial_order.h",
-        "include/mvcckit/internal/ssi_session.h",
-        "include/mvcckit/internal/writer_partition.h",
+        "include/mvcckit/internal/ssi/serial_clock.h",
+        "include/mvcckit/internal/ssi/serial_order.h",
+        "include/mvcckit/internal/ssi/ssi_session.h",
+        "include/mvcckit/internal/ssi/writer_partition.h",
         "include/mvcckit/ssi.h",
     ],
     strip_include_prefix = "include",

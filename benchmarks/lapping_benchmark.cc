@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "benchmarks/harness.h"
-#include "mvcckit/internal/finished_xids.h"
+#include "mvcckit/internal/bitmap_table/finished_xids.h"
 
 namespace bench {
 namespace {

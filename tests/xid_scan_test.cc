@@ -1,4 +1,4 @@
-#include "mvcckit/internal/xid_scan.h"
+#include "mvcckit/internal/snapshot/xid_scan.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "benchmarks/rivals/untraced.h"
-#include "mvcckit/internal/futex.h"
+#include "mvcckit/internal/base/futex.h"
 
 namespace rivals {
 

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "mvcckit/internal/xid_scan.h"
+#include "mvcckit/internal/snapshot/xid_scan.h"
 
 namespace rivals {
 

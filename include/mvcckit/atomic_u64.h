@@ -17,9 +17,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "mvcckit/internal/explained.h"
-#include "mvcckit/internal/locked_cell.h"
-#include "mvcckit/internal/x86_cells.h"
+#include "mvcckit/internal/base/explained.h"
+#include "mvcckit/internal/base/locked_cell.h"
+#include "mvcckit/internal/base/x86_cells.h"
 
 namespace mvcckit {
 

@@ -21,8 +21,8 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/layout.h"
-#include "mvcckit/internal/region.h"
+#include "mvcckit/internal/shared_memory/layout.h"
+#include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/misuse.h"
 
 namespace mvcckit {

@@ -17,9 +17,9 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/csn_log.h"
-#include "mvcckit/internal/csn_slot.h"
-#include "mvcckit/internal/held_snapshots.h"
+#include "mvcckit/internal/csn_table/csn_log.h"
+#include "mvcckit/internal/csn_table/csn_slot.h"
+#include "mvcckit/internal/horizon/held_snapshots.h"
 #include "mvcckit/xid_set.h"
 
 namespace mvcckit {

@@ -21,7 +21,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/csn_snapshot.h"
-#include "mvcckit/internal/csn_commits.h"
+#include "mvcckit/internal/csn_table/csn_commits.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/owner.h"
 #include "mvcckit/snapshot_cache.h"

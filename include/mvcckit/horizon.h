@@ -22,9 +22,9 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/layout.h"
-#include "mvcckit/internal/pins.h"
-#include "mvcckit/internal/region.h"
+#include "mvcckit/internal/horizon/pins.h"
+#include "mvcckit/internal/shared_memory/layout.h"
+#include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"

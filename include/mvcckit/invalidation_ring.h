@@ -30,8 +30,8 @@
 #include <variant>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/layout.h"
-#include "mvcckit/internal/message_slot.h"
+#include "mvcckit/internal/ring/message_slot.h"
+#include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/result.h"
 

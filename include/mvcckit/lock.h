@@ -11,8 +11,8 @@
 #include <concepts>
 #include <cstdint>
 
-#include "mvcckit/internal/explained.h"
-#include "mvcckit/internal/futex.h"
+#include "mvcckit/internal/base/explained.h"
+#include "mvcckit/internal/base/futex.h"
 
 namespace mvcckit {
 

@@ -14,7 +14,7 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/owned_slots.h"
+#include "mvcckit/internal/shared_memory/owned_slots.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
 

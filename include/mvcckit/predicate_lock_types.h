@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "absl/hash/hash.h"
-#include "mvcckit/internal/explained.h"
+#include "mvcckit/internal/base/explained.h"
 
 namespace mvcckit {
 

@@ -26,8 +26,8 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/held_locks.h"
-#include "mvcckit/internal/lock_table.h"
+#include "mvcckit/internal/predicate_locks/held_locks.h"
+#include "mvcckit/internal/predicate_locks/lock_table.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/predicate_lock_types.h"

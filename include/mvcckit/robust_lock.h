@@ -17,7 +17,7 @@
 #include <system_error>
 #include <thread>
 
-#include "mvcckit/internal/futex.h"
+#include "mvcckit/internal/base/futex.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 

@@ -28,9 +28,9 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/layout.h"
-#include "mvcckit/internal/region.h"
-#include "mvcckit/internal/region_header.h"
+#include "mvcckit/internal/shared_memory/layout.h"
+#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/shared_memory/region_header.h"
 #include "mvcckit/result.h"
 
 namespace mvcckit {

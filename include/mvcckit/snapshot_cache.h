@@ -22,8 +22,8 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/horizon.h"
-#include "mvcckit/internal/explained.h"
-#include "mvcckit/internal/held_snapshots.h"
+#include "mvcckit/internal/base/explained.h"
+#include "mvcckit/internal/horizon/held_snapshots.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/pin.h"
 

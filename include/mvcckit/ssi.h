@@ -40,7 +40,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/conflict.h"
-#include "mvcckit/internal/ssi_session.h"
+#include "mvcckit/internal/ssi/ssi_session.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/predicate_lock_types.h"

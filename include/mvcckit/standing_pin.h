@@ -15,7 +15,7 @@
 #include <variant>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/pins.h"
+#include "mvcckit/internal/horizon/pins.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/pin.h"

@@ -21,11 +21,11 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/futex.h"
-#include "mvcckit/internal/layout.h"
-#include "mvcckit/internal/owned_slots.h"
-#include "mvcckit/internal/region.h"
-#include "mvcckit/internal/signal.h"
+#include "mvcckit/internal/base/futex.h"
+#include "mvcckit/internal/base/signal.h"
+#include "mvcckit/internal/shared_memory/layout.h"
+#include "mvcckit/internal/shared_memory/owned_slots.h"
+#include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"

@@ -26,10 +26,10 @@
 #include <variant>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/layout.h"
-#include "mvcckit/internal/pins.h"
-#include "mvcckit/internal/region.h"
-#include "mvcckit/internal/table_start.h"
+#include "mvcckit/internal/horizon/pins.h"
+#include "mvcckit/internal/shared_memory/layout.h"
+#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/table/table_start.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"

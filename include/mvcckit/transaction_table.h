@@ -16,7 +16,7 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/finished_xids.h"
+#include "mvcckit/internal/bitmap_table/finished_xids.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/owner.h"
 #include "mvcckit/snapshot.h"

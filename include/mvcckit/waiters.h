@@ -23,9 +23,9 @@
 #include <span>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/futex.h"
-#include "mvcckit/internal/layout.h"
-#include "mvcckit/internal/signal.h"
+#include "mvcckit/internal/base/futex.h"
+#include "mvcckit/internal/base/signal.h"
+#include "mvcckit/internal/shared_memory/layout.h"
 
 namespace mvcckit {
 namespace internal {

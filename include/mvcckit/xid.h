@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "mvcckit/internal/explained.h"
+#include "mvcckit/internal/base/explained.h"
 
 namespace mvcckit {
 

@@ -27,9 +27,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "mvcckit/internal/lazy.h"
-#include "mvcckit/internal/xid_bitmap.h"
-#include "mvcckit/internal/xid_scan.h"
+#include "mvcckit/internal/snapshot/lazy.h"
+#include "mvcckit/internal/snapshot/xid_bitmap.h"
+#include "mvcckit/internal/snapshot/xid_scan.h"
 #include "mvcckit/xid.h"
 
 namespace mvcckit {

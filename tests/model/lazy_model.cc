@@ -1,6 +1,6 @@
 // XidSet's lazily built hash: one thread builds it, and the others get all of it or nothing.
 
-#include "mvcckit/internal/lazy.h"
+#include "mvcckit/internal/snapshot/lazy.h"
 #include "tests/model/checker.h"
 
 namespace model {

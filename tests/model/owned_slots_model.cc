@@ -1,6 +1,6 @@
 // Claiming and releasing slots, apart from what they hold.
 
-#include "mvcckit/internal/owned_slots.h"
+#include "mvcckit/internal/shared_memory/owned_slots.h"
 #include "tests/model/checker.h"
 
 namespace model {

@@ -1,0 +1,93 @@
+// A 32-bit atomic that threads of any process can sleep on. All that is only for Linux is here.
+//
+// `sleep_while` may return early, and neither it nor a wake orders memory.
+
+#ifndef MVCCKIT_INTERNAL_BASE_FUTEX_H_
+#define MVCCKIT_INTERNAL_BASE_FUTEX_H_
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <cstdint>
+#include <limits>
+#include <thread>
+
+#ifdef __linux__
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
+namespace mvcckit::internal {
+
+// Any duration converts to this without overflow.
+using Seconds = std::chrono::duration<double>;
+
+// Polls between short naps. std::atomic's wait has no timeout, and works only within one process.
+class PortableFutex : public std::atomic<std::uint32_t> {
+ public:
+  // Polls before sleeping: a few microseconds in all, about what a sleep and a wake cost.
+  static constexpr int kSpins = 100;
+  static constexpr Seconds kNap = std::chrono::microseconds(50);
+
+  using atomic::atomic;
+
+  static void pause() noexcept {
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+  }
+
+  void sleep_while(std::uint32_t value, Seconds at_most = kNap) noexcept {
+    if (this->load(std::memory_order_relaxed) != value) return;
+    std::this_thread::sleep_for(std::min(at_most, kNap));
+  }
+
+  static void wake_one() noexcept {}
+  static void wake_all() noexcept {}
+};
+
+#ifdef __linux__
+
+class Futex : public PortableFutex {
+ public:
+  using PortableFutex::PortableFutex;
+
+  void sleep_while(std::uint32_t value) noexcept { call(FUTEX_WAIT, value, nullptr); }
+
+  void sleep_while(std::uint32_t value, Seconds at_most) noexcept {
+    const double seconds = std::min(at_most.count(), 1e6);
+    const auto whole = static_cast<long>(seconds);
+    const Timeout timeout{whole, static_cast<long>((seconds - static_cast<double>(whole)) * 1e9)};
+    call(FUTEX_WAIT, value, &timeout);
+  }
+
+  void wake_one() noexcept { call(FUTEX_WAKE, 1, nullptr); }
+  void wake_all() noexcept { call(FUTEX_WAKE, std::numeric_limits<int>::max(), nullptr); }
+
+ private:
+  // Not timespec, which _TIME_BITS widens on 32-bit targets while this system call stays the same.
+  struct Timeout {
+    long seconds;
+    long nanoseconds;
+  };
+
+  void call(int operation, std::uint32_t value, const Timeout* timeout) noexcept {
+    const int callers_errno = errno;
+    ::syscall(SYS_futex, this, operation, value, timeout, nullptr, 0);
+    errno = callers_errno;
+  }
+};
+
+#else
+
+using Futex = PortableFutex;
+
+#endif
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_BASE_FUTEX_H_

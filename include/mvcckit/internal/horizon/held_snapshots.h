@@ -1,0 +1,123 @@
+// One reader's snapshots, how many handles each has, and the pin that covers them all.
+//
+// The newest is kept for reuse even without a handle; an older one lives only while it has some.
+// So the pin is set exactly while the oldest has a handle, and is then at its xmin. Every operation
+// but an import is O(1), and retired snapshots keep their memory for later ones. Not thread-safe.
+
+#ifndef MVCCKIT_INTERNAL_HORIZON_HELD_SNAPSHOTS_H_
+#define MVCCKIT_INTERNAL_HORIZON_HELD_SNAPSHOTS_H_
+
+#include <cinttypes>
+#include <cstddef>
+#include <cstdint>
+#include <forward_list>
+#include <utility>
+
+#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/misuse.h"
+#include "mvcckit/pin.h"
+
+namespace mvcckit::internal {
+
+// A snapshot that has a share in some table overloads `retire` to give it back.
+struct NoMoreHandles {};
+void retire(NoMoreHandles /*tag*/, const auto& /*snapshot*/) {}
+
+template <class SnapshotType, class Policy>
+class HeldSnapshots {
+ public:
+  struct Entry {
+    std::size_t handles = 0;
+    Entry* older = nullptr;
+    Entry* newer = nullptr;
+    HeldSnapshots* owner = nullptr;
+    std::uint64_t xmin = 0;
+    SnapshotType snapshot;
+  };
+
+  explicit HeldSnapshots(Pin<Policy> pin) : pin_(std::move(pin)) { first_.owner = this; }
+  HeldSnapshots(const HeldSnapshots&) = delete;
+  HeldSnapshots& operator=(const HeldSnapshots&) = delete;
+
+  ~HeldSnapshots() {
+    if (any_handles()) misuse("a reader was destroyed before its snapshot handles");
+  }
+
+  // Counts a handle on the newest snapshot. The pin then covers it and any later one.
+  Entry& hold_newest() {
+    Entry& newest = *newest_;
+    const bool pinned = any_handles();
+    ++newest.handles;
+    if (!pinned) pin_.slot_->hold(newest.xmin);
+    return newest;
+  }
+
+  // Trades that handle for the only one on a newest entry, which the caller may then overwrite.
+  Entry& unshare_newest() {
+    Entry& shared = *newest_;
+    if (shared.handles == 1) return shared;
+    Entry& fresh = make_entry(shared.xmin, &shared, nullptr);
+    --shared.handles;
+    shared.newer = newest_ = &fresh;
+    return fresh;
+  }
+
+  // Makes an entry with one handle, in its place by `xmin`. The pin covers that already, and the
+  // newest entry has a handle and no earlier xmin.
+  Entry& insert_older(std::uint64_t xmin) {
+    Entry* newer = newest_;
+    while (newer->older != nullptr && newer->older->xmin > xmin) newer = newer->older;
+    Entry& entry = make_entry(xmin, newer->older, newer);
+    if (entry.older != nullptr) entry.older->newer = &entry;
+    newer->older = &entry;
+    return entry;
+  }
+
+  void set_xmin(Entry& newest, std::uint64_t xmin) {
+    if (xmin < newest.xmin) {
+      misuse("fill returned xmin %" PRIu64 " after %" PRIu64 "; it must not go back or wrap", xmin,
+             newest.xmin);
+    }
+    check_pinnable(xmin);
+    newest.xmin = xmin;
+    if (newest.older == nullptr) pin_.slot_->raise(xmin);
+  }
+
+  void release(Entry& entry) {
+    if (--entry.handles != 0) return;
+    Entry* const older = entry.older;
+    Entry* const newer = entry.newer;
+    if (newer != nullptr) {
+      newer->older = older;
+      if (older != nullptr) older->newer = newer;
+      entry.older = std::exchange(spare_, &entry);
+      retire(NoMoreHandles(), entry.snapshot);
+    }
+    if (older != nullptr) return;
+    newer != nullptr && newer->handles != 0 ? pin_.slot_->raise(newer->xmin) : pin_.slot_->clear();
+  }
+
+  bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
+  Pin<Policy>& pin() { return pin_; }
+
+ private:
+  Entry& make_entry(std::uint64_t xmin, Entry* older, Entry* newer) {
+    Entry& entry = spare_ ? *std::exchange(spare_, spare_->older) : others_.emplace_front().value;
+    entry.handles = 1;
+    entry.older = older;
+    entry.newer = newer;
+    entry.owner = this;
+    entry.xmin = xmin;
+    return entry;
+  }
+
+  Pin<Policy> pin_;
+  Entry* newest_ = &first_;
+  Entry* spare_ = nullptr;  // Linked through `older`.
+  Entry first_;             // In place, which spares most readers a cache miss.
+  std::forward_list<Padded<Entry>> others_;
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_HORIZON_HELD_SNAPSHOTS_H_

@@ -1,0 +1,129 @@
+// A set of pins and the horizon that they hold back. horizon.h has the contracts.
+//
+// A reader pins without the lock, and then checks its snapshot against the table. A pin in the past
+// can check nothing, so it shares the lock with `advance`, whose scan could otherwise pass the new
+// pin's slot before it is set and reach the old pin's after it is gone.
+//
+// Each step under the lock leaves the state whole, so it does not matter if a holder dies.
+
+#ifndef MVCCKIT_INTERNAL_HORIZON_PINS_H_
+#define MVCCKIT_INTERNAL_HORIZON_PINS_H_
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/lock.h"
+#include "mvcckit/misuse.h"
+#include "mvcckit/owner.h"
+#include "mvcckit/pin.h"
+#include "mvcckit/result.h"
+
+namespace mvcckit::internal {
+
+template <class Policy, class Lock>
+class Pins {
+  static_assert(kCanShareDeaths<Policy, Lock>, "mvcckit: a robust lock needs a lock-free policy");
+  using Slot = typename PinSlots<Policy>::Slot;
+
+ public:
+  static std::size_t bytes_for(std::size_t count) {
+    return Region::bytes_for<Shared>() + PinSlots<Policy>::bytes_for(count);
+  }
+
+  Pins(Region& region, std::size_t count, std::uint64_t first_horizon)
+      : shared_(region.place<Shared>().data()), slots_(region, count) {
+    if (region.is_new()) shared_->horizon.store(first_horizon, std::memory_order_relaxed);
+  }
+
+  std::optional<Pin<Policy>> open(Owner owner) {
+    auto slot = slots_.claim(owner);
+    if (slot == nullptr) return std::nullopt;
+    return Pin<Policy>(std::move(slot));
+  }
+
+  template <class StandingPin>
+  Result<StandingPin> open_at(std::uint64_t xid, Owner owner) {
+    check_pinnable(xid);
+    std::optional<Pin<Policy>> pin = open(owner);
+    if (!pin)
+      return Error{Error::kFull, "all " + std::to_string(slots().size()) + " pins are open"};
+    if (auto error = lower(*pin, xid)) return *std::move(error);
+    return StandingPin(*this, *std::move(pin));
+  }
+
+  // Makes `pin` cover `xid` too, unless the horizon has passed that.
+  std::optional<Error> lower(Pin<Policy>& pin, std::uint64_t xid) {
+    std::unique_lock guard(shared_->lock);
+    const std::uint64_t horizon = last();
+    if (horizon <= xid && xid < pin.slot_->held()) pin.slot_->hold(xid);
+    guard.unlock();
+    if (horizon <= xid) return std::nullopt;
+    return Error{Error::kHorizonPassed,
+                 "the horizon is at " + std::to_string(horizon) + ", past " + std::to_string(xid)};
+  }
+
+  std::uint64_t advance(std::uint64_t xmin) {
+    check_pinnable(xmin);
+    const std::lock_guard guard(shared_->lock);
+    for (const Slot& slot : slots()) xmin = std::min(xmin, slot.held());
+    // A reader pins its stale snapshot before it learns that it is stale, so keep a maximum.
+    const std::uint64_t horizon = std::max(xmin, last());
+    shared_->horizon.store(horizon, std::memory_order_relaxed);
+    return horizon;
+  }
+
+  std::size_t reclaim(Owner dead) {
+    slots_.check_reclaimable(dead);
+    const std::lock_guard guard(shared_->lock);
+    return slots_.reclaim(dead);
+  }
+
+  std::optional<PinInfo> oldest() const {
+    PinInfo oldest{kUnpinned};
+    for (const Slot& slot : slots()) {
+      const std::uint64_t xid = slot.held();
+      if (xid >= oldest.xid) continue;
+      if (const std::optional<Owner> owner = slot.owner()) oldest = {xid, *owner};
+    }
+    if (oldest.xid == kUnpinned) return std::nullopt;
+    return PinInfo{std::max(oldest.xid, last()), oldest.owner};
+  }
+
+  // The last result of `advance`. Without the lock, it may be an earlier one.
+  std::uint64_t last() const { return shared_->horizon.load(std::memory_order_relaxed); }
+
+  std::span<const Slot> slots() const { return slots_.all(); }
+
+  bool owns(const Pin<Policy>& pin) const {
+    const std::less<const Slot*> less;
+    const Slot* const slot = pin.slot_.get();
+    return !less(slot, slots().data()) && less(slot, slots().data() + slots().size());
+  }
+
+  std::size_t index_of(const Pin<Policy>& pin) const {
+    return static_cast<std::size_t>(pin.slot_.get() - slots().data());
+  }
+
+ private:
+  struct Shared {
+    AtomicU64<Policy> horizon;
+    Lock lock;
+  };
+
+  Shared* shared_;
+  PinSlots<Policy> slots_;
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_HORIZON_PINS_H_

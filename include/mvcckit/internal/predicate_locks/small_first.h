@@ -1,0 +1,133 @@
+// abseil's hash containers, behind room for the first few elements.
+//
+// Short transactions put one entry in a partition and a few in a set of their own, and remove them
+// again. Without hashing, that takes a third of the instructions. Neither is thread-safe.
+
+#ifndef MVCCKIT_INTERNAL_PREDICATE_LOCKS_SMALL_FIRST_H_
+#define MVCCKIT_INTERNAL_PREDICATE_LOCKS_SMALL_FIRST_H_
+
+#include <array>
+#include <cstddef>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+
+namespace mvcckit::internal {
+
+// A map whose newest entry lies in place. A `Value` is `empty()` at first, and then as good as
+// absent.
+template <class Key, class Value>
+class NewestFirstMap {
+ public:
+  using value_type = std::pair<Key, Value>;
+
+  std::size_t size() const { return rest_.size() + !newest_.second.empty(); }
+
+  // Null or an empty value if there is none.
+  Value* find(const Key& key) {
+    if (newest_.first == key) return &newest_.second;
+    return rest_.empty() ? nullptr : find_in_rest(key);
+  }
+
+  // May drop other entries whose value `is_obsolete`, as an empty one must be.
+  Value& find_or_add(const Key& key, auto is_obsolete) {
+    if (Value* const found = find(key)) return *found;
+    if (!rest_.empty() || !is_obsolete(newest_.second)) [[unlikely]] {
+      set_newest_aside(is_obsolete);
+    }
+    newest_.first = key;
+    newest_.second.clear();
+    return newest_.second;
+  }
+
+  // After the key's value has been emptied.
+  void erase(const Key& key) {
+    if (newest_.first != key) erase_from_rest(key);
+  }
+
+  void for_each(auto visit) const {
+    if (!newest_.second.empty()) visit(newest_.first, newest_.second);
+    for (const auto& [key, value] : rest_) visit(key, value);
+  }
+
+  // Calls change(key, value) on each entry, and drops those that it empties.
+  void sweep(auto change) {
+    if (!newest_.second.empty()) change(newest_.first, newest_.second);
+    for (auto entry = rest_.begin(); entry != rest_.end();) {
+      const auto current = entry++;
+      change(current->first, current->second);
+      if (current->second.empty()) rest_.erase(current);
+    }
+    // It never shrinks by itself, and a sweep walks all its slots.
+    if (rest_.capacity() > 4 * rest_.size() + 16) rest_.rehash(0);
+  }
+
+ private:
+  [[gnu::noinline]] Value* find_in_rest(const Key& key) {
+    const auto found = rest_.find(key);
+    return found == rest_.end() ? nullptr : &found->second;
+  }
+
+  [[gnu::noinline]] void erase_from_rest(const Key& key) { rest_.erase(key); }
+
+  [[gnu::noinline]] void set_newest_aside(auto is_obsolete) {
+    if (!is_obsolete(newest_.second)) {
+      rest_.emplace(newest_.first, std::move(newest_.second));
+    } else if (rest_.size() <= 4) {
+      sweep([&](const Key& /*key*/, Value& value) {
+        if (is_obsolete(value)) value.clear();
+      });
+    }
+  }
+
+  value_type newest_{};  // Its key is not in `rest_`.
+  absl::flat_hash_map<Key, Value> rest_;
+};
+
+template <class T, class Hash>
+class SmallFirstSet {
+ public:
+  std::size_t size() const { return few_size_ + many_.size(); }
+
+  bool contains(const T& element) const {
+    if (!many_.empty()) return many_.contains(element);
+    for (std::size_t i = 0; i < few_size_; ++i) {
+      if (few_[i] == element) return true;
+    }
+    return false;
+  }
+
+  // It must be new.
+  void insert(const T& element) {
+    if (many_.empty() && few_size_ < few_.size()) [[likely]] {
+      few_[few_size_++] = element;
+      return;
+    }
+    many_.insert(few_.begin(), few_.begin() + std::exchange(few_size_, 0));
+    many_.insert(element);
+  }
+
+  void erase(const T& element) {
+    if (!many_.empty()) many_.erase(element);
+    for (std::size_t i = 0; i < few_size_; ++i) {
+      if (few_[i] == element) few_[i] = few_[--few_size_];
+    }
+  }
+
+  // Calls `visit` on each, and leaves none.
+  void drain(auto visit) {
+    for (; few_size_ > 0; --few_size_) visit(few_[few_size_ - 1]);
+    if (many_.capacity() == 0) return;
+    for (const T& element : std::exchange(many_, {})) visit(element);
+  }
+
+ private:
+  absl::flat_hash_set<T, Hash> many_;
+  std::size_t few_size_ = 0;  // Zero unless `many_` is empty.
+  std::array<T, 8> few_{};
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_PREDICATE_LOCKS_SMALL_FIRST_H_

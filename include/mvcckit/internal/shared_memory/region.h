@@ -1,0 +1,78 @@
+// One block of memory for all of a part's shared state.
+//
+// The block holds no pointers. A part is a view of it: it places its arrays one after another and
+// keeps their addresses on its own side. So another process gets a view by placing the same arrays.
+
+#ifndef MVCCKIT_INTERNAL_SHARED_MEMORY_REGION_H_
+#define MVCCKIT_INTERNAL_SHARED_MEMORY_REGION_H_
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "mvcckit/atomic_u64.h"
+
+namespace mvcckit::internal {
+
+// A `T` on cache lines of its own.
+template <class T>
+struct alignas(kPadding) Padded {
+  T value{};
+};
+
+class Region {
+ public:
+  // What `place<T>(count)` takes from a region.
+  template <class T>
+  static constexpr std::size_t bytes_for(std::size_t count = 1) {
+    return (count * sizeof(T) + kPadding - 1) / kPadding * kPadding;
+  }
+
+  // On the heap. `bytes` is the sum of `bytes_for` over all later calls of `place` and `reserve`.
+  explicit Region(std::size_t bytes)
+      : heap_(std::make_unique_for_overwrite<Line[]>(bytes / kPadding)), next_(heap_.get()) {}
+
+  // In the caller's memory, where nothing is ever destroyed.
+  Region(std::byte* memory, bool is_new)
+      : next_(reinterpret_cast<Line*>(memory)), is_new_(is_new) {}
+
+  // If not, the arrays are in use already, and a constructor must write nothing.
+  bool is_new() const { return is_new_; }
+  bool is_on_heap() const { return heap_ != nullptr; }
+
+  // Room for an array of numbers. The system need not back it with memory until it is written.
+  template <class T>
+  T* reserve(std::size_t count) {
+    static_assert(alignof(T) <= kPadding);
+    T* const first = reinterpret_cast<T*>(next_);
+    next_ += bytes_for<T>(count) / kPadding;
+    return first;
+  }
+
+  // An array that starts on a cache line. In a new region it is value-initialised.
+  template <class T>
+  std::span<T> place(std::size_t count = 1) {
+    T* const first = reserve<T>(count);
+    if (is_new()) std::uninitialized_value_construct_n(first, count);
+    if (is_on_heap() && !std::is_trivially_destructible_v<T>) {
+      owners_.emplace_back(first, [count](T* array) { std::destroy_n(array, count); });
+    }
+    return {first, count};
+  }
+
+ private:
+  struct alignas(kPadding) Line {
+    std::byte bytes[kPadding];
+  };
+
+  std::unique_ptr<Line[]> heap_;
+  Line* next_;
+  bool is_new_ = true;
+  std::vector<std::shared_ptr<void>> owners_;  // An engine's lock may have a destructor.
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_SHARED_MEMORY_REGION_H_

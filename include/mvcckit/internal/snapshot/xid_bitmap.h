@@ -1,0 +1,154 @@
+// Bit-level helpers for xids: the bitmap tiers of XidSet, and the masks of batch lookups.
+
+#ifndef MVCCKIT_INTERNAL_SNAPSHOT_XID_BITMAP_H_
+#define MVCCKIT_INTERNAL_SNAPSHOT_XID_BITMAP_H_
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "mvcckit/misuse.h"
+
+namespace mvcckit::internal {
+
+constexpr std::uint64_t bit_of(std::uint64_t index) { return std::uint64_t{1} << (index % 64); }
+
+// 64 if `bits` is zero.
+constexpr unsigned lowest_bit(std::uint64_t bits) {
+  return static_cast<unsigned>(std::countr_zero(bits));
+}
+
+constexpr unsigned highest_bit(std::uint64_t bits) {
+  return 63 - static_cast<unsigned>(std::countl_zero(bits));
+}
+
+// Appends `first + i` for each set bit i.
+template <class Xid>
+void append_bits(Xid first, std::uint64_t bits, std::vector<Xid>& xids) {
+  for (; bits != 0; bits &= bits - 1) xids.push_back(first + lowest_bit(bits));
+}
+
+// One bit for each xid from `first` on. Offsets wrap with the xid type.
+template <class Xid>
+class XidBitmap {
+ public:
+  // Makes the bitmap `words` long and returns them, for the caller to fill. Earlier contents stay.
+  std::uint64_t* resize(Xid first, std::size_t words) {
+    if (words >= storage_.size()) [[unlikely]] {
+      storage_.resize(words + 1);
+    }
+    storage_[words] = 0;
+    first_ = first;
+    words_ = words;
+    return storage_.data();
+  }
+
+  Xid first() const { return first_; }
+
+  // A value that a loop can keep in registers.
+  struct View {
+    // 1 or 0. Xids outside land on a zero word past the end, without a branch.
+    std::uint64_t bit(Xid xid) const {
+      const Xid offset = xid - first;
+      return storage[std::min<std::uint64_t>(offset / 64, words)] >> (offset % 64) & 1;
+    }
+
+    Xid first;
+    std::size_t words;
+    const std::uint64_t* storage;
+  };
+
+  // Its `bit` needs an earlier `resize`.
+  View view() const { return {first_, words_, storage_.data()}; }
+
+  void append_to(std::vector<Xid>& xids) const {
+    for (std::size_t i = 0; i < words_; ++i) {
+      append_bits<Xid>(first_ + static_cast<Xid>(i) * 64, storage_[i], xids);
+    }
+  }
+
+ private:
+  Xid first_ = 0;
+  std::size_t words_ = 0;
+  std::vector<std::uint64_t> storage_;
+};
+
+// The nonzero words of a bitmap with long gaps, numbered by xid / 64. A lookup is a binary search.
+template <class Xid>
+class SortedWords {
+ public:
+  void clear() { words_.clear(); }
+  bool empty() const { return words_.empty(); }
+
+  // Ignores a word that is zero or out of order.
+  void append(Xid number, std::uint64_t bits) {
+    if (bits != 0 && (empty() || words_.back().number < number)) words_.push_back({number, bits});
+  }
+
+  // May leave a zero word; call `drop_zeros` before `first` or `last`.
+  void remove(Xid xid) {
+    if (empty()) return;
+    Word& word = words_[search(xid)];
+    if (word.number == xid / 64) word.bits &= ~bit_of(xid);
+  }
+
+  void drop_zeros() {
+    std::erase_if(words_, [](const Word& word) { return word.bits == 0; });
+  }
+
+  Xid first() const { return words_.front().number * 64 + lowest_bit(words_.front().bits); }
+  Xid last() const { return words_.back().number * 64 + highest_bit(words_.back().bits); }
+
+  bool contains(Xid xid) const {
+    if (empty()) return false;
+    const Word& word = words_[search(xid)];
+    return (word.bits >> (xid % 64) & std::uint64_t{word.number == xid / 64}) != 0;
+  }
+
+  void append_to(std::vector<Xid>& xids) const {
+    for (const Word& word : words_) append_bits<Xid>(word.number * 64, word.bits, xids);
+  }
+
+ private:
+  struct Word {
+    Xid number;
+    std::uint64_t bits;
+  };
+
+  // The only word that can hold `xid`. Unlike std::lower_bound, it has no branch to mispredict.
+  std::size_t search(Xid xid) const {
+    std::size_t at = 0;
+    for (std::size_t left = words_.size(); left > 1; left -= left / 2) {
+      at = words_[at + left / 2].number <= xid / 64 ? at + left / 2 : at;
+    }
+    return at;
+  }
+
+  std::vector<Word> words_;
+};
+
+// Sets bit i % 64 of mask[i / 64] to bit(xids[i]). The last word's spare bits become zero.
+template <class Xid, class Bit>
+void fill_mask(std::span<const Xid> xids, std::span<std::uint64_t> mask, Bit bit) {
+  const std::size_t words = (xids.size() + 63) / 64;
+  if (mask.size() < words) {
+    misuse("a batch of %zu xids needs a mask of %zu words, not %zu", xids.size(), words,
+           mask.size());
+  }
+  for (std::size_t word = 0; word < words; ++word) {
+    const Xid* const first = xids.data() + word * 64;
+    std::uint64_t bits = 0;
+#pragma GCC unroll 8
+    for (std::size_t i = std::min<std::size_t>(64, xids.size() - word * 64); i > 0; --i) {
+      bits = bits * 2 + bit(first[i - 1]);
+    }
+    mask[word] = bits;
+  }
+}
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_SNAPSHOT_XID_BITMAP_H_
