@@ -3,10 +3,10 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 cc_library(
     name = "harness",
     srcs = [
-        "harness.cc",
-        "progress.h",
+        "harness/harness.cc",
+        "harness/progress.h",
     ],
-    hdrs = ["harness.h"],
+    hdrs = ["harness/harness.h"],
     visibility = [":__subpackages__"],
     deps = [
         "//:version",
@@ -53,7 +53,7 @@ cc_library(
 [
     cc_binary(
         name = name,
-        srcs = ["main.cc"],
+        srcs = ["harness/main.cc"],
         data = ["//tests/data:snapshots.txt"],
         local_defines = ["HOST_CORES=%d" % cores],
         deps = [

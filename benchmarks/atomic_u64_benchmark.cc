@@ -3,7 +3,7 @@
 #include <atomic>
 #include <string>
 
-#include "benchmarks/harness.h"
+#include "benchmarks/harness/harness.h"
 #include "mvcckit/atomic_u64.h"
 
 namespace bench {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "benchmarks/harness.h"
+#include "benchmarks/harness/harness.h"
 #include "benchmarks/rivals/paged_log.h"
 #include "mvcckit/csn_table.h"
 #include "mvcckit/transaction_table.h"

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "benchmarks/harness.h"
+#include "benchmarks/harness/harness.h"
 #include "benchmarks/ours.h"
 #include "benchmarks/rivals/queues.h"
 #include "mvcckit/invalidation_ring.h"

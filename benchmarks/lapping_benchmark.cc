@@ -4,7 +4,7 @@
 #include <atomic>
 #include <vector>
 
-#include "benchmarks/harness.h"
+#include "benchmarks/harness/harness.h"
 #include "mvcckit/internal/bitmap_table/finished_xids.h"
 
 namespace bench {

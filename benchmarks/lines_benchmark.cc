@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "benchmarks/harness.h"
+#include "benchmarks/harness/harness.h"
 #include "benchmarks/lines/cores.h"
 #include "benchmarks/ours.h"
 #include "benchmarks/rivals/queues.h"

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "benchmarks/harness.h"
+#include "benchmarks/harness/harness.h"
 #include "mvcckit/commit_log.h"
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/robust_lock.h"

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "absl/container/flat_hash_set.h"
-#include "benchmarks/harness.h"
+#include "benchmarks/harness/harness.h"
 #include "mvcckit/predicate_locks.h"
 #include "mvcckit/ssi.h"
 

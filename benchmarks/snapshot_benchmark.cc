@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "benchmarks/harness.h"
+#include "benchmarks/harness/harness.h"
 #include "benchmarks/rivals/sets.h"
 #include "mvcckit/snapshot_text.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "benchmarks/harness.h"
+#include "benchmarks/harness/harness.h"
 #include "examples/store/store.h"
 #include "mvcckit/ssi.h"
 

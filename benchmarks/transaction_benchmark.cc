@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "benchmarks/harness.h"
+#include "benchmarks/harness/harness.h"
 #include "benchmarks/rivals/store_parts.h"
 #include "examples/store/store_impl.h"
 

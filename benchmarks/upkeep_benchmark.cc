@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "benchmarks/harness.h"
+#include "benchmarks/harness/harness.h"
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/snapshot_import.h"
 #include "mvcckit/subscriber_registry.h"

@@ -3,7 +3,10 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 cc_library(
     name = "support",
     testonly = True,
-    hdrs = glob(["*.h"]),
+    hdrs = glob([
+        "stress/*.h",
+        "support/*.h",
+    ]),
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//:atomic_u64",
@@ -25,7 +28,7 @@ cc_library(
     cc_test(
         name = name + "_test",
         size = "medium",
-        srcs = [name + "_test.cc"],
+        srcs = glob(["*/%s_test.cc" % name]),
         data = [
             "//tests/data:isolation.txt",
             "//tests/data:schedule.txt",
@@ -88,7 +91,10 @@ cc_library(
 cc_binary(
     name = "killtest",
     testonly = True,
-    srcs = glob(["kill/*"]),
+    srcs = [
+        "processes/cluster.h",
+        "processes/killtest.cc",
+    ],
     deps = [
         ":support",
         "//:diagnosis",
@@ -102,7 +108,7 @@ cc_binary(
 cc_binary(
     name = "soak",
     testonly = True,
-    srcs = ["soak.cc"],
+    srcs = ["stress/soak.cc"],
     deps = [
         ":support",
         "//examples:bank",

@@ -1,4 +1,4 @@
-#include "benchmarks/harness.h"
+#include "benchmarks/harness/harness.h"
 
 int main(int argc, char** argv) {
   // An engine's background threads would inherit the timed thread's core.

@@ -14,7 +14,7 @@
 #include <filesystem>
 #include <string>
 
-#include "benchmarks/harness.h"
+#include "benchmarks/harness/harness.h"
 
 namespace bench {
 

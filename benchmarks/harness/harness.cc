@@ -1,0 +1,223 @@
+#include "benchmarks/harness/harness.h"
+
+#include <sched.h>
+#include <sys/utsname.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <fstream>
+#include <iostream>
+#include <mutex>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "benchmarks/harness/progress.h"
+#include "mvcckit/version.h"
+
+namespace bench {
+namespace {
+
+#ifdef __clang__
+constexpr const char* kCompiler = __VERSION__;
+#else
+constexpr const char* kCompiler = "GCC " __VERSION__;
+#endif
+
+Suite suite;
+std::size_t instances = 0;
+std::optional<Progress> progress;
+
+std::vector<void (*)()>& registrations() {
+  static std::vector<void (*)()> all;
+  return all;
+}
+
+// The cores that the process could use when it started.
+const std::vector<std::size_t>& cores() {
+  static const std::vector<std::size_t> all = [] {
+    cpu_set_t allowed;
+    require(sched_getaffinity(0, sizeof(allowed), &allowed) == 0, "sched_getaffinity failed");
+    std::vector<std::size_t> found;
+    for (std::size_t core = 0; core < CPU_SETSIZE; ++core) {
+      if (CPU_ISSET(core, &allowed)) found.push_back(core);
+    }
+    return found;
+  }();
+  return all;
+}
+
+void pin(int thread) {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(cores()[static_cast<std::size_t>(thread) % cores().size()], &one);
+  require(sched_setaffinity(0, sizeof(one), &one) == 0, "sched_setaffinity failed");
+}
+
+std::vector<int> sweep() {
+  if (suite.host_cores == 32) return {1, 8, 16, 24, 32, 80};
+  std::vector<int> threads = {1, 8, 16, 24, 32, 64, 80};
+  if (suite.host_cores == 80) return threads;
+  const int available = static_cast<int>(cores().size());
+  threads.insert(threads.begin() + 1, 2);  // The targets are stated for two threads.
+  std::erase_if(threads, [=](int count) { return count >= available; });
+  threads.push_back(available);
+  return threads;
+}
+
+void warn_if_host_is_small() {
+  if (static_cast<int>(cores().size()) >= suite.host_cores) return;
+  const std::string warning =
+      absl::StrCat("this sweep is for ", suite.host_cores, " cores but the host has ",
+                   cores().size(), "; larger runs share cores and say nothing about scaling");
+  std::cerr << "warning: " << warning << '\n';
+  benchmark::AddCustomContext("warning", warning);
+}
+
+// What follows `key` and any separator in the first line of the file that starts with it.
+std::string field(const char* path, std::string_view key = "") {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(key)) return line.erase(0, line.find_first_not_of(" \t:", key.size()));
+  }
+  return "unknown";
+}
+
+// Google Benchmark adds the caches, the clock rate and the load.
+void record_hardware() {
+  utsname system{};
+  require(uname(&system) == 0, "uname failed");
+  const char* const siblings = "/sys/devices/system/cpu/cpu0/topology/thread_siblings_list";
+  benchmark::AddCustomContext("cpu", absl::StrCat(field("/proc/cpuinfo", "model name"), ", family ",
+                                                  field("/proc/cpuinfo", "cpu family")));
+  benchmark::AddCustomContext("cores_used", std::to_string(cores().size()));
+  benchmark::AddCustomContext("threads_of_first_core", field(siblings));
+  benchmark::AddCustomContext("numa_nodes", field("/sys/devices/system/node/online"));
+  benchmark::AddCustomContext("memory", field("/proc/meminfo", "MemTotal"));
+  benchmark::AddCustomContext(
+      "system", absl::StrCat(system.sysname, " ", system.release, " ", system.machine));
+  benchmark::AddCustomContext("compiler", kCompiler);
+  benchmark::AddCustomContext("mvcckit", std::string(mvcckit::kVersion));
+}
+
+// Before the user's flags, which therefore win.
+std::vector<std::string> default_flags() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread exists yet.
+  const char* const directory = std::getenv("BUILD_WORKING_DIRECTORY");
+  return {absl::StrCat("--benchmark_out=", directory ? directory : ".", "/", suite.name, ".json"),
+          absl::StrCat("--benchmark_repetitions=", suite.repetitions), "--benchmark_min_time=0.02",
+          "--benchmark_enable_random_interleaving=true", "--benchmark_report_aggregates_only=true"};
+}
+
+// The value of the last such flag.
+unsigned number_in(const std::vector<char*>& arguments, const char* flag, unsigned otherwise) {
+  for (absl::string_view argument : arguments) {
+    if (!absl::ConsumePrefix(&argument, flag)) continue;
+    require(absl::SimpleAtoi(argument, &otherwise),
+            absl::StrCat(flag, " needs a whole number").c_str());
+  }
+  return otherwise;
+}
+
+// From inside the loop, or Google Benchmark would find repetitions of different lengths and abort.
+void skip(benchmark::State& state) {
+  for (auto _ : state) {
+    state.SkipWithError("out of time");
+    break;
+  }
+}
+
+// The first thread of a run sets up for all, and the last one tears down.
+auto* add_pinned(const std::string& name, const Body& body, const Fixture& fixture) {
+  return benchmark::RegisterBenchmark(name.c_str(), [=](benchmark::State& state) {
+    if (suite.pins_threads) pin(state.thread_index());
+    static std::mutex mutex;
+    static int arrived = 0;
+    static int left = 0;
+    static bool in_time = true;
+    std::unique_lock guard(mutex);
+    if (arrived++ == 0) {
+      in_time = progress->start(name, state);
+      if (in_time && fixture.set_up) fixture.set_up(state);
+    }
+    guard.unlock();
+    in_time ? body(state) : skip(state);
+    guard.lock();
+    if (++left < state.threads()) return;
+    arrived = left = 0;
+    if (fixture.tear_down) fixture.tear_down();
+  });
+}
+
+}  // namespace
+
+bool at_start(void (*registration)()) {
+  registrations().push_back(registration);
+  return true;
+}
+
+void add(const std::string& name, const Body& body, std::int64_t iterations) {
+  auto* const added = add_pinned(name, body, {})->UseRealTime();
+  if (iterations != 0) added->Iterations(iterations);
+  ++instances;
+}
+
+void add_contended(const std::string& name, const Body& body, const Fixture& fixture,
+                   int least_threads) {
+  for (const int threads : sweep()) {
+    if (threads < least_threads) continue;
+    auto* const added = add_pinned(name, body, fixture)->UseRealTime()->Threads(threads);
+    // Each thread times itself, so those that share a core must run for many time slices.
+    if (threads > static_cast<int>(cores().size())) added->MinTime(0.2);
+    ++instances;
+  }
+}
+
+void take_turns(benchmark::State& state, const std::string& work, std::int64_t items,
+                const std::vector<Turn>& turns) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<std::chrono::duration<double, std::nano>> times(turns.size());
+  for (auto _ : state) {
+    for (std::size_t i = 0; i < turns.size(); ++i) {
+      const Clock::time_point start = Clock::now();
+      turns[i].run();
+      times[i] += Clock::now() - start;
+    }
+  }
+  for (std::size_t i = 0; i < turns.size(); ++i) {
+    state.counters[work + ", ns/" + turns[i].contender] = {
+        times[i].count() / static_cast<double>(state.iterations() * items),
+        benchmark::Counter::kAvgThreads};
+  }
+}
+
+void require(bool condition, const char* what) {
+  if (condition) return;
+  std::cerr << "benchmark failed: " << what << '\n';
+  std::abort();
+}
+
+int run(int argc, char** argv, const Suite& chosen) {
+  suite = chosen;
+  std::vector<std::string> defaults = default_flags();
+  std::vector<char*> arguments = {argv[0]};
+  for (std::string& flag : defaults) arguments.push_back(flag.data());
+  arguments.insert(arguments.end(), argv + 1, argv + argc);
+  const unsigned repetitions = number_in(arguments, "--benchmark_repetitions=", 1);
+  const std::chrono::minutes limit(number_in(arguments, "--minutes=", 28));
+  std::erase_if(arguments, [](std::string_view flag) { return flag.starts_with("--minutes="); });
+  int count = static_cast<int>(arguments.size());
+  benchmark::Initialize(&count, arguments.data());
+  if (benchmark::ReportUnrecognizedArguments(count, arguments.data())) return 2;
+
+  warn_if_host_is_small();
+  record_hardware();
+  for (const auto registration : registrations()) registration();
+  progress.emplace(benchmark::GetBenchmarkFilter().empty() ? instances * repetitions : 0, limit);
+  return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 2;
+}
+
+}  // namespace bench

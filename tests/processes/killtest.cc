@@ -1,0 +1,88 @@
+// Kills busy processes at random moments. Run it as `tools/dev killtest COUNT`.
+//
+// usage: killtest COUNT SEED
+
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <list>
+#include <random>
+#include <string_view>
+#include <thread>
+
+#include "absl/strings/numbers.h"
+#include "mvcckit/csn_table.h"
+#include "mvcckit/transaction_table.h"
+#include "tests/processes/cluster.h"
+
+namespace mvcckit {
+namespace {
+
+struct Totals {
+  std::size_t in_finish = 0;
+  std::size_t in_publish = 0;
+  std::size_t reclaimed = 0;
+  std::size_t aborted = 0;
+};
+
+template <class Table>
+void kill_one(std::mt19937& random, Totals& totals) {
+  using Processes = Cluster<Table>;
+  Processes cluster;
+  std::list<Child> survivors;
+  const std::size_t dead = random() % Processes::kWorkers;
+  Child victim([&] { return cluster.work(dead); });
+  for (std::size_t index = 0; index < Processes::kWorkers; ++index) {
+    if (index != dead) survivors.emplace_back([&] { return cluster.work(index); });
+  }
+  if (random() % 8 != 0) cluster.wait_until_all_work();  // Otherwise it may die as it starts.
+  std::this_thread::sleep_for(std::chrono::microseconds(random() % 2000));
+  require(victim.kill() == Child::kKilled, "the victim had failed already");
+
+  const auto aftermath = cluster.clean_up_after(dead);
+  if (!aftermath.table_needs_rebuild) cluster.wait_for_progress(dead);
+  const int right = aftermath.table_needs_rebuild ? cluster.kToldToRebuild : cluster.kStopped;
+  for (Child& survivor : survivors) require(survivor.wait() == right, "a survivor failed");
+  if (!aftermath.table_needs_rebuild) cluster.require_nothing_left();
+
+  totals.in_finish += aftermath.table_needs_rebuild;
+  totals.in_publish += aftermath.ring_was_abandoned;
+  totals.reclaimed += aftermath.reclaimed;
+  totals.aborted += aftermath.aborted;
+}
+
+void report_a_hang(int /*signal*/) {
+  constexpr std::string_view kMessage = "killtest: FAILED: no progress for a minute\n";
+  _exit(write(STDERR_FILENO, kMessage.data(), kMessage.size()) > 0 ? 1 : 2);
+}
+
+void run(unsigned count, unsigned seed) {
+  std::mt19937 random(seed);
+  std::signal(SIGALRM, report_a_hang);
+  Totals totals;
+  for (unsigned round = 0; round < count; ++round) {
+    alarm(60);
+    round % 2 == 0 ? kill_one<TransactionTable<DefaultPolicy, RobustLock>>(random, totals)
+                   : kill_one<CsnTable<DefaultPolicy, RobustLock>>(random, totals);
+  }
+  std::printf(
+      "killtest: %u passed, 0 failed; %zu died inside finish and %zu inside publish; "
+      "%zu slots reclaimed and %zu xids aborted\n",
+      count, totals.in_finish, totals.in_publish, totals.reclaimed, totals.aborted);
+}
+
+}  // namespace
+}  // namespace mvcckit
+
+int main(int argc, char** argv) {
+  unsigned count = 0;
+  unsigned seed = 0;
+  if (argc != 3 || !absl::SimpleAtoi(argv[1], &count) || !absl::SimpleAtoi(argv[2], &seed)) {
+    std::fputs("usage: killtest COUNT SEED\n", stderr);
+    return 2;
+  }
+  std::fprintf(stderr, "killtest: seed %u\n", seed);
+  mvcckit::run(count, seed);
+}

@@ -1,0 +1,318 @@
+#include "mvcckit/predicate_locks.h"
+
+#include <array>
+#include <map>
+#include <random>
+#include <set>
+
+#include "tests/support/support.h"
+
+namespace mvcckit {
+namespace {
+
+using enum Granularity;
+using Locks = PredicateLocks<int>;
+using Kinds = std::vector<Granularity>;
+
+constexpr RelationId kTable{1};
+constexpr RelationId kIndex{2};
+constexpr PageId kOne{1};
+constexpr PageId kTwo{2};
+
+template <class Key>
+Kinds meet(PredicateLocks<Key>& locks, const Key& key, PageId page = kNoPage,
+           RelationId relation = kTable, std::uint64_t since = 0) {
+  Kinds kinds;
+  locks.probe(relation, key, page, since, [&](auto& lock) { kinds.push_back(lock.granularity); });
+  return kinds;
+}
+
+TEST(PredicateLocks, AWriteMeetsEachLockThatCoversItFromFineToCoarse) {
+  Locks locks;
+  std::vector<Locks::Holder> holders;
+  while (holders.size() < 4) holders.push_back(locks.open_holder().value());
+  holders[0].lock_relation(kTable);
+  holders[1].lock_range(kTable, {5, 8});
+  holders[2].lock_page(kTable, kOne);
+  holders[3].lock_tuple(kTable, 5, kOne);
+  EXPECT_EQ(meet(locks, 5, kOne), (Kinds{kTuple, kPage, kRange, kRelation}));
+  EXPECT_EQ(meet(locks, 7, kTwo), (Kinds{kRange, kRelation}));
+  EXPECT_EQ(meet(locks, 8), (Kinds{kRelation}));
+  EXPECT_EQ(meet(locks, 5, kOne, kIndex), Kinds{});
+
+  std::vector<std::size_t> found;
+  const auto note = [&](const FoundLock& lock) { found.push_back(lock.holder.value()); };
+  locks.probe(kIndex, 0, note);
+  locks.probe(kTable, 0, note);
+  EXPECT_EQ(found, (std::vector<std::size_t>{3, 2, 1, 0}));
+  holders.clear();
+  EXPECT_EQ(locks.sweep(), 0U);
+}
+
+// Held, released and retired ranges of every shape, against a list of keys.
+TEST(PredicateLocks, RangesAreExact) {
+  Locks locks;
+  std::array holders = {*locks.open_holder(), *locks.open_holder(), *locks.open_holder()};
+  std::map<int, std::set<std::size_t>> held;
+  std::map<int, std::uint64_t> stamps;
+  std::minstd_rand random(1);
+  const auto bound = [&] {
+    return random() % 12 == 0 ? std::nullopt : std::optional(static_cast<int>(random() % 8) * 2);
+  };
+  for (std::uint64_t now = 1; now < 3000; ++now) {
+    Locks::Holder& holder = holders[random() % holders.size()];
+    const auto roll = random() % 8;
+    const KeyRange<int> range{bound(), bound(), random() % 2 == 0, random() % 2 == 0};
+    const std::uint64_t stamp = now + random() % 20;
+    const std::uint64_t since = now / 64 * 64;
+    roll == 0   ? holder.release()
+    : roll == 1 ? holder.retire(stamp, 0)
+                : holder.lock_range(kTable, range);
+    locks.forget_up_to(since);
+    for (int key = -1; key < 16; ++key) {
+      if (roll < 2) {
+        if (held[key].erase(holder.index()) == 1 && roll == 1)
+          stamps[key] = std::max(stamps[key], stamp);
+      } else if ((!range.low || key > *range.low - range.includes_low) &&
+                 (!range.high || key < *range.high + range.includes_high)) {
+        held[key].insert(holder.index());
+      }
+      std::set<std::size_t> found;
+      std::uint64_t found_stamp = since;
+      locks.probe(kTable, key, kNoPage, since, [&](const FoundLock& lock) {
+        lock.holder ? void(found.insert(*lock.holder)) : void(found_stamp = lock.stamp);
+      });
+      ASSERT_EQ(found, held[key]) << now;
+      ASSERT_EQ(found_stamp, std::max(stamps[key], since)) << now;
+    }
+  }
+}
+
+// Sorts backwards, ignores case, and has neither == nor a default constructor.
+struct Letter {
+  explicit Letter(char letter) : folded(letter | 32) {}
+  bool operator<(const Letter& other) const { return folded > other.folded; }
+  template <class Hash>
+  // NOLINTNEXTLINE(readability-identifier-naming): abseil's name.
+  friend Hash AbslHashValue(Hash hash, const Letter& letter) {
+    return Hash::combine(std::move(hash), letter.folded);
+  }
+  int folded;
+};
+
+TEST(PredicateLocks, KeysAndTheirOrderAreTheEngines) {
+  PredicateLocks<Letter> locks;
+  auto holder = locks.open_holder().value();
+  holder.lock_tuple(kTable, Letter('a'));
+  holder.lock_range(kTable, {Letter('z'), Letter('x')});
+  EXPECT_EQ(meet(locks, Letter('A')), Kinds{kTuple});
+  EXPECT_EQ(meet(locks, Letter('Y')), Kinds{kRange});
+  EXPECT_EQ(meet(locks, Letter('x')), Kinds{});
+}
+
+TEST(PredicateLocks, GetCoarserPastEachThreshold) {
+  Locks locks({.max_tuples_per_page = 2, .max_locks_per_relation = 3});
+  auto holder = locks.open_holder().value();
+  for (const int key : {1, 2, 2}) EXPECT_EQ(holder.lock_tuple(kTable, key, kOne), kTuple);
+  EXPECT_EQ(holder.lock_tuple(kTable, 3, kOne), kPage);
+  EXPECT_EQ(meet(locks, 1, kOne), Kinds{kPage});
+  holder.lock_range(kTable, {10, 20});
+  holder.lock_range(kTable, {20, 30});  // One range with the last.
+  EXPECT_EQ(holder.lock_tuple(kTable, 25, kTwo), kRange);
+  EXPECT_EQ(holder.lock_tuple(kTable, 4, kTwo), kTuple);
+  EXPECT_EQ(holder.lock_tuple(kTable, 5, kTwo), kRelation);
+  EXPECT_EQ(locks.sweep(), 1U);
+
+  for (const int key : {1, 2, 3}) EXPECT_EQ(holder.lock_tuple(kIndex, key), kTuple);
+  EXPECT_EQ(holder.lock_tuple(kIndex, 4), kRelation);
+  holder.release();
+  EXPECT_EQ(holder.lock_tuple(kTable, 1, kOne), kTuple);
+}
+
+TEST(PredicateLocks, AHolderKeepsManyRelationsApart) {
+  Locks locks;
+  auto holder = locks.open_holder().value();
+  for (int round = 0; round < 2; ++round) {
+    for (std::uint64_t id = 0; id < 99; id += 3) holder.lock_relation(RelationId{id});
+    for (std::uint64_t id = 0; id < 99; ++id) {
+      const Granularity expected = id % 3 == 0 ? kRelation : kTuple;
+      EXPECT_EQ(holder.lock_tuple(RelationId{id}, 1), expected);
+      EXPECT_EQ(meet(locks, 1, kNoPage, RelationId{id}), Kinds{expected});
+    }
+    holder.release();
+    EXPECT_EQ(locks.sweep(), 0U);
+  }
+}
+
+TEST(PredicateLocks, ACoveredReadTouchesNoSharedMemory) {
+  PredicateLocks<int, CountingPolicy, CountingLock> locks;
+  auto holder = locks.open_holder().value();
+  const auto read = [&] {
+    holder.lock_tuple(kTable, 1, kOne);
+    holder.lock_page(kTable, kTwo);
+    holder.lock_range(kTable, {10, 20});
+    holder.lock_relation(kIndex);
+  };
+  EXPECT_GT(shared_accesses_of(read), 0U);
+  EXPECT_EQ(shared_accesses_of([&] {
+              read();
+              holder.lock_tuple(kTable, 2, kTwo);
+              holder.lock_tuple(kTable, 19, kOne);
+              holder.lock_range(kTable, {12, 20});
+              holder.lock_range(kIndex, {});
+              holder.cursor(kIndex).lock_tuple(3);
+            }),
+            0U);
+}
+
+TEST(PredicateLocks, ACursorLeavesNoTupleUnlocked) {
+  Locks locks({.max_tuples_per_page = 2, .max_locks_per_relation = 6});
+  auto holder = locks.open_holder().value();
+  auto cursor = holder.cursor(kTable);
+  for (int key = 0; key < 100; ++key) {
+    const PageId page = key % 20 == 19 ? kNoPage : PageId{static_cast<std::uint64_t>(key) / 10};
+    cursor.lock_tuple(key, page);
+    EXPECT_EQ(meet(locks, key, page).size(), 1U) << key;
+  }
+  EXPECT_EQ(meet(locks, 1000), Kinds{kRelation});
+  holder.release();
+  cursor.lock_tuple(5);
+  EXPECT_EQ(meet(locks, 5), Kinds{kTuple});
+}
+
+TEST(PredicateLocks, ARetiredLockIsFoundUntilItIsForgotten) {
+  Locks locks;
+  auto holder = locks.open_holder().value();
+  for (const std::uint64_t stamp : {7U, 5U}) {
+    holder.lock_tuple(kTable, 1);
+    holder.retire(stamp, 10 * stamp);
+  }
+  FoundLock found{kPartition, 0};
+  locks.probe(kTable, 1, kNoPage, 6, [&](const FoundLock& lock) { found = lock; });
+  EXPECT_TRUE(!found.holder && found.stamp == 7 && found.name == 70);
+  EXPECT_EQ(meet(locks, 1, kNoPage, kTable, 7), Kinds{});
+  locks.forget_up_to(6);
+  EXPECT_EQ(locks.sweep(), 1U);
+  locks.forget_up_to(7);
+  EXPECT_EQ(locks.sweep(), 0U);
+}
+
+TEST(PredicateLocks, ASplitCopiesHeldAndRetiredLocksAndLeavesNoneOver) {
+  Locks locks;
+  auto holder = locks.open_holder().value();
+  holder.lock_page(kTable, kOne);
+  holder.retire(5, 0);
+  holder.lock_page(kTable, kOne);
+  locks.split_page(kTable, kOne, kTwo);
+  locks.split_page(kTable, kTwo, PageId{3});
+  EXPECT_EQ(meet(locks, 1, PageId{3}), (Kinds{kPage, kPage}));
+  holder.release();
+  locks.forget_up_to(5);
+  EXPECT_EQ(locks.sweep(), 0U);
+}
+
+TEST(PredicateLocks, APageThatIsMergedAwayAndReusedIsStillLocked) {
+  Locks locks;
+  auto holder = locks.open_holder().value();
+  holder.lock_page(kTable, kOne);
+  locks.merge_page(kTable, kOne, kTwo);
+  EXPECT_EQ(holder.lock_tuple(kTable, 9, kOne), kPage);
+  EXPECT_EQ(meet(locks, 9, kOne), Kinds{kPage});
+  EXPECT_EQ(meet(locks, 1, kTwo), Kinds{kPage});
+}
+
+TEST(PredicateLocks, PromotionKeepsTheLockOfATupleThatHasMoved) {
+  Locks locks({.max_tuples_per_page = 1});
+  auto holder = locks.open_holder().value();
+  holder.lock_tuple(kTable, 9, kOne);
+  locks.split_page(kTable, kOne, kTwo);
+  EXPECT_EQ(holder.lock_tuple(kTable, 1, kOne), kPage);
+  EXPECT_EQ(meet(locks, 9, kTwo), Kinds{kTuple});
+}
+
+// As two keys with one hash would, or duplicates in an index.
+TEST(PredicateLocks, PromotionKeepsTheLockOfAKeyThatWasReadOnTwoPages) {
+  Locks locks({.max_tuples_per_page = 1});
+  auto holder = locks.open_holder().value();
+  for (const PageId page : {kOne, kTwo}) holder.lock_tuple(kTable, 9, page);
+  EXPECT_EQ(holder.lock_tuple(kTable, 1, kOne), kPage);
+  EXPECT_EQ(meet(locks, 9, kTwo), Kinds{kTuple});
+  holder.release();
+  EXPECT_EQ(locks.sweep(), 0U);
+}
+
+TEST(PredicateLocks, EveryHolderCanShareAHotSpotAtTheDefaults) {
+  Locks locks;
+  std::vector<Locks::Holder> holders;
+  for (int i = 0; i < 128; ++i) {
+    Locks::Holder& holder = holders.emplace_back(locks.open_holder().value());
+    holder.lock_tuple(kTable, -1);
+    holder.lock_page(kTable, kOne);
+    holder.lock_range(kTable, {i, i + 128});
+    holder.lock_relation(kIndex);
+  }
+  EXPECT_EQ(meet(locks, 999, kTwo), Kinds{});
+  EXPECT_EQ(meet(locks, 999, kTwo, kIndex), Kinds(128, kRelation));
+}
+
+TEST(PredicateLocks, DroppingAnIndexLocksItsTable) {
+  for (const Granularity kind : {kTuple, kPage, kRange, kRelation}) {
+    Locks locks;
+    auto holder = locks.open_holder().value();
+    if (kind == kTuple) holder.lock_tuple(kIndex, 1);
+    if (kind == kPage) holder.lock_page(kIndex, kOne);
+    if (kind == kRange) holder.lock_range(kIndex, {1, 2});
+    if (kind == kRelation) holder.lock_relation(kIndex);
+    locks.drop_relation(RelationId{3}, kTable);
+    EXPECT_EQ(meet(locks, 77), Kinds{});
+    locks.drop_relation(kIndex, kTable);
+    EXPECT_EQ(meet(locks, 77), Kinds{kRelation});
+    holder.retire(5, 0);
+    EXPECT_EQ(meet(locks, 77, kNoPage, kTable, 4), Kinds{kRelation});
+    locks.forget_up_to(5);
+    EXPECT_EQ(locks.sweep(), 0U);
+  }
+}
+
+TEST(PredicateLocks, LoseNothingAtAnyBudget) {
+  for (const std::size_t budget : {0U, 10'000U, 100'000U}) {
+    Locks locks({.max_locks_per_relation = SIZE_MAX, .memory_budget = budget});
+    auto held = locks.open_holder().value();
+    auto retired = locks.open_holder().value();
+    const auto relation = [](int key) { return RelationId{static_cast<std::uint64_t>(key % 50)}; };
+    for (int key = 1; key <= 1000; ++key) {
+      key % 2 == 0 ? void(retired.lock_tuple(relation(key), key))
+                   : retired.lock_range(relation(key), {key, key + 1});
+      retired.retire(static_cast<std::uint64_t>(key), 0);
+    }
+    for (int key = 1; key <= 1000; ++key) {
+      const auto since = static_cast<std::uint64_t>(key - 1);
+      ASSERT_NE(meet(locks, key, kNoPage, relation(key), since), Kinds{});
+    }
+    for (int key = 1; key <= 1000; ++key) held.lock_tuple(relation(key), key, kOne);
+    for (int key = 1; key <= 1000; ++key) {
+      ASSERT_NE(meet(locks, key, kOne, relation(key), 1000), Kinds{});
+    }
+    EXPECT_LE(locks.sweep(), 4 + budget / 200);
+    held.release();
+    locks.forget_up_to(1000);
+    EXPECT_EQ(locks.sweep(), 0U);
+  }
+}
+
+TEST(PredicateLocks, ReportLimitsAndMisuse) {
+  Locks locks({.max_holders = 1});
+  auto holder = locks.open_holder();
+  EXPECT_FALSE(locks.open_holder());
+  EXPECT_EQ(misuse_of([&] { holder->lock_page(kTable, kNoPage); }),
+            "kNoPage cannot be locked, split or merged");
+  EXPECT_EQ(misuse_of([&] { holder->retire(0, 0); }),
+            "retire: stamp is 0, not from 1 to 9223372036854775808");
+  EXPECT_EQ(misuse_of([] { Locks({.partitions = 0}); }),
+            "PredicateLockOptions: partitions is 0, not from 1 to 65536");
+  holder.reset();
+  EXPECT_TRUE(locks.open_holder());
+}
+
+}  // namespace
+}  // namespace mvcckit

@@ -1,0 +1,346 @@
+// SSI without an engine: each test says by hand what a read could not see.
+
+#include "mvcckit/ssi.h"
+
+#include <future>
+
+#include "tests/support/support.h"
+
+namespace mvcckit {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr RelationId kTable{1};
+
+// A transaction whose name is also its xid.
+template <class Session>
+struct Transaction {
+  Transaction(auto& ssi, std::uint64_t id, bool read_only = false)
+      : session(ssi.open_session().value()), name(id) {
+    session.begin({name, read_only}, [] {});
+  }
+
+  void read(int key) { session.lock_tuple(kTable, key); }
+  bool miss(const Transaction& writer, int key) {
+    read(key);
+    return session.missed(writer.name, kTable, key);
+  }
+  bool write(int key) {
+    if (!std::exchange(has_xid, true)) session.add_xid(name);
+    return session.wrote(kTable, key, kNoPage);
+  }
+  bool commit() { return session.validate() && (session.commit(), true); }
+
+  // For example "1 -k5-> 2 -k6-> 3".
+  std::string why() const {
+    const auto text = [](auto number) { return number ? std::to_string(*number) : "?"; };
+    const auto arrow = [&](const auto& d) { return " -k" + text(d.key) + "-> " + text(d.writer); };
+    const Conflict<int>& conflict = session.conflict().value();
+    EXPECT_TRUE(!conflict.out || conflict.out->reader == conflict.in.writer);
+    return text(conflict.in.reader) + arrow(conflict.in) +
+           (conflict.out ? arrow(*conflict.out) : "");
+  }
+
+  Session session;
+  std::uint64_t name;
+  bool has_xid = false;
+};
+
+class SsiTest : public testing::Test {
+ protected:
+  using T = Transaction<Ssi<int>::Session>;
+  static constexpr bool kReadOnly = true;
+
+  // Commits a transaction that writes `key` and nothing else.
+  static T overwrite(Ssi<int>& in, std::uint64_t name, int key) {
+    T writer(in, name);
+    EXPECT_TRUE(writer.write(key) && writer.commit());
+    return writer;
+  }
+
+  Ssi<int> ssi;
+};
+
+TEST_F(SsiTest, WriteSkewFailsTheSecondToValidateAndItsRetrySucceeds) {
+  T a(ssi, 1), b(ssi, 2);
+  a.session.lock_range(kTable, {0, 9});
+  ASSERT_TRUE(a.write(5) && b.miss(a, 5) && b.write(6) && a.commit());
+  EXPECT_FALSE(b.commit());
+  EXPECT_EQ(b.why(), "1 -k6-> 2 -k5-> 1");
+  EXPECT_EQ(b.session.conflict()->in.lock, Granularity::kRange);
+  EXPECT_EQ(b.session.conflict()->out->lock, std::nullopt);
+  EXPECT_FALSE(b.write(7));
+  b.session.abort();
+
+  T retry(ssi, 3);
+  retry.read(5);
+  EXPECT_TRUE(retry.write(6) && retry.commit());
+}
+
+TEST_F(SsiTest, AnAbortedTransactionFailsNobody) {
+  T a(ssi, 1), b(ssi, 2);
+  a.read(6);
+  ASSERT_TRUE(a.write(5) && b.miss(a, 5) && b.write(6));
+  a.session.abort();
+  b.read(7);
+  overwrite(ssi, 3, 7);
+  EXPECT_TRUE(b.miss(a, 5) && b.commit());
+}
+
+// PostgreSQL fails the pivot whenever the far side commits first.
+TEST_F(SsiTest, AChainFailsOnlyIfItsNearSideCommitsBetweenTheOthers) {
+  for (std::string order = "fnp"; !HasFailure();) {
+    Ssi<int> fresh;
+    T near(fresh, 1), pivot(fresh, 2), far(fresh, 3);
+    near.read(1);
+    pivot.read(2);
+    ASSERT_TRUE(near.write(0) && pivot.write(1) && far.write(2));
+    for (const char who : order) {
+      EXPECT_EQ((who == 'n'   ? near
+                 : who == 'p' ? pivot
+                              : far)
+                    .commit(),
+                order != "fnp" || who != 'p')
+          << order;
+    }
+    if (!std::ranges::next_permutation(order).found) break;
+  }
+}
+
+TEST_F(SsiTest, AReaderFailsThePivotOnlyIfItSawTheFarSide) {
+  for (const bool declared : {false, true}) {
+    for (const bool saw_far_side : {false, true}) {
+      Ssi<int> fresh;
+      T pivot(fresh, 2), before(fresh, 1, declared);
+      pivot.read(2);
+      overwrite(fresh, 3, 2);
+      T after(fresh, 1, declared);
+      T& reader = saw_far_side ? after : before;
+      reader.read(1);
+      EXPECT_TRUE(reader.commit());
+      EXPECT_EQ(pivot.write(1) && pivot.commit(), !saw_far_side);
+    }
+  }
+}
+
+TEST_F(SsiTest, TheNearSideFailsIfThePivotHasCommitted) {
+  T pivot(ssi, 2);
+  pivot.read(2);
+  overwrite(ssi, 3, 2);
+  T reader(ssi, 1, kReadOnly);
+  ASSERT_TRUE(pivot.write(1) && pivot.commit());
+  EXPECT_FALSE(reader.session.is_safe());
+  EXPECT_FALSE(reader.miss(pivot, 1));
+  EXPECT_EQ(reader.why(), "1 -k1-> 2 -k2-> 3");
+  EXPECT_FALSE(reader.commit());
+}
+
+TEST_F(SsiTest, MissingAPreparedTransactionIsNoReasonToFail) {
+  T prepared(ssi, 1);
+  prepared.read(9);
+  ASSERT_TRUE(prepared.write(1) && prepared.session.validate());
+  for (std::uint64_t name = 2; name < 5; ++name) {
+    T later(ssi, name);
+    EXPECT_TRUE(later.miss(prepared, 1) && later.write(2) && later.commit());
+  }
+  prepared.session.commit();
+}
+
+TEST_F(SsiTest, APreparedPivotIsNeverTheVictim) {
+  T pivot(ssi, 2);
+  pivot.read(2);
+  ASSERT_TRUE(pivot.write(1) && pivot.session.validate());
+  T before(ssi, 4), far(ssi, 3);
+  ASSERT_TRUE(far.write(2));
+  T between(ssi, 5);
+  ASSERT_TRUE(far.commit());
+  T after(ssi, 1);
+  EXPECT_TRUE(before.miss(pivot, 1) && before.commit());
+  EXPECT_TRUE(between.miss(pivot, 1) && between.commit());
+  EXPECT_FALSE(after.miss(pivot, 1));
+  EXPECT_EQ(after.why(), "1 -k1-> 2 -k2-> 3");
+  pivot.session.commit();
+}
+
+// The clock stands still between a `finish` and its `commit`, so only one of two snapshots with the
+// same time may have it.
+TEST_F(SsiTest, SnapshotsOnEitherSideOfAFinishAreNotTakenForEqual) {
+  for (const std::string reader_is : {"first", "first and a writer", "second"}) {
+    Ssi<int> fresh;
+    T far(fresh, 3), slow(fresh, 4);
+    ASSERT_TRUE(far.write(2) && far.session.validate() && slow.write(8) && slow.session.validate());
+    T pivot(fresh, 2), reader(fresh, 1);  // Only the reader sees `far`.
+    ASSERT_TRUE(pivot.miss(far, 2));
+    if (reader_is == "second") {
+      EXPECT_TRUE(pivot.write(1) && pivot.commit());
+      EXPECT_FALSE(reader.miss(pivot, 1));
+    } else {
+      reader.read(1);
+      EXPECT_TRUE(reader_is == "first" || (reader.miss(slow, 8) && reader.write(9)));
+      EXPECT_TRUE(reader.commit());
+      EXPECT_FALSE(pivot.write(1)) << reader_is;
+    }
+    for (T* prepared : {&far, &slow}) prepared->session.commit();
+  }
+}
+
+TEST_F(SsiTest, ASlowBeginFailsOnlyReadersThatMayHaveSeenTheFarSide) {
+  T before(ssi, 4), far(ssi, 3), pivot(ssi, 2);
+  std::optional<T> after;
+  pivot.session.abort();
+  pivot.session.begin({2}, [&] {
+    EXPECT_TRUE(far.write(2) && far.commit());
+    after.emplace(ssi, 1);
+    overwrite(ssi, 5, 7);
+  });
+  ASSERT_TRUE(pivot.miss(far, 2) && pivot.write(1) && pivot.commit());
+  EXPECT_TRUE(before.miss(pivot, 1));
+  EXPECT_FALSE(after->miss(pivot, 1));
+}
+
+TEST_F(SsiTest, WhatADeclaredReaderSawCountsEvenIfItRollsBack) {
+  T pivot(ssi, 2);
+  pivot.read(2);
+  overwrite(ssi, 3, 2);
+  T(ssi, 1, kReadOnly).read(1);
+  EXPECT_FALSE(pivot.write(1));
+}
+
+TEST_F(SsiTest, WhatADeclaredReaderSawCountsEvenIfItFailsLater) {
+  T pivot(ssi, 2), other_pivot(ssi, 4);
+  for (T* each : {&pivot, &other_pivot}) each->read(2);
+  overwrite(ssi, 3, 2);
+  T reader(ssi, 1, kReadOnly);
+  reader.read(1);
+  ASSERT_TRUE(other_pivot.write(5) && other_pivot.commit() && !reader.miss(other_pivot, 5));
+  reader.session.abort();
+  EXPECT_FALSE(pivot.write(1));
+}
+
+TEST_F(SsiTest, ABeginThatThrowsBeginsNothing) {
+  auto session = ssi.open_session().value();
+  EXPECT_THROW(session.begin({}, []() -> int { throw std::bad_alloc(); }), std::bad_alloc);
+  overwrite(ssi, 1, 1);
+  EXPECT_EQ(ssi.sweep(), 0U);
+  EXPECT_EQ(session.begin({}, [] { return 5; }), 5);
+}
+
+TEST_F(SsiTest, ASubxidStandsForItsTransactionAndOtherXidsForNobody) {
+  T a(ssi, 1), b(ssi, 2);
+  a.read(6);
+  ASSERT_TRUE(a.write(4));
+  a.session.add_xid(10);
+  ASSERT_TRUE(a.write(5) && a.commit() && b.write(6));
+  EXPECT_TRUE(b.session.missed(2, kTable, 6) && b.session.missed(77, kTable, 5));
+  EXPECT_FALSE(b.session.missed(10, kTable, 5));
+}
+
+TEST_F(SsiTest, TruncatingARelationWritesAllOfIt) {
+  T truncate(ssi, 1), b(ssi, 2);
+  b.read(5);
+  truncate.session.lock_relation(RelationId{2});
+  truncate.session.add_xid(1);
+  ASSERT_TRUE(truncate.session.wrote(kTable) && truncate.commit());
+  b.session.add_xid(2);
+  EXPECT_FALSE(b.session.wrote(RelationId{2}, 6, kNoPage));
+  EXPECT_EQ(b.why(), "1 -k6-> 2 -k?-> 1");
+}
+
+TEST(Ssi, AReaderStopsPayingOnceTheOlderWritersHaveGone) {
+  Ssi<int, CountingPolicy, CountingLock> ssi;
+  using T = Transaction<decltype(ssi)::Session>;
+  T older(ssi, 1), reader(ssi, 2, true), other_reader(ssi, 3, true);
+  other_reader.read(1);
+  reader.read(1);
+  EXPECT_EQ(shared_accesses_of([&] { reader.read(1); }), 0U);
+  EXPECT_FALSE(reader.session.is_safe());
+  ASSERT_TRUE(older.write(1) && older.commit());
+  T younger(ssi, 4);
+  reader.read(2);  // Notices.
+  EXPECT_EQ(shared_accesses_of([&] { EXPECT_TRUE(reader.miss(older, 3)); }), 0U);
+  EXPECT_TRUE(other_reader.miss(older, 1));  // Notices too.
+  EXPECT_EQ(ssi.sweep(), 0U);
+  EXPECT_FALSE(younger.session.is_safe());
+}
+
+TEST_F(SsiTest, ADeferrableTransactionWaitsAndReplacesASpoiltSnapshot) {
+  T pivot(ssi, 1);
+  pivot.read(2);
+  overwrite(ssi, 2, 2);
+  auto session = ssi.open_session().value();
+  EXPECT_FALSE(session.begin_deferrable(2ms, [] { return 0; }));
+
+  std::promise<void> first_taken;
+  std::jthread writer([&] {
+    first_taken.get_future().wait();
+    EXPECT_TRUE(pivot.write(1) && pivot.commit());
+  });
+  int snapshots = 0;
+  const auto snapshot = session.begin_deferrable(std::chrono::milliseconds::max(), [&] {
+    if (snapshots == 0) first_taken.set_value();
+    return ++snapshots;
+  });
+  EXPECT_GE(snapshot, 2);
+  EXPECT_TRUE(session.is_safe());
+}
+
+TEST_F(SsiTest, FinishedTransactionsGoOnceNothingOverlapsThem) {
+  T old(ssi, 1), finished(ssi, 2), reader(ssi, 3);
+  finished.read(1);
+  reader.read(3);
+  ASSERT_TRUE(finished.write(2) && finished.commit() && reader.commit());
+  EXPECT_EQ(ssi.sweep(), 3U);
+  T young(ssi, 4);
+  old.session.abort();
+  EXPECT_EQ(ssi.sweep(), 0U);
+}
+
+TEST_F(SsiTest, ASummarisedTransactionStillConflictsButFailsNoInnocent) {
+  Ssi<int> small({.memory_budget = 50'000});
+  T skewed(small, 1), only_reads(small, 2), first(small, 3);
+  first.read(1);
+  ASSERT_TRUE(first.write(2) && first.commit());
+  for (int i = 10; i < 1000; ++i) {
+    T other(small, static_cast<std::uint64_t>(i));
+    other.read(i);
+    ASSERT_TRUE(other.write(-i) && other.commit());
+  }
+  EXPECT_LT(small.sweep(), 200U);
+  EXPECT_TRUE(only_reads.miss(first, 2) && only_reads.commit());
+  EXPECT_TRUE(skewed.miss(first, 2));
+  EXPECT_FALSE(skewed.write(1));
+  EXPECT_EQ(skewed.why(), "? -k1-> 1 -k2-> ?");
+}
+
+TEST_F(SsiTest, ASummarisedPivotStillFailsItsNearSide) {
+  Ssi<int> small({.memory_budget = 0});
+  T pivot(small, 2);
+  pivot.read(2);
+  overwrite(small, 3, 2);
+  T reader(small, 1);
+  ASSERT_TRUE(pivot.write(1) && pivot.commit());
+  small.sweep();
+  EXPECT_FALSE(reader.miss(pivot, 1));
+  EXPECT_EQ(reader.why(), "1 -k1-> ?");
+}
+
+TEST_F(SsiTest, CallsOutOfOrderAreMisuse) {
+  T writer(ssi, 1), reader(ssi, 2, kReadOnly);
+  Ssi<int>::Session& session = writer.session;
+  EXPECT_EQ(misuse_of([&] { session.begin({}, [] {}); }),
+            "begin: the session's last transaction has not ended");
+  EXPECT_EQ(misuse_of([&] { return session.wrote(kTable, 1, kNoPage); }),
+            "wrote: call add_xid before the first write");
+  EXPECT_EQ(misuse_of([&] { reader.write(1); }), "add_xid: the transaction is read-only");
+  EXPECT_EQ(misuse_of([&] { session.commit(); }), "commit: the transaction has not validated");
+  ASSERT_TRUE(writer.write(1));
+  EXPECT_EQ(misuse_of([&] { session.add_xid(1); }), "add_xid: 1 is not new");
+  ASSERT_TRUE(session.validate());
+  EXPECT_EQ(misuse_of([&] { writer.write(2); }), "wrote: the transaction has validated");
+  session.commit();
+  EXPECT_EQ(misuse_of([&] { writer.read(1); }), "a read lock: the session has no transaction");
+}
+
+}  // namespace
+}  // namespace mvcckit

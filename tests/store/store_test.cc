@@ -1,0 +1,185 @@
+#include "examples/store/store.h"
+
+#include <gtest/gtest.h>
+
+#include "examples/demo/bank.h"
+#include "tests/support/support.h"
+
+namespace store {
+namespace {
+
+using enum Level;
+using enum Status;
+using Pairs = std::vector<std::pair<Key, Value>>;
+
+template <class Transactions>
+struct Scene {
+  Scene() {
+    a.define_table("t", 0);
+    table = a.table("t").value();
+    write(1, 10);
+  }
+
+  // Commits one put, or with no value one delete.
+  void write(Key key, std::optional<Value> value) {
+    Transaction writer(b, kReadCommitted);
+    ASSERT_EQ(value ? writer.put(table, key, *value) : writer.erase(table, key), kOk);
+    ASSERT_EQ(writer.commit(), kOk);
+  }
+
+  Store<Transactions> store{{.max_readers = 2, .max_running = 2}};
+  Connection<Transactions> a = store.connect().value();
+  Connection<Transactions> b = store.connect().value();
+  Table table{};
+};
+
+MVCCKIT_TYPED_SUITE(StoreTest, mvcckit::DefaultTables);
+
+TYPED_TEST(StoreTest, ATransactionSeesItsOwnWritesAndNobodyElseDoes) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
+  Transaction writer(a, kRepeatableRead);
+  for (const Key key : {4, 2, 3, 2}) writer.put(table, key, 10 * key);
+  writer.erase(table, 1);
+  EXPECT_EQ(writer.scan(table, 1, 4), (Pairs{{2, 20}, {3, 30}}));
+  Transaction reader(b, kReadCommitted);
+  EXPECT_EQ(reader.scan(table, 0, 9), (Pairs{{1, 10}}));
+  writer.abort();
+  EXPECT_EQ(reader.scan(table, 0, 9), (Pairs{{1, 10}}));
+}
+
+TYPED_TEST(StoreTest, OnlyReadCommittedSeesLaterCommits) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
+  Transaction committed(a, kReadCommitted);
+  Transaction repeatable(a, kRepeatableRead);
+  scene.write(1, 11);
+  EXPECT_EQ(committed.get(table, 1), 11);
+  EXPECT_EQ(repeatable.get(table, 1), 10);
+  EXPECT_EQ(repeatable.put(table, 1, 12), kConflict);
+  EXPECT_EQ(committed.put(table, 1, 12), kOk);
+}
+
+TYPED_TEST(StoreTest, TheFirstUpdaterWinsAndTheSecondIsRolledBack) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
+  for (const Level level : {kReadCommitted, kRepeatableRead}) {
+    Transaction first(a, level);
+    Transaction second(b, level);
+    EXPECT_EQ(second.put(table, 2, 20), kOk);
+    EXPECT_EQ(first.put(table, 1, 11), kOk);
+    EXPECT_EQ(second.erase(table, 1), kConflict);
+    EXPECT_EQ(second.put(table, 3, 30), kEnded);
+    EXPECT_EQ(second.commit(), kEnded);
+    EXPECT_EQ(first.commit(), kOk);
+    EXPECT_EQ(Transaction(b, level).scan(table, 0, 9), (Pairs{{1, 11}}));
+  }
+}
+
+TYPED_TEST(StoreTest, AReadOnlyTransactionCannotWrite) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
+  Transaction reader(a, kSerializable, {.read_only = true});
+  EXPECT_EQ(reader.put(table, 1, 11), kReadOnly);
+  EXPECT_EQ(reader.get(table, 1), 10);
+  EXPECT_EQ(reader.commit(), kOk);
+}
+
+TYPED_TEST(StoreTest, CleanUpSparesWhatASnapshotCanSee) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
+  scene.write(1, 11);
+  Transaction reader(a, kRepeatableRead);
+  scene.write(1, 12);
+  scene.write(1, std::nullopt);
+  EXPECT_EQ(store.clean_up(), 1U);
+  EXPECT_EQ(reader.get(table, 1), 11);
+  reader.commit();
+  EXPECT_EQ(store.clean_up(), 3U);
+}
+
+TYPED_TEST(StoreTest, ReportsItsLimits) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
+  EXPECT_FALSE(store.connect());
+  EXPECT_FALSE(a.table("other"));
+  Transaction first(a, kReadCommitted), second(a, kReadCommitted), third(b, kReadCommitted);
+  EXPECT_EQ(first.put(table, 1, -1), kBelowMinimum);
+  EXPECT_EQ(first.put(table, 1, 1), kOk);
+  EXPECT_EQ(second.put(table, 2, 1), kOk);
+  EXPECT_EQ(third.put(table, 3, 1), kBusy);
+  second.commit();
+  EXPECT_EQ(third.put(table, 3, 1), kOk);
+}
+
+TYPED_TEST(StoreTest, MetadataIsCachedAndFreshEvenUnderAnOldTransaction) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
+  Transaction old(a, kRepeatableRead);
+  b.define_table("other", 0);
+  EXPECT_EQ(a.table("t")->minimum, 0);
+  EXPECT_EQ(a.catalog_cache().misses(), 1U);
+  b.define_table("t", 5);
+  EXPECT_EQ(a.table("t")->minimum, 5);
+  b.define_table("t", 6);
+  for (int i = 0; i < 300; ++i) b.define_table("other", i);  // Laps the first connection.
+  EXPECT_EQ(a.table("t")->minimum, 6);
+}
+
+// A change, taken apart into its steps.
+class CatalogCacheTest : public testing::Test {
+ protected:
+  using Transactions = mvcckit::TransactionTable<>;
+
+  CatalogCacheTest() { transactions.finish(publish(0)); }
+
+  Xid publish(Value minimum) {
+    const Xid xid = transactions.begin().value();
+    catalog.tables.write(xid, "t", Table{nullptr, minimum}, [](Xid) { return true; });
+    catalog.changes.publish({xid, hash_of("t")});
+    return xid;
+  }
+
+  void expect_old_until_finished(CatalogCache<Transactions>& cache, Xid change) {
+    EXPECT_EQ(cache.find("t", *reader.snapshot())->minimum, 0);
+    const auto older = reader.snapshot();
+    transactions.finish(change);
+    EXPECT_EQ(cache.find("t", *older)->minimum, 0);
+    EXPECT_EQ(cache.find("t", *reader.snapshot())->minimum, 1);
+    const std::uint64_t misses = cache.misses();
+    EXPECT_EQ(cache.find("t", *reader.snapshot())->minimum, 1);
+    EXPECT_EQ(cache.misses(), misses);
+  }
+
+  Catalog<mvcckit::TransactionTable<>> catalog;
+  Transactions transactions;
+  Transactions::Reader reader = transactions.open_reader().value();
+};
+
+TEST_F(CatalogCacheTest, KeepsAMessageUntilItsTransactionHasFinished) {
+  CatalogCache cache(catalog, transactions);
+  expect_old_until_finished(cache, publish(1));
+}
+
+TEST_F(CatalogCacheTest, IsNotFooledByAMessageFromBeforeItSubscribed) {
+  const Xid change = publish(1);
+  CatalogCache cache(catalog, transactions);
+  expect_old_until_finished(cache, change);
+}
+
+TEST_F(CatalogCacheTest, IsNotFooledByAMessageLostInAReset) {
+  CatalogCache cache(catalog, transactions);
+  const Xid change = publish(1);
+  catalog.changes.publish(std::vector<Change>(300));
+  expect_old_until_finished(cache, change);
+}
+
+TYPED_TEST(StoreTest, ABankBalancesUnderConcurrentTransfersCleanUpAndSchemaChanges) {
+  const demo::BankResult result = demo::run_bank<TypeParam>(std::chrono::milliseconds(500));
+  EXPECT_GT(result.transfers, 0U);
+  EXPECT_EQ(result.wrong_audits, 0U);
+  EXPECT_EQ(result.stale_schemas, 0U);
+}
+
+}  // namespace
+}  // namespace store

@@ -1,0 +1,70 @@
+#include "mvcckit/diagnosis.h"
+
+#include <tuple>
+
+#include "tests/support/support.h"
+
+namespace mvcckit {
+namespace {
+
+using Xids = std::vector<std::uint64_t>;
+
+MVCCKIT_TYPED_SUITE(Diagnosis, DefaultTables);
+
+TYPED_TEST(Diagnosis, CountsAndListsWhatRunsOnBothSidesOfXmax) {
+  TypeParam table({.max_readers = 1, .max_running = 4});
+  const auto no_slot_is_left = table.open_reader();
+  EXPECT_EQ(running_count(table), 0U);
+  EXPECT_EQ(oldest_running(table), std::nullopt);
+  EXPECT_EQ(running_xids(table), Xids{});
+
+  const auto old = table.begin();
+  commit_many(table, 1000);
+  const auto recent = table.begin();
+  commit_many(table, 1);
+  const auto newest = table.begin();
+  EXPECT_EQ(running_count(table), 3U);
+  EXPECT_EQ(oldest_running(table), old);
+  EXPECT_EQ(running_xids(table), (Xids{*old, *recent, *newest}));
+  table.finish({*old, *recent});
+  EXPECT_EQ(oldest_running(table), newest);
+}
+
+TYPED_TEST(Diagnosis, NamesWhoHoldsTheHorizonBackAndByHowMuch) {
+  TypeParam table;
+  const auto expect = [&](std::uint64_t xid, std::uint64_t lag, std::optional<Owner> owner) {
+    const HorizonHolder holder = horizon_holder(table).value();
+    EXPECT_EQ(std::tie(holder.xid, holder.lag, holder.pin_owner), std::tie(xid, lag, owner));
+    EXPECT_EQ(table.horizon(), xid);
+  };
+  auto reader = table.open_reader(Owner{77}).value();
+  EXPECT_FALSE(horizon_holder(table));
+
+  const auto xid = table.begin().value();
+  auto snapshot = reader.snapshot();
+  commit_many(table, 9);
+  auto backup = table.pin_at(5).value();
+  expect(1, 10, std::nullopt);
+  table.finish(xid);
+  expect(1, 10, Owner{77});
+  snapshot = reader.snapshot();
+  expect(5, 6, kNoOwner);
+  EXPECT_TRUE(backup.move_to(11));
+  EXPECT_FALSE(horizon_holder(table));
+}
+
+TYPED_TEST(Diagnosis, NeverOmitsAnXidThatRunsThroughoutOrCountsTooMany) {
+  TypeParam table({.max_running = 3});
+  const auto old = table.begin().value();
+  run_threads(3, [&](std::size_t thread) {
+    if (thread > 0) return commit_many(table, 30000);
+    while (table.next_xid() <= 60000) {
+      const Xids xids = running_xids(table);
+      ASSERT_TRUE(!xids.empty() && xids.front() == old && xids.size() <= 3);
+      ASSERT_LE(running_count(table), 3U);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace mvcckit

@@ -1,0 +1,120 @@
+// Tables that start from what an engine has recovered.
+
+#include <algorithm>
+#include <random>
+#include <set>
+
+#include "mvcckit/diagnosis.h"
+#include "mvcckit/snapshot_import.h"
+#include "tests/support/support.h"
+
+namespace mvcckit {
+namespace {
+
+using Xid = std::uint64_t;
+using Xids = std::vector<Xid>;
+
+constexpr Xid kLate = Xid{1} << 50;
+
+MVCCKIT_TYPED_SUITE(Restart, DefaultTables);
+
+TYPED_TEST(Restart, KeepsPreparedXidsRunningHoweverOld) {
+  TypeParam table({.max_running = 4, .first_xid = kLate + 5, .in_doubt = {kLate + 4, 3, 70}});
+  auto reader = table.open_reader().value();
+  const auto first = reader.snapshot();
+  EXPECT_EQ(first->running(), (Xids{3, 70, kLate + 4}));
+  EXPECT_EQ(first->xmax(), kLate + 5);
+  EXPECT_TRUE(first->had_finished(2) && first->had_finished(4) && first->had_finished(kLate));
+  EXPECT_EQ(table.horizon(), 3U);
+  EXPECT_EQ(table.begin(), kLate + 5);
+  EXPECT_FALSE(table.begin());
+
+  table.finish({3, kLate + 5});
+  commit_many(table, 1000);
+  EXPECT_EQ(reader.snapshot()->running(), (Xids{70, kLate + 4}));
+  EXPECT_EQ(first->running(), (Xids{3, 70, kLate + 4}));
+  EXPECT_EQ(misuse_of([&] { table.finish(4); }), "finish: xid 4 has already finished");
+}
+
+// Each life starts with what the last one left running, so those xids lie at every distance.
+TYPED_TEST(Restart, AnswersAsAPlainSetDoesThroughManyLives) {
+  std::mt19937_64 random(1);
+  for (const std::size_t max_running : {1U, 3U, 64U, 200U}) {
+    std::set<Xid> running;
+    Xid next = 0;
+    for (int life = 0; life < 40 && !this->HasFailure(); ++life) {
+      TypeParam table({2, max_running, next, 1, Xids(running.rbegin(), running.rend())});
+      auto reader = table.open_reader().value();
+      const auto first = reader.snapshot();
+      const std::set<Xid> in_doubt = running;
+      for (auto steps = random() % (100 * max_running); steps > 0; --steps) {
+        if (random() % 2 == 0) {
+          const std::optional<Xid> xid = table.begin();
+          ASSERT_EQ(xid.has_value(), running.size() < max_running);
+          if (xid) running.insert(*xid);
+        } else if (!running.empty()) {
+          // Mostly the newest, so that others grow old.
+          const auto back = random() % 16 == 0 ? random() % running.size() : 0;
+          table.finish(running.extract(*std::next(running.rbegin(), long(back))).value());
+        }
+        if (steps % 64 != 1) continue;
+        const auto snapshot = reader.snapshot();
+        ASSERT_EQ(running_xids(table), Xids(running.begin(), running.end()));
+        for (const Xid old : in_doubt) {
+          for (const Xid xid : {old, old + 1, old + 64}) {
+            if (xid >= next) continue;
+            ASSERT_EQ(snapshot->had_finished(xid), !running.contains(xid));
+            ASSERT_EQ(table.is_running(xid), running.contains(xid));
+            ASSERT_EQ(first->had_finished(xid), !in_doubt.contains(xid));
+          }
+        }
+      }
+      next = table.next_xid() + (life % 3 == 0 ? random() >> (10 + random() % 54) : 0);
+    }
+  }
+}
+
+TYPED_TEST(Restart, ImportsAnEarlierSnapshotOnlyIfAPreparedXidHasHeldTheHorizon) {
+  TypeParam table({.first_xid = 100, .in_doubt = {10}});
+  auto reader = table.open_reader().value();
+  EXPECT_EQ(to_string(*import_snapshot(table, reader, "10:20:10,15").value()), "10:20:10,15");
+  EXPECT_EQ(error_of(import_snapshot(table, reader, "9:20:9,10")).first, Error::kHorizonPassed);
+}
+
+TYPED_TEST(Restart, LetsAReplicaPinAgainWhatCleanUpHadNotReached) {
+  TypeParam table({.first_xid = 1000, .first_horizon = 900});
+  EXPECT_EQ(error_of(table.pin_at(899)).first, Error::kHorizonPassed);
+  const auto pin = table.pin_at(950).value();
+  EXPECT_EQ(table.horizon(), 950U);
+  EXPECT_EQ(TypeParam({.first_xid = 1000, .first_horizon = 2000}).horizon(), 1000U);
+}
+
+TYPED_TEST(Restart, RefusesXidsInDoubtThatCannotBe) {
+  const auto starting = [](const Xids& in_doubt) {
+    return misuse_of([&] { TypeParam({.max_running = 3, .first_xid = 9, .in_doubt = in_doubt}); });
+  };
+  EXPECT_EQ(starting({5, 2, 5}), "TableOptions: xid 5 is in doubt twice");
+  EXPECT_EQ(starting({9, 2}), "TableOptions: xid 9 is in doubt, but first_xid is 9");
+  EXPECT_EQ(starting({1, 2, 3, 4}), "TableOptions: the size of in_doubt is 4, not from 0 to 3");
+}
+
+TEST(CsnRestart, IncludesEveryStampOnDiskAndGivesOnlyLaterOnes) {
+  CsnTable<> before;
+  const Xid prepared = before.begin().value();
+  const Xid writer = before.begin().value();
+  commit_many(before, 50);  // These leave no trace on disk.
+  const Csn stamp = before.finish(writer);
+
+  CsnTable<> after({.first_xid = writer + 1, .in_doubt = {prepared}, .last_csn = stamp});
+  auto reader = after.open_reader().value();
+  const auto snapshot = reader.snapshot();
+  EXPECT_TRUE(snapshot->includes(stamp));
+  EXPECT_EQ(after.csn_of(prepared), kNoCsn);
+  const Csn later = after.finish(prepared);
+  EXPECT_FALSE(snapshot->includes(later));
+  EXPECT_TRUE(reader.snapshot()->includes(later));
+  EXPECT_EQ(after.csn_of(prepared), later);
+}
+
+}  // namespace
+}  // namespace mvcckit

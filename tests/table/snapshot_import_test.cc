@@ -1,0 +1,158 @@
+#include "mvcckit/snapshot_import.h"
+
+#include <array>
+#include <atomic>
+#include <map>
+#include <random>
+
+#include "tests/support/support.h"
+
+namespace mvcckit {
+namespace {
+
+using Xid = std::uint64_t;
+using Xids = std::vector<Xid>;
+
+MVCCKIT_TYPED_SUITE(Import, DefaultTables);
+
+TYPED_TEST(Import, HoldsTheHorizonAfterTheExporterHasGone) {
+  TypeParam table;
+  auto worker = table.open_reader().value();
+  const Xid xid = table.begin().value();
+  commit_many(table, 1);
+  auto leader = table.open_reader();
+  auto exported = leader->snapshot();
+  const std::string text = to_string(*exported);
+  table.finish(xid);
+  EXPECT_EQ(table.horizon(), xid);
+
+  typename TypeParam::PinnedSnapshot adopted = import_snapshot(table, worker, text).value();
+  exported.reset();
+  leader.reset();
+  EXPECT_TRUE(worker.snapshot()->had_finished(xid));
+  EXPECT_FALSE(adopted->had_finished(xid));
+  EXPECT_EQ(table.horizon(), xid);
+  adopted.reset();
+  EXPECT_EQ(table.horizon(), 3U);
+  EXPECT_EQ(error_of(import_snapshot(table, worker, text)),
+            Failure(Error::kHorizonPassed, "the horizon is at 3, past 1"));
+}
+
+// Snapshots of all ages go to and fro, and their memory is reused for fresh ones.
+TYPED_TEST(Import, AnswersAsTheOriginalAndPinsInAnyOrder) {
+  TypeParam table({.max_readers = 2, .max_running = 40});
+  std::array readers = {table.open_reader().value(), table.open_reader().value()};
+  std::vector<typename TypeParam::PinnedSnapshot> handles;
+  Xids running;
+  std::mt19937 random(1);
+  for (int step = 0; step < 3000; ++step) {
+    if (running.size() < 39) running.push_back(table.begin().value());
+    const auto take_one = [&](auto& from) {
+      std::swap(from[random() % from.size()], from.back());
+      auto one = std::move(from.back());
+      from.pop_back();
+      return one;
+    };
+    if (random() % 3 != 0) table.finish(take_one(running));
+    commit_many(table, random() % 200 == 0 ? 6000 : random() % 8);
+
+    auto& reader = readers[random() % 2];
+    if (handles.empty() || random() % 3 == 0) {
+      handles.push_back(reader.snapshot());
+    } else {
+      const auto& original = handles[random() % handles.size()];
+      auto copy = import_snapshot(table, reader, to_string(*original)).value();
+      ASSERT_EQ(to_string(*copy), to_string(*original));
+      Xids near = original->running();
+      near.push_back(original->xmax());
+      for (const Xid centre : near) {
+        for (const Xid xid : {centre - 1, centre, centre + 1, centre + 64}) {
+          ASSERT_EQ(copy->had_finished(xid), original->had_finished(xid));
+        }
+      }
+      if constexpr (requires { copy->csn(); }) {
+        ASSERT_EQ(copy->csn(), original->csn());
+      }
+      handles.push_back(std::move(copy));
+    }
+    while (handles.size() > 3 + random() % 8) static_cast<void>(take_one(handles));
+
+    Xid oldest = reader.snapshot()->xmin();
+    for (const auto& handle : handles) oldest = std::min(oldest, handle->xmin());
+    ASSERT_EQ(table.horizon(), oldest);
+  }
+}
+
+TYPED_TEST(Import, NeverLeavesASnapshotUnpinnedAsItGoesFromHandToHand) {
+  TypeParam table({.max_readers = 64});
+  std::atomic<bool> done = false;
+  std::array readers = {table.open_reader().value(), table.open_reader().value()};
+  auto snapshot = readers[1].snapshot();
+  commit_many(table, 5);
+  run_threads(2, [&](std::size_t thread) {
+    while (thread == 0 && !done) ASSERT_EQ(table.horizon(), 1U);
+    if (thread == 0) return;
+    for (std::size_t i = 0; i < 20000; ++i) {
+      auto next = import_snapshot(table, readers[i % 2], "1:1:");
+      if (!next) break;
+      snapshot = *std::move(next);
+    }
+    done = true;
+  });
+}
+
+TYPED_TEST(Import, RefusesTextThatTheTableNeverGave) {
+  TypeParam table({.first_xid = 10, .in_doubt = {4}});
+  auto reader = table.open_reader().value();
+  const std::string foreign = "the snapshot is not from this table: ";
+  for (const auto& [text, why] : std::map<std::string, std::string>{
+           {"4:10", "expected ':' at offset 4"},
+           {"4:11:4", foreign + "xid 10 has not finished here"},
+           {"5:10:5", foreign + "xid 4 has not finished here"},
+           {"3:10:4", foreign + "its xmin is neither a running xid nor xmax"}}) {
+    EXPECT_EQ(error_of(import_snapshot(table, reader, text)), Failure(Error::kBadSnapshot, why));
+  }
+  TypeParam other;
+  EXPECT_EQ(misuse_of([&] { return import_snapshot(other, reader, "1:1:"); }),
+            "import_snapshot: the reader belongs to another table or horizon");
+  table.finish(4);
+  EXPECT_EQ(table.horizon(), 10U);
+}
+
+TYPED_TEST(Import, AFreeStandingPinKeepsASnapshotImportable) {
+  TypeParam table({.max_readers = 2});
+  auto reader = table.open_reader().value();
+  auto backup = table.pin_at(1).value();
+  EXPECT_FALSE(table.open_reader());
+  commit_many(table, 10);
+  EXPECT_EQ(table.horizon(), 1U);
+  EXPECT_TRUE(import_snapshot(table, reader, "1:1:"));
+  EXPECT_TRUE(backup.move_to(6));
+  EXPECT_EQ(table.horizon(), 6U);
+}
+
+struct OwnTable {
+  using Snapshot = std::uint64_t;
+  const AtomicU64<>& completions() const { return finished; }
+  std::uint64_t fill(Snapshot& snapshot) const { return snapshot = finished.load(); }
+
+  AtomicU64<> finished{10};
+};
+
+TEST(ImportOverAnEnginesTable, PinsItsOwnKindOfSnapshot) {
+  OwnTable table;
+  Horizon<> horizon(1);
+  SnapshotCache<OwnTable> cache(table, horizon.open_pin().value());
+  horizon.advance(5);
+  EXPECT_EQ(error_of(import_snapshot(horizon, cache, 4, 4)).first, Error::kHorizonPassed);
+  EXPECT_EQ(error_of(import_snapshot(horizon, cache, 11, 11)).first, Error::kBadSnapshot);
+  auto adopted = import_snapshot(horizon, cache, 7, 7).value();
+  EXPECT_EQ(*adopted, 7U);
+  EXPECT_EQ(*cache.snapshot(), 10U);
+  EXPECT_EQ(horizon.advance(10), 7U);
+  adopted.reset();
+  EXPECT_EQ(horizon.advance(10), 10U);
+}
+
+}  // namespace
+}  // namespace mvcckit
