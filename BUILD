@@ -48,6 +48,7 @@ cc_library(
     name = "misuse",
     hdrs = [
         "include/mvcckit/internal/base/explained.h",
+        "include/mvcckit/internal/base/padding.h",
         "include/mvcckit/misuse.h",
     ],
     strip_include_prefix = "include",
@@ -64,6 +65,7 @@ cc_library(
     name = "lock",
     hdrs = [
         "include/mvcckit/internal/base/futex.h",
+        "include/mvcckit/internal/base/spin_lock.h",
         "include/mvcckit/lock.h",
     ],
     linkopts = ["-pthread"],
@@ -98,6 +100,7 @@ cc_library(
         "include/mvcckit/internal/shared_memory/layout.h",
         "include/mvcckit/internal/shared_memory/region.h",
         "include/mvcckit/internal/shared_memory/region_header.h",
+        "include/mvcckit/internal/shared_memory/sharing.h",
         "include/mvcckit/shared_memory.h",
     ],
     strip_include_prefix = "include",
@@ -140,6 +143,7 @@ cc_library(
     name = "invalidation_ring",
     hdrs = [
         "include/mvcckit/internal/ring/message_slot.h",
+        "include/mvcckit/internal/ring/ring_layout.h",
         "include/mvcckit/invalidation_ring.h",
     ],
     strip_include_prefix = "include",
@@ -202,7 +206,10 @@ cc_library(
 
 cc_library(
     name = "snapshot_text",
-    hdrs = ["include/mvcckit/snapshot_text.h"],
+    hdrs = [
+        "include/mvcckit/internal/snapshot/parser.h",
+        "include/mvcckit/snapshot_text.h",
+    ],
     strip_include_prefix = "include",
     deps = [
         ":result",
@@ -224,7 +231,10 @@ cc_library(
 
 cc_library(
     name = "pin",
-    hdrs = ["include/mvcckit/pin.h"],
+    hdrs = [
+        "include/mvcckit/internal/horizon/pin_word.h",
+        "include/mvcckit/pin.h",
+    ],
     strip_include_prefix = "include",
     deps = [
         ":atomic_u64",
@@ -371,6 +381,7 @@ cc_library(
         "include/mvcckit/internal/predicate_locks/lock_partition.h",
         "include/mvcckit/internal/predicate_locks/lock_table.h",
         "include/mvcckit/internal/predicate_locks/partitions.h",
+        "include/mvcckit/internal/predicate_locks/scan_cursor.h",
         "include/mvcckit/internal/predicate_locks/small_first.h",
         "include/mvcckit/predicate_locks.h",
     ],

@@ -135,13 +135,6 @@ class AtomicU64 {
   alignas(8) alignas(typename Policy::Cell) mutable typename Policy::Cell cell_;
 };
 
-namespace internal {
-
-// Words that different threads write are this far apart. It is two x86 cache lines, which the
-// prefetcher moves as a pair, and a constant so that no layout depends on compiler flags.
-inline constexpr std::size_t kPadding = 128;
-
-}  // namespace internal
 }  // namespace mvcckit
 
 #endif  // MVCCKIT_ATOMIC_U64_H_

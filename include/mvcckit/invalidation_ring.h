@@ -30,7 +30,9 @@
 #include <variant>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/ring/message_slot.h"
+#include "mvcckit/internal/ring/ring_layout.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/result.h"
@@ -41,17 +43,6 @@ struct [[nodiscard]] PollResult {
   std::size_t count = 0;
   bool reset = false;  // Messages were lost, and `count` is zero.
 };
-
-namespace internal {
-
-template <class Ring, std::size_t Capacity, class Policy>
-Layout ring_layout(const char* name) {
-  const std::size_t message = sizeof(typename Ring::value_type);
-  return Layout{name, sizeof(Ring), {{"the size of a message", message}, {"Capacity", Capacity}}}
-      .with_policy<Policy>();
-}
-
-}  // namespace internal
 
 // One thread publishes at a time.
 template <class Message, std::size_t Capacity, internal::PolicyArgument Policy = DefaultPolicy>

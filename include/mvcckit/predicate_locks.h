@@ -28,46 +28,12 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/predicate_locks/held_locks.h"
 #include "mvcckit/internal/predicate_locks/lock_table.h"
+#include "mvcckit/internal/predicate_locks/scan_cursor.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit {
-namespace internal {
-
-// What `cursor` returns. Locks the tuples of one scan. Once a page or the relation is locked, that
-// takes one comparison. It must not outlive its holder or session, and starts afresh with their
-// next transaction.
-template <class Locker, class Key>
-class ScanCursor {
- public:
-  ScanCursor(Locker& locker, RelationId relation) : locker_(&locker), relation_(relation) {}
-
-  void lock_tuple(const Key& key, PageId page = kNoPage) {
-    const auto number = static_cast<std::uint64_t>(page);
-    if ((number & mask_) + locker_->epoch() == covered_) [[likely]] {
-      return;
-    }
-    const Granularity cover = lock(*locker_, relation_, key, page);
-    if (cover != Granularity::kPage && cover != Granularity::kRelation) return;
-    mask_ = cover == Granularity::kPage ? ~std::uint64_t{0} : 0;
-    covered_ = (number & mask_) + locker_->epoch();
-  }
-
- private:
-  // Static and out of line, so that the scan's loop is small and keeps the cursor in registers.
-  [[gnu::noinline]] static Granularity lock(Locker& locker, RelationId relation, const Key& key,
-                                            PageId page) {
-    return locker.lock_tuple(relation, key, page);
-  }
-
-  Locker* locker_;
-  RelationId relation_;
-  std::uint64_t mask_ = 0;
-  std::uint64_t covered_ = locker_->epoch() + 1;  // At first no page matches.
-};
-
-}  // namespace internal
 
 template <internal::KeyArgument Key, internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
@@ -98,6 +64,9 @@ class PredicateLocks {
 
     void lock_relation(RelationId relation) { held().lock_relation(relation); }
 
+    // Locks the tuples of one scan, by `lock_tuple(key, page)`. Once a page or the relation is
+    // locked, that takes one comparison. It must not outlive the holder, and starts afresh with the
+    // holder's next transaction.
     [[nodiscard]] Cursor cursor(RelationId relation) { return {held(), relation}; }
 
     // Drops every lock.

@@ -17,90 +17,19 @@
 #ifndef MVCCKIT_SHARED_MEMORY_H_
 #define MVCCKIT_SHARED_MEMORY_H_
 
-#include <atomic>
-#include <concepts>
 #include <cstddef>
-#include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
-#include <string>
 #include <utility>
 
-#include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/shared_memory/layout.h"
-#include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/shared_memory/region_header.h"
+#include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/shared_memory/sharing.h"
 #include "mvcckit/result.h"
 
 namespace mvcckit {
 
 // Where the memory must start. Every `shared_bytes` is a multiple, so parts can lie end to end.
 inline constexpr std::size_t kSharedAlignment = internal::kPadding;
-
-namespace internal {
-
-template <class Part>
-struct Sharing {
-  static_assert(requires { typename Part::Options; }, "mvcckit: this Part cannot be shared");
-  using Options = typename Part::Options;
-  using Header = RegionHeader<std::atomic<std::uint32_t>>;
-
-  static constexpr bool kWorksReadOnly = requires { requires Part::kWorksReadOnly; };
-
-  static std::size_t bytes(const Options& options) {
-    return sizeof(Header) + Region::bytes_for<std::byte>(Part::layout(options).bytes);
-  }
-
-  static Result<std::shared_ptr<Part>> create(std::span<std::byte> memory, const Options& options) {
-    if (auto error = unfit(memory, bytes(options), options)) return *std::move(error);
-    header(memory).unseal();
-    std::shared_ptr<Part> part = view(memory, /*is_new=*/true, options);
-    header(memory).seal(Part::layout(options));
-    return part;
-  }
-
-  static Result<std::shared_ptr<Part>> attach(std::span<std::byte> memory, const Options& options) {
-    // Wrong options give a wrong size too, so the size is blamed last.
-    std::optional<Error> error = unfit(memory, sizeof(Header), options);
-    if (!error) error = header(memory).mismatch(Part::layout(options));
-    if (!error) error = unfit(memory, bytes(options), options);
-    if (error) return *std::move(error);
-    return view(memory, /*is_new=*/false, options);
-  }
-
- private:
-  static Header& header(std::span<std::byte> memory) {
-    return *reinterpret_cast<Header*>(memory.data());
-  }
-
-  static std::optional<Error> unfit(std::span<std::byte> memory, std::size_t least,
-                                    const Options& options) {
-    if (const auto past = reinterpret_cast<std::uintptr_t>(memory.data()) % kSharedAlignment) {
-      return Error{Error::kMisaligned, "the memory starts " + std::to_string(past) +
-                                           " bytes past a multiple of " +
-                                           std::to_string(kSharedAlignment)};
-    }
-    if (memory.size() >= least) return std::nullopt;
-    return Error{Error::kTooSmall, "the memory has " + std::to_string(memory.size()) +
-                                       " bytes, but needs " + std::to_string(bytes(options))};
-  }
-
-  static std::shared_ptr<Part> view(std::span<std::byte> memory, bool is_new,
-                                    [[maybe_unused]] const Options& options) {
-    Region region(memory.data() + sizeof(Header), is_new);
-    if constexpr (std::same_as<Options, NoOptions>) {
-      return {region.place<Part>().data(), [](Part*) {}};
-    } else {
-      return std::shared_ptr<Part>(new Part(std::move(region), options));
-    }
-  }
-};
-
-template <class Part>
-using OptionsOf = typename Sharing<Part>::Options;
-
-}  // namespace internal
 
 // How much memory the part needs. It never grows.
 template <class Part>

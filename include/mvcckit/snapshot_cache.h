@@ -23,6 +23,7 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/horizon.h"
 #include "mvcckit/internal/base/explained.h"
+#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/horizon/held_snapshots.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/pin.h"

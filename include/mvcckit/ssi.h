@@ -40,6 +40,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/conflict.h"
+#include "mvcckit/internal/predicate_locks/scan_cursor.h"
 #include "mvcckit/internal/ssi/ssi_session.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"

@@ -31,6 +31,17 @@
 #include "mvcckit/owner.h"
 
 namespace mvcckit {
+
+namespace internal {
+template <class Ring, class Policy, class Word>
+class BasicSubscriberRegistry;
+}  // namespace internal
+
+// `Ring` is an InvalidationRing or a MultiProducerRing. The members are below, where the word that
+// threads sleep on is a parameter for the models.
+template <class Ring, internal::PolicyArgument Policy = DefaultPolicy>
+using SubscriberRegistry = internal::BasicSubscriberRegistry<Ring, Policy, internal::Futex>;
+
 namespace internal {
 
 template <class Ring, class Policy, class Word>
@@ -175,10 +186,6 @@ class BasicSubscriberRegistry {
 };
 
 }  // namespace internal
-
-// `Ring` is an InvalidationRing or a MultiProducerRing.
-template <class Ring, internal::PolicyArgument Policy = DefaultPolicy>
-using SubscriberRegistry = internal::BasicSubscriberRegistry<Ring, Policy, internal::Futex>;
 
 }  // namespace mvcckit
 

@@ -22,12 +22,24 @@
 #include <initializer_list>
 #include <span>
 
-#include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/futex.h"
+#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/base/signal.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 
 namespace mvcckit {
+
+namespace internal {
+template <class Word, std::size_t kSignals>
+class BasicXidWaiters;
+template <class Word>
+class BasicMessageWaiters;
+}  // namespace internal
+
+// Their members are below. The word that threads sleep on is a parameter there for the models.
+using XidWaiters = internal::BasicXidWaiters<internal::Futex, 1024>;
+using MessageWaiters = internal::BasicMessageWaiters<internal::Futex>;
+
 namespace internal {
 
 // Xids share `kSignals` words, so a waiter is woken in vain by one finish in that many.
@@ -81,9 +93,6 @@ class alignas(kPadding) BasicMessageWaiters {
 };
 
 }  // namespace internal
-
-using XidWaiters = internal::BasicXidWaiters<internal::Futex, 1024>;
-using MessageWaiters = internal::BasicMessageWaiters<internal::Futex>;
 
 }  // namespace mvcckit
 

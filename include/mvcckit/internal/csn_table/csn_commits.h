@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "mvcckit/csn_snapshot.h"
+#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/csn_table/csn_log.h"
 #include "mvcckit/internal/csn_table/csn_slot.h"
 #include "mvcckit/internal/shared_memory/region.h"

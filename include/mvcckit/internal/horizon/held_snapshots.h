@@ -13,7 +13,7 @@
 #include <forward_list>
 #include <utility>
 
-#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/pin.h"
 

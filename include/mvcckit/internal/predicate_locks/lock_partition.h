@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/predicate_locks/lock_index.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
 

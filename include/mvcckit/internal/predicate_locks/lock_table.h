@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/predicate_locks/lock_index.h"
 #include "mvcckit/internal/predicate_locks/lock_partition.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"

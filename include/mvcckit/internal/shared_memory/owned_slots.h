@@ -14,6 +14,7 @@
 #include <span>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"

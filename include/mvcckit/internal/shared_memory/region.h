@@ -12,15 +12,9 @@
 #include <type_traits>
 #include <vector>
 
-#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/padding.h"
 
 namespace mvcckit::internal {
-
-// A `T` on cache lines of its own.
-template <class T>
-struct alignas(kPadding) Padded {
-  T value{};
-};
 
 class Region {
  public:

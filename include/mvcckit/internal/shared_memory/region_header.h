@@ -14,7 +14,7 @@
 #include <string>
 #include <string_view>
 
-#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/result.h"
 

@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/padding.h"
 
 namespace mvcckit::internal {
 

@@ -23,8 +23,8 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "mvcckit/atomic_u64.h"
 #include "mvcckit/conflict.h"
+#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
 #include "mvcckit/internal/ssi/serial_clock.h"
 

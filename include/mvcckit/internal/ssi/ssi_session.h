@@ -18,6 +18,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "mvcckit/conflict.h"
+#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/predicate_locks/held_locks.h"
 #include "mvcckit/internal/predicate_locks/lock_table.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <mutex>
 
+#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
 #include "mvcckit/internal/predicate_locks/small_first.h"
 #include "mvcckit/internal/ssi/serial_order.h"
