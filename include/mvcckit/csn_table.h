@@ -31,11 +31,13 @@ namespace mvcckit {
 
 template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
-class CsnTable : public internal::TableBase<internal::CsnCommits<Policy>, Policy, Lock> {
+class CsnTable : public TableBase<internal::CsnCommits<Policy>, Policy, Lock> {
  public:
   // As TransactionTable's. `snapshot` is O(1), unless the reader's other handles are on `csn_slots`
   // different snapshots already. Then it lists the running xids.
-  using Reader = SnapshotCache<const internal::CsnSource<Policy>, Policy>;
+  class Reader : public SnapshotCache<const internal::CsnSource<Policy>, Policy> {
+    using Reader::SnapshotCache::SnapshotCache;
+  };
   using PinnedSnapshot = typename Reader::PinnedSnapshot;
   using Snapshot = CsnSnapshot<Policy>;
 
@@ -47,7 +49,7 @@ class CsnTable : public internal::TableBase<internal::CsnCommits<Policy>, Policy
     auto pin = this->pins().open(owner);
     if (!pin) return std::nullopt;
     const std::size_t index = this->pins().index_of(*pin);
-    this->finished().vacate_slots(index);  // The last reader here may have died.
+    this->commits().vacate_slots(index);  // The last reader here may have died.
     return Reader(sources_[index], std::move(*pin));
   }
 
@@ -56,7 +58,7 @@ class CsnTable : public internal::TableBase<internal::CsnCommits<Policy>, Policy
   // kAncientCsn if the xid precedes a result of `horizon`, or the horizon that it started with.
   // Otherwise, and until the xid has finished, it is kNoCsn: ask `had_finished`. Lock-free.
   [[nodiscard]] Csn csn_of(std::uint64_t xid) const {
-    const std::uint64_t csn = this->finished().csn_of(xid);
+    const std::uint64_t csn = this->commits().csn_of(xid);
     if (csn == 0 && xid < this->pins().last()) return kAncientCsn;
     return csn == 0 || csn == internal::kStillRunning ? kNoCsn : Csn{csn};
   }
@@ -74,7 +76,7 @@ class CsnTable : public internal::TableBase<internal::CsnCommits<Policy>, Policy
       : CsnTable::TableBase(std::move(region), options, internal::TableStart(options)) {
     sources_.reserve(options.max_readers);
     for (std::size_t i = 0; i < options.max_readers; ++i) {
-      sources_.emplace_back(this->finished(), i);
+      sources_.emplace_back(this->commits(), i);
     }
   }
 

@@ -17,37 +17,34 @@
 
 #include "mvcckit/owner.h"
 #include "mvcckit/pin.h"
-#include "mvcckit/table.h"
 
 namespace mvcckit {
 
-namespace internal {
-
-struct Inspector {
-  static const auto& finished(const auto& table) { return table.finished(); }
-  static const auto& pins(const auto& table) { return table.pins(); }
-};
-
-}  // namespace internal
+// In table.h, which includes this header. `table` below is a TransactionTable or a CsnTable.
+template <class Commits, class Policy, class Lock>
+class TableBase;
 
 // O(1).
-[[nodiscard]] std::size_t running_count(const internal::AnyTable auto& table) {
+template <class... Parts>
+[[nodiscard]] std::size_t running_count(const TableBase<Parts...>& table) {
   const std::uint64_t next = table.next_xid();
-  const std::uint64_t finished = internal::Inspector::finished(table).count();
+  const std::uint64_t finished = table.commits_.count();
   return static_cast<std::size_t>(next - std::min(next, finished));
 }
 
-[[nodiscard]] std::optional<std::uint64_t> oldest_running(const internal::AnyTable auto& table) {
-  const std::uint64_t oldest = internal::Inspector::finished(table).oldest_unfinished();
+template <class... Parts>
+[[nodiscard]] std::optional<std::uint64_t> oldest_running(const TableBase<Parts...>& table) {
+  const std::uint64_t oldest = table.commits_.oldest_unfinished();
   return oldest < table.next_xid() ? std::optional(oldest) : std::nullopt;
 }
 
 // Oldest first. One that no live process has noted may have only just begun: docs/shared_memory.md
 // says how to tell it from a dead one's.
-[[nodiscard]] std::vector<std::uint64_t> running_xids(const internal::AnyTable auto& table) {
+template <class... Parts>
+[[nodiscard]] std::vector<std::uint64_t> running_xids(const TableBase<Parts...>& table) {
   const std::uint64_t next = table.next_xid();
   std::vector<std::uint64_t> xids;
-  std::uint64_t xid = internal::Inspector::finished(table).list_running(xids);
+  std::uint64_t xid = table.commits_.list_running(xids);
   for (; xid < next; ++xid) xids.push_back(xid);
   return xids;
 }
@@ -59,10 +56,11 @@ struct HorizonHolder {
 };
 
 // None if the horizon could reach `next_xid()`. Linear in `max_readers`.
-[[nodiscard]] std::optional<HorizonHolder> horizon_holder(const internal::AnyTable auto& table) {
+template <class... Parts>
+[[nodiscard]] std::optional<HorizonHolder> horizon_holder(const TableBase<Parts...>& table) {
   HorizonHolder holder;
-  holder.xid = internal::Inspector::finished(table).oldest_unfinished();
-  const std::optional<PinInfo> pin = internal::Inspector::pins(table).oldest();
+  holder.xid = table.commits_.oldest_unfinished();
+  const std::optional<PinInfo> pin = table.pins_.oldest();
   if (pin && pin->xid < holder.xid) holder = {pin->xid, 0, pin->owner};
   const std::uint64_t next = table.next_xid();
   if (holder.xid >= next) return std::nullopt;

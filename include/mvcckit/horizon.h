@@ -55,7 +55,7 @@ class Horizon {
 
   // A pin that keeps the horizon from passing `xid`. Fails with kHorizonPassed or kFull.
   Result<StandingPin> pin_at(std::uint64_t xid, Owner owner = kNoOwner) {
-    return pins_.template open_at<StandingPin>(xid, owner);
+    return StandingPin::open(pins_, xid, owner);
   }
 
   // Returns the horizon, moved as far towards `xmin` as the pins allow. The caller has read `xmin`

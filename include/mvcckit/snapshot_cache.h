@@ -17,6 +17,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -27,8 +28,13 @@
 #include "mvcckit/internal/horizon/held_snapshots.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/pin.h"
+#include "mvcckit/result.h"
 
 namespace mvcckit {
+
+namespace internal {
+struct Importer;
+}  // namespace internal
 
 // What the cache asks of an engine:
 //
@@ -72,7 +78,6 @@ class [[nodiscard]] PinnedSnapshot {
  private:
   template <internal::SourceArgument, internal::PolicyArgument>
   friend class SnapshotCache;
-  friend struct internal::Importer;
 
   using Entry = typename internal::HeldSnapshots<SnapshotType, Policy>::Entry;
   struct Release {
@@ -150,6 +155,23 @@ class SnapshotCache {
     std::uint64_t rebuilds = 0;
     internal::HeldSnapshots<typename Source::Snapshot, Policy> held;  // Last, since it is long.
   };
+
+  // A handle on a snapshot that another reader took, whose xmin is `xmin`. `pins` must have this
+  // cache's pin. `refusal(current, its_xmin)` gives an Error if that snapshot cannot be an earlier
+  // one than `current`, and `fill(snapshot)` writes it.
+  Result<PinnedSnapshot> adopt(auto& pins, std::uint64_t xmin, auto refusal, auto fill) {
+    auto& held = state().held;
+    if (!pins.owns(held.pin())) {
+      internal::misuse("import_snapshot: the reader belongs to another table or horizon");
+    }
+    const PinnedSnapshot current = snapshot();  // `insert_older` needs a handle on the newest.
+    std::optional<Error> error = refusal(*current, current.entry_->xmin);
+    if (!error) error = pins.lower(held.pin(), xmin);
+    if (error) return *std::move(error);
+    PinnedSnapshot handle(held.insert_older(xmin));
+    fill(handle.entry_->snapshot);
+    return handle;
+  }
 
   State& state() const {
     if (state_ == nullptr) internal::misuse("a reader was used after it had been moved from");

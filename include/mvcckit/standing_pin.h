@@ -11,6 +11,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <utility>
 #include <variant>
 
@@ -18,6 +19,7 @@
 #include "mvcckit/internal/horizon/pins.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/owner.h"
 #include "mvcckit/pin.h"
 #include "mvcckit/result.h"
 
@@ -37,7 +39,21 @@ class StandingPin {
   }
 
  private:
-  friend class internal::Pins<Policy, Lock>;
+  template <internal::PolicyArgument, internal::LockArgument>
+  friend class Horizon;
+  template <class, class, class>
+  friend class TableBase;
+
+  static Result<StandingPin> open(internal::Pins<Policy, Lock>& pins, std::uint64_t xid,
+                                  Owner owner) {
+    internal::check_pinnable(xid);
+    std::optional<Pin<Policy>> pin = pins.open(owner);
+    if (!pin) {
+      return Error{Error::kFull, "all " + std::to_string(pins.slots().size()) + " pins are open"};
+    }
+    if (std::optional<Error> error = pins.lower(*pin, xid)) return *std::move(error);
+    return StandingPin(pins, *std::move(pin));
+  }
 
   StandingPin(internal::Pins<Policy, Lock>& pins, Pin<Policy> pin)
       : pins_(&pins), pin_(std::move(pin)) {}

@@ -24,8 +24,10 @@
 #include <type_traits>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/diagnosis.h"
 #include "mvcckit/internal/horizon/pins.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"
@@ -37,16 +39,25 @@
 #include "mvcckit/standing_pin.h"
 #include "mvcckit/table_options.h"
 
-namespace mvcckit::internal {
+namespace mvcckit {
 
+namespace internal {
 struct Importer;
-struct Inspector;
+template <class Commits, class Policy, class Lock>
+void require_table(const TableBase<Commits, Policy, Lock>& table);
+}  // namespace internal
 
-// `Finished` keeps track of which xids have finished.
-template <class Finished, class Policy, class Lock>
+// Either table, under any policy and lock: `void clean_up(AnyTable auto& table)`. Besides the
+// members below, each has `open_reader` and the types `Reader`, `PinnedSnapshot` and `Snapshot`.
+template <class Table>
+concept AnyTable = requires(const Table& table) { internal::require_table(table); };
+
+// The base class of both tables. `Commits` keeps track of which xids have finished. Programs name a
+// table or AnyTable, and not this class, whose template parameters may change.
+template <class Commits, class Policy, class Lock>
 class TableBase {
   // What a `finish` gives: a Csn or nothing, and under a robust lock a Result of that.
-  using Stamp = typename Finished::Stamp;
+  using Stamp = typename Commits::Stamp;
   using Finish =
       std::conditional_t<RobustLockable<Lock>, Result<Stamp>,
                          std::conditional_t<std::is_same_v<Stamp, std::monostate>, void, Stamp>>;
@@ -80,7 +91,7 @@ class TableBase {
   // nothing, never fails, and gives kNoCsn.
   Finish finish(std::span<const std::uint64_t> xids) {
     if (xids.size() > max_running()) {
-      misuse("finish: %zu xids, but max_running is %zu", xids.size(), max_running());
+      internal::misuse("finish: %zu xids, but max_running is %zu", xids.size(), max_running());
     }
     return xids.empty() ? static_cast<Finish>(Stamp()) : finish_checked(xids);
   }
@@ -90,7 +101,7 @@ class TableBase {
   // Whether `xid` has begun and not finished. Once a snapshot or this call has shown it finished,
   // both always do. This and `finish` take part in the seq_cst order. Lock-free.
   [[nodiscard]] bool is_running(std::uint64_t xid) const {
-    return xid < next_xid() && !finished_.contains(xid);
+    return xid < next_xid() && !commits_.contains(xid);
   }
 
   // The xid that `begin` hands out next. Wait-free.
@@ -104,13 +115,13 @@ class TableBase {
   // `max_readers`. It shares a lock with `reclaim`, standing pins and imports. If a process may be
   // killed inside one of those, or inside `finish`, `Lock` must be a RobustLock.
   [[nodiscard]] std::uint64_t horizon() const {
-    return pins_.advance(finished_.oldest_unfinished());
+    return pins_.advance(commits_.oldest_unfinished());
   }
 
   // A free-standing pin, for a backup or a replica, that keeps the horizon from passing `xid`. It
   // counts as one of `max_readers`. Fails with kHorizonPassed or kFull.
   Result<StandingPin> pin_at(std::uint64_t xid, Owner owner = kNoOwner) {
-    return pins_.template open_at<StandingPin>(xid, owner);
+    return StandingPin::open(pins_, xid, owner);
   }
 
   // Closes the readers and pins of an owner that will never use or close them again, and returns
@@ -130,38 +141,50 @@ class TableBase {
   using Options = TableOptions;
 
   static std::size_t bytes_for(const TableOptions& options) {
-    check_range("TableOptions", "max_readers", options.max_readers, 1, kMaxSlots);
-    check_range("TableOptions", "max_running", options.max_running, 1, std::uint64_t{1} << 22);
-    static_cast<void>(TableStart(options));  // Checks the rest before any memory is touched.
-    return Region::bytes_for<Issue>() + Region::bytes_for<Writer>() +
-           Region::bytes_for<std::uint64_t>(options.max_running) + Finished::bytes_for(options) +
-           Pins<Policy, Lock>::bytes_for(options.max_readers);
+    internal::check_range("TableOptions", "max_readers", options.max_readers, 1,
+                          internal::kMaxSlots);
+    internal::check_range("TableOptions", "max_running", options.max_running, 1,
+                          std::uint64_t{1} << 22);
+    static_cast<void>(
+        internal::TableStart(options));  // Checks the rest before any memory is touched.
+    return internal::Region::bytes_for<Issue>() + internal::Region::bytes_for<Writer>() +
+           internal::Region::bytes_for<std::uint64_t>(options.max_running) +
+           Commits::bytes_for(options) +
+           internal::Pins<Policy, Lock>::bytes_for(options.max_readers);
   }
 
-  static Layout layout_as(const char* name, const TableOptions& options) {
-    return Layout{name,
-                  bytes_for(options),
-                  {{"max_readers", options.max_readers}, {"max_running", options.max_running}}}
+  static internal::Layout layout_as(const char* name, const TableOptions& options) {
+    return internal::Layout{
+        name,
+        bytes_for(options),
+        {{"max_readers", options.max_readers}, {"max_running", options.max_running}}}
         .with_policy<Policy>()
         .template with_lock<Lock>();
   }
 
-  TableBase(Region region, const TableOptions& options, const TableStart& start)
+  TableBase(internal::Region region, const TableOptions& options, const internal::TableStart& start)
       : region_(std::move(region)),
         issue_(region_.place<Issue>().data()),
         writer_(region_.place<Writer>().data()),
         batch_(region_.place<std::uint64_t>(options.max_running)),
         pins_(region_, options.max_readers, std::min(start.xmin(), options.first_horizon)),
-        finished_(region_, options, start, pins_.slots()) {
+        commits_(region_, options, start, pins_.slots()) {
     if (region_.is_new()) issue_->next.store(start.next_xid, std::memory_order_relaxed);
   }
 
-  const Finished& finished() const { return finished_; }
-  Pins<Policy, Lock>& pins() const { return pins_; }
+  const Commits& commits() const { return commits_; }
+  internal::Pins<Policy, Lock>& pins() const { return pins_; }
 
  private:
-  friend struct Importer;
-  friend struct Inspector;
+  friend struct internal::Importer;
+  template <class... Parts>
+  friend std::size_t running_count(const TableBase<Parts...>& table);
+  template <class... Parts>
+  friend std::optional<std::uint64_t> oldest_running(const TableBase<Parts...>& table);
+  template <class... Parts>
+  friend std::vector<std::uint64_t> running_xids(const TableBase<Parts...>& table);
+  template <class... Parts>
+  friend std::optional<HorizonHolder> horizon_holder(const TableBase<Parts...>& table);
 
   // `begin` and `finish` each keep a stale copy of what they need from the other, on a line that
   // they write anyway. So they seldom touch each other's lines.
@@ -184,7 +207,7 @@ class TableBase {
   }
 
   bool make_room(std::uint64_t xid) {
-    const std::uint64_t limit = finished_.count() + max_running();
+    const std::uint64_t limit = commits_.count() + max_running();
     if (xid >= limit) return false;
     // Pairs with the acquire in `begin`: who uses the room sees the finishes that made it.
     issue_->limit.store(limit, std::memory_order_release);
@@ -194,7 +217,7 @@ class TableBase {
   // Unlocks the table first.
   [[noreturn]] void refuse(std::uint64_t xid, const char* why) {
     writer_->lock.unlock();
-    misuse("finish: xid %" PRIu64 " %s", xid, why);
+    internal::misuse("finish: xid %" PRIu64 " %s", xid, why);
   }
 
   std::size_t max_running() const { return batch_.size(); }
@@ -215,10 +238,10 @@ class TableBase {
       if (last >= writer_->begun) refuse(last, "has not begun");
     }
     for (const std::uint64_t xid : xids) {
-      if (finished_.writer_contains(xid)) refuse(xid, "has already finished");
+      if (commits_.writer_contains(xid)) refuse(xid, "has already finished");
     }
     set_adding(true);
-    const Stamp stamp = finished_.add(xids);
+    const Stamp stamp = commits_.add(xids);
     set_adding(false);
     writer_->lock.unlock();
     return static_cast<Finish>(stamp);
@@ -234,20 +257,14 @@ class TableBase {
     return xids;
   }
 
-  Region region_;
+  internal::Region region_;
   Issue* issue_;
   Writer* writer_;
   std::span<std::uint64_t> batch_;  // Room to sort one `finish`, under the lock.
-  mutable Pins<Policy, Lock> pins_;
-  Finished finished_;
+  mutable internal::Pins<Policy, Lock> pins_;
+  Commits commits_;
 };
 
-template <class... Arguments>
-void require_table(const TableBase<Arguments...>& table);
-
-template <class Table>
-concept AnyTable = requires(const Table& table) { require_table(table); };
-
-}  // namespace mvcckit::internal
+}  // namespace mvcckit
 
 #endif  // MVCCKIT_TABLE_H_

@@ -27,12 +27,14 @@ namespace mvcckit {
 
 template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
-class TransactionTable : public internal::TableBase<internal::FinishedXids<Policy>, Policy, Lock> {
+class TransactionTable : public TableBase<internal::FinishedXids<Policy>, Policy, Lock> {
  public:
   // One connection's source of snapshots: `snapshot()`, `hits()` and `rebuilds()`. `snapshot` is
   // wait-free if nothing has finished since the last one, and otherwise lock-free, apart from
   // allocation while the reader's memory still grows. A reader must not outlive the table.
-  using Reader = SnapshotCache<const internal::FinishedXids<Policy>, Policy>;
+  class Reader : public SnapshotCache<const internal::FinishedXids<Policy>, Policy> {
+    using Reader::SnapshotCache::SnapshotCache;
+  };
   using PinnedSnapshot = typename Reader::PinnedSnapshot;
   using Snapshot = mvcckit::Snapshot<>;
 
@@ -43,7 +45,7 @@ class TransactionTable : public internal::TableBase<internal::FinishedXids<Polic
   [[nodiscard]] std::optional<Reader> open_reader(Owner owner = kNoOwner) {
     auto pin = this->pins().open(owner);
     if (!pin) return std::nullopt;
-    return Reader(this->finished(), std::move(*pin));
+    return Reader(this->commits(), std::move(*pin));
   }
 
  private:

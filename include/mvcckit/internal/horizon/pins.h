@@ -51,16 +51,6 @@ class Pins {
     return Pin<Policy>(std::move(slot));
   }
 
-  template <class StandingPin>
-  Result<StandingPin> open_at(std::uint64_t xid, Owner owner) {
-    check_pinnable(xid);
-    std::optional<Pin<Policy>> pin = open(owner);
-    if (!pin)
-      return Error{Error::kFull, "all " + std::to_string(slots().size()) + " pins are open"};
-    if (auto error = lower(*pin, xid)) return *std::move(error);
-    return StandingPin(*this, *std::move(pin));
-  }
-
   // Makes `pin` cover `xid` too, unless the horizon has passed that.
   std::optional<Error> lower(Pin<Policy>& pin, std::uint64_t xid) {
     std::unique_lock guard(shared_->lock);

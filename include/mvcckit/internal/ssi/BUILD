@@ -1,0 +1,18 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+# Serializable snapshot isolation.
+cc_library(
+    name = "ssi",
+    hdrs = glob(["*.h"]) + [
+        "//:include/mvcckit/conflict.h",
+        "//:include/mvcckit/ssi.h",
+    ],
+    strip_include_prefix = "/include",
+    visibility = ["//:insiders"],
+    deps = [
+        "//include/mvcckit/internal/base",
+        "//include/mvcckit/internal/predicate_locks",
+        "@abseil-cpp//absl/cleanup",
+        "@abseil-cpp//absl/container:flat_hash_map",
+    ],
+)

@@ -1,0 +1,24 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+# What the two transaction tables have in common.
+cc_library(
+    name = "table",
+    hdrs = glob(["*.h"]) + [
+        "//:include/mvcckit/diagnosis.h",
+        "//:include/mvcckit/snapshot_import.h",
+        "//:include/mvcckit/table.h",
+        "//:include/mvcckit/table_options.h",
+    ],
+    strip_include_prefix = "/include",
+    visibility = [
+        "//:insiders",
+        "//include/mvcckit/internal/bitmap_table:__pkg__",
+        "//include/mvcckit/internal/csn_table:__pkg__",
+    ],
+    deps = [
+        "//include/mvcckit/internal/base",
+        "//include/mvcckit/internal/horizon",
+        "//include/mvcckit/internal/shared_memory",
+        "//include/mvcckit/internal/snapshot",
+    ],
+)
