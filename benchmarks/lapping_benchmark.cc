@@ -42,9 +42,10 @@ class Lapping {
     double retries = 0;
     benchmark::IterationCount left = state.max_iterations;
     for (auto _ : state) {
-      mvcckit::internal::SnapshotBuilder builder(snapshot);
-      while (!finished_.try_fill(builder)) ++retries;
-      benchmark::DoNotOptimize(builder.seal());
+      benchmark::DoNotOptimize(
+          mvcckit::internal::SnapshotBuilder::build(snapshot, [&](auto& builder) {
+            while (!finished_.try_fill(builder)) ++retries;
+          }));
       if (--left == 0) readers_.fetch_sub(1);
     }
     state.counters["Lapping, retries in a million refreshes"] =

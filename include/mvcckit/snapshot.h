@@ -20,6 +20,7 @@
 #include <initializer_list>
 #include <optional>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -28,6 +29,10 @@
 #include "mvcckit/xid_set.h"
 
 namespace mvcckit {
+
+namespace internal {
+class SnapshotBuilder;
+}  // namespace internal
 
 // What Snapshot and CsnSnapshot have in common, for code that works with either table.
 template <class S>
@@ -93,6 +98,12 @@ class Snapshot {
 
  private:
   friend class internal::SnapshotBuilder;
+
+  // As XidSet::assign_words, but `fill` also returns xmin and xmax.
+  void assign_words(auto fill) {
+    running_.assign_words(
+        [&](auto& dense, auto& old) { std::tie(xmin_, xmax_) = fill(dense, old); });
+  }
 
   static void check_not_before(Xid xmin, const char* what, std::span<const Xid> xids) {
     for (const Xid xid : xids) {

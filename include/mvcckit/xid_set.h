@@ -37,10 +37,6 @@ namespace mvcckit {
 template <internal::XidArgument Xid>
 class Snapshot;
 
-namespace internal {
-class SnapshotBuilder;
-}  // namespace internal
-
 // Where the hash set overtakes the SSE2 scan; see docs/benchmarks.md.
 template <internal::XidArgument Xid>
 inline constexpr std::size_t kDefaultLinearScanCutoff = 256 / sizeof(Xid);
@@ -93,7 +89,6 @@ class XidSet {
 
  private:
   friend class Snapshot<Xid>;
-  friend class internal::SnapshotBuilder;
 
   using Hash = absl::flat_hash_set<Xid>;
   using Lists = std::initializer_list<std::span<const Xid>>;
@@ -166,6 +161,16 @@ class XidSet {
     sparse_range_ = clustered ? range_of_sparse_xids() : Range{};
   }
 
+  // Replaces the contents with words of bits, as a table keeps them. `fill(dense, old)` writes the
+  // recent words and the earlier ones, and leaves no zero word in `old`.
+  void assign_words(auto fill) {
+    sparse_.clear();
+    fill(dense_, old_);
+    // A range cannot be empty, so without old xids it covers one xid that is not in the set.
+    sparse_range_ = old_.empty() ? Range{dense_.first() - 1, 0}
+                                 : Range{old_.first(), old_.last() - old_.first()};
+  }
+
   Range range_of_sparse_xids() const {
     // Measured from the bitmap's start, the sparse xids all come after the dense ones.
     Xid low = std::numeric_limits<Xid>::max();
@@ -217,7 +222,7 @@ class XidSet {
 
   Range sparse_range_;  // Covers no xid in `dense_`, and all the others.
   internal::XidBitmap<Xid> dense_;
-  internal::SortedWords<Xid> old_;  // Takes the place of `sparse_` in a table's snapshot.
+  internal::SortedWords<Xid> old_;  // Takes the place of `sparse_` after `assign_words`.
   std::vector<Xid> sparse_;
   internal::Lazy<Hash> hash_;
 };

@@ -86,10 +86,10 @@ class FinishedXids {
 
   // Lock-free. Returns xmin.
   std::uint64_t fill(Snapshot& snapshot) const {
-    SnapshotBuilder builder(snapshot);
-    while (!try_fill(builder)) {
-    }
-    return builder.seal();
+    return SnapshotBuilder::build(snapshot, [this](SnapshotBuilder& builder) {
+      while (!try_fill(builder)) {
+      }
+    });
   }
 
   // Lock-free. Lists the running xids below xmax, and returns xmax.
@@ -105,14 +105,14 @@ class FinishedXids {
                       std::span<const std::uint64_t> running) {
     const std::uint64_t span = running.empty() ? 0 : xmax - running.front();
     const std::uint64_t base = (xmax - std::min(span, lag_for(running.size()))) / 64;
-    SnapshotBuilder builder(snapshot);
-    std::uint64_t* const words = builder.start(base, xmax);
-    std::fill(words, words + (xmax / 64 - base), 0);
-    words[xmax / 64 - base] = bit_of(xmax);
-    for_each_word(running, [&](std::uint64_t word, std::uint64_t bits) {
-      word < base ? builder.add_old(word, bits) : void(words[word - base] |= bits);
+    SnapshotBuilder::build(snapshot, [&](SnapshotBuilder& builder) {
+      std::uint64_t* const words = builder.start(base, xmax);
+      std::fill(words, words + (xmax / 64 - base), 0);
+      words[xmax / 64 - base] = bit_of(xmax);
+      for_each_word(running, [&](std::uint64_t word, std::uint64_t bits) {
+        word < base ? builder.add_old(word, bits) : void(words[word - base] |= bits);
+      });
     });
-    builder.seal();
   }
 
   // Wait-free. False if the writer lapped this attempt.
