@@ -28,8 +28,8 @@ class TableBase;
 template <class... Parts>
 [[nodiscard]] std::size_t running_count(const TableBase<Parts...>& table) {
   const std::uint64_t next = table.next_xid();
-  const std::uint64_t finished = table.commits_.count();
-  return static_cast<std::size_t>(next - std::min(next, finished));
+  const std::uint64_t csn = table.commits_.csn();
+  return static_cast<std::size_t>(next - std::min(next, csn));
 }
 
 template <class... Parts>

@@ -207,7 +207,7 @@ class TableBase {
   }
 
   bool make_room(std::uint64_t xid) {
-    const std::uint64_t limit = commits_.count() + max_running();
+    const std::uint64_t limit = commits_.csn() + max_running();
     if (xid >= limit) return false;
     // Pairs with the acquire in `begin`: who uses the room sees the finishes that made it.
     issue_->limit.store(limit, std::memory_order_release);

@@ -5,13 +5,14 @@
 // leaves the window when it is zero, or for OldList when it lags too far, so one old transaction
 // does not stretch it.
 //
-// The writer appends the xids to a log, publishes the log's end as `version`, changes the bits, and
-// publishes the same position as `applied`. A reader loads `applied`, copies bits, loads `version`
+// The number of xids that have finished, from zero on, is the table's commit sequence number, or
+// CSN. The writer appends the xids to a log, publishes the log's end as `csn`, changes the bits,
+// and publishes the same position as `applied`. A reader loads `applied`, copies bits, loads `csn`
 // and replays the log between the two. Bits are only ever cleared, so however blurred the copy is,
-// the result is exactly the state at that version, and a concurrent commit forces no retry.
+// the result is exactly the state at that CSN, and a concurrent commit forces no retry.
 //
 // The log, the window and the old list all reuse their memory. Each is sized so that it overwrites
-// what a reader needs only after `version` is more than `patience` past that reader's `applied`.
+// what a reader needs only after `csn` is more than `patience` past that reader's `applied`.
 // So one comparison validates a read. docs/correctness.md has the arithmetic.
 
 #ifndef MVCCKIT_INTERNAL_BITMAP_TABLE_FINISHED_XIDS_H_
@@ -79,10 +80,11 @@ class FinishedXids {
     if (region.is_new()) initialise(start);
   }
 
-  // How many xids have finished, from zero on. Xids that have been handed out must be less than
-  // `max_running` past it.
-  const Word& completions() const { return head_->version; }
-  std::uint64_t count() const { return head_->version.load(std::memory_order_relaxed); }
+  // For SnapshotCache.
+  const Word& completions() const { return head_->csn; }
+
+  // Xids that have been handed out must be less than `max_running` past it.
+  std::uint64_t csn() const { return head_->csn.load(std::memory_order_relaxed); }
 
   // Lock-free. Returns xmin.
   std::uint64_t fill(Snapshot& snapshot) const {
@@ -132,8 +134,8 @@ class FinishedXids {
   // Lock-free. `xid` must have been handed out.
   bool contains(std::uint64_t xid) const {
     // Pairs with the store in `add`, for an engine that raises a flag and then asks, while the
-    // finisher finishes and then looks at the flag. Later loads see this version at least.
-    head_->version.load(std::memory_order_seq_cst);
+    // finisher finishes and then looks at the flag. Later loads see this CSN at least.
+    head_->csn.load(std::memory_order_seq_cst);
     for (;;) {
       const Start start = start_read();
       // A later xid had not begun at `applied`, and its word may not be open yet.
@@ -167,15 +169,15 @@ class FinishedXids {
   template <std::size_t Extent>
   Stamp add(std::span<const std::uint64_t, Extent> xids) {
     Head& head = *head_;
-    const std::uint64_t previous = head.version.load(std::memory_order_relaxed);
-    std::uint64_t version = previous;
+    const std::uint64_t previous = head.csn.load(std::memory_order_relaxed);
+    std::uint64_t csn = previous;
     for (const std::uint64_t xid : xids) {
       // Pairs with the acquire in `end_read`: who sees an entry overwritten sees `previous`.
-      log_[version++ & (sizes_.log - 1)].store(xid, std::memory_order_release);
+      log_[csn++ & (sizes_.log - 1)].store(xid, std::memory_order_release);
     }
     // Pairs with the loads in `end_read`, `contains` and SnapshotCache::snapshot. In the seq_cst
     // order it precedes the pin loads of any Horizon::advance that counts on it.
-    head.version.store(version, std::memory_order_seq_cst);
+    head.csn.store(csn, std::memory_order_seq_cst);
 
     const std::uint64_t base = head.base.load(std::memory_order_relaxed);
     for (const std::uint64_t xid : xids) {
@@ -185,27 +187,27 @@ class FinishedXids {
         old_.set(xid / 64, old_.value_of(xid / 64) & ~bit_of(xid));
       }
     }
-    open_words(previous + sizes_.max_running, version + sizes_.max_running);
+    open_words(previous + sizes_.max_running, csn + sizes_.max_running);
     const std::uint64_t xmax = std::max(head.xmax.load(std::memory_order_relaxed), xids.back() + 1);
-    // Pairs with the acquire in `try_fill`: who sees this xmax sees the version that has it.
+    // Pairs with the acquire in `try_fill`: who sees this xmax sees the CSN that has it.
     head.xmax.store(xmax, std::memory_order_release);
-    slide_window(base, xmax, xmax - version);
-    if (version - head.compacted_at >= sizes_.patience) [[unlikely]] {
+    slide_window(base, xmax, xmax - csn);
+    if (csn - head.compacted_at >= sizes_.patience) [[unlikely]] {
       old_.compact(0);
-      head.compacted_at = version;
+      head.compacted_at = csn;
     }
     // Pairs with the acquire in `start_read`: the bits now show everything up to here.
-    head.applied.store(version, std::memory_order_release);
+    head.applied.store(csn, std::memory_order_release);
     return {};
   }
 
  private:
   struct Head {
-    Word version;
+    Word csn;
     Word applied;
     Word xmax;
     Word base;                       // The number of the window's first word.
-    std::uint64_t compacted_at = 0;  // A version. Only the writer touches it.
+    std::uint64_t compacted_at = 0;  // A CSN. Only the writer touches it.
   };
 
   struct Start {
@@ -228,12 +230,12 @@ class FinishedXids {
 
   void initialise(const TableStart& start) {
     const std::uint64_t base = start.next_xid / 64;
-    head_->version.store(start.finished(), std::memory_order_relaxed);
-    head_->applied.store(start.finished(), std::memory_order_relaxed);
+    head_->csn.store(start.csn(), std::memory_order_relaxed);
+    head_->applied.store(start.csn(), std::memory_order_relaxed);
     head_->xmax.store(start.next_xid, std::memory_order_relaxed);
     head_->base.store(base, std::memory_order_relaxed);
     store_word(base, ~(bit_of(start.next_xid) - 1));
-    open_words(start.next_xid, start.finished() + sizes_.max_running);
+    open_words(start.next_xid, start.csn() + sizes_.max_running);
     for_each_word(start.running, [&](std::uint64_t word, std::uint64_t bits) {
       word < base ? old_.append(word, bits) : store_word(word, load_word(word) | bits);
     });
@@ -250,23 +252,23 @@ class FinishedXids {
   template <class Replay>
   bool end_read(Start start, Replay replay) const {
     // Pairs with the store in `add`.
-    const std::uint64_t version = head_->version.load(std::memory_order_acquire);
-    if (version == start.applied) [[likely]] {
+    const std::uint64_t csn = head_->csn.load(std::memory_order_acquire);
+    if (csn == start.applied) [[likely]] {
       return true;
     }
-    if (version - start.applied > sizes_.patience) return false;
-    for (std::uint64_t at = start.applied; at != version; ++at) {
+    if (csn - start.applied > sizes_.patience) return false;
+    for (std::uint64_t at = start.applied; at != csn; ++at) {
       // Pairs with the release in `add`.
       const std::uint64_t xid = log_[at & (sizes_.log - 1)].load(std::memory_order_acquire);
-      if (xid >= version + sizes_.max_running) return false;  // From a later lap.
+      if (xid >= csn + sizes_.max_running) return false;  // From a later lap.
       replay(xid);
     }
-    return head_->version.load(std::memory_order_relaxed) - start.applied <= sizes_.patience;
+    return head_->csn.load(std::memory_order_relaxed) - start.applied <= sizes_.patience;
   }
 
   Word& cell(std::uint64_t word) const { return window_[word & (sizes_.window - 1)]; }
 
-  // Pairs with the release in `store_word`: who sees a change sees the version that made it.
+  // Pairs with the release in `store_word`: who sees a change sees the CSN that made it.
   static std::uint64_t load(const Word& cell) { return cell.load(std::memory_order_acquire); }
 
   std::uint64_t load_word(std::uint64_t word) const { return load(cell(word)); }

@@ -57,7 +57,7 @@ class CsnCommits {
         round_(region.place<Round>().data()),
         slots_(region.place<SharedSlot>(pins_.size() * stride_).data()),
         lists_(region.reserve<std::uint64_t>(pins_.size() * slots_each_ * options.max_running)) {
-    if (region.is_new()) round_->due = start.finished() + log_.sizes().freeze_age;
+    if (region.is_new()) round_->due = start.csn() + log_.sizes().freeze_age;
   }
 
   const CsnLog<Policy>& log() const { return log_; }
@@ -84,7 +84,7 @@ class CsnCommits {
 
   // What TableBase asks for, as in FinishedXids.
 
-  std::uint64_t count() const { return log_.csn(); }
+  std::uint64_t csn() const { return log_.csn(); }
   std::uint64_t oldest_unfinished() const { return log_.current().xmin; }
   bool writer_contains(std::uint64_t xid) const { return log_.writer_contains(xid); }
 

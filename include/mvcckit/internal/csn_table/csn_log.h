@@ -238,7 +238,7 @@ class CsnLog {
   };
 
   struct Head {
-    Word published;  // The count of finished xids times kCopies, plus which copy is current.
+    Word published;  // The CSN, less the first, times kCopies, plus which copy is current.
     std::array<Copy, kCopies> copies;
   };
 
@@ -249,7 +249,7 @@ class CsnLog {
   };
 
   void initialise(const TableStart& start) {
-    CsnState state{start.finished(), start.xmin(), 0, start.next_xid, start.next_xid};
+    CsnState state{start.csn(), start.xmin(), 0, start.next_xid, start.next_xid};
     for (const std::uint64_t xid : start.running) make_old(xid, state);
     writer_->first_csn = writer_->compacted_at = state.csn;
     head_->copies[0].write(state);

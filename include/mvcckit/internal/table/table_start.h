@@ -32,8 +32,8 @@ struct TableStart {
     next_xid = std::max(options.first_xid, last_csn + running.size());
   }
 
-  // How many xids have finished, from zero on. It is the table's version, and its CSN.
-  std::uint64_t finished() const { return next_xid - running.size(); }
+  // The commit sequence number: how many xids have finished, from zero on.
+  std::uint64_t csn() const { return next_xid - running.size(); }
   std::uint64_t xmin() const { return running.empty() ? next_xid : running.front(); }
 
   std::vector<std::uint64_t> running;  // Ascending.
