@@ -1,105 +1,363 @@
-load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load(":component_test.bzl", "component_test")
 
-cc_library(
-    name = "support",
-    testonly = True,
-    hdrs = glob([
-        "stress/*.h",
-        "support/*.h",
-    ]),
-    visibility = ["//tests:__subpackages__"],
+package(default_testonly = True)
+
+component_test(
+    name = "atomic_u64_test",
+    src = "base/atomic_u64_test.cc",
     deps = [
+        ":support",
         "//:atomic_u64",
-        "//:csn_table",
-        "//:invalidation_ring",
-        "//:misuse",
-        "//:robust_lock",
-        "//:shared_memory",
-        "//:ssi",
-        "//:transaction_table",
-        "//:xid_set",
-        "//examples:connection_array",
-        "@googletest//:gtest",
-        "@googletest//:gtest_main",
     ],
 )
 
-[
-    cc_test(
-        name = name + "_test",
-        size = "medium",
-        srcs = glob(["*/%s_test.cc" % name]),
-        data = [
-            "//tests/data:isolation.txt",
-            "//tests/data:schedule.txt",
-            "//tests/data:snapshots.txt",
-        ],
-        deps = deps + [":support"],
-    )
-    for name, deps in {
-        "allocation": [],
-        "atomic_u64": [],
-        "commit_log": ["//:commit_log"],
-        "csn_table": ["//:snapshot_text"],
-        "dead_process": [
-            "//:diagnosis",
-            "//:snapshot_import",
-        ],
-        "diagnosis": ["//:diagnosis"],
-        "horizon": ["//:horizon"],
-        "invalidation_ring": [],
-        "isolation": ["//examples:steps"],
-        "lapping": [],
-        "lines": ["//benchmarks/lines:cores"],
-        "lock": ["//:lock"],
-        "misuse": [],
-        "predicate_locks": ["//:predicate_locks"],
-        "restart": [
-            "//:diagnosis",
-            "//:snapshot_import",
-        ],
-        "schedule": ["//examples:schedule"],
-        "serializability": ["//examples:store"],
-        "shared_memory": [
-            "//:commit_log",
-            "//:snapshot_import",
-            "//:subscriber_registry",
-            "//:waiters",
-        ],
-        "snapshot": ["//:snapshot"],
-        "snapshot_cache": [
-            "//:snapshot_cache",
-            "//examples:connection_array",
-        ],
-        "snapshot_import": ["//:snapshot_import"],
-        "snapshot_text": ["//:snapshot_text"],
-        "ssi": [],
-        "store": [
-            "//examples:bank",
-            "//examples:store",
-        ],
-        "stress": [],
-        "subscriber_registry": ["//:subscriber_registry"],
-        "table": ["//examples:schedule"],
-        "waiters": ["//:waiters"],
-        "xid": ["//:xid"],
-        "xid_scan": ["//:xid_set"],
-        "xid_set": ["//:xid_set"],
-    }.items()
-]
+component_test(
+    name = "lock_test",
+    src = "base/lock_test.cc",
+    deps = [
+        ":support",
+        "//:lock",
+        "//:robust_lock",
+    ],
+)
+
+component_test(
+    name = "misuse_test",
+    src = "base/misuse_test.cc",
+    deps = [
+        ":support",
+        "//:misuse",
+    ],
+)
+
+component_test(
+    name = "xid_test",
+    src = "base/xid_test.cc",
+    deps = ["//:xid"],
+)
+
+component_test(
+    name = "snapshot_test",
+    src = "snapshot/snapshot_test.cc",
+    deps = [
+        ":support",
+        "//:snapshot",
+    ],
+)
+
+component_test(
+    name = "snapshot_text_test",
+    src = "snapshot/snapshot_text_test.cc",
+    data = ["//tests/data:snapshots.txt"],
+    deps = [
+        ":support",
+        "//:snapshot_text",
+    ],
+)
+
+component_test(
+    name = "xid_scan_test",
+    src = "snapshot/xid_scan_test.cc",
+    deps = [
+        ":support",
+        "//include/mvcckit/internal/snapshot",
+    ],
+)
+
+component_test(
+    name = "xid_set_test",
+    src = "snapshot/xid_set_test.cc",
+    deps = [
+        ":support",
+        "//:xid_set",
+    ],
+)
+
+component_test(
+    name = "horizon_test",
+    src = "horizon/horizon_test.cc",
+    by_policy = True,
+    deps = [
+        ":support",
+        "//:horizon",
+    ],
+)
+
+component_test(
+    name = "snapshot_cache_test",
+    src = "horizon/snapshot_cache_test.cc",
+    by_policy = True,
+    deps = [
+        ":support",
+        "//:snapshot_cache",
+        "//examples:connection_array",
+    ],
+)
+
+component_test(
+    name = "commit_log_test",
+    src = "table/commit_log_test.cc",
+    by_policy = True,
+    deps = [
+        ":support",
+        ":tables",
+        "//:commit_log",
+    ],
+)
+
+component_test(
+    name = "csn_table_test",
+    src = "table/csn_table_test.cc",
+    deps = [
+        ":counting",
+        ":support",
+        "//:csn_table",
+        "//:snapshot_text",
+    ],
+)
+
+component_test(
+    name = "diagnosis_test",
+    src = "table/diagnosis_test.cc",
+    deps = [
+        ":support",
+        ":tables",
+        "//:diagnosis",
+    ],
+)
+
+component_test(
+    name = "lapping_test",
+    src = "table/lapping_test.cc",
+    deps = [
+        ":support",
+        "//:transaction_table",
+    ],
+)
+
+component_test(
+    name = "lines_test",
+    src = "table/lines_test.cc",
+    deps = [
+        ":support",
+        ":tables",
+        "//:invalidation_ring",
+        "//benchmarks/lines:cores",
+    ],
+)
+
+component_test(
+    name = "restart_test",
+    src = "table/restart_test.cc",
+    deps = [
+        ":support",
+        ":tables",
+        "//:diagnosis",
+        "//:snapshot_import",
+    ],
+)
+
+component_test(
+    name = "schedule_test",
+    src = "table/schedule_test.cc",
+    deps = [
+        "//:transaction_table",
+        "//examples:schedule",
+    ],
+)
+
+component_test(
+    name = "snapshot_import_test",
+    src = "table/snapshot_import_test.cc",
+    deps = [
+        ":support",
+        ":tables",
+        "//:snapshot_import",
+    ],
+)
+
+component_test(
+    name = "table_test",
+    src = "table/table_test.cc",
+    by_policy = True,
+    data = ["//tests/data:schedule.txt"],
+    deps = [
+        ":support",
+        ":tables",
+        "//:shared_memory",
+        "//examples:schedule",
+    ],
+)
+
+component_test(
+    name = "invalidation_ring_test",
+    src = "ring/invalidation_ring_test.cc",
+    by_policy = True,
+    deps = [
+        ":support",
+        "//:invalidation_ring",
+    ],
+)
+
+component_test(
+    name = "subscriber_registry_test",
+    src = "ring/subscriber_registry_test.cc",
+    by_policy = True,
+    deps = [
+        ":processes",
+        ":support",
+        "//:subscriber_registry",
+    ],
+)
+
+component_test(
+    name = "predicate_locks_test",
+    src = "ssi/predicate_locks_test.cc",
+    deps = [
+        ":counting",
+        ":support",
+        "//:predicate_locks",
+    ],
+)
+
+component_test(
+    name = "small_first_test",
+    src = "ssi/small_first_test.cc",
+    deps = ["//include/mvcckit/internal/predicate_locks"],
+)
+
+component_test(
+    name = "ssi_test",
+    src = "ssi/ssi_test.cc",
+    deps = [
+        ":counting",
+        ":support",
+        "//:ssi",
+    ],
+)
+
+component_test(
+    name = "dead_process_test",
+    src = "processes/dead_process_test.cc",
+    deps = [
+        ":counting",
+        ":processes",
+        ":support",
+        ":tables",
+        "//:diagnosis",
+        "//:invalidation_ring",
+        "//:robust_lock",
+        "//:snapshot_import",
+    ],
+)
+
+component_test(
+    name = "shared_memory_test",
+    src = "processes/shared_memory_test.cc",
+    by_policy = True,
+    deps = [
+        ":counting",
+        ":processes",
+        ":support",
+        ":tables",
+        "//:commit_log",
+        "//:invalidation_ring",
+        "//:robust_lock",
+        "//:shared_memory",
+        "//:snapshot_import",
+        "//:subscriber_registry",
+        "//:waiters",
+    ],
+)
+
+component_test(
+    name = "waiters_test",
+    src = "processes/waiters_test.cc",
+    deps = [
+        ":support",
+        "//:csn_table",
+        "//:invalidation_ring",
+        "//:transaction_table",
+        "//:waiters",
+    ],
+)
+
+component_test(
+    name = "allocation_test",
+    src = "stress/allocation_test.cc",
+    deps = [
+        ":support",
+        ":tables",
+        "//:invalidation_ring",
+        "//:shared_memory",
+        "//:ssi",
+        "//:transaction_table",
+    ],
+)
+
+component_test(
+    name = "stress_test",
+    src = "stress/stress_test.cc",
+    by_policy = True,
+    deps = [
+        ":cache_stress",
+        ":ring_stress",
+        ":support",
+        ":table_stress",
+        ":tables",
+    ],
+)
+
+component_test(
+    name = "isolation_test",
+    src = "store/isolation_test.cc",
+    data = ["//tests/data:isolation.txt"],
+    deps = [
+        "//examples:steps",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+component_test(
+    name = "serializability_test",
+    src = "store/serializability_test.cc",
+    deps = [
+        ":history",
+        ":ssi_stress",
+        ":support",
+        "//:csn_table",
+        "//:transaction_table",
+        "//examples:store",
+    ],
+)
+
+component_test(
+    name = "store_test",
+    src = "store/store_test.cc",
+    deps = [
+        ":support",
+        ":tables",
+        "//examples:bank",
+        "//examples:store",
+    ],
+)
 
 cc_binary(
     name = "killtest",
-    testonly = True,
     srcs = [
         "processes/cluster.h",
         "processes/killtest.cc",
     ],
     deps = [
-        ":support",
+        ":processes",
+        "//:csn_table",
         "//:diagnosis",
+        "//:invalidation_ring",
+        "//:robust_lock",
         "//:snapshot_import",
         "//:subscriber_registry",
+        "//:transaction_table",
         "//:waiters",
         "@abseil-cpp//absl/strings",
     ],
@@ -107,10 +365,92 @@ cc_binary(
 
 cc_binary(
     name = "soak",
-    testonly = True,
     srcs = ["stress/soak.cc"],
     deps = [
+        ":cache_stress",
+        ":ring_stress",
+        ":ssi_stress",
         ":support",
+        ":table_stress",
+        "//:csn_table",
+        "//:transaction_table",
         "//examples:bank",
+    ],
+)
+
+cc_library(
+    name = "support",
+    hdrs = ["support/support.h"],
+    deps = [
+        "//:atomic_u64",
+        "//:misuse",
+        "//:result",
+        "@googletest//:gtest",
+    ],
+)
+
+cc_library(
+    name = "tables",
+    hdrs = ["support/tables.h"],
+    deps = [
+        ":support",
+        "//:csn_table",
+        "//:transaction_table",
+    ],
+)
+
+cc_library(
+    name = "counting",
+    hdrs = ["support/counting.h"],
+    deps = ["//:atomic_u64"],
+)
+
+cc_library(
+    name = "processes",
+    hdrs = ["support/processes.h"],
+    deps = ["//:shared_memory"],
+)
+
+cc_library(
+    name = "history",
+    hdrs = ["stress/history.h"],
+)
+
+cc_library(
+    name = "cache_stress",
+    hdrs = ["stress/cache_stress.h"],
+    deps = [
+        ":support",
+        "//:xid_set",
+        "//examples:connection_array",
+    ],
+)
+
+cc_library(
+    name = "ring_stress",
+    hdrs = ["stress/ring_stress.h"],
+    deps = [
+        ":support",
+        "//:invalidation_ring",
+    ],
+)
+
+cc_library(
+    name = "ssi_stress",
+    hdrs = ["stress/ssi_stress.h"],
+    deps = [
+        ":history",
+        ":support",
+        "//:ssi",
+        "//:transaction_table",
+    ],
+)
+
+cc_library(
+    name = "table_stress",
+    hdrs = ["stress/table_stress.h"],
+    deps = [
+        ":support",
+        "//:transaction_table",
     ],
 )

@@ -12,7 +12,7 @@
 namespace mvcckit {
 namespace {
 
-MVCCKIT_TYPED_SUITE(AtomicU64Test, Policies);
+MVCCKIT_TYPED_SUITE(AtomicU64Test, AllPolicies);
 
 static_assert(AtomicU64Policy<DefaultPolicy> && !AtomicU64Policy<int>);
 static_assert(DefaultPolicy::kIsLockFree && !DefaultPolicy::kLoadsWrite);

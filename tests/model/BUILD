@@ -10,6 +10,7 @@ cc_test(
     ]),
     # Relacy switches stacks with longjmp, which a fortified build takes for an error.
     copts = ["-U_FORTIFY_SOURCE"],
+    shard_count = 6,
     tags = ["manual"],
     deps = [
         "//:commit_log",
@@ -28,5 +29,7 @@ cc_test(
         "//:transaction_table",
         "//:waiters",
         "//:xid_set",
+        "//include/mvcckit/internal/shared_memory",
+        "//include/mvcckit/internal/snapshot",
     ],
 )

@@ -1,10 +1,14 @@
 // The only file that sees Relacy, and the models' main.
 //
 // usage: models [PART_OF_A_NAME]
+//
+// Bazel runs it in shards, which share the models between them.
 
 #include "tests/model/checker.h"
 
 #include <cstdio>
+#include <cstdlib>
+#include <fstream>
 #include <optional>
 #include <sstream>
 #include <string_view>
@@ -272,16 +276,26 @@ void Plain::write(int value) { state_->value(here()).store(value); }
 
 }  // namespace model
 
+// NOLINTBEGIN(concurrency-mt-unsafe): there is only one system thread.
+static bool is_in_this_shard(int number) {
+  const char* const shards = std::getenv("TEST_TOTAL_SHARDS");
+  if (shards == nullptr) return true;
+  const std::ofstream tells_bazel_that_we_shard(std::getenv("TEST_SHARD_STATUS_FILE"));
+  return number % std::stoi(shards) == std::stoi(std::getenv("TEST_SHARD_INDEX"));
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
 int main(int argc, char** argv) {
   mvcckit::set_misuse_handler([](const char* message) { model::check(false, message, "", 0); });
   const std::string_view filter = argc > 1 ? argv[1] : "";
+  int matched = 0;
   int passed = 0;
   int failed = 0;
   std::puts("| model | threads | search | executions | result |\n| --- | --- | --- | --- | --- |");
   for (const model::Entry& entry : model::entries()) {
-    if (entry.name.find(filter) == std::string::npos) continue;
+    if (entry.name.find(filter) == std::string::npos || !is_in_this_shard(matched++)) continue;
     ++(model::run(entry) ? passed : failed);
   }
   std::printf("%d passed, %d failed\n", passed, failed);
-  return failed > 0 ? 1 : passed > 0 ? 0 : 2;
+  return failed > 0 ? 1 : matched > 0 ? 0 : 2;
 }

@@ -9,8 +9,10 @@
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/robust_lock.h"
 #include "mvcckit/snapshot_import.h"
+#include "tests/support/counting.h"
 #include "tests/support/processes.h"
 #include "tests/support/support.h"
+#include "tests/support/tables.h"
 
 namespace mvcckit {
 namespace {

@@ -9,8 +9,10 @@
 #include "mvcckit/snapshot_import.h"
 #include "mvcckit/subscriber_registry.h"
 #include "mvcckit/waiters.h"
+#include "tests/support/counting.h"
 #include "tests/support/processes.h"
 #include "tests/support/support.h"
+#include "tests/support/tables.h"
 
 namespace mvcckit {
 namespace {

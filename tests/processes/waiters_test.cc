@@ -3,7 +3,9 @@
 #include <array>
 #include <chrono>
 
+#include "mvcckit/csn_table.h"
 #include "mvcckit/invalidation_ring.h"
+#include "mvcckit/transaction_table.h"
 #include "tests/support/support.h"
 
 namespace mvcckit {

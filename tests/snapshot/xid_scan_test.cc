@@ -18,7 +18,8 @@ TYPED_TEST(ScanTest, GivesTheScalarAnswerAtEveryLengthBesideGuardPages) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   void* const pages = mmap(nullptr, 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0);
   ASSERT_NE(pages, MAP_FAILED);
-  const std::span<Xid> all(static_cast<Xid*>(pages) + page / sizeof(Xid), page / sizeof(Xid));
+  const std::size_t count = page / sizeof(Xid);
+  const std::span<Xid> all(static_cast<Xid*>(pages) + count, count);
   ASSERT_EQ(mprotect(all.data(), page, PROT_READ | PROT_WRITE), 0);
   std::iota(all.begin(), all.end(), Xid{1});
 

@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "tests/support/counting.h"
 #include "tests/support/support.h"
 
 namespace mvcckit {
@@ -127,6 +128,25 @@ TEST(PredicateLocks, GetCoarserPastEachThreshold) {
   EXPECT_EQ(holder.lock_tuple(kIndex, 4), kRelation);
   holder.release();
   EXPECT_EQ(holder.lock_tuple(kTable, 1, kOne), kTuple);
+}
+
+// Ids that are 1,024 apart share a line of the holder's cache of relations.
+TEST(PredicateLocks, AHolderRemembersItsLocksOnRelationsThatEvictEachOther) {
+  Locks locks;
+  auto holder = locks.open_holder().value();
+  constexpr RelationId kWhole{1024};
+  constexpr RelationId kOneRow{2048};
+  for (int transaction = 0; transaction < 2; ++transaction) {
+    const std::uint64_t before = holder.acquisitions();
+    EXPECT_EQ(holder.lock_tuple(kWhole, 1), kTuple);
+    holder.lock_relation(kWhole);
+    for (int read = 0; read < 3; ++read) {
+      EXPECT_EQ(holder.lock_tuple(kOneRow, 1), kTuple);
+      EXPECT_EQ(holder.lock_tuple(kWhole, read), kRelation);
+    }
+    EXPECT_EQ(holder.acquisitions() - before, 3U);
+    holder.release();
+  }
 }
 
 TEST(PredicateLocks, AHolderKeepsManyRelationsApart) {

@@ -4,6 +4,7 @@
 
 #include <future>
 
+#include "tests/support/counting.h"
 #include "tests/support/support.h"
 
 namespace mvcckit {

@@ -3,6 +3,8 @@
 #include <barrier>
 
 #include "examples/store/store.h"
+#include "mvcckit/csn_table.h"
+#include "mvcckit/transaction_table.h"
 #include "tests/stress/history.h"
 #include "tests/stress/ssi_stress.h"
 #include "tests/support/support.h"

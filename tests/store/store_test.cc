@@ -4,6 +4,7 @@
 
 #include "examples/demo/bank.h"
 #include "tests/support/support.h"
+#include "tests/support/tables.h"
 
 namespace store {
 namespace {

@@ -11,6 +11,7 @@
 #include "mvcckit/ssi.h"
 #include "mvcckit/transaction_table.h"
 #include "tests/support/support.h"
+#include "tests/support/tables.h"
 
 namespace {
 std::size_t allocated_bytes = 0;

@@ -9,6 +9,8 @@
 #include <string>
 
 #include "examples/demo/bank.h"
+#include "mvcckit/csn_table.h"
+#include "mvcckit/transaction_table.h"
 #include "tests/stress/cache_stress.h"
 #include "tests/stress/ring_stress.h"
 #include "tests/stress/ssi_stress.h"
@@ -77,7 +79,7 @@ TEST(Soak, KeepsEveryInvariant) {
   std::mt19937 random(seed);
   int rounds = 0;
   for (const auto end = steady_clock::now() + duration; steady_clock::now() < end; ++rounds) {
-    stress_each(Policies(), random);
+    stress_each(AllPolicies(), random);
     stress<DefaultPolicy>(random);
     EXPECT_TRUE(demo::run_bank<TransactionTable<>>(std::chrono::milliseconds(50)).ok());
     EXPECT_TRUE(demo::run_bank<CsnTable<>>(std::chrono::milliseconds(50)).ok());

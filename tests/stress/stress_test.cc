@@ -4,6 +4,7 @@
 #include "tests/stress/ring_stress.h"
 #include "tests/stress/table_stress.h"
 #include "tests/support/support.h"
+#include "tests/support/tables.h"
 
 namespace mvcckit {
 namespace {

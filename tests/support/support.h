@@ -1,4 +1,4 @@
-// What the tests share.
+// What nearly every test uses. It includes only the base room, to keep the tests quick to compile.
 
 #ifndef MVCCKIT_TESTS_SUPPORT_SUPPORT_H_
 #define MVCCKIT_TESTS_SUPPORT_SUPPORT_H_
@@ -14,26 +14,25 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/csn_table.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/result.h"
-#include "mvcckit/transaction_table.h"
 
 namespace mvcckit {
 
 #if defined(__x86_64__) || defined(__i386__)
-using Policies = testing::Types<NativePolicy, Cmpxchg8bPolicy, X87Policy, MutexPolicy>;
+#define MVCCKIT_OTHER_POLICIES Cmpxchg8bPolicy, X87Policy, MutexPolicy
 #else
-using Policies = testing::Types<NativePolicy, MutexPolicy>;
+#define MVCCKIT_OTHER_POLICIES MutexPolicy
 #endif
+using AllPolicies = testing::Types<NativePolicy, MVCCKIT_OTHER_POLICIES>;
 
-template <class... Policy>
-testing::Types<TransactionTable<Policy>..., CsnTable<Policy>...> tables_for(
-    testing::Types<Policy...>);
-
-// Both tables under every policy, and under the default one.
-using Tables = decltype(tables_for(Policies()));
-using DefaultTables = testing::Types<TransactionTable<>, CsnTable<>>;
+// For a component's tests, which take as long again to compile for each policy. So tests/BUILD
+// builds them a second time for the other policies, under --config=policies.
+#ifdef MVCCKIT_TEST_OTHER_POLICIES
+using Policies = testing::Types<MVCCKIT_OTHER_POLICIES>;
+#else
+using Policies = testing::Types<NativePolicy>;
+#endif
 
 using XidTypes = testing::Types<std::uint32_t, std::uint64_t>;
 
@@ -64,47 +63,6 @@ using Failure = std::pair<int, std::string>;
 template <class T>
 Failure error_of(const Result<T>& result) {
   return result ? Failure(-1, "no error") : Failure(result.error().code, result.error().message);
-}
-
-// Begins and finishes `count` xids, one after another.
-void commit_many(auto& table, std::size_t count) {
-  for (; count > 0; --count) static_cast<void>(table.finish(table.begin().value()));
-}
-
-// A policy and a lock for one thread, which count how often shared memory is touched.
-inline std::size_t shared_accesses = 0;
-
-struct CountingPolicy : NativePolicy {
-  struct Cell {
-    std::uint64_t load(std::memory_order /*order*/) const { return ++shared_accesses, value; }
-    void store(std::uint64_t desired, std::memory_order order) { exchange(desired, order); }
-    std::uint64_t exchange(std::uint64_t desired, std::memory_order /*order*/) {
-      return ++shared_accesses, std::exchange(value, desired);
-    }
-    std::uint64_t fetch_add(std::uint64_t delta, std::memory_order order) {
-      return exchange(value + delta, order);
-    }
-    bool compare_exchange_strong(std::uint64_t& expected, std::uint64_t desired,
-                                 std::memory_order order, std::memory_order /*failure*/) {
-      const bool equal = value == expected;
-      expected = exchange(equal ? desired : value, order);
-      return equal;
-    }
-
-    explicit Cell(std::uint64_t initial) : value(initial) {}
-    std::uint64_t value;
-  };
-};
-
-struct CountingLock {
-  static void lock() { ++shared_accesses; }
-  static void unlock() {}
-};
-
-std::size_t shared_accesses_of(auto action) {
-  shared_accesses = 0;
-  action();
-  return shared_accesses;
 }
 
 // Runs body(0) to body(count - 1), each on a thread of its own, and waits for them.

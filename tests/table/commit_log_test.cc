@@ -6,6 +6,7 @@
 #include <set>
 
 #include "tests/support/support.h"
+#include "tests/support/tables.h"
 
 namespace mvcckit {
 namespace {

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "mvcckit/snapshot_text.h"
+#include "tests/support/counting.h"
 #include "tests/support/support.h"
 
 namespace mvcckit {

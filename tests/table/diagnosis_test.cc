@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "tests/support/support.h"
+#include "tests/support/tables.h"
 
 namespace mvcckit {
 namespace {

@@ -3,6 +3,7 @@
 #include "benchmarks/lines/cores.h"
 #include "mvcckit/invalidation_ring.h"
 #include "tests/support/support.h"
+#include "tests/support/tables.h"
 
 namespace mvcckit {
 namespace {

@@ -7,6 +7,7 @@
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/snapshot_import.h"
 #include "tests/support/support.h"
+#include "tests/support/tables.h"
 
 namespace mvcckit {
 namespace {

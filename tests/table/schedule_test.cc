@@ -4,6 +4,8 @@
 
 #include <gtest/gtest.h>
 
+#include "mvcckit/transaction_table.h"
+
 namespace demo {
 namespace {
 

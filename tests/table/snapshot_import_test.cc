@@ -6,6 +6,7 @@
 #include <random>
 
 #include "tests/support/support.h"
+#include "tests/support/tables.h"
 
 namespace mvcckit {
 namespace {

@@ -8,6 +8,7 @@
 #include "examples/demo/schedule.h"
 #include "mvcckit/shared_memory.h"
 #include "tests/support/support.h"
+#include "tests/support/tables.h"
 
 namespace mvcckit {
 namespace {
@@ -100,6 +101,17 @@ TYPED_TEST(TableTest, AgreesWithAPlainTableOnRandomOperations) {
           compare_with_plain_table<TypeParam>({2, max_running, first, 2}, 5000));
     }
   }
+}
+
+TEST(Tables, CanBeNamedTogether) {
+  static_assert(AnyTable<TransactionTable<>> && AnyTable<const CsnTable<MutexPolicy, std::mutex>>);
+  static_assert(!AnyTable<Horizon<>> && !AnyTable<TransactionTable<>::Reader>);
+  const auto commit_one = [](AnyTable auto&& table) {
+    table.finish(table.begin().value());
+    return table.horizon();
+  };
+  EXPECT_EQ(commit_one(TransactionTable<>()), 2U);
+  EXPECT_EQ(commit_one(CsnTable<>()), 2U);
 }
 
 TEST(Tables, TakeTheEnginesOwnLock) {

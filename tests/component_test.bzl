@@ -1,0 +1,29 @@
+"""The rule for a file of GoogleTest tests."""
+
+load("@rules_cc//cc:defs.bzl", "cc_test")
+
+def component_test(name, src, deps, data = [], by_policy = False):
+    """Declares the test `name`.
+
+    Args:
+      name: The test's name.
+      src: Its one source file.
+      deps: The targets whose headers it includes, apart from GoogleTest.
+      data: The files that it reads.
+      by_policy: Whether it uses `Policies` or `Tables` from support/. A second test then runs it
+        under the other atomic policies, with --config=policies.
+    """
+    common = {
+        "data": data,
+        "deps": deps + ["@googletest//:gtest", "@googletest//:gtest_main"],
+        "size": "medium",
+        "srcs": [src],
+    }
+    cc_test(name = name, **common)
+    if by_policy:
+        cc_test(
+            name = name + "_other_policies",
+            local_defines = ["MVCCKIT_TEST_OTHER_POLICIES"],
+            tags = ["other_policies"],
+            **common
+        )

@@ -1,0 +1,84 @@
+"""Check that every C++ file includes only what its Bazel target declares.
+
+Bazel's sandbox lets a file include the headers of any indirect dependency, and of any library that
+the system has installed. Here a header must belong to the file's own target or to a direct
+dependency. Standard input is the output of `bazel query --output=xml 'kind(cc_.*, //...)'`.
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+ROOT = Path(__file__).resolve().parent.parent
+
+INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+
+# For a header of another project, the labels that provide it.
+LIBRARIES = {
+    r"absl/container/btree_\w+\.h": "@abseil-cpp//absl/container:btree",
+    r"absl/(container|cleanup|hash)/(\w+)\.h": r"@abseil-cpp//absl/\1:\2",
+    r"absl/(\w+)/.*": r"@abseil-cpp//absl/\1:\1",
+    r"benchmark/.*": "@google_benchmark//:benchmark",
+    r"boost/(\w+)/.*": r"@boost.\1//:boost.\1",
+    r"gtest/.*": "@googletest//:gtest(_main)?",
+}
+
+
+@dataclass
+class Target:
+    sources: set[str]  # Paths from the project's root.
+    headers: set[str]
+    deps: set[str]  # Labels.
+
+
+def read_targets(query: ElementTree.Element) -> dict[str, Target]:
+    def labels(rule: ElementTree.Element, attribute: str) -> set[str]:
+        return {
+            label.attrib["value"] for label in rule.iterfind(f"list[@name='{attribute}']/label")
+        }
+
+    def paths(rule: ElementTree.Element, attribute: str) -> set[str]:
+        return {label.replace(":", "/").lstrip("/") for label in labels(rule, attribute)}
+
+    return {
+        rule.attrib["name"]: Target(paths(rule, "srcs"), paths(rule, "hdrs"), labels(rule, "deps"))
+        for rule in query.iter("rule")
+    }
+
+
+def is_declared(header: str, path: str, files: set[str], deps: set[str]) -> bool:
+    for pattern, label in LIBRARIES.items():
+        if match := re.fullmatch(pattern, header):
+            return any(re.fullmatch(match.expand(label), dep) for dep in deps)
+    for folder in (ROOT, ROOT / "include", (ROOT / path).parent):
+        if (folder / header).is_file():
+            return str((folder / header).resolve().relative_to(ROOT)) in files
+    return True  # One of the system's.
+
+
+def faults(targets: dict[str, Target]) -> Iterator[str]:
+    for name, target in targets.items():
+        if name.startswith("//include/"):
+            for dep in sorted(target.deps):
+                if dep.startswith("//:"):  # Anybody can see these, which would undo the layers.
+                    yield f"{name}: a room depends on other rooms, and not on {dep}"
+        own = target.sources | target.headers
+        theirs = {header for dep in target.deps & targets.keys() for header in targets[dep].headers}
+        # A public label repeats a header of its room, and the room answers for that header.
+        for path in sorted(own - theirs):
+            for number, line in enumerate((ROOT / path).read_text().splitlines(), 1):
+                include = INCLUDE.match(line)
+                if include and not is_declared(include[1], path, own | theirs, target.deps):
+                    yield f"{path}:{number}: {name} does not depend directly on {include[1]}"
+
+    built = {header for target in targets.values() for header in target.headers}
+    for header in sorted(ROOT.glob("include/**/*.h")):
+        if str(header.relative_to(ROOT)) not in built:
+            yield f"{header.relative_to(ROOT)}: this header is in no room"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(faults(read_targets(ElementTree.parse(sys.stdin).getroot()))) or None)
