@@ -1,10 +1,11 @@
-load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
 cc_library(
     name = "harness",
     srcs = [
         "harness/harness.cc",
         "harness/progress.h",
+        "harness/timekeeping.h",
     ],
     hdrs = ["harness/harness.h"],
     visibility = [":__subpackages__"],
@@ -13,6 +14,13 @@ cc_library(
         "@abseil-cpp//absl/strings",
         "@google_benchmark//:benchmark",
     ],
+)
+
+cc_test(
+    name = "harness_test",
+    size = "small",
+    srcs = ["harness/harness_test.cc"],
+    deps = [":harness"],
 )
 
 cc_library(
@@ -41,6 +49,11 @@ cc_library(
         "//benchmarks/lines:cores",
         "//examples:connection_array",
         "//examples:store",
+        "//include/mvcckit/internal/base",
+        "//include/mvcckit/internal/bitmap_table",
+        "//include/mvcckit/internal/predicate_locks",
+        "//include/mvcckit/internal/snapshot",
+        "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/strings",
         "@boost.lockfree",

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include <chrono>
+#include <cmath>
 #include <cstdlib>
 #include <fstream>
 #include <iostream>
@@ -16,6 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "benchmarks/harness/progress.h"
+#include "benchmarks/harness/timekeeping.h"
 #include "mvcckit/version.h"
 
 namespace bench {
@@ -28,6 +30,8 @@ constexpr const char* kCompiler = "GCC " __VERSION__;
 #endif
 
 Suite suite;
+double min_seconds = 0.02;  // For each thread of a run.
+Timekeeping timekeeping;
 std::size_t instances = 0;
 std::optional<Progress> progress;
 
@@ -108,18 +112,42 @@ std::vector<std::string> default_flags() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread exists yet.
   const char* const directory = std::getenv("BUILD_WORKING_DIRECTORY");
   return {absl::StrCat("--benchmark_out=", directory ? directory : ".", "/", suite.name, ".json"),
-          absl::StrCat("--benchmark_repetitions=", suite.repetitions), "--benchmark_min_time=0.02",
+          absl::StrCat("--benchmark_repetitions=", suite.repetitions),
           "--benchmark_enable_random_interleaving=true", "--benchmark_report_aggregates_only=true"};
 }
 
-// The value of the last such flag.
-unsigned number_in(const std::vector<char*>& arguments, const char* flag, unsigned otherwise) {
-  for (absl::string_view argument : arguments) {
-    if (!absl::ConsumePrefix(&argument, flag)) continue;
-    require(absl::SimpleAtoi(argument, &otherwise),
-            absl::StrCat(flag, " needs a whole number").c_str());
-  }
+// Removes every such flag, and returns the value of the last one.
+std::optional<absl::string_view> take_flag(std::vector<char*>& arguments, absl::string_view flag) {
+  std::optional<absl::string_view> value;
+  std::erase_if(arguments, [&](absl::string_view argument) {
+    if (!absl::ConsumePrefix(&argument, flag)) return false;
+    value = argument;
+    return true;
+  });
+  return value;
+}
+
+unsigned take_number(std::vector<char*>& arguments, const char* flag, unsigned otherwise) {
+  const std::optional<absl::string_view> value = take_flag(arguments, flag);
+  require(!value || absl::SimpleAtoi(*value, &otherwise),
+          absl::StrCat(flag, " needs a whole number").c_str());
   return otherwise;
+}
+
+// Old versions of Google Benchmark refuse the unit, and new ones ask for it.
+void take_min_time(std::vector<char*>& arguments) {
+  const std::optional<absl::string_view> value = take_flag(arguments, "--benchmark_min_time=");
+  if (!value) return;
+  require(absl::SimpleAtod(absl::StripSuffix(*value, "s"), &min_seconds) &&
+              std::isnormal(min_seconds) && min_seconds > 0,
+          "--benchmark_min_time= needs a positive number of seconds");
+}
+
+// What to tell Google Benchmark, so that each thread runs for `min_seconds`.
+double min_time_for(int threads) {
+  // Each thread times itself, so those that share a core must run for many time slices.
+  const double each = threads > static_cast<int>(cores().size()) ? 10 * min_seconds : min_seconds;
+  return timekeeping.sums_times ? each * threads : each;
 }
 
 // From inside the loop, or Google Benchmark would find repetitions of different lengths and abort.
@@ -161,7 +189,7 @@ bool at_start(void (*registration)()) {
 
 void add(const std::string& name, const Body& body, std::int64_t iterations) {
   auto* const added = add_pinned(name, body, {})->UseRealTime();
-  if (iterations != 0) added->Iterations(iterations);
+  iterations != 0 ? added->Iterations(iterations) : added->MinTime(min_time_for(1));
   ++instances;
 }
 
@@ -169,9 +197,10 @@ void add_contended(const std::string& name, const Body& body, const Fixture& fix
                    int least_threads) {
   for (const int threads : sweep()) {
     if (threads < least_threads) continue;
-    auto* const added = add_pinned(name, body, fixture)->UseRealTime()->Threads(threads);
-    // Each thread times itself, so those that share a core must run for many time slices.
-    if (threads > static_cast<int>(cores().size())) added->MinTime(0.2);
+    add_pinned(name, body, fixture)
+        ->UseRealTime()
+        ->Threads(threads)
+        ->MinTime(min_time_for(threads));
     ++instances;
   }
 }
@@ -206,9 +235,13 @@ int run(int argc, char** argv, const Suite& chosen) {
   std::vector<char*> arguments = {argv[0]};
   for (std::string& flag : defaults) arguments.push_back(flag.data());
   arguments.insert(arguments.end(), argv + 1, argv + argc);
-  const unsigned repetitions = number_in(arguments, "--benchmark_repetitions=", 1);
-  const std::chrono::minutes limit(number_in(arguments, "--minutes=", 28));
-  std::erase_if(arguments, [](std::string_view flag) { return flag.starts_with("--minutes="); });
+  std::vector<char*> all = arguments;  // Google Benchmark needs this flag too.
+  const unsigned repetitions = take_number(all, "--benchmark_repetitions=", 1);
+  const std::chrono::minutes limit(take_number(arguments, "--minutes=", 28));
+  take_min_time(arguments);
+  timekeeping = probe_timekeeping();
+  require(timekeeping.sums_rates,
+          "Google Benchmark 1.9.0 to 1.9.4 misreport the rate of several threads; use another");
   int count = static_cast<int>(arguments.size());
   benchmark::Initialize(&count, arguments.data());
   if (benchmark::ReportUnrecognizedArguments(count, arguments.data())) return 2;

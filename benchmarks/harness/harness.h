@@ -29,7 +29,8 @@ struct Suite {
 };
 
 // A benchmark program's `main`. It takes Google Benchmark's flags, and `--minutes=N`, by default
-// 28, after which no further repetition starts.
+// 28, after which no further repetition starts. `--benchmark_min_time` is in seconds for each
+// thread.
 int run(int argc, char** argv, const Suite& suite);
 
 // Runs `registration` once the thread counts are known. Returns true, to initialise a global with.

@@ -53,6 +53,7 @@ TARGETS = [
     Target("CoveredRead", "relation", "session", ("three_lookups",), 10),
     Target("CoveredRead", "tuple", "holder", ("three_lookups",), 1),
     Target("CoveredRead", "tuple", "session", ("three_lookups",), 1),
+    Target("LockCache", ".*", "cached", ("abseil",), 1.5),
     Target("Scan", "tree", "serializable", ("repeatable_read",), 1 / 1.05),
     Target("Transfer", ".*/threads:1", "serializable", ("repeatable_read",), 0.6),
     Target("Transfer", ".*/threads:2", "serializable", ("repeatable_read",), 0.6),
