@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks README.md and docs/*.md against the rest of the repository.
+"""Checks the Markdown pages at the root and in docs/ against the rest of the repository.
 
 Each cpp block must be consecutive lines of one source file under examples/, whatever their
 indentation. Each relative link must name a file or directory in the repository, and its #anchor a
@@ -122,7 +122,7 @@ def main() -> int:
         if path.suffix in (".cc", ".h")
     ]
     status = 0
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]):
         page = read_page(path)
         for line, message in sorted([*block_faults(page, sources), *link_faults(path, page)]):
             print(f"{path.relative_to(ROOT)}:{line}: {message}", file=sys.stderr)

@@ -1,35 +1,61 @@
 # shellcheck shell=bash
 # Installs what a command of tools/dev lacks, and says so first. Sourced; prints to standard error.
+#
+# A command calls the `need_` functions, and then `ready`. In a dry run they only note what they
+# would install, and `ready` lists that and exits.
 
 readonly cache=${XDG_CACHE_HOME:-$HOME/.cache}/mvcckit
+dry_run=false
+needs=()
 
 say() { echo "tools/dev: $*" >&2; }
 die() { say "$@"; exit 2; }
 have() { command -v "$1" >/dev/null; }
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
+# must_install SOURCE NAME TEST...: notes a need, and succeeds if TEST fails and this is no dry run.
+must_install() {
+  local state=missing
+  ! "${@:3}" || state=installed
+  needs+=("$(printf '%-9s %-11s %s' "$state" "$1" "$2")")
+  [[ $state == missing && $dry_run == false ]]
+}
+
+ready() {
+  [[ $dry_run == true ]] || return 0
+  printf '%s\n' "${needs[@]}" | sort -bu -k2
+  exit 0
+}
+
+has_package() {
+  have dpkg-query || return 1
+  local names=("$1")
+  [[ $1 == *:* ]] || names=("$1:$(dpkg --print-architecture)" "$1:all")
+  [[ $(dpkg-query -Wf '${db:Status-Abbrev}\n' "${names[@]}" 2>/dev/null) == *ii* ]]
+}
+
 need_packages() {
-  if ! have dpkg-query; then
-    say "not a Debian system; assuming that you have the equivalents of: $*"
-    return
-  fi
-  local package native missing=()
-  native=$(dpkg --print-architecture)
+  local package missing=()
   for package; do
-    local names=("$package")
-    [[ $package == *:* ]] || names=("$package:$native" "$package:all")
-    [[ $(dpkg-query -Wf '${db:Status-Abbrev}\n' "${names[@]}" 2>/dev/null) == *ii* ]] ||
-      missing+=("$package")
+    ! must_install debian "$package" has_package "$package" || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
-  say "installing Debian packages: ${missing[*]}"
+  if ! have dpkg-query; then
+    say "not a Debian system; assuming that you have the equivalents of: ${missing[*]}"
+    return
+  fi
+  say "installing Debian packages with apt-get, as root: ${missing[*]}"
   for package in "${missing[@]}"; do
-    [[ $package != *:* ]] || as_root dpkg --add-architecture "${package#*:}"
+    [[ $package == *:* && $(dpkg --print-foreign-architectures) != *"${package#*:}"* ]] || continue
+    say "adding the architecture ${package#*:} to dpkg"
+    as_root dpkg --add-architecture "${package#*:}"
   done
   as_root apt-get -q update >&2
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get -qy --no-install-recommends install "${missing[@]}" >&2
 }
+
+has_conda() { have micromamba || have mamba || have conda; }
 
 # from_conda NAME VERSION DIRECTORY: installs a package from conda-forge, or fails.
 from_conda() {
@@ -42,6 +68,17 @@ from_conda() {
   return 1
 }
 
+# must_fetch NAME VERSION FILE [PACKAGE...]: as must_install, for what comes from conda-forge or else
+# is downloaded and built with each PACKAGE.
+must_fetch() {
+  local source=conda-forge
+  if ! has_conda; then
+    source=release
+    [[ -e $3 ]] || need_packages curl ca-certificates "${@:4}"
+  fi
+  must_install "$source" "$1=$2" test -e "$3"
+}
+
 # download URL FILE
 download() {
   need_packages curl ca-certificates
@@ -49,43 +86,60 @@ download() {
   curl --fail --location --create-dirs --output "$2" "$1" >&2
 }
 
-# need_program NAME VERSION URL: puts NAME in $cache/NAME/bin, from conda-forge or else from URL.
+# need_program NAME VERSION URL: puts NAME in $cache/NAME/bin, from conda-forge or else from URL,
+# which is the program or a .tar.gz that holds it.
 need_program() {
   local name=$1 version=$2 url=$3
   local program=$cache/$name/bin/$name
-  if [[ -x $program ]] || from_conda "$name" "$version" "$cache/$name"; then return; fi
+  must_fetch "$name" "$version" "$program" || return 0
+  ! from_conda "$name" "$version" "$cache/$name" || return 0
   download "$url" "$program.part"
+  if [[ $url == *.tar.gz ]]; then
+    mv "$program.part" "$program.tar.gz"
+    tar -xOf "$program.tar.gz" "$name" >"$program.part"
+    rm "$program.tar.gz"
+  fi
   chmod +x "$program.part"
   mv "$program.part" "$program"
 }
 
-# Sets `new_abseil` to a prefix with MODULE.bazel's abseil, from conda-forge or else from source.
-need_new_abseil() {
+# need_module MODULE CONDA_NAME TAG_URL [CMAKE_FLAG...]: sets `module_prefix` to a prefix with
+# MODULE.bazel's version of a library, from conda-forge or else from the archive TAG_URL + version.
+need_module() {
   local version
-  version=$(sed -nE 's/.*"abseil-cpp", version = "([0-9]+\.[0-9]+).*/\1/p' MODULE.bazel)
-  new_abseil=$cache/abseil-$version
-  [[ ! -e $new_abseil/installed ]] || return 0
-  if ! from_conda libabseil "$version" "$new_abseil"; then
-    local work=$new_abseil.build
+  version=$(sed -nE "s/.*\"$1\", version = \"([0-9.]*[0-9]).*/\1/p" MODULE.bazel)
+  module_prefix=$cache/$1-$version
+  must_fetch "$2" "$version" "$module_prefix/installed" cmake make || return 0
+  if ! from_conda "$2" "$version" "$module_prefix"; then
+    local work=$module_prefix.build
     need_packages cmake make
-    download "https://github.com/abseil/abseil-cpp/archive/refs/tags/$version.tar.gz" "$work/tar.gz"
+    download "$3$version.tar.gz" "$work/tar.gz"
     tar -xf "$work/tar.gz" -C "$work" --strip-components=1
     cmake -S "$work" -B "$work/out" -DCMAKE_CXX_STANDARD=20 -DCMAKE_BUILD_TYPE=Release \
-      -DCMAKE_INSTALL_PREFIX="$new_abseil" -DCMAKE_INSTALL_LIBDIR=lib \
-      -DBUILD_SHARED_LIBS=ON -DCMAKE_INSTALL_RPATH="$new_abseil/lib" >&2
+      -DCMAKE_INSTALL_PREFIX="$module_prefix" -DCMAKE_INSTALL_LIBDIR=lib \
+      -DBUILD_SHARED_LIBS=ON -DCMAKE_INSTALL_RPATH="$module_prefix/lib" "${@:4}" >&2
     cmake --build "$work/out" --parallel "$(nproc)" --target install >&2
     rm -rf "$work"
   fi
-  touch "$new_abseil/installed"
+  touch "$module_prefix/installed"
 }
 
-bazel_major() { "$1" --version 2>/dev/null | sed -nE 's/^bazel ([0-9]+).*/\1/p'; }
+need_module_abseil() {
+  need_module abseil-cpp libabseil https://github.com/abseil/abseil-cpp/archive/refs/tags/
+}
+
+need_module_benchmark() {
+  need_module google_benchmark benchmark https://github.com/google/benchmark/archive/refs/tags/v \
+    -DBENCHMARK_ENABLE_TESTING=OFF
+}
+
+bazel_major() { bazel --version 2>/dev/null | sed -nE 's/^bazel ([0-9]+).*/\1/p'; }
 
 # Sets `bazel` to a Bazel 7, the last that can use Debian's rules.
 need_bazel_7() {
   local version=7.7.1 machine
   bazel=bazel
-  [[ $(bazel_major bazel) != 7 ]] || return 0
+  [[ $(bazel_major) != 7 ]] || return 0
   machine=$(uname -m)
   need_program bazel "$version" \
     "https://github.com/bazelbuild/bazel/releases/download/$version/bazel-$version-linux-${machine/aarch64/arm64}"
@@ -93,37 +147,45 @@ need_bazel_7() {
   [[ ! -d $cache/bazel/lib/jvm ]] || export JAVA_HOME=$cache/bazel/lib/jvm
 }
 
-# Sets `bazel` to the program, and `bazel_mode` to the flags that say where its libraries are.
+# Sets `bazel` to the program, and `bazel_mode` to the flags that say where its libraries are. The
+# arguments are further libraries, as Debian packages.
+# shellcheck disable=SC2034  # tools/dev reads both.
 need_bazel() {
-  bazel=bazel
-  (($(bazel_major bazel || true) + 0 >= 7)) || need_bazel_7
+  bazel=bazel bazel_mode=()
   # Later versions cannot use Debian's rules, so they download the modules in MODULE.bazel.
-  bazel_mode=()
-  if have dpkg-query && [[ $(bazel_major "$bazel") == 7 ]]; then
-    need_packages pkg-config bazel-rules-cc bazel-skylib libabsl-dev libgtest-dev "$@"
-    # shellcheck disable=SC2034  # tools/dev reads it.
-    bazel_mode=(--config=offline)
-  fi
+  (($(bazel_major || true) + 0 <= 7)) || return 0
+  need_bazel_7
+  have dpkg-query || return 0
+  need_packages pkg-config bazel-rules-cc bazel-skylib libabsl-dev libgtest-dev "$@"
+  bazel_mode=(--config=offline)
 }
+
+has_python_tool() { grep -qsw -F "$1" "$cache/python/installed"; }
 
 # The Python linters, and what the scripts import.
 need_python_tools() {
-  local python_tools=(ruff==0.17.8 mypy==2.5.0 psycopg==3.3.11 matplotlib==3.11.2)
+  local tool stale=false tools=(ruff==0.17.8 mypy==2.5.0 psycopg==3.3.11 matplotlib==3.11.2)
   need_packages python3-venv
-  if [[ $(cat "$cache/python/installed" 2>/dev/null) != "${python_tools[*]}" ]]; then
-    say "installing ${python_tools[*]} into $cache/python"
-    python3 -m venv "$cache/python"
-    "$cache/python/bin/pip" install --quiet "${python_tools[@]}" >&2
-    echo "${python_tools[*]}" >"$cache/python/installed"
-  fi
+  for tool in "${tools[@]}"; do
+    ! must_install pypi "$tool" has_python_tool "$tool" || stale=true
+  done
+  [[ $stale == true ]] || return 0
+  say "installing ${tools[*]} into $cache/python"
+  python3 -m venv "$cache/python"
+  "$cache/python/bin/pip" install --quiet "${tools[@]}" >&2
+  echo "${tools[*]}" >"$cache/python/installed"
 }
 
 need_linters() {
-  local buildifier=8.5.1
-  need_packages clang-format-19 clang-tidy-19 shellcheck g++ libabsl-dev libgtest-dev \
+  local buildifier=8.5.1 actionlint=1.7.12 machine
+  machine=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+  # clang-tidy 22 passes over system headers, and so takes a third of the time that 19 does.
+  need_packages git clang-format-22 clang-tidy-22 shellcheck g++ libabsl-dev libgtest-dev \
     libbenchmark-dev libboost1.81-dev relacy-dev librocksdb-dev libwiredtiger-dev
   need_program buildifier "$buildifier" \
-    "https://github.com/bazelbuild/buildtools/releases/download/v$buildifier/buildifier-linux-$(dpkg --print-architecture)"
+    "https://github.com/bazelbuild/buildtools/releases/download/v$buildifier/buildifier-linux-$machine"
+  need_program actionlint "$actionlint" \
+    "https://github.com/rhysd/actionlint/releases/download/v$actionlint/actionlint_${actionlint}_linux_$machine.tar.gz"
   need_python_tools
-  PATH=$cache/buildifier/bin:$cache/python/bin:$PATH
+  PATH=$cache/buildifier/bin:$cache/python/bin:$PATH:$cache/actionlint/bin
 }
