@@ -10,8 +10,8 @@ def component_test(name, src, deps, data = [], by_policy = False):
       src: Its one source file.
       deps: The targets whose headers it includes, apart from GoogleTest.
       data: The files that it reads.
-      by_policy: Whether it uses `Policies` or `Tables` from support/. A second test then runs it
-        under the other atomic policies, with --config=policies.
+      by_policy: Gives it `Policies` and `Tables` from support/, and declares a second test that
+        runs it under the other atomic policies, with --config=policies.
     """
     common = {
         "data": data,
@@ -19,11 +19,15 @@ def component_test(name, src, deps, data = [], by_policy = False):
         "size": "medium",
         "srcs": [src],
     }
-    cc_test(name = name, **common)
+    cc_test(
+        name = name,
+        local_defines = ["MVCCKIT_TEST_POLICIES=NativePolicy"] if by_policy else [],
+        **common
+    )
     if by_policy:
         cc_test(
             name = name + "_other_policies",
-            local_defines = ["MVCCKIT_TEST_OTHER_POLICIES"],
+            local_defines = ["MVCCKIT_TEST_POLICIES=MVCCKIT_OTHER_POLICIES"],
             tags = ["other_policies"],
             **common
         )

@@ -14,6 +14,8 @@ from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parent.parent
 
+ROOMS = "//include/mvcckit/internal/"
+UMBRELLA = "include/mvcckit/mvcckit.h"
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 # For a header of another project, the labels that provide it.
@@ -61,7 +63,7 @@ def is_declared(header: str, path: str, files: set[str], deps: set[str]) -> bool
 
 def faults(targets: dict[str, Target]) -> Iterator[str]:
     for name, target in targets.items():
-        if name.startswith("//include/"):
+        if name.startswith(ROOMS):
             for dep in sorted(target.deps):
                 if dep.startswith("//:"):  # Anybody can see these, which would undo the layers.
                     yield f"{name}: a room depends on other rooms, and not on {dep}"
@@ -74,9 +76,10 @@ def faults(targets: dict[str, Target]) -> Iterator[str]:
                 if include and not is_declared(include[1], path, own | theirs, target.deps):
                     yield f"{path}:{number}: {name} does not depend directly on {include[1]}"
 
-    built = {header for target in targets.values() for header in target.headers}
+    rooms = [target for name, target in targets.items() if name.startswith(ROOMS)]
+    housed = {UMBRELLA}.union(*(room.headers for room in rooms))
     for header in sorted(ROOT.glob("include/**/*.h")):
-        if str(header.relative_to(ROOT)) not in built:
+        if str(header.relative_to(ROOT)) not in housed:
             yield f"{header.relative_to(ROOT)}: this header is in no room"
 
 

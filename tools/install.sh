@@ -16,9 +16,10 @@ as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 # must_install SOURCE NAME TEST...: notes a need, and succeeds if TEST fails and this is no dry run.
 must_install() {
   local state=missing
+  [[ $1 != debian ]] || have dpkg-query || state=unknown
   ! "${@:3}" || state=installed
   needs+=("$(printf '%-9s %-11s %s' "$state" "$1" "$2")")
-  [[ $state == missing && $dry_run == false ]]
+  [[ $state != installed && $dry_run == false ]]
 }
 
 ready() {

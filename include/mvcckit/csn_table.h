@@ -29,15 +29,19 @@
 
 namespace mvcckit {
 
+// CsnTable::Reader, under any lock. It is a class so that compilers call it by this name.
+template <class Policy>
+class CsnTableReader : public SnapshotCache<const internal::CsnSource<Policy>, Policy> {
+  using CsnTableReader::SnapshotCache::SnapshotCache;
+};
+
 template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class CsnTable : public TableBase<internal::CsnCommits<Policy>, Policy, Lock> {
  public:
   // As TransactionTable's. `snapshot` is O(1), unless the reader's other handles are on `csn_slots`
   // different snapshots already. Then it lists the running xids.
-  class Reader : public SnapshotCache<const internal::CsnSource<Policy>, Policy> {
-    using Reader::SnapshotCache::SnapshotCache;
-  };
+  using Reader = CsnTableReader<Policy>;
   using PinnedSnapshot = typename Reader::PinnedSnapshot;
   using Snapshot = CsnSnapshot<Policy>;
 

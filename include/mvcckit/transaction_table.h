@@ -25,6 +25,12 @@
 
 namespace mvcckit {
 
+// TransactionTable::Reader, under any lock. It is a class so that compilers call it by this name.
+template <class Policy>
+class TransactionTableReader : public SnapshotCache<const internal::FinishedXids<Policy>, Policy> {
+  using TransactionTableReader::SnapshotCache::SnapshotCache;
+};
+
 template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class TransactionTable : public TableBase<internal::FinishedXids<Policy>, Policy, Lock> {
@@ -32,9 +38,7 @@ class TransactionTable : public TableBase<internal::FinishedXids<Policy>, Policy
   // One connection's source of snapshots: `snapshot()`, `hits()` and `rebuilds()`. `snapshot` is
   // wait-free if nothing has finished since the last one, and otherwise lock-free, apart from
   // allocation while the reader's memory still grows. A reader must not outlive the table.
-  class Reader : public SnapshotCache<const internal::FinishedXids<Policy>, Policy> {
-    using Reader::SnapshotCache::SnapshotCache;
-  };
+  using Reader = TransactionTableReader<Policy>;
   using PinnedSnapshot = typename Reader::PinnedSnapshot;
   using Snapshot = mvcckit::Snapshot<>;
 

@@ -26,12 +26,10 @@ namespace mvcckit {
 #endif
 using AllPolicies = testing::Types<NativePolicy, MVCCKIT_OTHER_POLICIES>;
 
-// For a component's tests, which take as long again to compile for each policy. So tests/BUILD
-// builds them a second time for the other policies, under --config=policies.
-#ifdef MVCCKIT_TEST_OTHER_POLICIES
-using Policies = testing::Types<MVCCKIT_OTHER_POLICIES>;
-#else
-using Policies = testing::Types<NativePolicy>;
+// For a component's tests, which take as long again to compile for each policy. With `by_policy`,
+// tests/BUILD builds them once for the native policy, and once for the others.
+#ifdef MVCCKIT_TEST_POLICIES
+using Policies = testing::Types<MVCCKIT_TEST_POLICIES>;
 #endif
 
 using XidTypes = testing::Types<std::uint32_t, std::uint64_t>;

@@ -11,13 +11,16 @@
 
 namespace mvcckit {
 
+using DefaultTables = testing::Types<TransactionTable<>, CsnTable<>>;
+
+#ifdef MVCCKIT_TEST_POLICIES
 template <class... Policy>
 testing::Types<TransactionTable<Policy>..., CsnTable<Policy>...> tables_for(
     testing::Types<Policy...>);
 
-// Both tables under each of `Policies`, and under the default policy.
+// Both tables under each of `Policies`.
 using Tables = decltype(tables_for(Policies()));
-using DefaultTables = testing::Types<TransactionTable<>, CsnTable<>>;
+#endif
 
 // Begins and finishes `count` xids, one after another.
 void commit_many(auto& table, std::size_t count) {

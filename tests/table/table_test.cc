@@ -114,6 +114,11 @@ TEST(Tables, CanBeNamedTogether) {
   EXPECT_EQ(commit_one(CsnTable<>()), 2U);
 }
 
+static_assert(
+    std::same_as<TransactionTable<>::Reader, TransactionTable<DefaultPolicy, std::mutex>::Reader> &&
+        std::same_as<CsnTable<>::Reader, CsnTable<DefaultPolicy, std::mutex>::Reader>,
+    "an engine can keep one type of reader, whichever lock its table has");
+
 TEST(Tables, TakeTheEnginesOwnLock) {
   compare_with_plain_table<TransactionTable<DefaultPolicy, std::mutex>>({1, 8, 1}, 500);
   compare_with_plain_table<CsnTable<DefaultPolicy, std::mutex>>({1, 8, 1}, 500);
