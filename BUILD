@@ -5,6 +5,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 
 ROOM_OF = {
     "atomic_u64": "base",
+    "begin_result": "table",
     "commit_log": "shared_memory",
     "conflict": "ssi",
     "csn_snapshot": "csn_table",
@@ -19,7 +20,6 @@ ROOM_OF = {
     "predicate_lock_types": "predicate_locks",
     "predicate_locks": "predicate_locks",
     "result": "base",
-    "robust_lock": "base",
     "shared_memory": "shared_memory",
     "snapshot": "snapshot",
     "snapshot_cache": "horizon",

@@ -14,7 +14,10 @@ system_library(
         "absl/container:flat_hash_set": "absl_flat_hash_set",
         "absl/container:inlined_vector": "absl_inlined_vector",
         "absl/container:node_hash_map": "absl_node_hash_map",
+        "absl/flags:flag": "absl_flags",
+        "absl/flags:parse": "absl_flags_parse",
         "absl/hash:hash": "absl_hash",
+        "absl/strings:str_format": "absl_str_format",
         "absl/strings:strings": "absl_strings",
     },
 )

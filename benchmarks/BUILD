@@ -1,5 +1,23 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
+package(default_visibility = [":__subpackages__"])
+
+cc_library(
+    name = "basics",
+    hdrs = ["harness/basics.h"],
+)
+
+cc_library(
+    name = "hardware",
+    srcs = ["harness/hardware.cc"],
+    hdrs = ["harness/hardware.h"],
+    deps = [
+        ":basics",
+        "//:version",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
 cc_library(
     name = "harness",
     srcs = [
@@ -8,9 +26,9 @@ cc_library(
         "harness/timekeeping.h",
     ],
     hdrs = ["harness/harness.h"],
-    visibility = [":__subpackages__"],
     deps = [
-        "//:version",
+        ":basics",
+        ":hardware",
         "@abseil-cpp//absl/strings",
         "@google_benchmark//:benchmark",
     ],
@@ -23,20 +41,45 @@ cc_test(
     deps = [":harness"],
 )
 
+# These need nothing beyond abseil.
+TABLES = glob(["rivals/*_table.h"]) + [
+    "ours.h",
+    "rivals/bound.h",
+    "rivals/host.h",
+    "rivals/locks.h",
+    "rivals/simd_scan.h",
+]
+
+cc_library(
+    name = "tables",
+    hdrs = TABLES,
+    deps = [
+        "//:atomic_u64",
+        "//:lock",
+        "//:owner",
+        "//:xid",
+        "//include/mvcckit/internal/base",
+        "//include/mvcckit/internal/snapshot",
+    ],
+)
+
 cc_library(
     name = "benchmarks",
     srcs = glob(["*_benchmark.cc"]),
-    hdrs = glob(["rivals/*.h"]) + ["ours.h"],
+    hdrs = glob(
+        ["rivals/*.h"],
+        exclude = TABLES,
+    ),
     deps = [
         ":harness",
+        ":tables",
         "//:atomic_u64",
         "//:commit_log",
         "//:csn_table",
         "//:diagnosis",
         "//:invalidation_ring",
-        "//:lock",
         "//:predicate_locks",
-        "//:robust_lock",
+        "//:shared_memory",
         "//:snapshot",
         "//:snapshot_import",
         "//:snapshot_text",
@@ -46,11 +89,8 @@ cc_library(
         "//:waiters",
         "//:xid",
         "//:xid_set",
-        "//benchmarks/lines:cores",
         "//examples:connection_array",
         "//examples:store",
-        "//include/mvcckit/internal/base",
-        "//include/mvcckit/internal/bitmap_table",
         "//include/mvcckit/internal/predicate_locks",
         "//include/mvcckit/internal/snapshot",
         "@abseil-cpp//absl/container:flat_hash_map",
@@ -75,8 +115,25 @@ cc_library(
         ],
     )
     for name, cores in {
-        "host32": 32,
-        "host80": 80,
+        "host32_sweep": 32,
+        "host80_sweep": 80,
         "this_host": 0,
     }.items()
+]
+
+[
+    cc_binary(
+        name = "host%d" % cores,
+        srcs = ["//benchmarks/scaling:page.cc"],
+        local_defines = ["HOST_CORES=%d" % cores],
+        deps = [
+            ":hardware",
+            "//benchmarks/scaling",
+            "@abseil-cpp//absl/flags:flag",
+            "@abseil-cpp//absl/flags:parse",
+            "@abseil-cpp//absl/strings",
+            "@abseil-cpp//absl/strings:str_format",
+        ],
+    )
+    for cores in (32, 80)
 ]

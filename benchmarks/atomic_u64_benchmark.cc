@@ -18,18 +18,16 @@ class OneCell {
 
   void run(benchmark::State& state) {
     constexpr int kUnroll = 16;  // Or the loop would cost more than a load.
-    std::uint64_t value = 1;
-    for (auto _ : state) {
+    const auto step = [&] {
 #pragma GCC unroll 16
       for (int i = 0; i < kUnroll; ++i) {
-        if (kOperation == Operation::kLoad) value ^= cell_.load(std::memory_order_acquire);
-        if (kOperation == Operation::kStore) cell_.store(value, std::memory_order_release);
-        if (kOperation == Operation::kFetchAdd) value ^= cell_.fetch_add(1);
+        if (kOperation == Operation::kLoad)
+          benchmark::DoNotOptimize(cell_.load(std::memory_order_acquire));
+        if (kOperation == Operation::kStore) cell_.store(1, std::memory_order_release);
+        if (kOperation == Operation::kFetchAdd) benchmark::DoNotOptimize(cell_.fetch_add(1));
       }
-    }
-    const std::uint64_t result = value;  // A copy, so that `value` can stay in a register.
-    benchmark::DoNotOptimize(&result);
-    state.SetItemsProcessed(state.iterations() * kUnroll);
+    };
+    repeat(state, step, kUnroll);
   }
 
  private:

@@ -1,5 +1,6 @@
 // Publishing and reading 16-byte invalidations.
 
+#include <array>
 #include <chrono>
 #include <memory>
 #include <vector>
@@ -30,16 +31,15 @@ class Poll {
     const std::size_t period = period_;
     std::size_t turn = 0;
     std::uint64_t sum = 0;
-    for (auto _ : state) {
+    repeat(state, [&] {
       if (period != 0 && ++turn == period) {
         turn = 0;
         queue_.publish({reader, 1});
       }
       queue_.drain(reader, [&](const Message& m) { sum += m.key + m.xid; }, [&] { ++sum; });
-    }
+    });
     require(period != 0 || sum == 0, "a message from nowhere");
     benchmark::DoNotOptimize(sum);
-    state.SetItemsProcessed(state.iterations());
   }
 
  private:
@@ -47,18 +47,22 @@ class Poll {
   Queue queue_;
 };
 
-// One thread publishes 256 messages one by one, then drains 80 subscribers. The halves are timed
-// apart: for each message published, and for each message delivered.
-template <class Queue>
+// One thread publishes 256 messages, `kBatch` at a time, then drains 80 subscribers. The halves are
+// timed apart: for each message published, and for each message delivered.
+template <class Queue, std::size_t kBatch>
 void broadcast(benchmark::State& state) {
   constexpr std::size_t kSubscribers = 80;
   constexpr std::uint64_t kMessages = 256;
   using Clock = std::chrono::steady_clock;
   const auto queue = std::make_unique<Queue>(kSubscribers);
+  std::array<Message, kBatch> batch;
+  batch.fill({kMessages - 1, 1});
   std::chrono::duration<double, std::nano> publishing{}, draining{};
   for (auto _ : state) {
     const Clock::time_point start = Clock::now();
-    for (std::uint64_t i = 0; i < kMessages; ++i) queue->publish({i, kMessages - i});
+    for (std::uint64_t i = 0; i < kMessages; i += kBatch) {
+      kBatch == 1 ? queue->publish(Message{i, kMessages - i}) : queue->publish(batch);
+    }
     const Clock::time_point middle = Clock::now();
     std::uint64_t sum = 0;
     for (std::size_t reader = 0; reader < kSubscribers; ++reader) {
@@ -79,15 +83,21 @@ void add_polls(const std::string& name) {
   add_contended<Poll<Queue>>("PollAndSend/" + name, 100);
 }
 
+template <class Queue>
+void add_broadcasts(const std::string& name) {
+  add("Broadcast/" + name + "/1", broadcast<Queue, 1>);
+  add("Broadcast/" + name + "/64", broadcast<Queue, 64>);
+}
+
 const bool registered = at_start([] {
   add_polls<OurMultiProducerRing>("mvcckit");
   add_polls<Sinval<kSharedLock>>("shared_lock");
   add_polls<Sinval<kReaderLock>>("reader_lock");
   add_polls<Sinval<kFlags>>("sinval");
-  add("Broadcast/mvcckit/80", broadcast<OurRing>);
-  add("Broadcast/mvcckit_multi_producer/80", broadcast<OurMultiProducerRing>);
-  add("Broadcast/sinval/80", broadcast<Sinval<kFlags>>);
-  add("Broadcast/boost_spsc/80", broadcast<rivals::BoostQueues>);
+  add_broadcasts<OurRing>("mvcckit");
+  add_broadcasts<OurMultiProducerRing>("mvcckit_multi_producer");
+  add_broadcasts<Sinval<kFlags>>("sinval");
+  add_broadcasts<rivals::BoostQueues>("boost_spsc");
 });
 
 }  // namespace

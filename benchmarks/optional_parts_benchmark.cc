@@ -1,33 +1,51 @@
 // What each optional part adds to a commit, a publish or a lookup, while nobody waits or dies.
 
 #include <cstdint>
+#include <cstdlib>
+#include <memory>
 #include <vector>
 
 #include "benchmarks/harness/harness.h"
 #include "mvcckit/commit_log.h"
 #include "mvcckit/invalidation_ring.h"
-#include "mvcckit/robust_lock.h"
+#include "mvcckit/shared_memory.h"
 #include "mvcckit/transaction_table.h"
 #include "mvcckit/waiters.h"
 
 namespace bench {
 namespace {
 
-template <class Lock, bool kNotifies>
-struct Commit {
-  Commit(std::size_t /*argument*/, std::size_t /*threads*/) {}
+enum class Extra { kNone, kWaiters, kSharedMemory, kOwnerInSharedMemory };
 
-  void run(benchmark::State& state) {
-    for (auto _ : state) {
-      const std::uint64_t xid = table.begin().value();
-      static_cast<void>(table.finish(xid));
-      if (kNotifies) waiters.notify(xid);
+template <Extra kExtra>
+class Commit {
+  using Table = mvcckit::TransactionTable<>;
+
+ public:
+  Commit(std::size_t /*argument*/, std::size_t /*threads*/) {
+    if (kExtra < Extra::kSharedMemory) {
+      table_ = std::make_shared<Table>();
+      return;
     }
-    state.SetItemsProcessed(state.iterations());
+    const std::size_t bytes = mvcckit::shared_bytes<Table>();
+    memory_.reset(static_cast<std::byte*>(std::aligned_alloc(mvcckit::kSharedAlignment, bytes)));
+    table_ = mvcckit::create_in<Table>({memory_.get(), bytes}).value();
   }
 
-  mvcckit::TransactionTable<mvcckit::DefaultPolicy, Lock> table;
-  mvcckit::XidWaiters waiters;
+  void run(benchmark::State& state) {
+    constexpr auto kOwner =
+        kExtra == Extra::kOwnerInSharedMemory ? mvcckit::Owner{1} : mvcckit::kNoOwner;
+    repeat(state, [&, &table = *table_] {
+      const std::uint64_t xid = table.begin(kOwner).value();
+      table.finish(xid);
+      if (kExtra == Extra::kWaiters) waiters_.notify(xid);
+    });
+  }
+
+ private:
+  std::unique_ptr<std::byte, void (*)(void*)> memory_{nullptr, std::free};
+  std::shared_ptr<Table> table_;
+  mvcckit::XidWaiters waiters_;
 };
 
 template <bool kNotifies>
@@ -69,9 +87,10 @@ void look_up(benchmark::State& state) {
 }
 
 const bool registered = at_start([] {
-  add_contended<Commit<mvcckit::DefaultLock, false>>("OptionalCommit/plain", 0);
-  add_contended<Commit<mvcckit::DefaultLock, true>>("OptionalCommit/xid_waiters", 0);
-  add_contended<Commit<mvcckit::RobustLock, false>>("OptionalCommit/robust_lock", 0);
+  add_contended<Commit<Extra::kNone>>("OptionalCommit/plain", 0);
+  add_contended<Commit<Extra::kWaiters>>("OptionalCommit/xid_waiters", 0);
+  add_contended<Commit<Extra::kSharedMemory>>("OptionalCommit/shared_memory", 0);
+  add_contended<Commit<Extra::kOwnerInSharedMemory>>("OptionalCommit/and_an_owner", 0);
   add("OptionalPublish/plain/8_bytes", publish<false>);
   add("OptionalPublish/message_waiters/8_bytes", publish<true>);
   add("OptionalLookup/plain/65536", look_up<false>);

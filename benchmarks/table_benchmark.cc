@@ -6,7 +6,9 @@
 
 #include "benchmarks/harness/harness.h"
 #include "benchmarks/ours.h"
-#include "benchmarks/rivals/tables.h"
+#include "benchmarks/rivals/bound.h"
+#include "benchmarks/rivals/innodb_table.h"
+#include "benchmarks/rivals/postgres_table.h"
 #include "examples/connection_array.h"
 #include "mvcckit/csn_table.h"
 #include "mvcckit/transaction_table.h"
@@ -53,8 +55,7 @@ class Writers {
   void on_random_connections(benchmark::State& state, auto action) const {
     const auto mine = share(state);
     Random random(static_cast<std::uint64_t>(state.thread_index()) + 1);
-    for (auto _ : state) action(*mine[random.below(mine.size())]);
-    state.SetItemsProcessed(state.iterations());
+    repeat(state, [&] { action(*mine[random.below(mine.size())]); });
   }
 
  private:
@@ -82,7 +83,7 @@ struct Churn : Writers<Table> {
 // cache.
 template <class Table>
 void churn_with_one_reader(benchmark::State& state, std::size_t writers) {
-  Table table({.max_readers = 1, .max_running = std::max<std::size_t>(writers, 4096)});
+  Table table({.max_readers = 1});
   auto reader = table.open_reader().value();
   std::vector<std::uint64_t> xids(writers);
   for (std::uint64_t& xid : xids) xid = table.begin().value();
@@ -123,6 +124,26 @@ struct Commits : Writers<Table> {
   }
 };
 
+// Each thread runs one transaction after another, with no other open.
+template <class Table, bool kTakesSnapshots>
+class Alone {
+ public:
+  Alone(std::size_t connections, std::size_t threads) : table_(std::max(connections, threads)) {}
+
+  void run(benchmark::State& state) {
+    typename Table::Connection connection(table_, static_cast<std::size_t>(state.thread_index()));
+    repeat(state, [&] {
+      if (kTakesSnapshots) benchmark::DoNotOptimize(connection.take_snapshot());
+      connection.begin();
+      if (kTakesSnapshots) connection.drop_snapshot();
+      connection.commit();
+    });
+  }
+
+ private:
+  Table table_;
+};
+
 // A random connection takes and drops a snapshot. One time in `kEvery`, if any, it commits too.
 template <class Table, unsigned kEvery>
 struct Snapshots : Writers<Table> {
@@ -147,11 +168,10 @@ struct Unchanged : Writers<Table> {
 
   void run(benchmark::State& state) {
     auto& connection = *this->share(state).front();
-    for (auto _ : state) {
+    repeat(state, [&] {
       benchmark::DoNotOptimize(connection.take_snapshot());
       connection.drop_snapshot();
-    }
-    state.SetItemsProcessed(state.iterations());
+    });
   }
 };
 
@@ -165,8 +185,7 @@ class CachedUnchanged {
 
   void run(benchmark::State& state) {
     auto cache = array_.open_cache().value();
-    for (auto _ : state) benchmark::DoNotOptimize(cache.snapshot()->xmin());
-    state.SetItemsProcessed(state.iterations());
+    repeat(state, [&] { benchmark::DoNotOptimize(cache.snapshot()->xmin()); });
   }
 
  private:
@@ -179,10 +198,17 @@ void add_contender(const std::string& name) {
   add_contended<Unchanged<Table>>("Unchanged/" + name, 1000);
 }
 
+template <class Table>
+void add_alone(const std::string& name) {
+  add_contended<Alone<Table, false>>("BeginFinish/" + name + "/plain", 16);
+  add_contended<Alone<Table, true>>("BeginFinish/" + name + "/with_snapshot", 16);
+}
+
 // What chooses between our two tables.
 template <class Table>
 void add_more(const std::string& name) {
   add_contender<Table>(name);
+  add_alone<Table>(name);
   // A 32-bit process has no room for this many connections.
   if (sizeof(void*) == 8) add_contended<Churn<Table>>("Churn/" + name, 10'000);
   add_contended<Commits<Table>>("Commits/" + name, 16);
@@ -197,6 +223,7 @@ const bool registered = at_start([] {
   add_more<Csn>("csn");
   add_more<rivals::PostgresTable<>>("postgres");
   add_contender<rivals::InnodbTable<>>("innodb");
+  add_alone<rivals::Bound<>>("bound");
   add_contended<CachedUnchanged>("Unchanged/cache", 1000);
   for (const int writers : {16, 128, 1000}) {
     add_contended<Churn<Bitmap, 1>>("Churn/mvcckit_one_long", writers);

@@ -67,8 +67,7 @@ class Bank {
     using Clock = std::chrono::steady_clock;
     Client& client = clients_[static_cast<std::size_t>(state.thread_index())];
     transact(client);  // Fills the catalog cache.
-    for (auto _ : state) transact(client);
-    state.SetItemsProcessed(state.iterations());
+    repeat(state, [&] { transact(client); });
 
     std::vector<Clock::duration> times(samples);
     Clock::time_point last = Clock::now();

@@ -1,5 +1,5 @@
-// A leader and a worker process share a table. The worker adopts the leader's snapshot and is
-// killed while it holds it. The leader sees who holds the horizon back, and reclaims the slot.
+// A leader and a worker process share a table. The worker adopts the leader's snapshot, begins a
+// transaction and is killed. The leader sees who holds the horizon back, and cleans up.
 
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -17,7 +17,6 @@
 #include "mvcckit/snapshot_text.h"
 #include "mvcckit/transaction_table.h"
 
-// With RobustLock as its second argument, the table would also outlive a death inside `finish`.
 using Table = mvcckit::TransactionTable<>;
 
 const mvcckit::TableOptions capacities{.max_readers = 8, .max_running = 64};
@@ -33,9 +32,10 @@ std::span<std::byte> map(int file) {
 
 void work(int file, const std::string& exported, std::uint64_t xid) {
   const auto table = mvcckit::attach_to<Table>(map(file), capacities).value();
-  auto reader = table->open_reader(static_cast<mvcckit::Owner>(getpid())).value();
+  const auto me = static_cast<mvcckit::Owner>(getpid());
+  auto reader = table->open_reader(me).value();
   const auto snapshot = mvcckit::import_snapshot(*table, reader, exported).value();
-  if (!snapshot->had_finished(xid)) raise(SIGKILL);
+  if (!snapshot->had_finished(xid) && table->begin(me)) raise(SIGKILL);
 }
 
 int main() {
@@ -57,7 +57,10 @@ int main() {
   const mvcckit::HorizonHolder holder = mvcckit::horizon_holder(*table).value();
   std::printf("process %" PRIu64 " holds the horizon at %" PRIu64 "\n",
               static_cast<std::uint64_t>(holder.pin_owner.value()), holder.xid);
-  table->reclaim(static_cast<mvcckit::Owner>(worker));
-  std::printf("reclaimed; the horizon is at %" PRIu64 "\n", table->horizon());
+
+  const auto dead = static_cast<mvcckit::Owner>(worker);
+  table->reclaim(dead);
+  table->finish(table->xids_left_by(dead));  // Once the engine has undone their writes.
+  std::printf("cleaned up; the horizon is at %" PRIu64 "\n", table->horizon());
   return table->horizon() == table->next_xid() ? 0 : 1;
 }

@@ -6,7 +6,7 @@
 #include "mvcckit/transaction_table.h"
 
 int main() {
-  mvcckit::TransactionTable<> table({.max_readers = 128, .max_running = 4096});
+  mvcckit::TransactionTable<> table({.max_readers = 128});
   auto reader = table.open_reader().value();  // One for each connection.
 
   const std::uint64_t xid = table.begin().value();

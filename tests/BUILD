@@ -18,7 +18,7 @@ component_test(
     deps = [
         ":support",
         "//:lock",
-        "//:robust_lock",
+        "//include/mvcckit/internal/base",
     ],
 )
 
@@ -128,11 +128,37 @@ component_test(
 )
 
 component_test(
-    name = "lapping_test",
-    src = "table/lapping_test.cc",
+    name = "cost_test",
+    src = "table/cost_test.cc",
+    deps = [
+        ":counting",
+        ":support",
+        ":tables",
+        "//:diagnosis",
+        "//:shared_memory",
+    ],
+)
+
+component_test(
+    name = "interruption_test",
+    src = "table/interruption_test.cc",
+    deps = [
+        ":interruptions",
+        ":support",
+        ":tables",
+        "//:diagnosis",
+        "//include/mvcckit/internal/shared_memory",
+        "//include/mvcckit/internal/table",
+    ],
+)
+
+component_test(
+    name = "owners_test",
+    src = "table/owners_test.cc",
     deps = [
         ":support",
-        "//:transaction_table",
+        ":tables",
+        "//:diagnosis",
     ],
 )
 
@@ -143,7 +169,7 @@ component_test(
         ":support",
         ":tables",
         "//:invalidation_ring",
-        "//benchmarks/lines:cores",
+        "//benchmarks/machine",
     ],
 )
 
@@ -185,7 +211,6 @@ component_test(
     deps = [
         ":support",
         ":tables",
-        "//:shared_memory",
         "//examples:schedule",
     ],
 )
@@ -241,14 +266,14 @@ component_test(
     name = "dead_process_test",
     src = "processes/dead_process_test.cc",
     deps = [
-        ":counting",
+        ":interruptions",
         ":processes",
         ":support",
         ":tables",
         "//:diagnosis",
         "//:invalidation_ring",
-        "//:robust_lock",
         "//:snapshot_import",
+        "//:subscriber_registry",
     ],
 )
 
@@ -263,7 +288,6 @@ component_test(
         ":tables",
         "//:commit_log",
         "//:invalidation_ring",
-        "//:robust_lock",
         "//:shared_memory",
         "//:snapshot_import",
         "//:subscriber_registry",
@@ -287,6 +311,7 @@ component_test(
     name = "allocation_test",
     src = "stress/allocation_test.cc",
     deps = [
+        ":interruptions",
         ":support",
         ":tables",
         "//:invalidation_ring",
@@ -354,11 +379,11 @@ cc_binary(
         "//:csn_table",
         "//:diagnosis",
         "//:invalidation_ring",
-        "//:robust_lock",
         "//:snapshot_import",
         "//:subscriber_registry",
         "//:transaction_table",
         "//:waiters",
+        "@abseil-cpp//absl/cleanup",
         "@abseil-cpp//absl/strings",
     ],
 )
@@ -403,6 +428,15 @@ cc_library(
     name = "counting",
     hdrs = ["support/counting.h"],
     deps = ["//:atomic_u64"],
+)
+
+cc_library(
+    name = "interruptions",
+    hdrs = ["support/interruptions.h"],
+    deps = [
+        "//:atomic_u64",
+        "@googletest//:gtest",
+    ],
 )
 
 cc_library(

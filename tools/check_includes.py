@@ -21,7 +21,8 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 # For a header of another project, the labels that provide it.
 LIBRARIES = {
     r"absl/container/btree_\w+\.h": "@abseil-cpp//absl/container:btree",
-    r"absl/(container|cleanup|hash)/(\w+)\.h": r"@abseil-cpp//absl/\1:\2",
+    r"absl/strings/str_format\.h": "@abseil-cpp//absl/strings:str_format",
+    r"absl/(container|cleanup|flags|hash)/(\w+)\.h": r"@abseil-cpp//absl/\1:\2",
     r"absl/(\w+)/.*": r"@abseil-cpp//absl/\1:\1",
     r"benchmark/.*": "@google_benchmark//:benchmark",
     r"boost/(\w+)/.*": r"@boost.\1//:boost.\1",

@@ -93,18 +93,25 @@ class Builder:
             for source in sorted(MODELS.glob("*_model.cc"))
         }
 
+    def models_for(self, mutant: Mutant) -> list[Path]:
+        """Return the models that reach the mutant's header, the likeliest to catch it first."""
+        include = f'#include "{mutant.header.relative_to("include")}"'
+        words = [*mutant.header.stem.split("_"), "table"]
+        sources = sorted(
+            (s for s in self.includes if str(ROOT / mutant.header) in self.includes[s]),
+            key=lambda s: [include not in s.read_text(), *(word not in s.name for word in words)],
+        )
+        # No model can see into a blind spot, so running them all would only take time.
+        return sources[:1] if mutant.blind_spot else sources
+
     def first_failure(self, mutant: Mutant | None) -> str | None:
-        """Run the models that include the mutant's header; without a mutant, all of them."""
+        """Run the mutant's models; without a mutant, all of them."""
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         shutil.copytree(ROOT / "include", folder / "include")
         program = str(folder / "models")
-        sources = list(self.includes)
         if mutant:
             (folder / mutant.header).write_text(mutant.text)
-            sources = [s for s in sources if str(ROOT / mutant.header) in self.includes[s]]
-        # The models that share a word with the header's name, or else the table's, go first.
-        words = [*mutant.header.stem.split("_"), "table"] if mutant else []
-        for source in sorted(sources, key=lambda s: [word not in s.name for word in words]):
+        for source in self.models_for(mutant) if mutant else self.includes:
             inputs = [str(source), str(self.checker), *self.libraries]
             output_of([*COMPILER, f"-I{folder}/include", *inputs, "-o", program])
             with subprocess.Popen([program], stdout=subprocess.PIPE, text=True) as run:

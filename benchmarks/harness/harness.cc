@@ -1,33 +1,22 @@
 #include "benchmarks/harness/harness.h"
 
-#include <sched.h>
-#include <sys/utsname.h>
-
 #include <chrono>
 #include <cmath>
 #include <cstdlib>
-#include <fstream>
 #include <iostream>
 #include <mutex>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "benchmarks/harness/hardware.h"
 #include "benchmarks/harness/progress.h"
 #include "benchmarks/harness/timekeeping.h"
-#include "mvcckit/version.h"
 
 namespace bench {
 namespace {
-
-#ifdef __clang__
-constexpr const char* kCompiler = __VERSION__;
-#else
-constexpr const char* kCompiler = "GCC " __VERSION__;
-#endif
 
 Suite suite;
 double min_seconds = 0.02;  // For each thread of a run.
@@ -40,25 +29,9 @@ std::vector<void (*)()>& registrations() {
   return all;
 }
 
-// The cores that the process could use when it started.
-const std::vector<std::size_t>& cores() {
-  static const std::vector<std::size_t> all = [] {
-    cpu_set_t allowed;
-    require(sched_getaffinity(0, sizeof(allowed), &allowed) == 0, "sched_getaffinity failed");
-    std::vector<std::size_t> found;
-    for (std::size_t core = 0; core < CPU_SETSIZE; ++core) {
-      if (CPU_ISSET(core, &allowed)) found.push_back(core);
-    }
-    return found;
-  }();
+const std::vector<Cpu>& cores() {
+  static const std::vector<Cpu> all = placed(allowed_cpus(), Placement::kPacked);
   return all;
-}
-
-void pin(int thread) {
-  cpu_set_t one;
-  CPU_ZERO(&one);
-  CPU_SET(cores()[static_cast<std::size_t>(thread) % cores().size()], &one);
-  require(sched_setaffinity(0, sizeof(one), &one) == 0, "sched_setaffinity failed");
 }
 
 std::vector<int> sweep() {
@@ -79,32 +52,6 @@ void warn_if_host_is_small() {
                    cores().size(), "; larger runs share cores and say nothing about scaling");
   std::cerr << "warning: " << warning << '\n';
   benchmark::AddCustomContext("warning", warning);
-}
-
-// What follows `key` and any separator in the first line of the file that starts with it.
-std::string field(const char* path, std::string_view key = "") {
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with(key)) return line.erase(0, line.find_first_not_of(" \t:", key.size()));
-  }
-  return "unknown";
-}
-
-// Google Benchmark adds the caches, the clock rate and the load.
-void record_hardware() {
-  utsname system{};
-  require(uname(&system) == 0, "uname failed");
-  const char* const siblings = "/sys/devices/system/cpu/cpu0/topology/thread_siblings_list";
-  benchmark::AddCustomContext("cpu", absl::StrCat(field("/proc/cpuinfo", "model name"), ", family ",
-                                                  field("/proc/cpuinfo", "cpu family")));
-  benchmark::AddCustomContext("cores_used", std::to_string(cores().size()));
-  benchmark::AddCustomContext("threads_of_first_core", field(siblings));
-  benchmark::AddCustomContext("numa_nodes", field("/sys/devices/system/node/online"));
-  benchmark::AddCustomContext("memory", field("/proc/meminfo", "MemTotal"));
-  benchmark::AddCustomContext(
-      "system", absl::StrCat(system.sysname, " ", system.release, " ", system.machine));
-  benchmark::AddCustomContext("compiler", kCompiler);
-  benchmark::AddCustomContext("mvcckit", std::string(mvcckit::kVersion));
 }
 
 // Before the user's flags, which therefore win.
@@ -161,7 +108,8 @@ void skip(benchmark::State& state) {
 // The first thread of a run sets up for all, and the last one tears down.
 auto* add_pinned(const std::string& name, const Body& body, const Fixture& fixture) {
   return benchmark::RegisterBenchmark(name.c_str(), [=](benchmark::State& state) {
-    if (suite.pins_threads) pin(state.thread_index());
+    const auto thread = static_cast<std::size_t>(state.thread_index());
+    if (suite.pins_threads) pin_this_thread(cores()[thread % cores().size()]);
     static std::mutex mutex;
     static int arrived = 0;
     static int left = 0;
@@ -223,12 +171,6 @@ void take_turns(benchmark::State& state, const std::string& work, std::int64_t i
   }
 }
 
-void require(bool condition, const char* what) {
-  if (condition) return;
-  std::cerr << "benchmark failed: " << what << '\n';
-  std::abort();
-}
-
 int run(int argc, char** argv, const Suite& chosen) {
   suite = chosen;
   std::vector<std::string> defaults = default_flags();
@@ -247,7 +189,7 @@ int run(int argc, char** argv, const Suite& chosen) {
   if (benchmark::ReportUnrecognizedArguments(count, arguments.data())) return 2;
 
   warn_if_host_is_small();
-  record_hardware();
+  for (const auto& [key, value] : describe_host()) benchmark::AddCustomContext(key, value);
   for (const auto registration : registrations()) registration();
   progress.emplace(benchmark::GetBenchmarkFilter().empty() ? instances * repetitions : 0, limit);
   return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 2;

@@ -6,11 +6,15 @@
 
 #include <benchmark/benchmark.h>
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
+
+#include "benchmarks/harness/basics.h"
 
 namespace bench {
 
@@ -56,6 +60,27 @@ void add_contended(const std::string& name, std::int64_t argument, int least_thr
       {set_up, [] { shared.reset(); }}, least_threads);
 }
 
+// The loop of a contended benchmark. All threads stop at about the same time, and count their calls
+// of `action`, each of which does `items` operations. A fixed count for each thread would let an
+// unfair lock's last thread run alone.
+void repeat(benchmark::State& state, auto action, std::int64_t items = 1) {
+  using Clock = std::chrono::steady_clock;
+  std::int64_t calls = 0;
+  std::int64_t batch = 1;  // Calls between two readings of the clock.
+  Clock::time_point deadline;
+  for (auto _ : state) {
+    Clock::time_point now = Clock::now();
+    deadline = (calls == 0 ? now : deadline) + std::chrono::milliseconds(1);
+    while (now < deadline) {
+      for (std::int64_t left = batch; left > 0; --left) action();
+      calls += batch;
+      const Clock::time_point before = std::exchange(now, Clock::now());
+      if (now - before < std::chrono::microseconds(10)) batch *= 2;
+    }
+  }
+  state.SetItemsProcessed(calls * items);
+}
+
 struct Turn {
   std::string contender;
   std::function<void()> run;  // Does `items` operations.
@@ -65,23 +90,6 @@ struct Turn {
 // measure apart. Contenders alternate, so that a slow spell of the host hits them alike.
 void take_turns(benchmark::State& state, const std::string& work, std::int64_t items,
                 const std::vector<Turn>& turns);
-
-// Ends the process unless `condition` holds: a wrong answer has no speed.
-void require(bool condition, const char* what);
-
-// Cheap enough to call inside a timed loop.
-class Random {
- public:
-  explicit Random(std::uint64_t seed) : state_(seed) {}
-
-  std::uint32_t below(std::size_t limit) {
-    state_ = state_ * 6364136223846793005U + 1442695040888963407U;
-    return static_cast<std::uint32_t>((state_ >> 32) * limit >> 32);
-  }
-
- private:
-  std::uint64_t state_;
-};
 
 }  // namespace bench
 

@@ -51,11 +51,6 @@ def scaling(title: str, work: str, argument: str) -> Panel:
     return Panel(title, f"{work}, ns", pattern, "threads", unit, lambda n, ns: 1e3 * n / ns)
 
 
-def model(title: str, work: str, name: str) -> Panel:
-    figure, pattern = f"{work}, modelled transfers", rf"{name}/cores:(\d+)"
-    return Panel(title, figure, pattern, "simulated cores", "lines (a model)", logarithmic=False)
-
-
 PLOTS = {
     "headline": [
         Panel("Commit, begin and snapshot", "Churn, ns", r"(\d+)/threads:1", "writers"),
@@ -69,11 +64,6 @@ PLOTS = {
     "transactions": [
         Panel("TPC-B-like", "Store, ns", r"tpcb/(\d+)/threads:1", "connections", logarithmic=False),
         Panel("Scan", "Store, ns", r"scan/(\d+)/threads:1", "open writers", logarithmic=False),
-    ],
-    "lines": [
-        model("Begin and commit", "TableLines", "commit"),
-        model("With a snapshot and 16 lookups", "TableLines", "with_lookups_960"),
-        model("Poll, and send one time in 100", "RingLines", "poll_and_send"),
     ],
     "peers": [
         Panel("Unchanged snapshot", "Peers, ns", r"unchanged/(\d+)", "writers"),

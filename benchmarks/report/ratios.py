@@ -9,7 +9,7 @@ from pathlib import Path
 from results import BadResultsError, Results, read
 from targets import TARGETS, ratios_for
 
-HOST = ("cpu", "cores_used", "threads_of_first_core", "numa_nodes", "system", "compiler")
+HOST = ("cpu", "cores_used", "topology", "numa_nodes", "system", "compiler")
 PEERS = ("rocksdb", "wiredtiger")
 LATENCIES = ("Store median, ns", "Store p99, ns", "Store p99.9, ns")
 

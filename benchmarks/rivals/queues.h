@@ -1,5 +1,5 @@
 // Other ways to broadcast invalidations. Each is made for a number of readers, and has
-// `publish(message)` and `drain(reader, on_message, on_reset)`.
+// `publish(message)`, `publish(messages)` and `drain(reader, on_message, on_reset)`.
 
 #ifndef MVCCKIT_BENCHMARKS_RIVALS_QUEUES_H_
 #define MVCCKIT_BENCHMARKS_RIVALS_QUEUES_H_
@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <mutex>
 #include <shared_mutex>
+#include <span>
 #include <vector>
 
 #include "benchmarks/rivals/locks.h"
@@ -32,7 +33,7 @@ enum class SinvalKind {
 };
 
 // PostgreSQL's shared invalidation queue.
-template <SinvalKind kKind, class Trace = Untraced>
+template <SinvalKind kKind>
 class Sinval {
  public:
   explicit Sinval(std::size_t readers) : readers_(readers) {}
@@ -43,25 +44,16 @@ class Sinval {
     return readers_.size() - 1;
   }
 
-  void publish(const Message& message) {
-    const std::lock_guard guard(write_lock_);
-    const std::uint64_t end = end_.load(std::memory_order_relaxed);
-    if (end - oldest_ >= clean_up_at_) clean_up(end);
-    messages_[end % kQueueSize] = message;
-    Trace::write(messages_[end % kQueueSize]);
-    {
-      const std::lock_guard end_guard(end_lock_);
-      end_.store(end + 1, std::memory_order_release);
-    }
-    if constexpr (kKind == SinvalKind::kFlags) {
-      Trace::write_all(readers_);
-      for (Reader& reader : readers_) reader.has_messages.store(true, std::memory_order_relaxed);
+  void publish(const Message& message) { insert({&message, 1}); }
+
+  void publish(std::span<const Message> messages) {
+    for (std::size_t at = 0; at < messages.size(); at += kWriteQuantum) {
+      insert(messages.subspan(at, std::min(kWriteQuantum, messages.size() - at)));
     }
   }
 
   void drain(std::size_t index, auto on_message, auto on_reset) {
     Reader& reader = readers_[index];
-    Trace::read(reader);
     Batch batch;
     for (std::size_t count = batch.size(); count == batch.size();) {
       if (kKind == SinvalKind::kFlags && !reader.has_messages.load(std::memory_order_relaxed))
@@ -73,13 +65,28 @@ class Sinval {
 
  private:
   using Batch = std::array<Message, 32>;
+  static constexpr std::size_t kWriteQuantum = 64;  // Messages under one lock.
 
   struct alignas(kKind == SinvalKind::kReaderLock ? 128 : 8) Reader {
     std::uint64_t next = 0;
     bool lapped = false;
     std::atomic<bool> has_messages = false;
-    SpinLock<Trace> lock;
+    SpinLock<> lock;
   };
+
+  void insert(std::span<const Message> messages) {
+    const std::lock_guard guard(write_lock_);
+    std::uint64_t end = end_.load(std::memory_order_relaxed);
+    if (end + messages.size() - oldest_ > clean_up_at_) clean_up(end + messages.size());
+    for (const Message& message : messages) messages_[end++ % kQueueSize] = message;
+    {
+      const std::lock_guard end_guard(end_lock_);
+      end_.store(end, std::memory_order_release);
+    }
+    if constexpr (kKind == SinvalKind::kFlags) {
+      for (Reader& reader : readers_) reader.has_messages.store(true, std::memory_order_relaxed);
+    }
+  }
 
   bool read(Reader& reader, Batch& batch, std::size_t& count) {
     if constexpr (kKind == SinvalKind::kReaderLock) {
@@ -96,7 +103,6 @@ class Sinval {
   }
 
   bool copy(Reader& reader, std::uint64_t end, Batch& batch, std::size_t& count) {
-    Trace::write(reader);
     if (reader.lapped) {
       reader.lapped = false;
       reader.next = end;
@@ -105,28 +111,28 @@ class Sinval {
     const std::uint64_t next = reader.next;
     const auto size = static_cast<std::size_t>(std::min<std::uint64_t>(batch.size(), end - next));
     for (std::size_t i = 0; i < size; ++i) batch[i] = messages_[(next + i) % kQueueSize];
-    for (std::size_t i = 0; i < size; ++i) Trace::read(messages_[(next + i) % kQueueSize]);
     count = size;
     reader.next = next + size;
     if (next + size < end) reader.has_messages.store(true, std::memory_order_relaxed);
     return true;
   }
 
+  // Makes room for the messages before `end`.
   void clean_up(std::uint64_t end) {
     const std::lock_guard guard(read_lock_);
-    oldest_ = end;
+    oldest_ = end_.load(std::memory_order_relaxed);
     for (Reader& reader : readers_) {
       std::unique_lock reader_guard(reader.lock, std::defer_lock);
       if (kKind == SinvalKind::kReaderLock) reader_guard.lock();
-      if (end - reader.next >= kQueueSize) reader.lapped = true;
+      if (end - reader.next > kQueueSize) reader.lapped = true;
       if (!reader.lapped) oldest_ = std::min(oldest_, reader.next);
     }
     clean_up_at_ = std::max<std::uint64_t>(kQueueSize / 2, (end - oldest_) / 256 * 256 + 256);
   }
 
-  SharedLock<Trace> write_lock_;
-  SharedLock<Trace> read_lock_;
-  SpinLock<Trace> end_lock_;
+  SharedLock<> write_lock_;
+  SharedLock<> read_lock_;
+  SpinLock<> end_lock_;
   std::atomic<std::uint64_t> end_ = 0;
   std::uint64_t oldest_ = 0;
   std::uint64_t clean_up_at_ = kQueueSize / 2;
@@ -142,6 +148,13 @@ class BoostQueues {
   void publish(const Message& message) {
     for (Reader& reader : readers_) {
       if (!reader.queue.push(message)) reader.lapped.store(true, std::memory_order_release);
+    }
+  }
+
+  void publish(std::span<const Message> messages) {
+    for (Reader& reader : readers_) {
+      if (reader.queue.push(messages.data(), messages.size()) == messages.size()) continue;
+      reader.lapped.store(true, std::memory_order_release);
     }
   }
 

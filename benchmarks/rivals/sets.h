@@ -11,46 +11,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "mvcckit/internal/snapshot/xid_scan.h"
+#include "benchmarks/rivals/simd_scan.h"
 
 namespace rivals {
-
-// PostgreSQL 17's search: 16 xids a step, with an exit after each, and a last step that overlaps.
-// It borrows our compare instructions, so that it is vectorised wherever we are. PostgreSQL checks
-// fewer than 16 xids one by one; with `kTuned` they get our branch-free kernel, which is faster.
-template <class Xid, bool kTuned>
-class SimdScan {
- public:
-  template <class From>
-  void assign(std::span<const From> xids) {
-    xids_.assign(xids.begin(), xids.end());
-  }
-
-  bool contains(std::uint64_t wide) const {
-    const auto xid = static_cast<Xid>(wide);
-    if (xids_.size() < kStep) {
-      return kTuned ? mvcckit::internal::scan<Xid>(xids_, xid)
-                    : std::find(xids_.begin(), xids_.end(), xid) != xids_.end();
-    }
-    const Xid* const last = xids_.data() + (xids_.size() - kStep);
-    for (const Xid* at = xids_.data(); at < last; at += kStep) {
-      if (step(at, xid)) return true;
-    }
-    return step(last, xid);
-  }
-
- private:
-  static constexpr std::size_t kStep = 16;
-
-  static bool step(const Xid* xids, Xid xid) {
-    mvcckit::internal::Matcher<Xid> matcher(xid);
-#pragma GCC unroll 16
-    for (std::size_t i = 0; i < kStep; i += matcher.kLanes) matcher.compare(xids + i);
-    return matcher.matched();
-  }
-
-  std::vector<Xid> xids_;
-};
 
 // InnoDB's read view. Its input is sorted already.
 class SortedVector {

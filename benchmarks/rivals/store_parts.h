@@ -12,9 +12,9 @@
 #include <utility>
 #include <vector>
 
+#include "benchmarks/rivals/postgres_table.h"
 #include "benchmarks/rivals/queues.h"
 #include "benchmarks/rivals/sets.h"
-#include "benchmarks/rivals/tables.h"
 #include "examples/store/catalog.h"
 #include "mvcckit/snapshot.h"
 #include "mvcckit/transaction_table.h"

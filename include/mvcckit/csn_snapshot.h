@@ -3,24 +3,25 @@
 //   const bool finished =
 //       row.csn != kNoCsn ? snapshot->includes(row.csn) : snapshot->had_finished(row.xid);
 //
-// It answers as a Snapshot does, but asks the table, so it exists only behind a handle and cannot
-// be copied. Members are safe from many threads at once, and all but `running` are wait-free.
+// It answers as a Snapshot does, but may ask the table, so it exists only behind a handle and
+// cannot be copied. Members are safe from many threads at once, and all but `running` are
+// wait-free.
 
 #ifndef MVCCKIT_CSN_SNAPSHOT_H_
 #define MVCCKIT_CSN_SNAPSHOT_H_
 
-#include <algorithm>
+#include <atomic>
 #include <cstdint>
-#include <memory>
-#include <optional>
+#include <limits>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/csn_table/csn_log.h"
-#include "mvcckit/internal/csn_table/csn_slot.h"
+#include "mvcckit/internal/csn_table/csn_pages.h"
 #include "mvcckit/internal/horizon/held_snapshots.h"
-#include "mvcckit/xid_set.h"
+#include "mvcckit/internal/table/snapshot_builder.h"
+#include "mvcckit/snapshot.h"
 
 namespace mvcckit {
 
@@ -43,82 +44,62 @@ class CsnSnapshot {
   ~CsnSnapshot() { vacate(); }
 
   // That of the last `finish` that it includes, and at least `last_csn`.
-  [[nodiscard]] Csn csn() const { return Csn{state_.csn}; }
+  [[nodiscard]] Csn csn() const { return Csn{csn_}; }
 
   // The same as `had_finished` of the xid that `finish` or `csn_of` returned `csn` for.
-  [[nodiscard]] bool includes(Csn csn) const {
-    return static_cast<std::uint64_t>(csn) - 1 < state_.csn;
-  }
+  [[nodiscard]] bool includes(Csn csn) const { return static_cast<std::uint64_t>(csn) - 1 < csn_; }
 
   // The rest is as in Snapshot.
 
-  [[nodiscard]] std::uint64_t xmin() const { return state_.xmin; }
-  [[nodiscard]] std::uint64_t xmax() const { return state_.xmax; }
+  [[nodiscard]] std::uint64_t xmin() const { return early_.xmin(); }
+  [[nodiscard]] std::uint64_t xmax() const { return xmax_; }
 
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(std::uint64_t xid) const {
-    return look_up(xid, state_, ring_);
+    if (xid < old_.end) {
+      const std::uint64_t may_run = old_.filter >> xid % 64 & std::uint64_t{xid > xmin()};
+      if (may_run == 0) return xid != xmin();
+    }
+    if (xid < split_) return early_.had_finished(xid);
+    return xid < xmax_ && pages_.had_finished(xid, csn_);
   }
 
   MVCCKIT_INTERNAL_PER_ISA void had_finished(std::span<const std::uint64_t> xids,
                                              std::span<std::uint64_t> mask) const {
-    // Copies stay in registers across the ring's atomic loads.
-    internal::fill_mask(xids, mask, [this, state = state_, ring = ring_](std::uint64_t xid) {
-      return std::uint64_t{look_up(xid, state, ring)};
-    });
+    if (split_ == kNoSplit && old_.filter == 0) return early_.had_finished(xids, mask);
+    internal::fill_mask(xids, mask,
+                        [this](std::uint64_t xid) { return std::uint64_t{had_finished(xid)}; });
   }
 
-  // Takes as long as freezing the snapshot.
+  // Linear in the recent xids.
   [[nodiscard]] std::vector<std::uint64_t> running() const {
-    if (!slot_) return listed_ ? listed_->xids : std::vector<std::uint64_t>();
-    std::vector<std::uint64_t> xids;
-    log_->for_each_running(state_, [&](std::uint64_t xid) { xids.push_back(xid); });
-    if (const auto frozen = slot_->frozen(state_.csn)) xids.assign(frozen->begin(), frozen->end());
+    std::vector<std::uint64_t> xids = early_.running();
+    for (std::uint64_t xid = split_; xid < xmax_; ++xid) {
+      if (!pages_.had_finished(xid, csn_)) xids.push_back(xid);
+    }
     return xids;
   }
 
  private:
   friend class internal::CsnSource<Policy>;
-
-  // What a snapshot without a slot has instead.
-  struct Listed {
-    std::vector<std::uint64_t> xids;
-    XidSet<> set;
-  };
+  static constexpr std::uint64_t kNoSplit = std::numeric_limits<std::uint64_t>::max();
 
   friend void retire(internal::NoMoreHandles /*tag*/, CsnSnapshot& snapshot) { snapshot.vacate(); }
 
   void vacate() {
-    if (slot_) slot_->vacate();
-    slot_.reset();
+    if (slot_ == nullptr) return;
+    split_ = kNoSplit;
+    // Pairs with the load in PageOpener::free_page: the lookups come before the pages are reused.
+    // Blind spot "load buffering": no load in the checker returns a later store.
+    std::exchange(slot_, nullptr)->store(0, std::memory_order_release);
   }
 
-  MVCCKIT_INTERNAL_PER_ISA bool look_up(std::uint64_t xid, const internal::CsnState& state,
-                                        const internal::CsnRing<Policy>& ring) const {
-    if (xid < state.base) {
-      const std::uint64_t may_be_old =
-          state.old_filter >> xid % 64 & std::uint64_t{xid > state.xmin};
-      return may_be_old != 0 ? look_up_slowly(xid) : xid != state.xmin;
-    }
-    if (xid >= state.xmax) return false;
-    const std::uint64_t entry = ring.entry_of(xid);
-    if (ring.is_later_lap(xid, entry)) return look_up_slowly(xid);
-    // Whether xid < entry <= entry_for(csn), without a branch that no CPU could predict.
-    return entry - xid - 1 < ring.entry_for(state.csn) - xid;
-  }
-
-  // For an xid that may be old, or whose entry has been reused, and then the snapshot is frozen.
-  MVCCKIT_INTERNAL_PER_ISA [[gnu::noinline]] bool look_up_slowly(std::uint64_t xid) const {
-    if (!slot_) return !listed_->set.contains(xid);
-    const bool finished = log_->old_csn_of(xid) <= state_.csn;
-    const auto frozen = slot_->frozen(state_.csn);
-    return frozen ? !std::ranges::binary_search(*frozen, xid) : finished;
-  }
-
-  internal::CsnState state_;
-  const internal::CsnLog<Policy>* log_ = nullptr;
-  std::optional<internal::CsnSlot<Policy>> slot_;
-  internal::CsnRing<Policy> ring_;
-  std::unique_ptr<Listed> listed_;
+  std::uint64_t csn_ = 0;
+  std::uint64_t xmax_ = 0;
+  std::uint64_t split_ = kNoSplit;  // `early_` answers for the xids before it, and `pages_` after.
+  internal::OldXids old_;
+  AtomicU64<Policy>* slot_ = nullptr;  // Keeps the pages.
+  internal::PageMap<Policy> pages_;
+  Snapshot<> early_;
 };
 
 }  // namespace mvcckit

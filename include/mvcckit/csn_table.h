@@ -1,14 +1,13 @@
-// A transaction table whose snapshots are commit sequence numbers, and cost the same beside any
-// number of writers.
+// A transaction table that gives each commit a commit sequence number, and whose snapshots stay
+// cheap beside many thousands of writers.
 //
-//   CsnTable<> table({.max_readers = 128, .max_running = 4096});
+//   CsnTable<> table({.max_readers = 128});
 //   const Csn csn = table.finish(*table.begin());  // may be stamped on the rows
 //   auto snapshot = reader->snapshot();            // snapshot->includes(csn)
 //
 // It has every member and contract in table.h, as TransactionTable does, and `finish` returns the
 // CSN. Its memory is fixed. No old transaction or snapshot, even one whose thread sleeps, changes
-// an answer or stops a writer: `finish` writes such a snapshot's running xids down before it
-// forgets their CSNs.
+// an answer or slows a writer.
 
 #ifndef MVCCKIT_CSN_TABLE_H_
 #define MVCCKIT_CSN_TABLE_H_
@@ -21,7 +20,8 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/csn_snapshot.h"
-#include "mvcckit/internal/csn_table/csn_commits.h"
+#include "mvcckit/internal/csn_table/csn_source.h"
+#include "mvcckit/internal/csn_table/csn_stamps.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/owner.h"
 #include "mvcckit/snapshot_cache.h"
@@ -37,10 +37,11 @@ class CsnTableReader : public SnapshotCache<const internal::CsnSource<Policy>, P
 
 template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
-class CsnTable : public TableBase<internal::CsnCommits<Policy>, Policy, Lock> {
+class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Lock> {
  public:
-  // As TransactionTable's. `snapshot` is O(1), unless the reader's other handles are on `csn_slots`
-  // different snapshots already. Then it lists the running xids.
+  // As TransactionTable's. Beside many writers `snapshot` copies only the oldest running xids, and
+  // shares the rest. It copies them all if the reader's other handles share `csn_slots` different
+  // snapshots already.
   using Reader = CsnTableReader<Policy>;
   using PinnedSnapshot = typename Reader::PinnedSnapshot;
   using Snapshot = CsnSnapshot<Policy>;
@@ -52,9 +53,9 @@ class CsnTable : public TableBase<internal::CsnCommits<Policy>, Policy, Lock> {
   [[nodiscard]] std::optional<Reader> open_reader(Owner owner = kNoOwner) {
     auto pin = this->pins().open(owner);
     if (!pin) return std::nullopt;
-    const std::size_t index = this->pins().index_of(*pin);
-    this->commits().vacate_slots(index);  // The last reader here may have died.
-    return Reader(sources_[index], std::move(*pin));
+    const internal::CsnSource<Policy>& source = sources_[this->pins().index_of(*pin)];
+    source.vacate_slots();
+    return Reader(source, std::move(*pin));
   }
 
   // A stamp for the rows of `xid`, which every live or future snapshot `includes` exactly if the
@@ -62,9 +63,10 @@ class CsnTable : public TableBase<internal::CsnCommits<Policy>, Policy, Lock> {
   // kAncientCsn if the xid precedes a result of `horizon`, or the horizon that it started with.
   // Otherwise, and until the xid has finished, it is kNoCsn: ask `had_finished`. Lock-free.
   [[nodiscard]] Csn csn_of(std::uint64_t xid) const {
-    const std::uint64_t csn = this->commits().csn_of(xid);
-    if (csn == 0 && xid < this->pins().last()) return kAncientCsn;
-    return csn == 0 || csn == internal::kStillRunning ? kNoCsn : Csn{csn};
+    const std::optional<std::uint64_t> found = this->finished().find(xid);
+    if (!found) return kNoCsn;
+    const std::uint64_t csn = *found != 0 ? *found : this->stamps().history().csn_of(xid);
+    return csn == 0 && xid < this->pins().last() ? kAncientCsn : Csn{csn};
   }
 
  private:
@@ -73,6 +75,7 @@ class CsnTable : public TableBase<internal::CsnCommits<Policy>, Policy, Lock> {
   static internal::Layout layout(const TableOptions& options) {
     internal::Layout layout = CsnTable::layout_as("CsnTable", options);
     layout.parameters.push_back({"csn_slots", options.csn_slots});
+    layout.parameters.push_back({"csn_history", options.csn_history});
     return layout;
   }
 
@@ -80,7 +83,7 @@ class CsnTable : public TableBase<internal::CsnCommits<Policy>, Policy, Lock> {
       : CsnTable::TableBase(std::move(region), options, internal::TableStart(options)) {
     sources_.reserve(options.max_readers);
     for (std::size_t i = 0; i < options.max_readers; ++i) {
-      sources_.emplace_back(this->commits(), i);
+      sources_.emplace_back(this->finished(), this->stamps().pages(), i);
     }
   }
 

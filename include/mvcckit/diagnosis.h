@@ -1,5 +1,4 @@
-// What runs in a table, and who holds its horizon back: for a status view, an alert, or the
-// clean-up after a dead process.
+// What runs in a table, and who holds its horizon back: for a status view or an alert.
 //
 //   if (auto holder = horizon_holder(table); holder && holder->lag > 1'000'000) warn(*holder);
 //
@@ -21,30 +20,29 @@
 namespace mvcckit {
 
 // In table.h, which includes this header. `table` below is a TransactionTable or a CsnTable.
-template <class Commits, class Policy, class Lock>
+template <class Stamps, class Policy, class Lock>
 class TableBase;
 
-// O(1).
+// Subxids count too.
 template <class... Parts>
 [[nodiscard]] std::size_t running_count(const TableBase<Parts...>& table) {
   const std::uint64_t next = table.next_xid();
-  const std::uint64_t csn = table.commits_.csn();
+  const std::uint64_t csn = table.finished_.frontier().csn;
   return static_cast<std::size_t>(next - std::min(next, csn));
 }
 
 template <class... Parts>
 [[nodiscard]] std::optional<std::uint64_t> oldest_running(const TableBase<Parts...>& table) {
-  const std::uint64_t oldest = table.commits_.oldest_unfinished();
+  const std::uint64_t oldest = table.finished_.oldest_unfinished();
   return oldest < table.next_xid() ? std::optional(oldest) : std::nullopt;
 }
 
-// Oldest first. One that no live process has noted may have only just begun: docs/shared_memory.md
-// says how to tell it from a dead one's.
+// Oldest first.
 template <class... Parts>
 [[nodiscard]] std::vector<std::uint64_t> running_xids(const TableBase<Parts...>& table) {
   const std::uint64_t next = table.next_xid();
   std::vector<std::uint64_t> xids;
-  std::uint64_t xid = table.commits_.list_running(xids);
+  std::uint64_t xid = table.finished_.list_running(xids);
   for (; xid < next; ++xid) xids.push_back(xid);
   return xids;
 }
@@ -59,7 +57,7 @@ struct HorizonHolder {
 template <class... Parts>
 [[nodiscard]] std::optional<HorizonHolder> horizon_holder(const TableBase<Parts...>& table) {
   HorizonHolder holder;
-  holder.xid = table.commits_.oldest_unfinished();
+  holder.xid = table.finished_.oldest_unfinished();
   const std::optional<PinInfo> pin = table.pins_.oldest();
   if (pin && pin->xid < holder.xid) holder = {pin->xid, 0, pin->owner};
   const std::uint64_t next = table.next_xid();

@@ -11,7 +11,6 @@
 // engine's table; the cleaner looks at the table and then reads the pins. So the cleaner sees the
 // pin, or the reader sees a table at least as new as the cleaner's. SnapshotCache does the
 // reader's part. The horizon's own lock is for `advance`, `reclaim`, standing pins and imports.
-// If a process may be killed inside one of those, it must be a RobustLock.
 
 #ifndef MVCCKIT_HORIZON_H_
 #define MVCCKIT_HORIZON_H_
@@ -20,6 +19,7 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/horizon/pins.h"
@@ -65,6 +65,9 @@ class Horizon {
 
   // Closes the pins of an owner that will never use or close them again, and returns how many.
   std::size_t reclaim(Owner dead) { return pins_.reclaim(dead); }
+
+  // Each owner that has a pin, in ascending order.
+  [[nodiscard]] std::vector<Owner> owners() const { return pins_.owners(); }
 
   // The pin that holds the horizon back the most, for people to read: pins move during the scan.
   [[nodiscard]] std::optional<PinInfo> oldest_pin() const { return pins_.oldest(); }

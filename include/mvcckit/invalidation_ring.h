@@ -27,15 +27,15 @@
 #include <mutex>
 #include <span>
 #include <type_traits>
-#include <variant>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/part_lock.h"
 #include "mvcckit/internal/ring/message_slot.h"
 #include "mvcckit/internal/ring/ring_layout.h"
 #include "mvcckit/internal/shared_memory/layout.h"
+#include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/lock.h"
-#include "mvcckit/result.h"
 
 namespace mvcckit {
 
@@ -44,7 +44,8 @@ struct [[nodiscard]] PollResult {
   bool reset = false;  // Messages were lost, and `count` is zero.
 };
 
-// One thread publishes at a time.
+// One thread publishes at a time. If a producer dies, its `publish` has happened wholly or not at
+// all, and another may take over.
 template <class Message, std::size_t Capacity, internal::PolicyArgument Policy = DefaultPolicy>
 class InvalidationRing {
   static_assert(std::is_trivially_copyable_v<Message>,
@@ -131,8 +132,12 @@ class InvalidationRing {
   // The messages appear together. More than `Capacity` reset every subscriber. Wait-free.
   void publish(std::span<const Message> messages) {
     std::uint64_t position = head_.load(std::memory_order_relaxed);
+    // It is past the head only if a producer has died. Its claim stands, because it may have
+    // overwritten older messages. If it meant to reset the subscribers, that is completed here.
+    const std::uint64_t claimed = claimed_.load(std::memory_order_relaxed);
+    if (claimed - position > Capacity) position = claimed;
     const std::uint64_t end = position + messages.size();
-    claimed_.store(end, std::memory_order_relaxed);
+    claimed_.store(std::max(claimed, end), std::memory_order_relaxed);
     if (messages.size() <= Capacity) {
       for (const Message& message : messages) slots_[index(position++)].write(message);
     }
@@ -140,7 +145,7 @@ class InvalidationRing {
   }
 
   // Gives every subscriber a reset, in place of messages that a dead process failed to publish. It
-  // counts as a publish. If a producer has died, call it before publishing again. Wait-free.
+  // counts as a publish. Wait-free.
   void reset_subscribers() {
     const std::uint64_t end = claimed_.load(std::memory_order_relaxed) + Capacity + 1;
     claimed_.store(end, std::memory_order_relaxed);
@@ -148,19 +153,12 @@ class InvalidationRing {
   }
 
  private:
-  template <class, std::size_t, internal::PolicyArgument, internal::LockArgument>
-  friend class MultiProducerRing;
   friend struct internal::Sharing<InvalidationRing>;
   using Options = internal::NoOptions;
   static constexpr bool kWorksReadOnly = !Policy::kLoadsWrite;
 
   static internal::Layout layout(Options /*none*/) {
     return internal::ring_layout<InvalidationRing, Capacity, Policy>("InvalidationRing");
-  }
-
-  // For a producer: whether the last one stopped halfway.
-  bool is_torn() const {
-    return claimed_.load(std::memory_order_relaxed) != head_.load(std::memory_order_relaxed);
   }
 
   static std::size_t index(std::uint64_t position) {
@@ -188,10 +186,7 @@ class InvalidationRing {
 template <class Message, std::size_t Capacity, internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class MultiProducerRing {
-  static_assert(internal::kCanShareDeaths<Policy, Lock>,
-                "mvcckit: a robust lock needs a lock-free policy");
   using Ring = InvalidationRing<Message, Capacity, Policy>;
-  using Published = std::conditional_t<RobustLockable<Lock>, Result<>, void>;
 
  public:
   using value_type = Message;
@@ -200,31 +195,23 @@ class MultiProducerRing {
   // Wait-free.
   [[nodiscard]] Subscriber subscribe() const { return ring_.subscribe(); }
 
-  // Blocks on other producers. Under a robust lock it returns a Result. Once a producer has died
-  // halfway through, that is kRebuild, and nothing is published until after `reset_subscribers`.
-  Published publish(const Message& message) {
-    return publish(std::span(std::addressof(message), 1));
-  }
+  // Blocks on other producers.
+  void publish(const Message& message) { publish(std::span(std::addressof(message), 1)); }
 
   // The same, and no other producer's message comes between these.
-  Published publish(std::span<const Message> messages) {
+  void publish(std::span<const Message> messages) {
     const std::lock_guard guard(lock_);
-    if constexpr (RobustLockable<Lock>) {
-      if (ring_.is_torn()) [[unlikely]] {
-        return Error{Error::kRebuild, "a process died inside publish; reset the subscribers"};
-      }
-    }
     ring_.publish(messages);
-    return static_cast<Published>(std::monostate());
   }
 
-  // As in InvalidationRing. It is all the rebuilding that a ring needs. Blocks on other producers.
+  // As in InvalidationRing. Blocks on other producers.
   void reset_subscribers() {
     const std::lock_guard guard(lock_);
     ring_.reset_subscribers();
   }
 
  private:
+  friend class internal::Region;
   friend struct internal::Sharing<MultiProducerRing>;
   using Options = internal::NoOptions;
   static constexpr bool kWorksReadOnly = !Policy::kLoadsWrite;
@@ -234,7 +221,9 @@ class MultiProducerRing {
         .template with_lock<Lock>();
   }
 
-  alignas(internal::kPadding) Lock lock_;
+  void share() { lock_.share(); }
+
+  alignas(internal::kPadding) internal::PartLock<Lock> lock_;
   Ring ring_;
 };
 

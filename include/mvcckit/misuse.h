@@ -2,7 +2,9 @@
 //
 // What can happen to a correct program (a full table, a lapped subscriber, unparsable text) is a
 // return value. What cannot (finishing an xid twice, a zero capacity) is reported here, in release
-// builds too, before any state has changed and with none of the library's locks held.
+// builds too, before any state has changed and with none of the library's locks held. There is one
+// exception: of two calls that race to finish one xid, the loser may find out only after it has
+// been counted.
 
 #ifndef MVCCKIT_MISUSE_H_
 #define MVCCKIT_MISUSE_H_

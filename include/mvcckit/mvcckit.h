@@ -1,12 +1,12 @@
 // All of mvcckit in one include. It declares nothing of its own, and needs abseil.
 //
-// Each header below also stands alone, and compiles faster that way. RobustLock is here only on
-// systems known to have POSIX robust mutexes, which macOS and Android lack.
+// Each header below also stands alone, and compiles faster that way.
 
 #ifndef MVCCKIT_MVCCKIT_H_
 #define MVCCKIT_MVCCKIT_H_
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/begin_result.h"
 #include "mvcckit/commit_log.h"
 #include "mvcckit/conflict.h"
 #include "mvcckit/csn_snapshot.h"
@@ -36,9 +36,5 @@
 #include "mvcckit/waiters.h"
 #include "mvcckit/xid.h"
 #include "mvcckit/xid_set.h"
-
-#if (defined(__linux__) && !defined(__ANDROID__)) || defined(__FreeBSD__)
-#include "mvcckit/robust_lock.h"
-#endif
 
 #endif  // MVCCKIT_MVCCKIT_H_

@@ -24,8 +24,7 @@ struct Error {
     kNotCreated,      // Nothing has been created in the memory, or not yet.
     kWrongVersion,    // It was created by a release with another layout.
     kWrongParameter,  // It holds another part, or one with other options or template arguments.
-    kRebuild,         // A process died while it held the robust lock.
-    kFull,            // Every slot is taken.
+    kFull,            // A capacity is used up. The message says which.
     kHorizonPassed,   // What the xid or snapshot needs may have been cleaned up.
     kBadSnapshot,     // The text is no snapshot, or none that this table has given.
   };

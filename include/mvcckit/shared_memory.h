@@ -7,7 +7,7 @@
 //
 // A part is a table, a Horizon, a ring, a CommitLog, a SubscriberRegistry, XidWaiters or
 // MessageWaiters. `options` is what its constructor takes, if anything. Its lock must work across
-// processes, as DefaultLock and RobustLock do, and its messages must hold no pointers.
+// processes, as DefaultLock does, and its messages must hold no pointers.
 //
 // The result points to this process's view. The memory stays the caller's, and must stay mapped
 // while the view lives. The view must outlive the readers and pins that came from it. Destroying it

@@ -15,10 +15,8 @@
 #include <atomic>
 #include <concepts>
 #include <cstdint>
-#include <limits>
 #include <memory>
 #include <optional>
-#include <type_traits>
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
@@ -26,6 +24,7 @@
 #include "mvcckit/internal/base/explained.h"
 #include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/horizon/held_snapshots.h"
+#include "mvcckit/internal/horizon/watch.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/pin.h"
 #include "mvcckit/result.h"
@@ -54,7 +53,12 @@ concept SnapshotSource = std::default_initializable<typename Source::Snapshot> &
                            } -> std::same_as<std::uint64_t>;
                            { source.fill(snapshot) } -> std::same_as<std::uint64_t>;
                          };
-MVCCKIT_INTERNAL_EXPLAINED(SourceArgument, SnapshotSource,
+
+namespace internal {
+template <class Source>
+concept AnySource = SnapshotSource<Source> || WatchedSource<Source>;
+}  // namespace internal
+MVCCKIT_INTERNAL_EXPLAINED(SourceArgument, AnySource,
                            "Source must have Snapshot, completions() and fill(Snapshot&)")
 
 // A handle on a snapshot, which holds the horizon back while it lives. Its answers never change. It
@@ -120,17 +124,22 @@ class SnapshotCache {
     State& state = this->state();
     // Pin first: once the count is seen unchanged, it is too late to stop the horizon.
     PinnedSnapshot handle(state.held.hold_newest());
-    // Pairs with the engine's increment, and follows the pin's store in the seq_cst order.
-    const std::uint64_t completions = state.completions->load(std::memory_order_seq_cst);
-    if (completions == state.filled_at) [[likely]] {
+    // Pairs with the engine's increment or a table's `finish`, and follows the pin's store in the
+    // seq_cst order.
+    const std::uint64_t seen = state.watch.word->load(std::memory_order_seq_cst);
+    if (seen == state.watch.value) [[likely]] {
       ++state.hits;
     } else {
       auto& entry = state.held.unshare_newest();
-      static_cast<void>(handle.entry_.release());
+      const bool overwrites_last = handle.entry_.release() == &entry;
       handle.entry_.reset(&entry);
-      state.held.set_xmin(entry, state.source->fill(entry.snapshot));
-      // If `fill` saw later completions, the count has moved on and this one is never reused.
-      state.filled_at = completions;
+      // Until `fill` has returned, the entry has no snapshot that anything may rely on.
+      Watch watch = std::exchange(state.watch, internal::first_watch(*state.source));
+      if (!overwrites_last) watch = state.watch;
+      // If `fill` sees later completions, the count has moved on and `seen` never matches again.
+      watch.value = seen;
+      state.held.set_xmin(entry, internal::fill_from(*state.source, entry.snapshot, watch));
+      state.watch = watch;
       ++state.rebuilds;
     }
     return handle;
@@ -143,14 +152,15 @@ class SnapshotCache {
  private:
   friend struct internal::Importer;
 
+  using Watch = decltype(internal::first_watch(std::declval<Source&>()));
+
   // On the heap, so that handles survive a move and no two readers write one cache line.
   struct alignas(internal::kPadding) State {
     State(Source& engine, Pin<Policy> pin)
-        : source(&engine), completions(&engine.completions()), held(std::move(pin)) {}
+        : source(&engine), watch(internal::first_watch(engine)), held(std::move(pin)) {}
 
     Source* source;
-    const std::remove_reference_t<decltype(source->completions())>* completions;
-    std::uint64_t filled_at = std::numeric_limits<std::uint64_t>::max();
+    Watch watch;
     std::uint64_t hits = 0;
     std::uint64_t rebuilds = 0;
     internal::HeldSnapshots<typename Source::Snapshot, Policy> held;  // Last, since it is long.

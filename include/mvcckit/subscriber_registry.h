@@ -19,6 +19,7 @@
 #include <optional>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/futex.h"
@@ -137,6 +138,9 @@ class BasicSubscriberRegistry {
     }
     return std::nullopt;
   }
+
+  // Each owner that has a member, in ascending order.
+  [[nodiscard]] std::vector<Owner> owners() const { return slots_.owners(); }
 
   // Removes the members of an owner that will never use them again, and returns how many.
   std::size_t reclaim(Owner dead) {

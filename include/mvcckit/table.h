@@ -1,5 +1,5 @@
 // The members and contracts that TransactionTable and CsnTable share. Both hand out xids, finish
-// them, and give readers snapshots without a lock.
+// them and give readers snapshots, and no caller that is descheduled or killed holds up the others.
 //
 // A snapshot includes every `finish` that returned before it was asked for, and all or none of any
 // one `finish`. Any two snapshots are nested, so all readers agree on one commit order. What a
@@ -13,25 +13,26 @@
 #define MVCCKIT_TABLE_H_
 
 #include <algorithm>
-#include <atomic>
-#include <cinttypes>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <mutex>
 #include <optional>
 #include <span>
-#include <type_traits>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/begin_result.h"
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/internal/horizon/pins.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/table/committer.h"
+#include "mvcckit/internal/table/finished_xids.h"
+#include "mvcckit/internal/table/table_sizes.h"
 #include "mvcckit/internal/table/table_start.h"
+#include "mvcckit/internal/table/xid_counter.h"
+#include "mvcckit/internal/table/xid_owners.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
@@ -43,8 +44,8 @@ namespace mvcckit {
 
 namespace internal {
 struct Importer;
-template <class Commits, class Policy, class Lock>
-void require_table(const TableBase<Commits, Policy, Lock>& table);
+template <class Stamps, class Policy, class Lock>
+void require_table(const TableBase<Stamps, Policy, Lock>& table);
 }  // namespace internal
 
 // Either table, under any policy and lock: `void clean_up(AnyTable auto& table)`. Besides the
@@ -52,70 +53,65 @@ void require_table(const TableBase<Commits, Policy, Lock>& table);
 template <class Table>
 concept AnyTable = requires(const Table& table) { internal::require_table(table); };
 
-// The base class of both tables. `Commits` keeps track of which xids have finished. Programs name a
+// The base class of both tables. `Stamps` keeps the CSNs, if the table has any. Programs name a
 // table or AnyTable, and not this class, whose template parameters may change.
-template <class Commits, class Policy, class Lock>
+template <class Stamps, class Policy, class Lock>
 class TableBase {
-  // What a `finish` gives: a Csn or nothing, and under a robust lock a Result of that.
-  using Stamp = typename Commits::Stamp;
-  using Finish =
-      std::conditional_t<RobustLockable<Lock>, Result<Stamp>,
-                         std::conditional_t<std::is_same_v<Stamp, std::monostate>, void, Stamp>>;
+  using Stamp = typename Stamps::Stamp;  // A Csn, or void.
+  using Committer = internal::Committer<Policy, Lock, Stamps>;
+  using Owners = internal::XidOwners<Policy, Lock, Committer>;
 
  public:
   using StandingPin = mvcckit::StandingPin<Policy, Lock>;
 
-  // The next xid, or none while `max_running` are unfinished. Lock-free.
-  [[nodiscard]] std::optional<std::uint64_t> begin() {
-    // An xid runs from the moment that it is counted, so there is no registration to race with.
+  // Returns the next xid, or none while `max_running` are unfinished. If the calling process may be
+  // killed, name it as the `owner`, so that `xids_left_by` can find the xid. That owner must be
+  // below 2^32 - 1. Lock-free; once owners are in use, as lock-free as `finish`.
+  [[nodiscard, gnu::flatten]] BeginResult begin(Owner owner = kNoOwner) {
+    if (owner != kNoOwner) {
+      Owners::check(owner);
+      owners_.turn_on();
+    }
     for (;;) {
-      std::uint64_t xid = next_xid();
-      // Pairs with the release in `make_room`.
-      if (xid >= issue_->limit.load(std::memory_order_acquire) && !make_room(xid)) {
-        return std::nullopt;
-      }
-      // Pairs with the acquire in `next_xid`.
-      if (issue_->next.compare_exchange_weak(xid, xid + 1, std::memory_order_release)) return xid;
+      auto xid = counter_.draw([this] { return finished_.frontier().csn + max_running(); });
+      if (!xid || !owners_.is_on() || owners_.note(*xid, owner)) return {xid, max_running()};
     }
   }
 
-  // Commits or aborts `xid`. It is a misuse unless `xid` is running. Blocks on the table's lock.
-  // Returns nothing from a TransactionTable, and the CSN from a CsnTable. Under a robust lock it
-  // returns a Result of that: once `needs_rebuild`, it finishes nothing and gives kRebuild.
-  Finish finish(std::uint64_t xid) {
-    return finish_checked(std::span<const std::uint64_t, 1>(&xid, 1));
-  }
+  // Commits or aborts `xid`. It is a misuse unless `xid` is running. Returns nothing from a
+  // TransactionTable, and the CSN from a CsnTable. It allocates nothing. It waits for another
+  // caller only for some microseconds, unless three are descheduled inside one short step at once.
+  Stamp finish(std::uint64_t xid) { return static_cast<Stamp>(committer_.finish(xid)); }
 
   // Finishes a transaction and its subtransactions in one instant. Any order will do. It is a
   // misuse unless each is running and listed once. They share one CSN. With no xids it does
-  // nothing, never fails, and gives kNoCsn.
-  Finish finish(std::span<const std::uint64_t> xids) {
+  // nothing, and gives kNoCsn. Only two large calls run at a time; see docs/commit_path.md.
+  Stamp finish(std::span<const std::uint64_t> xids) {
     if (xids.size() > max_running()) {
       internal::misuse("finish: %zu xids, but max_running is %zu", xids.size(), max_running());
     }
-    return xids.empty() ? static_cast<Finish>(Stamp()) : finish_checked(xids);
+    if (xids.size() == 1) return finish(xids[0]);
+    return static_cast<Stamp>(xids.empty() ? 0 : committer_.finish(xids));
   }
 
-  Finish finish(std::initializer_list<std::uint64_t> xids) { return finish(std::span(xids)); }
+  Stamp finish(std::initializer_list<std::uint64_t> xids) { return finish(std::span(xids)); }
 
   // Whether `xid` has begun and not finished. Once a snapshot or this call has shown it finished,
-  // both always do. This and `finish` take part in the seq_cst order. Lock-free.
+  // both always do. If it returns true, no `finish` of `xid` by a process that was dead by then
+  // will ever take effect. This and `finish` take part in the seq_cst order. Lock-free.
   [[nodiscard]] bool is_running(std::uint64_t xid) const {
-    return xid < next_xid() && !commits_.contains(xid);
+    if (xid >= next_xid() || finished_.find(xid)) return false;
+    return !committer_.close_gaps() || !finished_.find(xid);
   }
 
   // The xid that `begin` hands out next. Wait-free.
-  [[nodiscard]] std::uint64_t next_xid() const {
-    // Pairs with the release in `begin`: who sees an xid begun sees the finishes that made room.
-    return issue_->next.load(std::memory_order_acquire);
-  }
+  [[nodiscard]] std::uint64_t next_xid() const { return counter_.next(); }
 
   // Every xid below the result has finished, and every live or future snapshot says so. It never
   // goes back. With nothing running and no handle or pin alive it is `next_xid()`. Linear in
-  // `max_readers`. It shares a lock with `reclaim`, standing pins and imports. If a process may be
-  // killed inside one of those, or inside `finish`, `Lock` must be a RobustLock.
+  // `max_readers`. It shares a lock with `reclaim`, standing pins and imports.
   [[nodiscard]] std::uint64_t horizon() const {
-    return pins_.advance(commits_.oldest_unfinished());
+    return pins_.advance(finished_.oldest_unfinished());
   }
 
   // A free-standing pin, for a backup or a replica, that keeps the horizon from passing `xid`. It
@@ -124,17 +120,34 @@ class TableBase {
     return StandingPin::open(pins_, xid, owner);
   }
 
+  // Returns each owner that has a reader, a pin or a running xid, in ascending order. A supervisor
+  // can look among them for processes that have died. It finishes any xid whose `begin` stopped
+  // before it had named the owner.
+  [[nodiscard]] std::vector<Owner> owners() const {
+    std::vector<Owner> found = pins_.owners();
+    for (const std::uint64_t xid : running_xids(*this)) {
+      found.push_back(owners_.owner_of(xid, kNoOwner));
+    }
+    return internal::distinct_owners(std::move(found));
+  }
+
   // Closes the readers and pins of an owner that will never use or close them again, and returns
   // how many. Its xids run on until somebody finishes them.
-  std::size_t reclaim(Owner dead) { return pins_.reclaim(dead); }
+  std::size_t reclaim(Owner dead) {
+    committer_.close_gaps();
+    return pins_.reclaim(dead);
+  }
 
-  // Whether a process has died halfway through `finish`. From then on snapshots are still right,
-  // and have all or none of that `finish`, but no xid can finish. Blocks on the table's lock.
-  [[nodiscard]] bool needs_rebuild() const
-    requires RobustLockable<Lock>
-  {
-    const std::lock_guard guard(writer_->lock);
-    return is_torn();
+  // Returns the running xids of an owner that will make no further call, oldest first. A `finish`
+  // in which the owner died has by then happened wholly, or will never happen. The list may also
+  // have xids that nobody has used. The caller finishes each one, unless it is prepared.
+  [[nodiscard]] std::vector<std::uint64_t> xids_left_by(Owner dead) {
+    if (dead == kNoOwner) internal::misuse("xids_left_by: kNoOwner is no owner");
+    committer_.close_gaps();
+    if (!Owners::can_own(dead)) return {};
+    std::vector<std::uint64_t> xids = running_xids(*this);
+    std::erase_if(xids, [&](std::uint64_t xid) { return owners_.owner_of(xid, dead) != dead; });
+    return xids;
   }
 
  protected:
@@ -145,12 +158,13 @@ class TableBase {
                           internal::kMaxSlots);
     internal::check_range("TableOptions", "max_running", options.max_running, 1,
                           std::uint64_t{1} << 22);
-    static_cast<void>(
-        internal::TableStart(options));  // Checks the rest before any memory is touched.
-    return internal::Region::bytes_for<Issue>() + internal::Region::bytes_for<Writer>() +
-           internal::Region::bytes_for<std::uint64_t>(options.max_running) +
-           Commits::bytes_for(options) +
-           internal::Pins<Policy, Lock>::bytes_for(options.max_readers);
+    // Checks the rest before any memory is touched.
+    static_cast<void>(internal::TableStart(options));
+    const internal::TableSizes sizes(options.max_running);
+    return internal::XidCounter<Policy>::bytes_for() +
+           internal::FinishedXids<Policy>::bytes_for(sizes) +
+           internal::Pins<Policy, Lock>::bytes_for(options.max_readers) +
+           Stamps::bytes_for(options) + Committer::bytes_for(sizes) + Owners::bytes_for(sizes);
   }
 
   static internal::Layout layout_as(const char* name, const TableOptions& options) {
@@ -164,15 +178,15 @@ class TableBase {
 
   TableBase(internal::Region region, const TableOptions& options, const internal::TableStart& start)
       : region_(std::move(region)),
-        issue_(region_.place<Issue>().data()),
-        writer_(region_.place<Writer>().data()),
-        batch_(region_.place<std::uint64_t>(options.max_running)),
+        counter_(region_, start.next_xid),
+        finished_(region_, internal::TableSizes(options.max_running)),
         pins_(region_, options.max_readers, std::min(start.xmin(), options.first_horizon)),
-        commits_(region_, options, start, pins_.slots()) {
-    if (region_.is_new()) issue_->next.store(start.next_xid, std::memory_order_relaxed);
-  }
+        stamps_(region_, options, start.next_xid, pins_.slots()),
+        committer_(region_, start, finished_, counter_, stamps_),
+        owners_(region_, finished_, counter_, committer_) {}
 
-  const Commits& commits() const { return commits_; }
+  const internal::FinishedXids<Policy>& finished() const { return finished_; }
+  const Stamps& stamps() const { return stamps_; }
   internal::Pins<Policy, Lock>& pins() const { return pins_; }
 
  private:
@@ -186,83 +200,15 @@ class TableBase {
   template <class... Parts>
   friend std::optional<HorizonHolder> horizon_holder(const TableBase<Parts...>& table);
 
-  // `begin` and `finish` each keep a stale copy of what they need from the other, on a line that
-  // they write anyway. So they seldom touch each other's lines.
-  struct Issue {
-    AtomicU64<Policy> next;
-    AtomicU64<Policy> limit;  // Earlier xids fit in `max_running`.
-  };
-
-  struct Writer {
-    Lock lock;
-    std::uint64_t begun = 0;  // Earlier xids have begun.
-    // Only under a robust lock. Atomic, so that the compiler keeps its stores around those of
-    // `add`.
-    AtomicU64<Policy> is_adding;
-  };
-
-  bool is_torn() const { return writer_->is_adding.load(std::memory_order_relaxed) != 0; }
-  void set_adding(bool adding) {
-    if constexpr (RobustLockable<Lock>) writer_->is_adding.store(adding, std::memory_order_relaxed);
-  }
-
-  bool make_room(std::uint64_t xid) {
-    const std::uint64_t limit = commits_.csn() + max_running();
-    if (xid >= limit) return false;
-    // Pairs with the acquire in `begin`: who uses the room sees the finishes that made it.
-    issue_->limit.store(limit, std::memory_order_release);
-    return true;
-  }
-
-  // Unlocks the table first.
-  [[noreturn]] void refuse(std::uint64_t xid, const char* why) {
-    writer_->lock.unlock();
-    internal::misuse("finish: xid %" PRIu64 " %s", xid, why);
-  }
-
-  std::size_t max_running() const { return batch_.size(); }
-
-  template <std::size_t Extent>
-  Finish finish_checked(std::span<const std::uint64_t, Extent> xids) {
-    writer_->lock.lock();
-    if constexpr (RobustLockable<Lock>) {
-      if (is_torn()) [[unlikely]] {
-        writer_->lock.unlock();
-        return Error{Error::kRebuild, "a process died inside finish; rebuild the table"};
-      }
-    }
-    if constexpr (Extent != 1) xids = ascending(xids);
-    const std::uint64_t last = xids.back();
-    if (last >= writer_->begun) {
-      writer_->begun = issue_->next.load(std::memory_order_relaxed);
-      if (last >= writer_->begun) refuse(last, "has not begun");
-    }
-    for (const std::uint64_t xid : xids) {
-      if (commits_.writer_contains(xid)) refuse(xid, "has already finished");
-    }
-    set_adding(true);
-    const Stamp stamp = commits_.add(xids);
-    set_adding(false);
-    writer_->lock.unlock();
-    return static_cast<Finish>(stamp);
-  }
-
-  std::span<const std::uint64_t> ascending(std::span<const std::uint64_t> xids) {
-    if (!std::is_sorted(xids.begin(), xids.end())) {
-      std::sort(batch_.begin(), std::copy(xids.begin(), xids.end(), batch_.begin()));
-      xids = batch_.first(xids.size());
-    }
-    const auto twice = std::adjacent_find(xids.begin(), xids.end());
-    if (twice != xids.end()) refuse(*twice, "is listed twice");
-    return xids;
-  }
+  std::size_t max_running() const { return finished_.sizes().max_running; }
 
   internal::Region region_;
-  Issue* issue_;
-  Writer* writer_;
-  std::span<std::uint64_t> batch_;  // Room to sort one `finish`, under the lock.
+  internal::XidCounter<Policy> counter_;
+  internal::FinishedXids<Policy> finished_;
   mutable internal::Pins<Policy, Lock> pins_;
-  Commits commits_;
+  Stamps stamps_;
+  Committer committer_;
+  Owners owners_;
 };
 
 }  // namespace mvcckit

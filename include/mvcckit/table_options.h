@@ -14,13 +14,18 @@ namespace mvcckit {
 enum class Csn : std::uint64_t;  // In csn_snapshot.h.
 
 struct TableOptions {
-  std::size_t max_readers = 128;   // Readers and free-standing pins. From 1 to 2^20.
-  std::size_t max_running = 4096;  // Unfinished xids, subtransactions included. From 1 to 2^22.
-  std::uint64_t first_xid = 1;     // At most 2^63. Earlier xids count as finished, unless in doubt.
+  // Readers and free-standing pins. From 1 to 2^20.
+  std::size_t max_readers = 128;
 
-  // For CsnTable: how many different snapshots a reader can hold that cost O(1). From 0 to 16. Each
-  // takes address space: max_running * (max_readers * csn_slots + 100) is at most 2^31, or 2^27 in
-  // a 32-bit process.
+  // Unfinished xids, subtransactions included. From 1 to 2^22. Each takes address space, but memory
+  // and time only while it runs.
+  std::size_t max_running = std::size_t{1} << 17;
+
+  // At most 2^63. Earlier xids count as finished, unless they are in doubt.
+  std::uint64_t first_xid = 1;
+
+  // For CsnTable: how many different snapshots a reader can hold that share the table's memory.
+  // Further ones copy the running xids. From 0 to 16.
   std::size_t csn_slots = 3;
 
   // After a restart: the xids of prepared transactions, which run until they are finished. They are
@@ -35,6 +40,10 @@ struct TableOptions {
   // After a restart: at least every result that `horizon` has given, if pins or imports must reach
   // back that far. By default, and at most, the horizon starts at the oldest unfinished xid.
   std::uint64_t first_horizon = std::numeric_limits<std::uint64_t>::max();
+
+  // For CsnTable: how many of the latest xids `csn_of` has room for, at 10 bytes each. From 4 to
+  // 2^27. The table takes at most 32 times the greater of `max_running` and `max_readers`.
+  std::size_t csn_history = std::size_t{1} << 17;
 };
 
 }  // namespace mvcckit

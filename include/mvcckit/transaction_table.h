@@ -1,6 +1,6 @@
 // Hands out xids, finishes them, and gives readers snapshots without a lock.
 //
-//   TransactionTable<> table({.max_readers = 128, .max_running = 4096});
+//   TransactionTable<> table({.max_readers = 128});
 //   auto reader = table.open_reader();   // one for each connection
 //   auto xid = table.begin();
 //   table.finish(*xid);                  // commit or abort
@@ -16,7 +16,8 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/bitmap_table/finished_xids.h"
+#include "mvcckit/internal/bitmap_table/bitmap_source.h"
+#include "mvcckit/internal/bitmap_table/no_stamps.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/owner.h"
 #include "mvcckit/snapshot.h"
@@ -27,13 +28,13 @@ namespace mvcckit {
 
 // TransactionTable::Reader, under any lock. It is a class so that compilers call it by this name.
 template <class Policy>
-class TransactionTableReader : public SnapshotCache<const internal::FinishedXids<Policy>, Policy> {
+class TransactionTableReader : public SnapshotCache<const internal::BitmapSource<Policy>, Policy> {
   using TransactionTableReader::SnapshotCache::SnapshotCache;
 };
 
 template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
-class TransactionTable : public TableBase<internal::FinishedXids<Policy>, Policy, Lock> {
+class TransactionTable : public TableBase<internal::NoStamps, Policy, Lock> {
  public:
   // One connection's source of snapshots: `snapshot()`, `hits()` and `rebuilds()`. `snapshot` is
   // wait-free if nothing has finished since the last one, and otherwise lock-free, apart from
@@ -49,7 +50,7 @@ class TransactionTable : public TableBase<internal::FinishedXids<Policy>, Policy
   [[nodiscard]] std::optional<Reader> open_reader(Owner owner = kNoOwner) {
     auto pin = this->pins().open(owner);
     if (!pin) return std::nullopt;
-    return Reader(this->commits(), std::move(*pin));
+    return Reader(source_, std::move(*pin));
   }
 
  private:
@@ -61,6 +62,8 @@ class TransactionTable : public TableBase<internal::FinishedXids<Policy>, Policy
 
   TransactionTable(internal::Region region, const TableOptions& options)
       : TransactionTable::TableBase(std::move(region), options, internal::TableStart(options)) {}
+
+  internal::BitmapSource<Policy> source_{this->finished()};
 };
 
 }  // namespace mvcckit

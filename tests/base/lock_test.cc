@@ -3,7 +3,7 @@
 #include <chrono>
 #include <mutex>
 
-#include "mvcckit/robust_lock.h"
+#include "mvcckit/internal/base/robust_mutex.h"
 #include "tests/support/support.h"
 
 namespace mvcckit {
@@ -21,8 +21,8 @@ TEST(DefaultLock, TryLockFailsWhileHeld) {
   lock.unlock();
 }
 
-using Locks =
-    testing::Types<DefaultLock, internal::SpinThenSleepLock<internal::PortableFutex>, RobustLock>;
+using Locks = testing::Types<DefaultLock, internal::SpinThenSleepLock<internal::PortableFutex>,
+                             internal::RobustMutex>;
 MVCCKIT_TYPED_SUITE(LockTest, Locks);
 
 TYPED_TEST(LockTest, ExcludesAndWakesEverySleeper) {

@@ -29,7 +29,10 @@ cc_test(
         "//:transaction_table",
         "//:waiters",
         "//:xid_set",
+        "//include/mvcckit/internal/csn_table",
+        "//include/mvcckit/internal/horizon",
         "//include/mvcckit/internal/shared_memory",
         "//include/mvcckit/internal/snapshot",
+        "//include/mvcckit/internal/table",
     ],
 )

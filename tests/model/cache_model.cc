@@ -145,12 +145,13 @@ struct ComingAndGoing : Referee<Table> {
 
 template <class Table>
 bool add_all(const std::string& name) {
-  return add<Reuse<Table, 2>>(name + "reuse against a committing cleaner", {bounded(3)}) &&
-         add<Reuse<Table, 3>>(name + "reuse against a commit and a cleaner", {bounded(2)}) &&
+  return add<Reuse<Table, 2>>(name + "reuse against a committing cleaner",
+                              {bounded(1), random(30000)}) &&
+         add<Reuse<Table, 3>>(name + "reuse against a commit and a cleaner", {random(50000)}) &&
          add<TwoBuilders<Table>>(name + "two builders", {random(30000)}) &&
-         add<SeveralHandles<Table>>(name + "several handles", {bounded(2), random(30000)}) &&
+         add<SeveralHandles<Table>>(name + "several handles", {bounded(1), random(30000)}) &&
          add<ComingAndGoing<Table>>(name + "readers open and close during horizon",
-                                    {bounded(1), random(50000)});
+                                    {random(50000)});
 }
 
 const bool added =

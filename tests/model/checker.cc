@@ -54,6 +54,8 @@ struct Schedule {
   std::optional<unsigned> turn;  // The only thread that may run, after a `hand_over_after`.
   std::optional<unsigned> steps_left[3];
   bool some_thread_ended = false;
+  unsigned races_to_lose = 0;
+  const std::function<void()>* rival = nullptr;
   rl::atomic<int> sleepers{0};
 };
 Schedule* schedule = nullptr;
@@ -135,7 +137,7 @@ bool run(const Entry& entry) {
   rl::test_params params;
   params.output_stream = &history;
   params.progress_stream = &nowhere;
-  params.execution_depth_limit = 10000;  // Steps, beyond which an execution is a livelock.
+  params.execution_depth_limit = 20000;  // Steps, beyond which an execution is a livelock.
   params.search_type = entry.search.kind == Search::kRandom    ? rl::sched_random
                        : entry.search.kind == Search::kBounded ? rl::sched_bound
                                                                : rl::sched_full;
@@ -184,6 +186,14 @@ bool may_die_during(const std::function<void()>& action) {
   return schedule->died;
 }
 
+void lose_races(unsigned count, const std::function<void()>& rival,
+                const std::function<void()>& action) {
+  schedule->races_to_lose = count;
+  schedule->rival = &rival;
+  action();
+  schedule->races_to_lose = 0;
+}
+
 void hand_over_after(unsigned steps) { schedule->steps_left[rl::thread_index()] = steps; }
 
 void thaw() {
@@ -224,6 +234,10 @@ std::uint64_t Cell::fetch_add(std::uint64_t delta, std::memory_order order) {
 
 bool Cell::compare_exchange_strong(std::uint64_t& expected, std::uint64_t desired,
                                    std::memory_order success, std::memory_order failure) {
+  if (const unsigned races = std::exchange(schedule->races_to_lose, 0)) {
+    (*schedule->rival)();
+    schedule->races_to_lose = races - 1;
+  }
   const Step step;
   return (*state_)(here()).compare_exchange_strong(expected, desired, translate(success),
                                                    translate(failure));
@@ -263,6 +277,7 @@ struct Lock::State : rl::mutex {};
 Lock::Lock() : state_(std::make_unique<State>()) {}
 Lock::~Lock() = default;
 void Lock::lock() { state_->lock(here()); }
+bool Lock::try_lock() { return state_->try_lock(here()); }
 void Lock::unlock() { state_->unlock(here()); }
 
 struct Plain::State {

@@ -41,6 +41,11 @@ bool may_die_during(const std::function<void()>& action);
 // makes `steps` more atomic operations, and then waits until the other one hands over or ends.
 void hand_over_after(unsigned steps);
 
+// For a model's constructor: runs `action`, and lets `rival` go just before each of its first
+// `count` compare-exchanges.
+void lose_races(unsigned count, const std::function<void()>& rival,
+                const std::function<void()>& action);
+
 class Cell {
  public:
   explicit Cell(std::uint64_t value);
@@ -86,21 +91,18 @@ class Futex : public Cell {
   void wake_all();
 };
 
+// A thread that has died in `may_die_during` still unlocks it, as the system does a robust mutex.
 class Lock {
  public:
   Lock();
   ~Lock();
   void lock();
+  bool try_lock();
   void unlock();
 
  private:
   struct State;
   std::unique_ptr<State> state_;
-};
-
-// A thread that has died in `may_die_during` still unlocks it.
-struct RobustLock : Lock {
-  static constexpr bool kIsRobust = true;
 };
 
 // A variable that is not atomic. An execution fails if two accesses to it race.

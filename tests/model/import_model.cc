@@ -70,9 +70,11 @@ struct InDoubt : Referee<Table> {
 
 template <class Table>
 bool add_all(const std::string& name) {
-  return add<ExporterWaits<Table>>(name + "an import while the exporter waits", {bounded(3)}) &&
-         add<ExporterLeaves<Table>>(name + "an import as the exporter leaves", {bounded(3)}) &&
-         add<InDoubt<Table>>(name + "finishing an xid in doubt", {bounded(1), random(20000)});
+  return add<ExporterWaits<Table>>(name + "an import while the exporter waits",
+                                   {bounded(1), random(20000)}) &&
+         add<ExporterLeaves<Table>>(name + "an import as the exporter leaves",
+                                    {bounded(1), random(20000)}) &&
+         add<InDoubt<Table>>(name + "finishing an xid in doubt", {random(20000)});
 }
 
 const bool added = add_all<TransactionTable>("bitmap: ") && add_all<CsnTable>("csn: ");

@@ -114,9 +114,10 @@ struct GoingBack : Warm<true> {
 constexpr Expect kCaught = Expect::kCaught;
 
 const bool added =
-    add<WithALock<true>>("recipe: with a lock", {bounded(3)}) &&
-    add<WithoutALock<true, true>>("recipe: without a lock, subscribing", {bounded(3)}) &&
-    add<Warm<true>>("recipe: without a lock, warm", {bounded(3)}) &&
+    add<WithALock<true>>("recipe: with a lock", {bounded(2), random(20000)}) &&
+    add<WithoutALock<true, true>>("recipe: without a lock, subscribing",
+                                  {bounded(2), random(20000)}) &&
+    add<Warm<true>>("recipe: without a lock, warm", {bounded(2), random(20000)}) &&
     add<WithALock<false>>("wrong recipe: reload under the older snapshot", {bounded(3)}, kCaught) &&
     add<WithoutALock<true, false>>("wrong recipe: no bypass", {bounded(3)}, kCaught) &&
     add<GoingBack>("wrong recipe: go back to an older snapshot", {bounded(3)}, kCaught) &&

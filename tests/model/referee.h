@@ -14,6 +14,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -47,6 +48,10 @@ class Referee : public Execution {
     Reader reader = table_.open_reader().value();
     const Xid xmin = take(everyone, reader)->xmin();
     MODEL_CHECK(table_.horizon() == xmin);
+    for (const auto& [xid, csn] : csns_) {
+      for (const auto& [seen, finished] : views_)
+        MODEL_CHECK(finished.contains(xid) == (csn <= seen));
+    }
   }
 
  protected:
@@ -72,7 +77,7 @@ class Referee : public Execution {
   };
 
   explicit Referee(const mvcckit::TableOptions& options)
-      : table_(options), untracked_xmax_(options.first_xid) {
+      : table_(with_short_history(options)), untracked_xmax_(options.first_xid) {
     for (const Xid xid : options.in_doubt) rows_[xid].has_old_version = true;
   }
 
@@ -86,6 +91,13 @@ class Referee : public Execution {
       table_.finish(batch);
     }
     untracked_xmax_ = xid;
+  }
+
+  // For a model's constructor: makes the next few calls of `finish` draw tickets.
+  void crowd() {
+    const Xid xid = *table_.begin();
+    lose_races(2, [&] { table_.finish(*table_.begin()); }, [&] { table_.finish(xid); });
+    untracked_xmax_ = table_.next_xid();
   }
 
   Xid begin() {
@@ -102,7 +114,12 @@ class Referee : public Execution {
       row.finishes_after = returned_;
       row.finishes_after.insert(xids.begin(), xids.end());
     }
-    xids.size() == 1 ? table_.finish(xids[0]) : table_.finish(xids);
+    if constexpr (std::is_same_v<Table, CsnTable>) {
+      const auto csn = static_cast<std::uint64_t>(table_.finish(xids));
+      for (const Xid xid : xids) csns_[xid] = csn;
+    } else {
+      table_.finish(xids);
+    }
     returned_.insert(xids.begin(), xids.end());
     me.knows_finished.insert(xids.begin(), xids.end());
   }
@@ -128,17 +145,21 @@ class Referee : public Execution {
     }
     Xids running;
     for (const auto& [xid, row] : rows_) {
-      if (xid < xmax && !finished.contains(xid)) running.push_back(xid);
+      if (xid < untracked_xmax_ && !finished.contains(xid)) running.push_back(xid);
+    }
+    // Some of these have no row, because their `begin` has not returned.
+    for (Xid xid = untracked_xmax_; xid < xmax; ++xid) {
+      if (!finished.contains(xid)) running.push_back(xid);
     }
     MODEL_CHECK(snapshot->xmax() == xmax && snapshot->running() == running);
     MODEL_CHECK(snapshot->xmin() == (running.empty() ? xmax : running[0]));
     MODEL_CHECK(snapshot->xmin() >= highest_horizon_);
     MODEL_CHECK(includes(finished, me.knows_finished));
     for (const Xid xid : finished) MODEL_CHECK(includes(finished, rows_.at(xid).finishes_after));
-    for (const auto& other : views_) {
+    for (const auto& [csn, other] : views_) {
       MODEL_CHECK(includes(finished, other) || includes(other, finished));
     }
-    views_.push_back(me.knows_finished = finished);
+    views_.emplace_back(xmax - running.size(), me.knows_finished = finished);
     read_rows(*snapshot, finished);
     return {*this, std::move(snapshot), finished};
   }
@@ -186,6 +207,12 @@ class Referee : public Execution {
     std::set<Xid> finishes_after;  // Its own batch, and every finish that had returned.
   };
 
+  // The checker's atomics are slow to construct.
+  static mvcckit::TableOptions with_short_history(mvcckit::TableOptions options) {
+    options.csn_history = 4;
+    return options;
+  }
+
   static bool includes(const std::set<Xid>& all, const std::set<Xid>& some) {
     return std::ranges::includes(all, some);
   }
@@ -206,7 +233,8 @@ class Referee : public Execution {
   std::map<Xid, Row> rows_;
   Xid untracked_xmax_;
   std::set<Xid> returned_;
-  std::vector<std::set<Xid>> views_;
+  std::map<Xid, std::uint64_t> csns_;                           // As `finish` returned them.
+  std::vector<std::pair<std::uint64_t, std::set<Xid>>> views_;  // Each with its CSN.
   std::multiset<Xid> live_xmins_;
   Xid highest_horizon_ = 0;
 };

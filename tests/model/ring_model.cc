@@ -158,20 +158,18 @@ struct TwoProducers : Execution {
   Numbers got;
 };
 
-// A producer may die while it overwrites messages 1 and 2. Another publishes message 5, if need be
-// after a reset. The subscriber gets whole messages in order, or a reset.
+// A producer may die while it overwrites messages 1 and 2, and another publishes message 5. The
+// subscriber gets whole messages in order, or a reset.
 struct DyingProducer : Execution {
   static constexpr unsigned kThreads = 3;
   using Batch = std::array<Message, 2>;
 
-  DyingProducer() { ring.publish(Batch{{{1, 1}, {2, 2}}}).value(); }
+  DyingProducer() { ring.publish(Batch{{{1, 1}, {2, 2}}}); }
 
   void thread(unsigned index) override {
-    if (index == 0) died = may_die_during([&] { ring.publish(Batch{{{3, 3}, {4, 4}}}).value(); });
+    if (index == 0) died = may_die_during([&] { ring.publish(Batch{{{3, 3}, {4, 4}}}); });
+    if (index == 1) ring.publish({5, 5});
     if (index == 2) drain();
-    if (index != 1 || ring.publish({5, 5})) return;
-    ring.reset_subscribers();
-    MODEL_CHECK(bool(ring.publish({5, 5})));
   }
 
   void drain() {
@@ -189,7 +187,7 @@ struct DyingProducer : Execution {
     MODEL_CHECK(subscriber.resets() > 0 || std::ranges::count(got, 5) == 1);
   }
 
-  mvcckit::MultiProducerRing<Message, 2, Policy, RobustLock> ring;
+  mvcckit::MultiProducerRing<Message, 2, Policy, Lock> ring;
   decltype(ring)::Subscriber subscriber = ring.subscribe();
   std::vector<std::uint64_t> got;
   bool died = false;

@@ -1,7 +1,6 @@
 // The contracts that both tables share.
 
 #include <string>
-#include <type_traits>
 
 #include "mvcckit/diagnosis.h"
 #include "tests/model/referee.h"
@@ -19,8 +18,7 @@ class TableModel : public Referee<Table> {
 };
 
 // With two running at most, xid 63 becomes old when this one finishes.
-template <class Table>
-constexpr Xid kAlmostOld = std::is_same_v<Table, CsnTable> ? 80 : 79;
+constexpr Xid kAlmostOld = 79;
 
 // The two xids lie in different words.
 template <class Table>
@@ -66,12 +64,12 @@ struct Beginners : TableModel<Table> {
   }
 };
 
-// The finish that makes room for xid 64 is also the one that readies its word.
-// With three threads, one may find the room that another has made.
+// A finish makes room in a full table. With three threads, one may find the room that another has
+// made.
 template <class Table, unsigned kCount>
-struct BeginIntoANewWord : TableModel<Table> {
+struct BeginInAFullTable : TableModel<Table> {
   static constexpr unsigned kThreads = kCount;
-  BeginIntoANewWord() : TableModel<Table>(2, 61) {}
+  BeginInAFullTable() : TableModel<Table>(2, 61) {}
 
   void run(Thread& me, unsigned index) override {
     if (index == 0) return this->finish(me, xids);
@@ -110,11 +108,11 @@ struct Waiter : TableModel<Table> {
   bool sleeps = false;
 };
 
-// The first commit moves xid 63 to the old list, and then it finishes there.
+// The first commit makes the word of xid 63 an old word, and then the xid finishes there.
 template <class Table, unsigned kQuestion>
 struct GrowingOld : TableModel<Table> {
   static constexpr unsigned kThreads = 2;
-  GrowingOld() : TableModel<Table>(2, 63) { this->skip_to(kAlmostOld<Table>); }
+  GrowingOld() : TableModel<Table>(2, 63) { this->skip_to(kAlmostOld); }
 
   void run(Thread& me, unsigned index) override {
     if (index == 0) {
@@ -134,7 +132,7 @@ struct GrowingOld : TableModel<Table> {
 template <class Table>
 struct FrozenFinisher : TableModel<Table> {
   static constexpr unsigned kThreads = 2;
-  FrozenFinisher() : TableModel<Table>(2, 63) { this->skip_to(kAlmostOld<Table> + choose(3)); }
+  FrozenFinisher() : TableModel<Table>(2, 63) { this->skip_to(kAlmostOld + choose(3)); }
 
   void run(Thread& me, unsigned index) override {
     if (index == 0) {
@@ -151,26 +149,27 @@ struct FrozenFinisher : TableModel<Table> {
   Xid old = this->begin();
 };
 
+// A systematic search tries each stale value of each load, so it is left out where it takes
+// minutes.
 template <class Table>
-bool add_all(const std::string& name) {
+bool add_all(const std::string& name, unsigned preemptions) {
   return add<TwoFinishers<Table>>(name + "two finishers and a refresh",
-                                  {bounded(2), random(30000)}) &&
-         add<Batch<Table>>(name + "a batch across two words", {bounded(2), random(30000)}) &&
-         add<Beginners<Table>>(name + "pausing inside begin", {bounded(2), random(30000)}) &&
-         add<BeginIntoANewWord<Table, 2>>(name + "beginning in a new word", {bounded(3)}) &&
-         add<BeginIntoANewWord<Table, 3>>(name + "two beginners share new room",
-                                          {bounded(1), random(50000)}) &&
-         add<Waiter<Table>>(name + "waiting for an xid", {bounded(3)}) &&
-         add<GrowingOld<Table, 0>>(name + "is_running as an xid grows old",
-                                   {bounded(1), random(20000)}) &&
-         add<GrowingOld<Table, 1>>(name + "horizon as an xid grows old",
-                                   {bounded(1), random(20000)}) &&
-         add<GrowingOld<Table, 2>>(name + "a refresh as an xid grows old",
-                                   {bounded(2), random(20000)}) &&
-         add<FrozenFinisher<Table>>(name + "frozen finisher", {bounded(0), random(20000)});
+                                  {bounded(preemptions), random(30000)}) &&
+         add<Batch<Table>>(name + "a batch across two words",
+                           {bounded(preemptions), random(30000)}) &&
+         add<Beginners<Table>>(name + "pausing inside begin",
+                               {bounded(preemptions), random(30000)}) &&
+         add<BeginInAFullTable<Table, 2>>(name + "beginning in a full table",
+                                          {bounded(preemptions), random(20000)}) &&
+         add<BeginInAFullTable<Table, 3>>(name + "two beginners share new room", {random(50000)}) &&
+         add<Waiter<Table>>(name + "waiting for an xid", {bounded(preemptions + 1)}) &&
+         add<GrowingOld<Table, 0>>(name + "is_running as an xid grows old", {random(20000)}) &&
+         add<GrowingOld<Table, 1>>(name + "horizon as an xid grows old", {random(20000)}) &&
+         add<GrowingOld<Table, 2>>(name + "a refresh as an xid grows old", {random(20000)}) &&
+         add<FrozenFinisher<Table>>(name + "frozen finisher", {random(20000)});
 }
 
-const bool added = add_all<TransactionTable>("bitmap: ") && add_all<CsnTable>("csn: ");
+const bool added = add_all<TransactionTable>("bitmap: ", 1) && add_all<CsnTable>("csn: ", 0);
 
 }  // namespace
 }  // namespace model

@@ -9,12 +9,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <stdexcept>
+#include <string>
 #include <thread>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/invalidation_ring.h"
-#include "mvcckit/robust_lock.h"
 #include "mvcckit/snapshot_import.h"
 #include "mvcckit/subscriber_registry.h"
 #include "mvcckit/waiters.h"
@@ -26,23 +27,39 @@ inline void require(bool condition, const char* what) {
   if (!condition) throw std::logic_error(what);
 }
 
+// What a worker is doing.
+enum Call {
+  kOther,
+  kBegin,
+  kSnapshot,
+  kImport,
+  kFinish,
+  kPublish,
+  kNotify,
+  kHorizon,
+  kWake,
+  kDrain,
+  kWait
+};
+inline constexpr std::array kCallNames = {"elsewhere",    "begin",   "snapshot", "import_snapshot",
+                                          "finish",       "publish", "notify",   "horizon",
+                                          "wake_laggard", "drain",   "wait"};
+
+// Every part has its default policy and lock.
 template <class Table>
 class Cluster {
   using Xid = std::uint64_t;
 
  public:
   static constexpr std::size_t kWorkers = 3;
-  static constexpr int kStopped = 0;
-  static constexpr int kToldToRebuild = 3;
 
   struct Aftermath {
-    bool table_needs_rebuild = false;
-    bool ring_was_abandoned = false;
+    Call died_in = kOther;
     std::size_t reclaimed = 0;
     std::size_t aborted = 0;
   };
 
-  // The life of one worker. Returns one of the statuses above.
+  // The life of one worker.
   int work(std::size_t me) {
     const auto table = table_.attach();
     const auto ring = ring_.attach();
@@ -51,48 +68,44 @@ class Cluster {
     auto importer = table->open_reader(Owner{me}).value();
     auto member = registry->join(*ring, Owner{me}).value();
     Worker& worker = board_.workers[me];
+    const auto in = [&](Call call, auto action) {
+      worker.call = call;
+      const absl::Cleanup returned = [&] { worker.call = kOther; };
+      return action();
+    };
     while (!board_.stop) {
-      std::array<Xid, kBatch> xids{};
-      worker.xids = kBeginning;
-      for (Xid& xid : xids) xid = table->begin().value();
-      for (std::size_t i = 0; i < kBatch; ++i) worker.claims[i] = xids[i];
+      // One xid, a group or a batch.
+      std::vector<Xid> xids(std::array<std::size_t, 4>{1, 1, 3, kMostXids}[worker.rounds % 4]);
+      for (Xid& xid : xids) xid = in(kBegin, [&] { return table->begin(Owner{me}); }).value();
       worker.xids = xids.front() << 32 | xids.back();
 
-      auto snapshot = reader.snapshot();
+      auto snapshot = in(kSnapshot, [&] { return reader.snapshot(); });
       check_whole_transactions(*snapshot);
-      const auto copy = import_snapshot(*table, importer, to_string(*snapshot)).value();
+      const std::string text = to_string(*snapshot);
+      const auto copy =
+          in(kImport, [&] { return import_snapshot(*table, importer, text); }).value();
       snapshot.reset();
 
-      if (!table->finish(xids)) return kToldToRebuild;
-      // The clean-up resets the subscribers, which stands in for these messages too.
-      if (!ring->publish(batch_of(xids.front()))) board_.ring_was_abandoned = true;
-      waiters_->notify(xids);
-      require(table->horizon() <= copy->xmin(), "the horizon passed a live snapshot");
-      registry->wake_laggard(*ring, kCapacity / 2);
-      drain_whole_batches(member);
-      if (++worker.rounds % 64 == 0) wait_for_the_oldest(*table);
+      in(kFinish, [&] { table->finish(xids); });
+      in(kPublish, [&] { ring->publish(batch_of(xids.front())); });
+      in(kNotify, [&] { waiters_->notify(xids); });
+      require(in(kHorizon, [&] { return table->horizon(); }) <= copy->xmin(),
+              "the horizon passed a live snapshot");
+      in(kWake, [&] { registry->wake_laggard(*ring, kCapacity / 2); });
+      in(kDrain, [&] { drain_whole_batches(member); });
+      if (++worker.rounds % 64 == 0) in(kWait, [&] { wait_for_the_oldest(*table); });
     }
-    return kStopped;
+    return 0;
   }
 
   // What an engine does, while the others go on.
   Aftermath clean_up_after(std::size_t dead) {
-    Aftermath aftermath;
-    aftermath.reclaimed = table_->reclaim(Owner{dead}) + registry_->reclaim(Owner{dead});
+    const std::size_t reclaimed = table_->reclaim(Owner{dead}) + registry_->reclaim(Owner{dead});
+    const std::vector<Xid> orphans = table_->xids_left_by(Owner{dead});
     check_whole_transactions(*table_->open_reader()->snapshot());
-    aftermath.table_needs_rebuild = table_->needs_rebuild();
-    if (aftermath.table_needs_rebuild) return aftermath;
-
-    const std::vector<Xid> orphans = orphans_of(dead);
-    aftermath.aborted = orphans.size();
-    require(bool(table_->finish(orphans)), "a rebuild was asked for without a death");
+    table_->finish(orphans);
     waiters_->notify(orphans);
-    const bool abandoned = !ring_->publish(batch_of(0));
-    require(abandoned || !board_.ring_was_abandoned, "the ring mended itself");
-    aftermath.ring_was_abandoned = abandoned;
-    ring_->reset_subscribers();
-    require(bool(ring_->publish(batch_of(0))), "a reset did not mend the ring");
-    return aftermath;
+    return {board_.workers[dead].call, reclaimed, orphans.size()};
   }
 
   void wait_until_all_work() const {
@@ -101,18 +114,23 @@ class Cluster {
     }
   }
 
-  // Returns once the survivors have committed, and the horizon has passed all that the dead left.
-  void wait_for_progress(std::size_t dead) {
-    const Xid next = table_->next_xid();
+  // Returns once each survivor has committed again.
+  void wait_for_progress(std::size_t dead) const {
     for (std::size_t index = 0; index < kWorkers; ++index) {
       const std::uint64_t rounds = board_.workers[index].rounds;
       while (index != dead && board_.workers[index].rounds == rounds) std::this_thread::yield();
     }
+  }
+
+  // Stops the survivors once the horizon has passed all that the dead worker left.
+  void stop() {
+    const Xid next = table_->next_xid();
     while (table_->horizon() < next) std::this_thread::yield();
     board_.stop = true;
   }
 
   void require_nothing_left() {
+    require(table_->owners().empty() && registry_->owners().empty(), "an owner is still listed");
     require(!horizon_holder(*table_), "something still holds the horizon back");
     std::vector<typename Table::Reader> readers;
     while (auto reader = table_->open_reader()) readers.push_back(*std::move(reader));
@@ -122,21 +140,22 @@ class Cluster {
  private:
   static constexpr std::size_t kBatch = 8;
   static constexpr std::size_t kCapacity = 64;
-  static constexpr std::uint64_t kBeginning = 0;
+  static constexpr std::size_t kMostXids = 65;
+  // Each worker may also have drawn an xid that another has adopted.
+  static constexpr std::size_t kRoom = kWorkers * (kMostXids + 2);
 
   // Four copies of an xid, and the message's place in its batch.
   using Message = std::array<Xid, 5>;
-  using Ring = MultiProducerRing<Message, kCapacity, DefaultPolicy, RobustLock>;
+  using Ring = MultiProducerRing<Message, kCapacity>;
 
   // The engine's own shared state. Zero is where each member starts.
   struct Worker {
-    std::atomic<std::uint64_t> xids;  // The first and last of a transaction, or kBeginning.
-    std::array<std::atomic<Xid>, kBatch> claims;
+    std::atomic<std::uint64_t> xids;  // The first and last of a transaction.
+    std::atomic<Call> call;
     std::atomic<std::uint64_t> rounds;
   };
   struct Board {
     std::array<Worker, kWorkers> workers;
-    std::atomic<bool> ring_was_abandoned;
     std::atomic<bool> stop;
   };
 
@@ -171,19 +190,7 @@ class Cluster {
     static_cast<void>(waiters_->wait(table, xid, std::chrono::microseconds(200)));
   }
 
-  // A worker may die before it has claimed its xids, so these are all that no survivor claims.
-  std::vector<Xid> orphans_of(std::size_t dead) const {
-    std::vector<Xid> xids = running_xids(*table_);
-    for (std::size_t index = 0; index < kWorkers; ++index) {
-      if (index == dead) continue;
-      while (board_.workers[index].xids == kBeginning) std::this_thread::yield();
-      for (const auto& claim : board_.workers[index].claims) std::erase(xids, claim.load());
-    }
-    std::erase_if(xids, [&](Xid xid) { return !table_->is_running(xid); });
-    return xids;
-  }
-
-  SharedPart<Table> table_{{.max_readers = 2 * kWorkers + 1, .max_running = kWorkers * kBatch}};
+  SharedPart<Table> table_{{.max_readers = 2 * kWorkers + 1, .max_running = kRoom}};
   SharedPart<Ring> ring_;
   SharedPart<SubscriberRegistry<Ring>> registry_{kWorkers};
   SharedPart<XidWaiters> waiters_;

@@ -1,15 +1,15 @@
-// A real process is killed before each of its atomic operations in turn.
+// A real process is killed before each atomic operation of each call in turn. The locks are the
+// default ones.
 
 #include <sys/syscall.h>
 
 #include <array>
-#include <numeric>
 
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/invalidation_ring.h"
-#include "mvcckit/robust_lock.h"
 #include "mvcckit/snapshot_import.h"
-#include "tests/support/counting.h"
+#include "mvcckit/subscriber_registry.h"
+#include "tests/support/interruptions.h"
 #include "tests/support/processes.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
@@ -19,195 +19,251 @@ namespace {
 
 using Xid = std::uint64_t;
 using Xids = std::vector<Xid>;
+using Owners = std::vector<Owner>;
 
 constexpr Owner kVictim{7};
-int steps_to_live = -1;
+constexpr Owner kSurvivor{8};
 
-struct MortalPolicy : NativePolicy {
-  struct Cell {
-    explicit Cell(std::uint64_t initial) : value(initial) {}
+// The log has 32 slots, a group has up to 8 xids, and the ring of owners has 64 notes.
+TableOptions small() { return {.max_readers = 2, .max_running = 16, .csn_history = 4}; }
 
-    std::uint64_t load(std::memory_order order) { return step().load(order); }
-    void store(std::uint64_t to, std::memory_order order) { step().store(to, order); }
-    std::uint64_t exchange(std::uint64_t to, std::memory_order order) {
-      return step().exchange(to, order);
+class Death : public testing::Test {
+ protected:
+  void SetUp() override {
+    // Through this list the kernel frees a dead process's robust mutexes. QEMU's user mode has
+    // none.
+    void* head = nullptr;
+    std::size_t size = 0;
+    if (syscall(SYS_get_robust_list, 0, &head, &size) != 0) {
+      GTEST_SKIP() << "this system does not report a lock holder's death";
     }
-    std::uint64_t fetch_add(std::uint64_t delta, std::memory_order order) {
-      return step().fetch_add(delta, order);
-    }
-    bool compare_exchange_strong(std::uint64_t& expected, std::uint64_t to,
-                                 std::memory_order /*success*/, std::memory_order /*failure*/) {
-      return step().compare_exchange_strong(expected, to);
-    }
+  }
 
-    std::atomic<std::uint64_t>& step() {
-      if (steps_to_live == 0) raise(SIGKILL);
-      if (steps_to_live > 0) --steps_to_live;
-      return value;
+  // Calls `trial` until its `dies_in` has survived. Each death comes one step later than the last.
+  void at_each_step(int least_steps, const std::function<void()>& trial) {
+    has_survived_ = false;
+    for (step_ = 0; !has_survived_ && !HasFailure(); ++step_) {
+      SCOPED_TRACE(testing::Message() << "step " << step_);
+      trial();
     }
+    EXPECT_GT(step_, least_steps);
+  }
 
-    std::atomic<std::uint64_t> value;
-  };
+  // Runs `action` in another process. Returns whether that was killed.
+  bool dies_in(const std::function<void()>& action) {
+    const int status =
+        Child([&] { return interrupt_at(step_, action, [] { raise(SIGKILL); }) ? 1 : 0; }).wait();
+    EXPECT_TRUE(status == 0 || status == Child::kKilled) << status;
+    has_survived_ = status == 0;
+    return !has_survived_;
+  }
+
+  // The victim has left nothing that these calls do not find, and every part of the table works.
+  static void clean_up_and_go_on(auto& table) {
+    table.reclaim(kVictim);
+    table.finish(table.xids_left_by(kVictim));
+    EXPECT_EQ(table.owners(), Owners());
+    go_on(table);
+    Xids batch;
+    while (const auto xid = table.begin()) batch.push_back(*xid);
+    EXPECT_EQ(batch.size(), small().max_running);
+    table.finish(batch);
+    const auto other = table.open_reader().value();
+    EXPECT_EQ(table.open_reader()->snapshot()->xmin(), table.next_xid());
+    EXPECT_EQ(table.horizon(), table.next_xid());
+  }
+
+  // For more than a lap of the log and of the owners' ring.
+  static void go_on(auto& table) {
+    for (int i = 0; i < 70; ++i) table.finish(table.begin(kSurvivor).value());
+  }
+
+ private:
+  int step_ = 0;
+  bool has_survived_ = false;
 };
 
-// Through it the kernel frees a dead process's robust mutexes. QEMU's user mode has none.
-bool has_robust_list() {
-  void* head = nullptr;
-  std::size_t size = 0;
-  return syscall(SYS_get_robust_list, 0, &head, &size) == 0;
-}
-
-// Runs `action` in a process that has `steps` to live. Returns whether it died.
-bool dies_in(int steps, auto action) {
-  const int status = Child([&] {
-                       steps_to_live = steps;
-                       action();
-                       return 0;
-                     }).wait();
-  EXPECT_TRUE(status == 0 || status == Child::kKilled) << status;
-  return status == Child::kKilled;
-}
-
-template <class Lock>
-using MortalTables =
-    testing::Types<TransactionTable<MortalPolicy, Lock>, CsnTable<MortalPolicy, Lock>>;
-MVCCKIT_TYPED_SUITE(DeathWithDefaultLock, MortalTables<DefaultLock>);
-MVCCKIT_TYPED_SUITE(DeathWithRobustLock, MortalTables<RobustLock>);
-
-// The table has two reader slots, and one of them was the victim's.
-void expect_as_new_after_reclaiming(auto& table) {
-  auto survivor = table.open_reader(Owner{8}).value();
-  auto snapshot = survivor.snapshot();
-  for (const Xid xid : running_xids(table)) static_cast<void>(table.finish(xid));
-  commit_many(table, 200);
-  EXPECT_LE(table.reclaim(kVictim), 1U);
-  EXPECT_EQ(table.horizon(), snapshot->xmin());
-  snapshot.reset();
-  EXPECT_EQ(table.horizon(), table.next_xid());
-  EXPECT_TRUE(table.open_reader());
-}
-
-TYPED_TEST(DeathWithDefaultLock, OfAReaderOrInBeginLeavesNothingThatCannotBeReclaimed) {
-  int steps = 0;
-  for (bool died = true; died && !this->HasFailure(); ++steps) {
-    SharedPart<TypeParam> table({.max_readers = 2, .max_running = 2});
-    died = dies_in(steps, [&] {
-      auto reader = table->open_reader(kVictim).value();
-      const auto snapshot = reader.snapshot();
-      static_cast<void>(table->begin());
+template <class Table>
+class TableDeath : public Death {
+ protected:
+  // Kills a `finish` of `count` xids, which is due to fold the log.
+  void check_finish(Traffic traffic, std::size_t count) {
+    std::array<int, 2> deaths_by_outcome{};
+    at_each_step(10, [&] {
+      SharedPart<Table> table(small());
+      Xids xids(count);
+      for (Xid& xid : xids) xid = table->begin(kVictim).value();
+      commit_many(*table, traffic == Traffic::kCalm ? 15 : traffic == Traffic::kCrowded ? 10 : 9);
+      auto reader = table->open_reader();
+      bool died = false;
+      Xids left;
+      in_traffic(traffic, *table, [&] {
+        died = dies_in([&] { table->finish(xids); });
+        const auto snapshot = reader->snapshot();
+        for (const Xid xid : xids) {
+          EXPECT_EQ(snapshot->had_finished(xid), snapshot->had_finished(xids[0]));
+        }
+        // Behind a gap, the clean-up itself must fix the outcome.
+        if (traffic != Traffic::kBehindAGap) go_on(*table);
+        left = table->xids_left_by(kVictim);
+      });
+      go_on(*table);
+      EXPECT_TRUE(left.empty() || (died && left == xids));
+      EXPECT_EQ(reader->snapshot()->running(), left);
+      deaths_by_outcome[left.empty()] += died;
+      reader.reset();
+      clean_up_and_go_on(*table);
     });
-    expect_as_new_after_reclaiming(*table);
+    EXPECT_TRUE(deaths_by_outcome[false] > 0 && deaths_by_outcome[true] > 20)
+        << static_cast<int>(traffic) << ": " << deaths_by_outcome[true];
   }
-  EXPECT_GT(steps, 20);
+};
+
+using MortalTables =
+    testing::Types<TransactionTable<InterruptedPolicy>, CsnTable<InterruptedPolicy>>;
+TYPED_TEST_SUITE(TableDeath, MortalTables, );
+
+TYPED_TEST(TableDeath, InFinishOfOneXidLeavesItRunningOrFinished) {
+  for (const Traffic traffic : kEveryTraffic) this->check_finish(traffic, 1);
 }
 
-TYPED_TEST(DeathWithRobustLock, UnderALockOutsideFinishNeedsNoRebuild) {
-  if (!has_robust_list()) GTEST_SKIP() << "this system does not report a lock holder's death";
-  int steps = 0;
-  for (bool died = true; died && !this->HasFailure(); ++steps) {
-    SharedPart<TypeParam> table({.max_readers = 2, .max_running = 2});
-    commit_many(*table, 3);
-    died = dies_in(steps, [&] {
+TYPED_TEST(TableDeath, InFinishOfAGroupLeavesAllOrNothing) {
+  for (const Traffic traffic : {Traffic::kCalm, Traffic::kBehindAGap})
+    this->check_finish(traffic, 3);
+}
+
+TYPED_TEST(TableDeath, InFinishOfABatchLeavesAllOrNothing) {
+  this->check_finish(Traffic::kCalm, 9);
+}
+
+TYPED_TEST(TableDeath, InFinishBehindAGapCanBeRetriedAfterAskingIfTheXidRuns) {
+  this->at_each_step(10, [&] {
+    SharedPart<TypeParam> table(small());
+    const Xid xid = table->begin().value();
+    in_traffic(Traffic::kBehindAGap, *table, [&] {
+      this->dies_in([&] { table->finish(xid); });
+      if (table->is_running(xid)) table->finish(xid);
+    });
+    const Xid another = table->begin().value();
+    EXPECT_EQ(running_count(*table), 1U);
+    EXPECT_EQ(running_xids(*table), Xids{another});
+  });
+}
+
+TYPED_TEST(TableDeath, InBeginIsFoundFromTheListOfOwnersAlone) {
+  this->at_each_step(15, [&] {
+    SharedPart<TypeParam> table(small());
+    this->dies_in([&] { static_cast<void>(table->begin(kVictim)); });
+    for (const Owner owner : table->owners()) table->finish(table->xids_left_by(owner));
+    EXPECT_EQ(running_count(*table), 0U);
+  });
+}
+
+TYPED_TEST(TableDeath, InBeginLeavesNoXidThatCannotBeFound) {
+  // The first `begin` turns the notes on. The 49th opens a block and writes the archive.
+  for (const int before : {0, 48}) {
+    this->at_each_step(15, [&] {
+      SharedPart<TypeParam> table(small());
+      for (int i = 0; i < before; ++i) table->finish(table->begin(kSurvivor).value());
+      this->dies_in([&] { static_cast<void>(table->begin(kVictim)); });
+      if (before != 0) this->go_on(*table);
+      this->clean_up_and_go_on(*table);
+    });
+  }
+}
+
+TYPED_TEST(TableDeath, OfAReaderOrUnderTheHorizonsLockLeavesOnlySlotsToReclaim) {
+  this->at_each_step(40, [&] {
+    SharedPart<TypeParam> table(small());
+    // With this xid in an earlier word, a CsnTable's snapshot shares pages.
+    commit_many(*table, 50);
+    const Xids running = {table->begin(kVictim).value(), table->begin(kVictim).value()};
+    commit_many(*table, 50);
+    this->dies_in([&] {
       static_cast<void>(table->pin_at(2, kVictim));
       auto reader = table->open_reader(kVictim).value();
       const auto snapshot = import_snapshot(*table, reader, "2:2:").value();
       static_cast<void>(table->horizon());
-      static_cast<void>(table->needs_rebuild());
     });
-    EXPECT_FALSE(table->needs_rebuild());
-    expect_as_new_after_reclaiming(*table);
-  }
-  EXPECT_GT(steps, 40);
+    auto survivor = table->open_reader(kSurvivor);
+    EXPECT_EQ(survivor->snapshot()->running(), running);
+    EXPECT_LE(table->horizon(), running[0]);
+    survivor.reset();
+    this->clean_up_and_go_on(*table);
+  });
 }
 
-TYPED_TEST(DeathWithRobustLock, InsideFinishShowsAllOrNothingAndAsksForARebuild) {
-  if (!has_robust_list()) GTEST_SKIP() << "this system does not report a lock holder's death";
-  std::array<int, 2> deaths_by_outcome{};
-  int deaths_that_tore = 0;
-  for (int steps = 0; !this->HasFailure(); ++steps) {
-    SharedPart<TypeParam> table({.max_readers = 2, .max_running = 4});
-    const Xid old = table->begin().value();
-    commit_many(*table, 200);
-    const Xids batch = {old, table->begin().value(), table->begin().value()};
-    const Xid bystander = table->begin().value();
-    auto reader = table->open_reader().value();
-    const auto before = reader.snapshot();
-    if (!dies_in(steps, [&] { table->finish(batch).value(); })) break;
-
-    const auto after = reader.snapshot();
-    const bool finished = after->had_finished(old);
-    ++deaths_by_outcome[finished];
-    for (const Xid xid : batch) {
-      EXPECT_FALSE(before->had_finished(xid));
-      EXPECT_EQ(after->had_finished(xid), finished);
-      EXPECT_EQ(table->is_running(xid), !finished);
-    }
-    if (!table->needs_rebuild()) {
-      // It died before its first change.
-      EXPECT_TRUE(!finished && deaths_that_tore == 0 && table->finish(batch));
-      continue;
-    }
-    ++deaths_that_tore;
-    EXPECT_EQ(error_of(table->finish(bystander)),
-              Failure(Error::kRebuild, "a process died inside finish; rebuild the table"));
-    EXPECT_TRUE(table->is_running(bystander));
-    EXPECT_EQ(table->horizon(), old);
-  }
-  EXPECT_GT(deaths_by_outcome[false], 0);
-  EXPECT_GT(deaths_by_outcome[true], 0);
-  EXPECT_GT(deaths_that_tore, 10);
+TYPED_TEST(TableDeath, DuringACleanUpLeavesItToTheNextOne) {
+  this->at_each_step(40, [&] {
+    SharedPart<TypeParam> table(small());
+    Child([&] {
+      auto reader = table->open_reader(kVictim).value();
+      const auto snapshot = reader.snapshot();
+      return table->begin(kVictim) ? raise(SIGKILL) : 1;
+    }).wait();
+    EXPECT_EQ(table->owners(), Owners{kVictim});
+    this->dies_in([&] {
+      table->reclaim(kVictim);
+      table->finish(table->xids_left_by(kVictim));
+    });
+    this->clean_up_and_go_on(*table);
+  });
 }
 
-TEST(Death, OfACsnReaderLeavesItsSlotsToTheNextOne) {
-  SharedPart<CsnTable<CountingPolicy>> table({.max_readers = 1, .max_running = 64, .csn_slots = 1});
-  for (int i = 0; i < 63; ++i) static_cast<void>(table->begin());
-  commit_many(*table, 1);
-  const auto read_and_die = [&] {
-    auto reader = table->open_reader(kVictim).value();
-    const auto snapshot = reader.snapshot();
-    return raise(SIGKILL);
-  };
-  ASSERT_EQ(Child(read_and_die).wait(), Child::kKilled);
-  EXPECT_FALSE(table->open_reader());
-  EXPECT_EQ(table->reclaim(kVictim), 1U);
-  auto reader = table->open_reader().value();
-  EXPECT_LT(shared_accesses_of([&] { static_cast<void>(reader.snapshot()); }), 30U);
+using Message = std::array<Xid, 2>;
+using Messages = std::vector<Message>;
+using Ring = MultiProducerRing<Message, 4, InterruptedPolicy>;
+
+constexpr Message kReset{};
+
+Messages drain(auto& subscriber) {
+  Messages got;
+  subscriber.drain([&](const Message& message) { got.push_back(message); },
+                   [&] { got.push_back(kReset); });
+  return got;
 }
 
-TEST(Death, InsidePublishShowsNoPartOfABatchAndAResetMendsTheRing) {
-  if (!has_robust_list()) GTEST_SKIP() << "this system does not report a lock holder's death";
-  using Message = std::array<Xid, 2>;
-  using Messages = std::vector<Message>;
-  constexpr int kStepsBeforeTheClaim = 4;
-  int steps = 0;
-  for (; !HasFailure(); ++steps) {
-    SharedPart<MultiProducerRing<Message, 3, MortalPolicy, RobustLock>> ring;
-    auto eager = ring->subscribe();
-    const auto drain = [](auto& subscriber) {
-      Messages got;
-      subscriber.drain([&](const Message& message) { got.push_back(message); },
-                       [&] { got.push_back({0, 0}); });
-      return got;
-    };
-    const Messages reset = {{0, 0}};
-    const Messages first = {{1, 1}, {2, 2}};
-    ASSERT_TRUE(ring->publish(first));
-    auto late = eager;
-    if (!dies_in(steps, [&] { ring->publish(Messages{{3, 3}, {4, 4}, {5, 5}}).value(); })) break;
+TEST_F(Death, InPublishShowsNoPartOfABatchAndTheNextProducerGoesOn) {
+  for (const std::size_t count : {3U, 5U}) {
+    at_each_step(4, [&] {
+      SharedPart<Ring> ring;
+      auto eager = ring->subscribe();
+      auto late = eager;
+      const Messages first = {{1, 1}, {2, 2}};
+      ring->publish(first);
+      EXPECT_EQ(drain(eager), first);
+      const Messages batch(count, {3, 3});
+      const bool died = dies_in([&] { ring->publish(batch); });
+      EXPECT_EQ(drain(eager), died ? Messages() : count <= 4 ? batch : Messages{kReset});
 
-    const Messages got = drain(eager);
-    EXPECT_TRUE(got == first || got == reset);
-    if (steps >= kStepsBeforeTheClaim) {
-      EXPECT_EQ(error_of(ring->publish({6, 6})),
-                Failure(Error::kRebuild, "a process died inside publish; reset the subscribers"));
-    }
-    ring->reset_subscribers();
-    EXPECT_EQ(drain(eager), reset);
-    EXPECT_TRUE(ring->publish({7, 7}));
-    EXPECT_EQ(drain(eager), (Messages{{7, 7}}));
-    EXPECT_EQ(drain(late), reset);
+      ring->publish({4, 4});
+      const Messages next = drain(eager);
+      EXPECT_TRUE(next == (Messages{{4, 4}}) || (died && count > 4 && next == Messages{kReset}));
+      const Messages all = drain(late);
+      EXPECT_TRUE(all == Messages{kReset} || (died && all == Messages{{1, 1}, {2, 2}, {4, 4}}));
+      ring->publish({5, 5});
+      EXPECT_EQ(drain(late), (Messages{{5, 5}}));
+    });
   }
-  EXPECT_EQ(steps, 11);
+}
+
+TEST_F(Death, OfAMemberOrOfItsWakerLeavesTheRegistryWhole) {
+  at_each_step(15, [&] {
+    SharedPart<Ring> ring;
+    SharedPart<SubscriberRegistry<Ring, InterruptedPolicy>> registry(1);
+    dies_in([&] {
+      auto member = registry->join(*ring, kVictim).value();
+      ring->publish({1, 1});
+      registry->wake_laggard(*ring, 0);
+      drain(member);
+    });
+    for (const Owner owner : registry->owners()) registry->reclaim(owner);
+    auto member = registry->join(*ring, kSurvivor).value();
+    ring->publish({2, 2});
+    EXPECT_EQ(registry->wake_laggard(*ring, 0), kSurvivor);
+    EXPECT_TRUE(member.wait_until_woken(std::chrono::seconds(0)));
+    EXPECT_EQ(drain(member), (Messages{{2, 2}}));
+  });
 }
 
 }  // namespace

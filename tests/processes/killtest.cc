@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -21,8 +22,7 @@ namespace mvcckit {
 namespace {
 
 struct Totals {
-  std::size_t in_finish = 0;
-  std::size_t in_publish = 0;
+  std::array<std::size_t, kCallNames.size()> deaths{};
   std::size_t reclaimed = 0;
   std::size_t aborted = 0;
 };
@@ -41,14 +41,14 @@ void kill_one(std::mt19937& random, Totals& totals) {
   std::this_thread::sleep_for(std::chrono::microseconds(random() % 2000));
   require(victim.kill() == Child::kKilled, "the victim had failed already");
 
+  if (random() % 2 == 0) cluster.wait_for_progress(dead);  // The survivors need no clean-up for it.
   const auto aftermath = cluster.clean_up_after(dead);
-  if (!aftermath.table_needs_rebuild) cluster.wait_for_progress(dead);
-  const int right = aftermath.table_needs_rebuild ? cluster.kToldToRebuild : cluster.kStopped;
-  for (Child& survivor : survivors) require(survivor.wait() == right, "a survivor failed");
-  if (!aftermath.table_needs_rebuild) cluster.require_nothing_left();
+  cluster.wait_for_progress(dead);
+  cluster.stop();
+  for (Child& survivor : survivors) require(survivor.wait() == 0, "a survivor failed");
+  cluster.require_nothing_left();
 
-  totals.in_finish += aftermath.table_needs_rebuild;
-  totals.in_publish += aftermath.ring_was_abandoned;
+  ++totals.deaths[aftermath.died_in];
   totals.reclaimed += aftermath.reclaimed;
   totals.aborted += aftermath.aborted;
 }
@@ -64,13 +64,14 @@ void run(unsigned count, unsigned seed) {
   Totals totals;
   for (unsigned round = 0; round < count; ++round) {
     alarm(60);
-    round % 2 == 0 ? kill_one<TransactionTable<DefaultPolicy, RobustLock>>(random, totals)
-                   : kill_one<CsnTable<DefaultPolicy, RobustLock>>(random, totals);
+    round % 2 == 0 ? kill_one<TransactionTable<>>(random, totals)
+                   : kill_one<CsnTable<>>(random, totals);
   }
-  std::printf(
-      "killtest: %u passed, 0 failed; %zu died inside finish and %zu inside publish; "
-      "%zu slots reclaimed and %zu xids aborted\n",
-      count, totals.in_finish, totals.in_publish, totals.reclaimed, totals.aborted);
+  std::printf("killtest: %u passed, 0 failed; %zu slots reclaimed and %zu xids aborted\n", count,
+              totals.reclaimed, totals.aborted);
+  for (std::size_t call = 0; call < kCallNames.size(); ++call) {
+    std::printf("%16s: %zu kills\n", kCallNames[call], totals.deaths[call]);
+  }
 }
 
 }  // namespace

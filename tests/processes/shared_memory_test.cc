@@ -5,7 +5,6 @@
 
 #include "mvcckit/commit_log.h"
 #include "mvcckit/invalidation_ring.h"
-#include "mvcckit/robust_lock.h"
 #include "mvcckit/snapshot_import.h"
 #include "mvcckit/subscriber_registry.h"
 #include "mvcckit/waiters.h"
@@ -174,7 +173,7 @@ TEST(SharedMemory, RefusesMemoryThatIsBlankOrOfAnotherVersion) {
   ASSERT_TRUE(create_in<Ring>(memory));
   memory[4] = std::byte{9};
   EXPECT_EQ(error_of(attach_to<Ring>(memory)),
-            Failure(Error::kWrongVersion, "the layout version is 9 in the memory, but 1 here"));
+            Failure(Error::kWrongVersion, "the layout version is 9 in the memory, but 2 here"));
 }
 
 template <class Part>
@@ -197,10 +196,12 @@ TEST(SharedMemory, NamesTheParameterThatDiffers) {
             "csn_slots is 3 in the memory, but 0 here");
   EXPECT_EQ(wrong_parameter<CsnTable<MutexPolicy>>(file, small()),
             "the size of the policy's cell is 8 in the memory, but 16 here");
-  EXPECT_EQ((wrong_parameter<CsnTable<DefaultPolicy, RobustLock>>(file, small())),
-            "whether the lock is robust is 0 in the memory, but 1 here");
+  EXPECT_EQ(
+      wrong_parameter<CsnTable<>>(file, {.max_readers = 3, .max_running = 4, .csn_history = 4}),
+      "csn_history is 131072 in the memory, but 4 here");
   EXPECT_EQ((wrong_parameter<CsnTable<DefaultPolicy, CountingLock>>(file, small())),
-            "the size of the lock is 4 in the memory, but 1 here");
+            "the size of the lock is " + std::to_string(sizeof(internal::PartLock<DefaultLock>)) +
+                " in the memory, but 1 here");
 
   SharedPart<Ring> ring;
   EXPECT_EQ((wrong_parameter<MultiProducerRing<int, 8>>(ring.file())),
@@ -210,7 +211,7 @@ TEST(SharedMemory, NamesTheParameterThatDiffers) {
 }
 
 // If this fails, the layout has changed: raise kLayoutVersion, and then update the figures.
-TEST(SharedMemory, KeepsTheSizesOfLayoutVersion1) {
+TEST(SharedMemory, KeepsTheSizesOfLayoutVersion2) {
   const std::vector<std::size_t> sizes = {shared_bytes<Table>(),
                                           shared_bytes<CsnTable<>>(),
                                           shared_bytes<Horizon<>>(10),
@@ -220,9 +221,9 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion1) {
                                           shared_bytes<SubscriberRegistry<Ring>>(10),
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
-  EXPECT_EQ(internal::kLayoutVersion, 1U);
-  EXPECT_EQ(sizes, (std::vector<std::size_t>{320384, 14766592, 1664, 512, 1152, 8388864, 1536, 4224,
-                                             256}));
+  EXPECT_EQ(internal::kLayoutVersion, 2U);
+  EXPECT_EQ(sizes, (std::vector<std::size_t>{23929216, 33710720, 1664, 512, 1152, 8388864, 1536,
+                                             4224, 256}));
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "mvcckit/shared_memory.h"
 #include "mvcckit/ssi.h"
 #include "mvcckit/transaction_table.h"
+#include "tests/support/interruptions.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
@@ -61,9 +62,18 @@ MVCCKIT_TYPED_SUITE(TableAllocation, DefaultTables);
 TYPED_TEST(TableAllocation, IsItsSharedBytesAndLittleElse) {
   const TableOptions options{.max_readers = 1000, .max_running = 1000};
   const std::size_t bytes = bytes_allocated_by([&] { TypeParam table(options); });
-  const std::size_t each_reader = std::is_same_v<TypeParam, CsnTable<>> ? 16 : 0;
+  const std::size_t each_reader = std::is_same_v<TypeParam, CsnTable<>> ? 3 * sizeof(void*) : 0;
   EXPECT_GE(bytes, shared_bytes<TypeParam>(options) - kSharedAlignment);
   EXPECT_LE(bytes, shared_bytes<TypeParam>(options) + 256 + each_reader * options.max_readers);
+}
+
+TEST(Allocation, IsNoneForAReaderThatIsNeverBehindACheckpoint) {
+  TransactionTable<InterruptedPolicy> table;
+  auto reader = table.open_reader().value();
+  before_each_step = [&](Step) { static_cast<void>(reader.snapshot()); };
+  commit_many(table, 1000);
+  EXPECT_EQ(bytes_allocated_by([&] { commit_many(table, 10'000); }), 0U);
+  before_each_step = nullptr;
 }
 
 TYPED_TEST(TableAllocation, IsNoneInAMillionCommitsBesideAnOldTransactionAndAnOldSnapshot) {

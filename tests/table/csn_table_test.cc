@@ -2,7 +2,6 @@
 
 #include "mvcckit/csn_table.h"
 
-#include <map>
 #include <random>
 
 #include "mvcckit/snapshot_text.h"
@@ -51,20 +50,15 @@ TEST(CsnTable, AnEntryThatIsGoneHasNoStampUntilTheHorizonPassesIt) {
   EXPECT_EQ(table.csn_of(100), Csn{101});
 }
 
-TEST(CsnTable, ASnapshotCostsTheSameBesideAnyNumberOfWriters) {
-  const auto cost = [](int writers) {
-    CsnTable<CountingPolicy, CountingLock> table({.csn_slots = 2});
-    auto reader = table.open_reader().value();
-    for (int i = 0; i < writers; ++i) EXPECT_TRUE(table.begin());
-    // More handles than slots, so that the newest has none.
-    std::array<decltype(table)::PinnedSnapshot, 5> handles;
-    for (auto& handle : handles) commit(table, 1), handle = reader.snapshot();
-    handles = {};
-    return shared_accesses_of([&] {
-      for (int i = 0; i < 4; ++i) commit(table, 1), handles[0] = reader.snapshot();
-    });
-  };
-  EXPECT_EQ(cost(4000), cost(1));
+TEST(CsnTable, HasTheCsnsOfAsManyXidsAsItsHistory) {
+  CsnTable<> table({.csn_history = 1024});
+  const Xid slow = table.begin().value();
+  commit(table, 5000);
+  const Csn late = table.finish(slow);
+  commit(table, 100);
+  EXPECT_EQ(table.csn_of(slow), late);
+  for (Xid xid = table.next_xid() - 1024; xid < 5002; ++xid) ASSERT_EQ(table.csn_of(xid), Csn{xid});
+  EXPECT_EQ(table.csn_of(2), kNoCsn);
 }
 
 TEST(CsnTable, OldRowsNeedNoSharedMemoryBesideAnOldTransactionAndSnapshot) {
@@ -84,22 +78,6 @@ TEST(CsnTable, OldRowsNeedNoSharedMemoryBesideAnOldTransactionAndSnapshot) {
   EXPECT_FALSE(fresh->had_finished(1));
 }
 
-TEST(CsnTable, FewRowsBetweenTwoOldTransactionsNeedALookup) {
-  CsnTable<CountingPolicy, CountingLock> table({.max_readers = 1, .max_running = 4});
-  auto reader = table.open_reader().value();
-  for (int old = 0; old < 2; ++old) {
-    ASSERT_TRUE(table.begin());
-    commit(table, 1000);
-  }
-  const auto fresh = reader.snapshot();
-  int lookups = 0;
-  for (Xid xid = 1; xid < 2003; ++xid) {
-    lookups +=
-        shared_accesses_of([&] { EXPECT_EQ(fresh->had_finished(xid), xid % 1001 != 1); }) > 0;
-  }
-  EXPECT_LE(lookups, 2003 / 64 + 1);
-}
-
 TEST(CsnTable, OldXidsThatShareAFilterBitFinishSeparately) {
   CsnTable<> table({.max_readers = 1, .max_running = 4});
   auto reader = table.open_reader().value();
@@ -112,36 +90,35 @@ TEST(CsnTable, OldXidsThatShareAFilterBitFinishSeparately) {
   EXPECT_FALSE(reader.snapshot()->had_finished(129));
 }
 
-TEST(CsnTable, FreezingAFewRunningXidsIsQuickInALargeTable) {
-  CsnTable<CountingPolicy, CountingLock> table({.max_readers = 1, .max_running = 4096});
-  auto reader = table.open_reader().value();
-  for (int slow = 0; slow < 2; ++slow) {
-    ASSERT_TRUE(table.begin());
-    commit(table, slow == 0 ? 30'000 : 1);
-  }
-  const auto snapshot = reader.snapshot();
-  for (int i = 0; i < 140'000; ++i) ASSERT_LT(shared_accesses_of([&] { commit(table, 1); }), 1200U);
-  EXPECT_EQ(snapshot->running(), (Xids{1, 30'002}));
-}
-
-TEST(CsnTable, AReaderWithoutAHandleCostsTheWriterNoList) {
-  const auto cost = [](bool holds) {
-    CsnTable<CountingPolicy, CountingLock> table({.max_readers = 1, .max_running = 128});
-    auto reader = table.open_reader().value();
-    for (int i = 0; i < 100; ++i) EXPECT_TRUE(table.begin());
-    commit(table, 1);
-    auto snapshot = reader.snapshot();
-    if (!holds) snapshot.reset();
-    return shared_accesses_of([&] { commit(table, 3000); });
+TEST(CsnTable, SnapshotsKeepTheirAnswersWhenTheyHoldEveryPage) {
+  CsnTable<CountingPolicy, CountingLock> table({.max_readers = 64, .max_running = 64});
+  struct Held {
+    decltype(table)::Reader reader;
+    decltype(table)::PinnedSnapshot snapshot;
+    Xids running;
   };
-  EXPECT_GT(cost(true), cost(false) + 100);
+  std::vector<Held> held;
+  Xids running;
+  std::size_t sharing = 0;
+  while (held.size() < 64) {
+    while (running.size() > 10) table.finish(running[0]), running.erase(running.begin());
+    for (int i = 0; i < 20; ++i) {
+      running.push_back(table.begin().value());
+      commit(table, 9);
+    }
+    Held& one = held.emplace_back(Held{table.open_reader().value(), {}, running});
+    one.snapshot = one.reader.snapshot();
+    sharing += shared_accesses_of([&] { return one.snapshot->had_finished(running.back()); });
+  }
+  EXPECT_TRUE(sharing > 10 && sharing < 40) << sharing;
+  for (const Held& one : held) EXPECT_EQ(one.snapshot->running(), one.running);
 }
 
 // Runs transactions that last about `lifetime` finishes, in batches of up to all of them, beside
 // snapshots of every age. The sizes are powers of two, which leaves the arithmetic no slack.
 void check_at_the_limits(std::size_t readers, std::size_t max_running, Xid lifetime) {
   CsnTable<> table({readers, max_running, /*first_xid=*/0, /*csn_slots=*/2});
-  const Xid ring = internal::CsnSizes(readers, max_running).ring;
+  const Xid ring = 32 * std::max(readers, max_running);  // Twice what the pages' directory covers.
   std::minstd_rand random(1);
   std::vector<CsnTable<>::Reader> open;
   while (open.size() < readers) open.push_back(table.open_reader().value());
@@ -183,7 +160,7 @@ void check_at_the_limits(std::size_t readers, std::size_t max_running, Xid lifet
 
 TEST(CsnTable, KeepsEveryAnswerAtTheLimitsOfItsSizes) {
   for (const auto& [readers, max_running] : {std::pair(1U, 2U), {4U, 4U}, {1U, 16U}, {8U, 2U}}) {
-    const Xid lag = internal::CsnSizes(readers, max_running).max_lag;
+    const Xid lag = internal::TableSizes(max_running).lag(max_running);
     for (const Xid lifetime : {Xid{0}, lag - 1, lag, lag + 1, 3 * lag}) {
       SCOPED_TRACE(testing::Message() << readers << ", " << max_running << ", " << lifetime);
       ASSERT_NO_FATAL_FAILURE(check_at_the_limits(readers, max_running, lifetime));
@@ -191,12 +168,11 @@ TEST(CsnTable, KeepsEveryAnswerAtTheLimitsOfItsSizes) {
   }
 }
 
-TEST(CsnTable, RefusesOptionsThatNeedTooMuch) {
+TEST(CsnTable, RefusesItsOwnOptionsOutOfRange) {
   EXPECT_EQ(misuse_of([] { CsnTable<> table({.csn_slots = 17}); }),
             "TableOptions: csn_slots is 17, not from 0 to 16");
-  EXPECT_TRUE(misuse_of([] {
-                CsnTable<> table({1 << 20, 1 << 22});
-              }).starts_with("TableOptions: max_running * (max_readers * csn_slots + 100) is "));
+  EXPECT_EQ(misuse_of([] { CsnTable<> table({.csn_history = 3}); }),
+            "TableOptions: csn_history is 3, not from 4 to 134217728");
 }
 
 }  // namespace

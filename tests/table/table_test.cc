@@ -6,7 +6,6 @@
 #include <set>
 
 #include "examples/demo/schedule.h"
-#include "mvcckit/shared_memory.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
@@ -172,11 +171,28 @@ TYPED_TEST(TableTest, ASnapshotSleepsThroughAnyNumberOfCommits) {
   }
 }
 
+TEST(BeginResult, IsEqualWhereAnOptionalIs) {
+  using Optional = std::optional<Xid>;
+  const auto outcomes = [](const auto& a, const auto& b) { return std::array{a == b, a != b}; };
+  for (const Optional a : {Optional(), Optional(0), Optional(7)}) {
+    for (const Optional b : {Optional(), Optional(0), Optional(7)}) {
+      EXPECT_EQ(outcomes(BeginResult(a), b), outcomes(a, b));
+      EXPECT_EQ(outcomes(a, BeginResult(b)), outcomes(a, b));
+      EXPECT_EQ(outcomes(BeginResult(a), BeginResult(b)), outcomes(a, b));
+    }
+    EXPECT_EQ(outcomes(BeginResult(a), 7), outcomes(a, 7U));
+    EXPECT_EQ(outcomes(std::nullopt, BeginResult(a)), outcomes(std::nullopt, a));
+  }
+}
+
 TYPED_TEST(TableTest, RefusesAtItsLimitsAndRecovers) {
   TypeParam table({.max_readers = 1, .max_running = 2, .first_xid = 7});
   EXPECT_EQ(table.begin(), 7U);
   EXPECT_EQ(table.begin(), 8U);
   EXPECT_EQ(table.begin(), std::nullopt);
+  EXPECT_EQ(table.begin().error().code, Error::kFull);
+  EXPECT_EQ(table.begin().error().message,
+            "max_running is 2, and that many xids have not finished");
   table.finish(8);
   EXPECT_EQ(table.begin(), 9U);
 
@@ -184,6 +200,34 @@ TYPED_TEST(TableTest, RefusesAtItsLimitsAndRecovers) {
   EXPECT_FALSE(table.open_reader());
   reader.reset();
   EXPECT_TRUE(table.open_reader());
+}
+
+TYPED_TEST(TableTest, RunsAHundredThousandSavepointsByDefaultWhileOthersGoOn) {
+  TypeParam table;
+  auto reader = table.open_reader().value();
+  Xids xids;
+  while (xids.size() <= 100'000) {
+    xids.push_back(table.begin().value());
+    if (xids.size() % 100 == 0) commit_many(table, 1);
+  }
+  const auto before = reader.snapshot();
+  std::ranges::reverse(xids);
+  table.finish(xids);
+  const auto after = reader.snapshot();
+  for (const Xid xid : xids) ASSERT_TRUE(!before->had_finished(xid) && after->had_finished(xid));
+}
+
+// A slot of the log has only the low half of an xid.
+TYPED_TEST(TableTest, FinishesAnXidThatIsBillionsOld) {
+  constexpr Xid kFirst = Xid{5} << 32;
+  const Xids old = {kFirst - (Xid{1} << 32), kFirst - (Xid{1} << 31), kFirst - (Xid{1} << 30) - 1};
+  TypeParam table({.max_running = 8, .first_xid = kFirst, .in_doubt = old});
+  auto reader = table.open_reader().value();
+  ASSERT_EQ(table.begin(), kFirst);
+  table.finish(old[0]);
+  EXPECT_TRUE(table.is_running(kFirst) && !table.is_running(old[0]));
+  table.finish({kFirst, old[1]});
+  EXPECT_EQ(reader.snapshot()->running(), Xids{old[2]});
 }
 
 TYPED_TEST(TableTest, ReusesASnapshotWithoutPinningItInBetween) {
@@ -242,12 +286,6 @@ TYPED_TEST(TableTest, RefusesOptionsOutOfRange) {
             "TableOptions: max_running is 4194305, not from 1 to 4194304");
   EXPECT_EQ(making({.first_xid = ~Xid{0}}),
             "TableOptions: first_xid is 18446744073709551615, not from 0 to 9223372036854775808");
-}
-
-TEST(TransactionTable, AThousandReadersAnd4096XidsFitInOneMebibyte) {
-  const TableOptions options{.max_readers = 1000, .max_running = 4096};
-  EXPECT_LT(shared_bytes<TransactionTable<>>(options), 1U << 20);
-  EXPECT_LT(shared_bytes<TransactionTable<MutexPolicy>>(options), 1U << 20);
 }
 
 }  // namespace

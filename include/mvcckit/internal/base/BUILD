@@ -8,7 +8,6 @@ cc_library(
         "//:include/mvcckit/lock.h",
         "//:include/mvcckit/misuse.h",
         "//:include/mvcckit/result.h",
-        "//:include/mvcckit/robust_lock.h",
         "//:include/mvcckit/version.h",
         "//:include/mvcckit/xid.h",
     ],

@@ -41,6 +41,14 @@ class PortableFutex : public std::atomic<std::uint32_t> {
 #endif
   }
 
+  // One step of a wait that nobody will end with a wake: a pause while `spins` last, and then a
+  // nap.
+  static void back_off(int& spins) noexcept {
+    if (spins == 0) return std::this_thread::sleep_for(kNap);
+    --spins;
+    pause();
+  }
+
   void sleep_while(std::uint32_t value, Seconds at_most = kNap) noexcept {
     if (this->load(std::memory_order_relaxed) != value) return;
     std::this_thread::sleep_for(std::min(at_most, kNap));

@@ -19,10 +19,11 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/part_lock.h"
 #include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
 #include "mvcckit/pin.h"
@@ -32,7 +33,6 @@ namespace mvcckit::internal {
 
 template <class Policy, class Lock>
 class Pins {
-  static_assert(kCanShareDeaths<Policy, Lock>, "mvcckit: a robust lock needs a lock-free policy");
   using Slot = typename PinSlots<Policy>::Slot;
 
  public:
@@ -78,6 +78,8 @@ class Pins {
     return slots_.reclaim(dead);
   }
 
+  std::vector<Owner> owners() const { return slots_.owners(); }
+
   std::optional<PinInfo> oldest() const {
     PinInfo oldest{kUnpinned};
     for (const Slot& slot : slots()) {
@@ -106,8 +108,10 @@ class Pins {
 
  private:
   struct Shared {
+    void share() { lock.share(); }
+
     AtomicU64<Policy> horizon;
-    Lock lock;
+    PartLock<Lock> lock;
   };
 
   Shared* shared_;

@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/lock.h"
+#include "mvcckit/internal/base/part_lock.h"
 
 namespace mvcckit::internal {
 
@@ -46,8 +46,7 @@ struct Layout {
     static_assert(!kIsOneOf<Lock, std::mutex, std::recursive_mutex, std::timed_mutex,
                             std::recursive_timed_mutex, std::shared_mutex, std::shared_timed_mutex>,
                   "mvcckit: the standard mutexes do not work across processes");
-    parameters.push_back({"whether the lock is robust", RobustLockable<Lock>});
-    parameters.push_back({"the size of the lock", sizeof(Lock)});
+    parameters.push_back({"the size of the lock", sizeof(PartLock<Lock>)});
     return std::move(*this);
   }
 

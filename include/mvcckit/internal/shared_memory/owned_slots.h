@@ -6,12 +6,15 @@
 #ifndef MVCCKIT_INTERNAL_SHARED_MEMORY_OWNED_SLOTS_H_
 #define MVCCKIT_INTERNAL_SHARED_MEMORY_OWNED_SLOTS_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/padding.h"
@@ -22,6 +25,14 @@
 namespace mvcckit::internal {
 
 inline constexpr std::size_t kMaxSlots = std::size_t{1} << 20;
+
+// Sorts `owners`, and drops the repeats and kNoOwner.
+inline std::vector<Owner> distinct_owners(std::vector<Owner> owners) {
+  std::erase(owners, kNoOwner);
+  std::ranges::sort(owners);
+  owners.erase(std::unique(owners.begin(), owners.end()), owners.end());
+  return owners;
+}
 
 template <class Data, class Policy>
 class OwnedSlots {
@@ -75,6 +86,12 @@ class OwnedSlots {
 
   std::span<Slot> all() const { return slots_; }
 
+  std::vector<Owner> owners() const {
+    std::vector<Owner> found;
+    for (const Slot& slot : slots_) found.push_back(slot.owner().value_or(kNoOwner));
+    return distinct_owners(std::move(found));
+  }
+
   // Null while all are taken. Lock-free.
   Claim claim(Owner owner) {
     const auto number = static_cast<std::uint64_t>(owner);
@@ -120,7 +137,7 @@ class OwnedSlots {
     return false;
   }
 
-  // Leaves another owner's slot alone, as after a rebuild or a mistaken `reclaim`.
+  // Leaves another owner's slot alone, as after a mistaken `reclaim`.
   static bool release(Shared& shared, Slot& slot, Owner owner) {
     if (slot.owner() != owner) return false;
     slot.clear();

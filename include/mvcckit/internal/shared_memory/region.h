@@ -45,11 +45,15 @@ class Region {
     return first;
   }
 
-  // An array that starts on a cache line. In a new region it is value-initialised.
+  // An array that starts on a cache line. In a new region it is value-initialised. In the caller's
+  // memory each element is also told so, through its `share()` if it has one.
   template <class T>
   std::span<T> place(std::size_t count = 1) {
     T* const first = reserve<T>(count);
     if (is_new()) std::uninitialized_value_construct_n(first, count);
+    if constexpr (requires { first->share(); }) {
+      for (std::size_t i = 0; is_new() && !is_on_heap() && i < count; ++i) first[i].share();
+    }
     if (is_on_heap() && !std::is_trivially_destructible_v<T>) {
       owners_.emplace_back(first, [count](T* array) { std::destroy_n(array, count); });
     }

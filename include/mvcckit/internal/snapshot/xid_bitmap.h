@@ -31,6 +31,17 @@ void append_bits(Xid first, std::uint64_t bits, std::vector<Xid>& xids) {
   for (; bits != 0; bits &= bits - 1) xids.push_back(first + lowest_bit(bits));
 }
 
+// Calls visit(word, bits) for each word that has some of `xids`, which are ascending. Words are
+// numbered by xid / 64.
+void for_each_word(std::span<const std::uint64_t> xids, auto visit) {
+  for (auto xid = xids.begin(); xid != xids.end();) {
+    const std::uint64_t word = *xid / 64;
+    std::uint64_t bits = 0;
+    for (; xid != xids.end() && *xid / 64 == word; ++xid) bits |= bit_of(*xid);
+    visit(word, bits);
+  }
+}
+
 // One bit for each xid from `first` on. Offsets wrap with the xid type.
 template <class Xid>
 class XidBitmap {
@@ -38,7 +49,7 @@ class XidBitmap {
   // Makes the bitmap `words` long and returns them, for the caller to fill. Earlier contents stay.
   std::uint64_t* resize(Xid first, std::size_t words) {
     if (words >= storage_.size()) [[unlikely]] {
-      storage_.resize(words + 1);
+      grow(words + 1);
     }
     storage_[words] = 0;
     first_ = first;
@@ -71,6 +82,8 @@ class XidBitmap {
   }
 
  private:
+  [[gnu::noinline]] void grow(std::size_t size) { storage_.resize(size); }
+
   Xid first_ = 0;
   std::size_t words_ = 0;
   std::vector<std::uint64_t> storage_;
@@ -89,18 +102,25 @@ class SortedWords {
   }
 
   // May leave a zero word; call `drop_zeros` before `first` or `last`.
-  void remove(Xid xid) {
+  [[gnu::noinline]] void remove(Xid xid) {
     if (empty()) return;
     Word& word = words_[search(xid)];
     if (word.number == xid / 64) word.bits &= ~bit_of(xid);
   }
 
-  void drop_zeros() {
+  [[gnu::noinline]] void drop_zeros() {
     std::erase_if(words_, [](const Word& word) { return word.bits == 0; });
   }
 
   Xid first() const { return words_.front().number * 64 + lowest_bit(words_.front().bits); }
   Xid last() const { return words_.back().number * 64 + highest_bit(words_.back().bits); }
+
+  // Has bit xid % 64 for each xid but the first.
+  std::uint64_t later_bits() const {
+    std::uint64_t bits = empty() ? 0 : words_[0].bits & (words_[0].bits - 1);
+    for (std::size_t i = 1; i < words_.size(); ++i) bits |= words_[i].bits;
+    return bits;
+  }
 
   bool contains(Xid xid) const {
     if (empty()) return false;

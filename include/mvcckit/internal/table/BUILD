@@ -4,6 +4,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 cc_library(
     name = "table",
     hdrs = glob(["*.h"]) + [
+        "//:include/mvcckit/begin_result.h",
         "//:include/mvcckit/diagnosis.h",
         "//:include/mvcckit/snapshot_import.h",
         "//:include/mvcckit/table.h",

@@ -1,7 +1,0 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
-
-cc_library(
-    name = "cores",
-    hdrs = ["cores.h"],
-    visibility = ["//:__subpackages__"],
-)

@@ -1,0 +1,51 @@
+// What a table's `begin` returns: an xid, or the reason why there is none.
+//
+//   const auto xid = table.begin();
+//   if (!xid) return report(xid.error().message);
+
+#ifndef MVCCKIT_BEGIN_RESULT_H_
+#define MVCCKIT_BEGIN_RESULT_H_
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "mvcckit/misuse.h"
+#include "mvcckit/result.h"
+
+namespace mvcckit {
+
+// It is a std::optional, so that a refusal builds no message until somebody asks for one.
+class BeginResult : public std::optional<std::uint64_t> {
+  using Optional = std::optional<std::uint64_t>;
+
+ public:
+  using Optional::Optional;
+  BeginResult(Optional xid, std::size_t max_running = 0)
+      : Optional(xid), max_running_(max_running) {}
+
+  // The code is kFull, and the message names the limit. It is a misuse if there is an xid.
+  [[nodiscard]] Error error() const {
+    if (has_value()) internal::misuse("a result that has a value was asked for its error");
+    return {Error::kFull, "max_running is " + std::to_string(max_running_) +
+                              ", and that many xids have not finished"};
+  }
+
+  // The operators of std::optional would take a BeginResult for a value, and not for an optional.
+  friend bool operator==(const BeginResult& a, const Optional& b) { return a.xid() == b; }
+  template <std::convertible_to<Optional> Other>
+  friend bool operator==(const BeginResult& a, const Other& b) {
+    return a.xid() == Optional(b);
+  }
+
+ private:
+  const Optional& xid() const { return *this; }
+
+  std::size_t max_running_ = 0;
+};
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_BEGIN_RESULT_H_

@@ -1,0 +1,119 @@
+// The SnapshotSource of one of a CsnTable's readers.
+//
+// It copies the table's bitmap while that is short. Otherwise it copies only the oldest words,
+// which give xmin, and leaves the later xids to the shared pages.
+
+#ifndef MVCCKIT_INTERNAL_CSN_TABLE_CSN_SOURCE_H_
+#define MVCCKIT_INTERNAL_CSN_TABLE_CSN_SOURCE_H_
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/csn_snapshot.h"
+#include "mvcckit/internal/csn_table/csn_pages.h"
+#include "mvcckit/internal/table/finished_xids.h"
+#include "mvcckit/internal/table/snapshot_builder.h"
+
+namespace mvcckit::internal {
+
+template <class Policy>
+class CsnSource {
+ public:
+  using Snapshot = CsnSnapshot<Policy>;
+
+  CsnSource(const FinishedXids<Policy>& finished, const CsnPages<Policy>& pages, std::size_t reader)
+      : finished_(&finished), pages_(&pages), reader_(reader) {}
+
+  // For a new reader, since the last one here may have died.
+  void vacate_slots() const {
+    for (AtomicU64<Policy>& slot : pages_->slots(reader_)) slot.store(0, std::memory_order_relaxed);
+  }
+
+  auto first_watch() const { return finished_->first_watch(); }
+
+  // Lock-free. Returns xmin.
+  [[gnu::flatten]] std::uint64_t fill(Snapshot& snapshot, FrontierWatch<Policy>& watch) const {
+    // Only a snapshot that has the whole bitmap can be brought up to date.
+    const Cursor last = snapshot.slot_ == nullptr && finished_->is_recent(watch.frontier)
+                            ? watch.frontier
+                            : Cursor();
+    if (last.position != 0 || is_short(finished_->checkpoint()) || !try_share(snapshot, watch)) {
+      snapshot.vacate();
+      snapshot.old_ = SnapshotBuilder::build(snapshot.early_, [&](SnapshotBuilder& builder) {
+        conclude(finished_->fill(builder, last), snapshot, watch);
+        return snapshot.xmax_;
+      });
+    }
+    return snapshot.xmin();
+  }
+
+  // Makes `snapshot`, which has no slot, one that `fill` gave before. `running` is ascending.
+  static void restore(Snapshot& snapshot, std::uint64_t xmax,
+                      std::span<const std::uint64_t> running) {
+    snapshot.old_ = SnapshotBuilder::restore(snapshot.early_, xmax, running);
+    snapshot.csn_ = xmax - running.size();
+    snapshot.xmax_ = xmax;
+  }
+
+ private:
+  // Copying this many words costs about as much as holding pages.
+  std::uint64_t short_words() const {
+    return std::clamp<std::uint64_t>(finished_->sizes().max_running / 64, 1, 128);
+  }
+
+  bool is_short(const Checkpoint<Policy>& from) const {
+    return from.end() - from.base() <= short_words();
+  }
+
+  void conclude(Cursor frontier, Snapshot& snapshot, FrontierWatch<Policy>& watch) const {
+    snapshot.csn_ = frontier.csn;
+    snapshot.xmax_ = frontier.xmax;
+    watch = finished_->watch(frontier);
+  }
+
+  [[gnu::noinline, gnu::flatten]] bool try_share(Snapshot& snapshot,
+                                                 FrontierWatch<Policy>& watch) const {
+    Checkpoint<Policy> from = finished_->checkpoint();
+    for (AtomicU64<Policy>& slot : pages_->slots(reader_)) {
+      if (snapshot.slot_ != nullptr) break;
+      if (slot.load(std::memory_order_relaxed) == 0) snapshot.slot_ = &slot;
+    }
+    if (snapshot.slot_ == nullptr) return false;
+    std::uint64_t end = from.base() + std::min<std::uint64_t>((short_words() + 7) / 8, 8);
+    auto shared = pages_->hold(64 * end, from.start().xmax, *snapshot.slot_, snapshot.pages_);
+    if (!shared) return false;
+    end = std::max(end, (shared->first + 63) / 64);
+    if (end >= from.end()) return false;
+
+    const std::uint64_t split = snapshot.split_ = 64 * end;
+    Cursor at = from.start();
+    bool is_whole = false;
+    snapshot.old_ = SnapshotBuilder::build(snapshot.early_, [&](SnapshotBuilder& builder) {
+      if (!FinishedXids<Policy>::copy(from, end, builder)) return split;
+      is_whole = finished_->replay_tail(at, [&](const Finished& one) {
+        if (one.xid < split) {
+          builder.remove(one.xid);
+        } else if (one.xid < shared->end) {
+          snapshot.pages_.set(one.xid, one.csn);
+        }
+      });
+      return split;
+    });
+    conclude(at, snapshot, watch);
+    return is_whole && at.xmax <= shared->end && snapshot.xmin() < split;
+  }
+
+  const FinishedXids<Policy>* finished_;
+  const CsnPages<Policy>* pages_;
+  std::size_t reader_;
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_CSN_TABLE_CSN_SOURCE_H_

@@ -1,0 +1,193 @@
+// The order in which xids finish: a ring of slots, each filled once in a lap by a compare-exchange.
+//
+// The table's state is the result of the slots before the frontier, which is the first empty one. A
+// slot's value names its lap, so a reader needs nothing else to trust it, and a writer that wakes
+// up late overwrites nothing. A writer fills only slots that are less than the ring's size past a
+// checkpoint. Every member is lock-free. docs/commit_path.md has the design.
+
+#ifndef MVCCKIT_INTERNAL_TABLE_FINISH_LOG_H_
+#define MVCCKIT_INTERNAL_TABLE_FINISH_LOG_H_
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/table/buffers.h"
+#include "mvcckit/internal/table/table_sizes.h"
+
+namespace mvcckit::internal {
+
+// The table's state before one position of the log.
+struct Cursor {
+  std::uint64_t running() const { return xmax - csn; }  // Of the xids below xmax.
+
+  std::uint64_t position = 0;
+  std::uint64_t csn = 0;
+  std::uint64_t xmax = 0;
+};
+
+// Why a replay ended.
+enum class Stop {
+  kEnd,     // It has reached the position that was asked for.
+  kEmpty,   // The cursor is at the frontier.
+  kLapped,  // A checkpoint has passed the cursor, and the slot has been reused.
+};
+
+// An xid that a replay has come to.
+struct Finished {
+  std::uint64_t xid;
+  std::uint64_t csn;
+  std::uint64_t position;  // Of its `finish`.
+  bool has_receipt;        // Set for one xid of a `finish` that holds a receipt.
+};
+
+template <class Policy>
+class FinishLog {
+  using Word = AtomicU64<Policy>;
+
+ public:
+  // A slot has the lap in its top 29 bits, then one of these, then kReceipt, and 32 bits of
+  // payload.
+  enum Kind : std::uint64_t {
+    kXid = 0,    // The low half of an xid.
+    kGroup = 2,  // A count. That many slots of kPart follow, and their xids finish here.
+    kBatch = 4,  // The label of a buffer with a count and then that many xids, which finish here.
+    kPart = 6,   // The low half of an xid of a group. By itself it is a skip.
+  };
+  static constexpr std::uint64_t kReceipt = 1;
+  static constexpr std::size_t kBatches = 2;
+
+  static std::size_t bytes_for(const TableSizes& sizes) {
+    return Region::bytes_for<Word>(sizes.log + 1) +
+           Buffers<Policy, kBatches>::bytes_for(sizes.max_running + 1);
+  }
+
+  // The first position is the ring's size, so that a slot of zero is empty.
+  FinishLog(Region& region, const TableSizes& sizes)
+      : slots_(region.place<Word>(sizes.log + 1).data()),
+        mask_(sizes.log - 1),
+        shift_(std::countr_zero(sizes.log)),
+        batches_(region, sizes.max_running + 1) {
+    // Stops `pass_others` at the ring's end.
+    if (region.is_new()) slots_[sizes.log].store(kPart << 32, std::memory_order_relaxed);
+  }
+
+  const Buffers<Policy, kBatches>& batches() const { return batches_; }
+
+  // Whether the low half of `xid` is enough for a reader of a slot that is filled at about `at`.
+  static bool is_near(std::uint64_t xid, const Cursor& at) {
+    return (xid + (1U << 30) - at.xmax) >> 31 == 0;
+  }
+
+  Word& slot(std::uint64_t position) const { return slots_[position & mask_]; }
+
+  // Whether `value`, from the slot of `position`, is still that of the lap before.
+  bool is_empty(std::uint64_t position, std::uint64_t value) const {
+    return (value ^ lap_bits(position - mask_ - 1)) >> kLapShift == 0;
+  }
+
+  // False if the slot was not empty.
+  bool fill(std::uint64_t position, std::uint64_t kind, std::uint64_t payload) const {
+    std::uint64_t value = slot(position).load(std::memory_order_relaxed);
+    const std::uint64_t filled = lap_bits(position) | kind << 32 | (payload & 0xffffffff);
+    // Pairs with the load in `read`. In the seq_cst order it precedes the loads of pins, pages and
+    // an engine's flags that count on it.
+    return is_empty(position, value) &&
+           slot(position).compare_exchange_strong(value, filled, std::memory_order_seq_cst);
+  }
+
+  // Moves `at` towards `end`, and calls visit(Finished) for each xid on the way. A group may take
+  // it beyond `end`. After kLapped, only a part of one `finish` may have been visited.
+  Stop replay(Cursor& at, std::uint64_t end, auto visit) const {
+    const std::uint64_t origin = at.xmax - (1U << 31);
+    while (at.position < end) {
+      const std::uint64_t lap = lap_bits(at.position);
+      const std::uint64_t lap_end = std::min(end, (at.position | mask_) + 1);
+      for (const Word* next = &slot(at.position); at.position < lap_end; ++next) {
+        const std::uint64_t value = read(*next);
+        const std::uint64_t kind = (value ^ lap) >> 32;
+        if (kind > (kXid | kReceipt)) [[unlikely]] {
+          if (kind > (kPart | kReceipt)) {
+            return is_empty(at.position, value) ? Stop::kEmpty : Stop::kLapped;
+          }
+          if (!replay_several(at, value, origin, visit)) return Stop::kLapped;
+          break;
+        }
+        const std::uint64_t xid = widen(value, origin);
+        at.xmax = std::max(at.xmax, xid + 1);
+        visit(Finished{xid, ++at.csn, at.position++, kind != kXid});
+      }
+    }
+    return Stop::kEnd;
+  }
+
+  // A quick replay for the usual `finish`. It passes the slots from `position` on that each finish
+  // one xid other than `xid`, within one lap, and returns the position where it stopped. It sets
+  // `has_later` if one of those xids is later than `xid`.
+  std::uint64_t pass_others(std::uint64_t position, std::uint64_t xid, bool& has_later) const {
+    const std::uint64_t lap = lap_bits(position) >> 32;
+    const Word* const first = &slot(position);
+    const Word* next = first;
+    std::uint32_t signs = 0;
+    for (;; ++next) {
+      const std::uint64_t value = read(*next);
+      const auto distance = static_cast<std::uint32_t>(xid - value);
+      if (value >> 32 != lap || distance == 0) break;
+      signs |= distance;
+    }
+    has_later = signs >> 31 != 0;
+    return position + static_cast<std::uint64_t>(next - first);
+  }
+
+ private:
+  static constexpr int kLapShift = 35;
+
+  std::uint64_t lap_bits(std::uint64_t position) const { return position >> shift_ << kLapShift; }
+
+  static std::uint64_t widen(std::uint64_t value, std::uint64_t origin) {
+    return origin + static_cast<std::uint32_t>(value - origin);
+  }
+
+  static std::uint64_t read(const Word& slot) {
+    // Pairs with the compare-exchange in `fill`, and follows the caller's pin or flag in the
+    // seq_cst order.
+    return slot.load(std::memory_order_seq_cst);
+  }
+
+  // Moves `at` past the slot `value`. False if its xids have been overwritten.
+  bool replay_several(Cursor& at, std::uint64_t value, std::uint64_t origin, auto& visit) const {
+    const std::uint64_t kind = value >> 32 & kPart;
+    const std::uint64_t payload = value & 0xffffffff;
+    Buffer<Policy> batch = batches_[payload];
+    // A batch has at least one xid, so the first check of its label covers this count too.
+    const std::uint64_t count = kind == kGroup ? payload : kind == kBatch ? batch[0] : 0;
+    std::uint64_t xmax = at.xmax;
+    for (std::size_t i = 1; i <= count; ++i) {
+      std::uint64_t xid = 0;
+      if (kind == kGroup) {
+        const std::uint64_t part = read(slot(at.position + i));
+        if ((part ^ lap_bits(at.position + i)) >> 32 != kPart) return false;
+        xid = widen(part, origin);
+      } else if (xid = batch[i]; !batch.is_intact()) {
+        return false;
+      }
+      xmax = std::max(xmax, xid + 1);
+      visit(Finished{xid, at.csn + count, at.position, i == 1 && (value >> 32 & kReceipt) != 0});
+    }
+    at = {at.position + 1 + (kind == kGroup ? count : 0), at.csn + count, xmax};
+    return true;
+  }
+
+  Word* slots_;
+  std::uint64_t mask_;
+  int shift_;
+  Buffers<Policy, kBatches> batches_;
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_TABLE_FINISH_LOG_H_

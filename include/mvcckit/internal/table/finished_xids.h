@@ -1,0 +1,184 @@
+// Which xids have finished, for those who only ask: the latest checkpoint, and the tail of the
+// finish log after it. Every member is lock-free, and writes nothing shared.
+//
+// A read starts again only if the log, or the checkpoint's buffer, is reused while it runs.
+
+#ifndef MVCCKIT_INTERNAL_TABLE_FINISHED_XIDS_H_
+#define MVCCKIT_INTERNAL_TABLE_FINISHED_XIDS_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/horizon/watch.h"
+#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/table/checkpoint.h"
+#include "mvcckit/internal/table/finish_log.h"
+#include "mvcckit/internal/table/snapshot_builder.h"
+#include "mvcckit/internal/table/table_sizes.h"
+#include "mvcckit/internal/table/versions.h"
+#include "mvcckit/snapshot.h"
+
+namespace mvcckit::internal {
+
+// Watches the slot at a snapshot's frontier.
+template <class Policy>
+struct FrontierWatch : Watch<AtomicU64<Policy>> {
+  Cursor frontier;  // At position zero if there is no snapshot.
+};
+
+template <class Policy>
+class FinishedXids {
+ public:
+  static std::size_t bytes_for(const TableSizes& sizes) {
+    return FinishLog<Policy>::bytes_for(sizes) +
+           Versions<Policy>::bytes_for(Checkpoint<Policy>::capacity(sizes));
+  }
+
+  FinishedXids(Region& region, const TableSizes& sizes)
+      : sizes_(sizes),
+        log_(region, sizes),
+        checkpoints_(region, Checkpoint<Policy>::capacity(sizes)) {}
+
+  const TableSizes& sizes() const { return sizes_; }
+  const FinishLog<Policy>& log() const { return log_; }
+  const Versions<Policy>& checkpoints() const { return checkpoints_; }
+
+  Checkpoint<Policy> checkpoint() const { return Checkpoint<Policy>::latest(checkpoints_); }
+
+  // Moves `at` from a checkpoint's `start` to the frontier. False if the caller must start again.
+  bool replay_tail(Cursor& at, auto visit) const {
+    return log_.replay(at, at.position + sizes_.log + 1, visit) == Stop::kEmpty;
+  }
+
+  [[gnu::flatten]] Cursor frontier() const {
+    for (;;) {
+      Cursor at = checkpoint().start();
+      if (replay_tail(at, [](const Finished&) {})) return at;
+    }
+  }
+
+  // Whether `xid` has finished, and its CSN if the tail has that, or else zero.
+  [[gnu::flatten]] std::optional<std::uint64_t> find(std::uint64_t xid) const {
+    for (;;) {
+      Checkpoint<Policy> from = checkpoint();
+      const bool is_folded = from.has_finished(xid);
+      if (!from.is_intact()) continue;
+      if (is_folded) return 0;
+      std::uint64_t csn = 0;
+      Cursor at = from.start();
+      if (!replay_tail(at, [&](const Finished& one) { csn = one.xid == xid ? one.csn : csn; }))
+        continue;
+      return csn != 0 ? std::optional(csn) : std::nullopt;
+    }
+  }
+
+  // The same, but it may miss the tail, and so is quicker.
+  bool is_folded(std::uint64_t xid) const { return (unfolded(xid / 64) & bit_of(xid)) == 0; }
+
+  // Has a bit for each xid of `word` that the latest checkpoint does not count as finished.
+  std::uint64_t unfolded(std::uint64_t word) const {
+    for (;;) {
+      Checkpoint<Policy> from = checkpoint();
+      if (const std::uint64_t bits = from.unfinished(word); from.is_intact()) return bits;
+    }
+  }
+
+  // Every xid below the result has finished. It is exact unless a large batch is under way.
+  std::uint64_t oldest_unfinished() const {
+    for (;;) {
+      if (const std::optional<std::uint64_t> oldest = try_oldest_unfinished()) return *oldest;
+    }
+  }
+
+  // Lists the running xids below xmax, and returns xmax.
+  std::uint64_t list_running(std::vector<std::uint64_t>& xids) const {
+    Snapshot<> snapshot;
+    SnapshotBuilder::build(snapshot,
+                           [&](SnapshotBuilder& builder) { return fill(builder, {}).xmax; });
+    xids = snapshot.running();
+    return snapshot.xmax();
+  }
+
+  // Whether `at` is at least as new as the latest checkpoint.
+  bool is_recent(const Cursor& at) const {
+    return at.position >= Versions<Policy>::version_of(checkpoints_.latest());
+  }
+
+  // Gives `builder` the state at the frontier, and returns that. It has the state at `last`
+  // already.
+  Cursor fill(SnapshotBuilder& builder, const Cursor& last) const {
+    const auto remove = [&](const Finished& one) { builder.remove(one.xid); };
+    if (is_recent(last)) {
+      builder.resume(last.xmax);
+      // Only a new copy drops the words that have become empty, so one is made now and then.
+      if (Cursor at = last; replay_tail(at, remove) && at.xmax / 256 == last.xmax / 256) return at;
+    }
+    for (;;) {
+      Checkpoint<Policy> from = checkpoint();
+      if (!copy(from, from.end(), builder)) continue;
+      if (Cursor at = from.start(); replay_tail(at, remove)) return at;
+    }
+  }
+
+  // Starts `builder` with the words of `from` before `end`. False if the caller must start again.
+  static bool copy(const Checkpoint<Policy>& from, std::uint64_t end, SnapshotBuilder& builder) {
+    std::uint64_t* const out = builder.start(from.base(), end);
+    const auto count = static_cast<std::size_t>(end - from.base());
+    // The reader's copy is often cold, and asking for all its lines at once overlaps the misses.
+    for (std::size_t i = 8; i < count; i += 8) __builtin_prefetch(out + i, 1);
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < count; ++i) out[i] = from.dense(from.base() + i);
+    from.for_each_old([&](std::uint64_t word, std::uint64_t bits) {
+      builder.add_old(word, bits);
+      return true;
+    });
+    return from.is_intact();
+  }
+
+  // Never matches, since no slot has all its bits set.
+  FrontierWatch<Policy> first_watch() const { return {{&log_.slot(0)}, {}}; }
+
+  // What changes as soon as the state is no longer that at `frontier`.
+  FrontierWatch<Policy> watch(const Cursor& frontier) const {
+    const AtomicU64<Policy>& slot = log_.slot(frontier.position);
+    const std::uint64_t value = slot.load(std::memory_order_relaxed);
+    // A filled slot never has the value of an empty one.
+    return {{&slot, log_.is_empty(frontier.position, value) ? value : ~value}, frontier};
+  }
+
+ private:
+  std::optional<std::uint64_t> try_oldest_unfinished() const {
+    Checkpoint<Policy> from = checkpoint();
+    std::optional<std::uint64_t> oldest;
+    bool is_lapped = false;
+    const auto passes = [&](std::uint64_t word, std::uint64_t bits) {
+      std::uint64_t left = bits;
+      Cursor at = from.start();
+      is_lapped = !replay_tail(at, [&](const Finished& one) {
+        if (one.xid / 64 == word) left &= ~bit_of(one.xid);
+      });
+      // Replaying a large batch for each of its words would take quadratic time.
+      if (left == 0 && at.csn - from.start().csn > sizes_.log) left = bits;
+      if (left != 0) oldest = word * 64 + lowest_bit(left);
+      return !is_lapped && !oldest;
+    };
+    from.for_each_old(passes);
+    for (std::uint64_t word = from.base(); !is_lapped && !oldest; ++word) {
+      const std::uint64_t bits = word < from.end() ? from.dense(word) : ~std::uint64_t{0};
+      if (bits != 0) passes(word, bits);
+    }
+    return !is_lapped && from.is_intact() ? oldest : std::nullopt;
+  }
+
+  TableSizes sizes_;
+  FinishLog<Policy> log_;
+  Versions<Policy> checkpoints_;
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_TABLE_FINISHED_XIDS_H_

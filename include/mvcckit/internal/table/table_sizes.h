@@ -1,0 +1,52 @@
+// The sizes and intervals of a table's commit path.
+//
+// Each is a constant for a table of the usual size. They shrink with `max_running`, so that a tiny
+// table takes every path within a few steps, and the models and tests reach them all.
+
+#ifndef MVCCKIT_INTERNAL_TABLE_TABLE_SIZES_H_
+#define MVCCKIT_INTERNAL_TABLE_TABLE_SIZES_H_
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+namespace mvcckit::internal {
+
+struct TableSizes {
+  explicit TableSizes(std::size_t running)
+      : max_running(running),
+        log(std::bit_ceil(std::min<std::size_t>(2 * running, 2048))),
+        max_group(std::min<std::size_t>(running / 2, 64)),
+        losses(running < 8 ? 1 : 3),
+        patience(running < 128 ? running * running / 4 : 4096),
+        least_interval(std::min<std::size_t>(log / 2, 16)),
+        owner_ring(2 * log) {}
+
+  // How far the end of a checkpoint's first dense word may lag xmax. With few xids running, a long
+  // stretch would be mostly zeros for every reader to copy.
+  std::uint64_t lag(std::uint64_t running) const {
+    return std::min<std::uint64_t>(8 * max_running, usual_lag(running));
+  }
+  static std::uint64_t usual_lag(std::uint64_t running) { return 4096 + 16 * running; }
+
+  // Positions from one fold to the next: a power of two that grows as the root of `running`, to
+  // balance copying the bitmap against replaying the tail.
+  std::uint64_t fold_interval(std::uint64_t running, bool is_crowded) const {
+    const std::uint64_t root = std::uint64_t{1} << std::bit_width(running / 32) / 2;
+    const std::uint64_t least = is_crowded ? 2 * least_interval : least_interval;
+    return std::min<std::uint64_t>({std::max(root, least), 256, log / 2});
+  }
+
+  std::size_t max_running;
+  std::size_t log;        // Slots.
+  std::size_t max_group;  // The most xids that one `finish` writes into the log itself.
+  std::size_t losses;     // Races for the frontier that a `finish` loses before the log is crowded.
+  std::size_t patience;   // Polls of a gap before it is skipped.
+  std::size_t least_interval;  // Positions from one fold to the next.
+  std::size_t owner_ring;      // Notes.
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_TABLE_TABLE_SIZES_H_

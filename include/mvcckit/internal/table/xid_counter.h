@@ -1,0 +1,100 @@
+// Hands out xids with one atomic addition, and never more than there is room for.
+//
+// One word holds the end of a block of xids that fit, and a count that reaches kFull when the block
+// is used up. A draw beyond that gives nothing and changes no answer. Its caller opens the next
+// block or is refused, and puts the count back either way. Every member is lock-free.
+
+#ifndef MVCCKIT_INTERNAL_TABLE_XID_COUNTER_H_
+#define MVCCKIT_INTERNAL_TABLE_XID_COUNTER_H_
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/shared_memory/region.h"
+
+namespace mvcckit::internal {
+
+template <class Policy>
+class XidCounter {
+  using Word = AtomicU64<Policy>;
+
+ public:
+  static std::size_t bytes_for() { return 2 * Region::bytes_for<Word>(); }
+
+  XidCounter(Region& region, std::uint64_t first)
+      : word_(region.place<Word>().data()), anchor_(region.place<Word>().data()) {
+    if (!region.is_new()) return;
+    word_->store(pack(first, 0), std::memory_order_relaxed);
+    anchor_->store(first, std::memory_order_relaxed);
+  }
+
+  // The next xid, unless that is `limit()` or more. The limit never falls.
+  std::optional<std::uint64_t> draw(auto limit) const {
+    do {
+      // Pairs with the release in `announce`.
+      const std::uint64_t word = word_->fetch_add(1, std::memory_order_acquire);
+      if (count_in(word) < kFull) [[likely]] {
+        return next_in(word);
+      }
+    } while (open_block(limit));
+    return std::nullopt;
+  }
+
+  std::uint64_t next() const {
+    // Pairs with the release in `open_block`: who sees an xid begun sees the finishes that made
+    // room for it.
+    return next_in(word_->load(std::memory_order_acquire));
+  }
+
+  // Returns the next xid. Whoever draws that or a later one sees what the caller has seen.
+  std::uint64_t announce() const {
+    // Pairs with the acquire in `draw`.
+    return next_in(word_->fetch_add(0, std::memory_order_release));
+  }
+
+ private:
+  static constexpr int kCountBits = 20;
+  static constexpr std::uint64_t kFull = 1U << (kCountBits - 1);
+
+  static std::uint64_t pack(std::uint64_t next, std::uint64_t room) {
+    return (next + room) << kCountBits | (kFull - room);
+  }
+
+  static std::uint64_t count_in(std::uint64_t word) { return word % (2 * kFull); }
+
+  // The word has only the low bits of the block's end, and the anchor is near enough for the rest.
+  std::uint64_t next_in(std::uint64_t word) const {
+    const std::uint64_t anchor = anchor_->load(std::memory_order_relaxed);
+    const auto past = static_cast<std::int64_t>(word - (anchor << kCountBits)) >> kCountBits;
+    return anchor + static_cast<std::uint64_t>(past) - (kFull - std::min(count_in(word), kFull));
+  }
+
+  // Whether there is room for another draw.
+  [[gnu::noinline]] bool open_block(auto limit) const {
+    for (;;) {
+      // Pairs with the release below, so that `limit` is at least what made the last block.
+      std::uint64_t word = word_->load(std::memory_order_acquire);
+      if (count_in(word) < kFull) return true;
+      const std::uint64_t next = next_in(word);
+      const std::uint64_t room = std::min(limit() - next, kFull);
+      if ((next ^ anchor_->load(std::memory_order_relaxed)) >> 32 != 0) {
+        anchor_->store(next, std::memory_order_relaxed);
+      }
+      // Pairs with the acquires in `next` and above.
+      if (word_->compare_exchange_weak(word, pack(next, room), std::memory_order_release)) {
+        return room != 0;
+      }
+    }
+  }
+
+  Word* word_;
+  Word* anchor_;  // A recent xid.
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_TABLE_XID_COUNTER_H_

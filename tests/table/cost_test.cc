@@ -1,0 +1,125 @@
+// A table's work and memory follow its load, and not its capacity. Work is counted, and not timed.
+
+#include <random>
+
+#include "mvcckit/diagnosis.h"
+#include "mvcckit/shared_memory.h"
+#include "tests/support/counting.h"
+#include "tests/support/support.h"
+#include "tests/support/tables.h"
+
+namespace mvcckit {
+namespace {
+
+using Xid = std::uint64_t;
+using Xids = std::vector<Xid>;
+using CountedCsnTable = CsnTable<CountingPolicy, CountingLock>;
+using CountedTables =
+    testing::Types<TransactionTable<CountingPolicy, CountingLock>, CountedCsnTable>;
+
+MVCCKIT_TYPED_SUITE(Cost, CountedTables);
+
+// Writers that each always have a transaction open.
+template <class Table>
+struct Writers {
+  Writers(std::size_t count, const TableOptions& options) : table(options), xids(count) {
+    for (Xid& xid : xids) xid = table.begin().value();
+    for (std::size_t i = 0; i < 10 * count + 20'000; ++i) commit();
+  }
+
+  void commit() {
+    Xid& xid = xids[random() % xids.size()];
+    table.finish(xid);
+    xid = table.begin().value();
+  }
+
+  // The mean for a snapshot after some commits. By default a fold comes between any two.
+  std::size_t snapshot_cost(int commits = 17) {
+    std::size_t sum = 0;
+    for (int i = 0; i < 256; ++i) {
+      for (int left = commits; left > 0; --left) commit();
+      sum += shared_accesses_of([&] { static_cast<void>(reader.snapshot()); });
+    }
+    return sum / 256;
+  }
+
+  Table table;
+  Xids xids;
+  typename Table::Reader reader = table.open_reader().value();
+  std::minstd_rand random{1};
+};
+
+TYPED_TEST(Cost, OfASnapshotIsTheSameInTheLargestTable) {
+  const auto cost = [](std::size_t max_running) {
+    Writers<TypeParam> writers(100, {.max_running = max_running});
+    EXPECT_TRUE(writers.table.begin());  // Grows old.
+    for (int i = 0; i < 100'000; ++i) writers.commit();
+    return writers.snapshot_cost();
+  };
+  const std::size_t small = cost(4096);
+  EXPECT_EQ(cost(1U << 22), small);
+  EXPECT_LT(small, 100U);
+}
+
+TYPED_TEST(Cost, OfASnapshotSoonAfterTheLastIsThatOfTheCommitsBetween) {
+  Writers<TypeParam> writers(500, {});
+  EXPECT_LT(4 * writers.snapshot_cost(1), writers.snapshot_cost());
+}
+
+TEST(CsnCost, OfASnapshotHardlyGrowsWithTheWriters) {
+  const auto cost = [](std::size_t count, std::size_t csn_slots) {
+    return Writers<CountedCsnTable>(count, {.csn_slots = csn_slots}).snapshot_cost();
+  };
+  const std::size_t shared = cost(10'000, 3);
+  EXPECT_LT(shared, 150U);
+  EXPECT_GT(cost(10'000, 0), 10 * shared);
+}
+
+TYPED_TEST(Cost, OfAHugeFinishDoesNotGrowWithTheOpenSnapshots) {
+  const auto cost = [](std::size_t snapshots) {
+    TypeParam table({.max_readers = 1000});
+    Xids xids(100'000);
+    for (Xid& xid : xids) xid = table.begin().value();
+    std::vector<typename TypeParam::Reader> readers;
+    std::vector<typename TypeParam::PinnedSnapshot> held;
+    while (held.size() < snapshots) {
+      commit_many(table, 1);
+      held.push_back(readers.emplace_back(table.open_reader().value()).snapshot());
+    }
+    const std::size_t accesses = shared_accesses_of([&] { table.finish(xids); });
+    for (const auto& snapshot : held) EXPECT_FALSE(snapshot->had_finished(xids[77'777]));
+    EXPECT_EQ(running_count(table), 0U);
+    return accesses;
+  };
+  const std::size_t one = cost(1);
+  EXPECT_LT(one, 40 * 100'000U);
+  EXPECT_LT(cost(1000), one + one / 10);
+}
+
+TYPED_TEST(Cost, OfAnOwnersSavepointHardlyGrowsWithItsEarlierOnes) {
+  TypeParam table;
+  const auto cost_of = [&](int count) {
+    return shared_accesses_of([&] {
+      for (int i = 0; i < count; ++i) ASSERT_TRUE(table.begin(Owner{1}));
+    });
+  };
+  const std::size_t first = cost_of(10'000);
+  cost_of(80'000);
+  EXPECT_LT(cost_of(10'000), 4 * first);
+  EXPECT_EQ(table.xids_left_by(Owner{1}).size(), 100'000U);
+}
+
+TYPED_TEST(Cost, OfARefusalIsSmall) {
+  TypeParam table;
+  while (table.begin()) {
+  }
+  EXPECT_LT(shared_accesses_of([&] { EXPECT_FALSE(table.begin()); }), 20U);
+}
+
+TEST(Memory, IsTheSumOfWhatReadersAndXidsNeed) {
+  EXPECT_LT(shared_bytes<TransactionTable<>>({.max_readers = 1000, .max_running = 4096}), 1U << 20);
+  EXPECT_LT(shared_bytes<CsnTable<>>({.max_readers = 10'000, .max_running = 100'000}), 32U << 20);
+}
+
+}  // namespace
+}  // namespace mvcckit

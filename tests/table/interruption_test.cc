@@ -1,0 +1,197 @@
+// A call is descheduled before each of its atomic operations in turn, while others go on. The
+// others run on its own thread, so a test hangs if one of them waits for it.
+
+#include <map>
+#include <set>
+#include <thread>
+
+#include "mvcckit/diagnosis.h"
+#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/table/buffers.h"
+#include "tests/support/interruptions.h"
+#include "tests/support/support.h"
+#include "tests/support/tables.h"
+
+namespace mvcckit {
+namespace {
+
+using Xid = std::uint64_t;
+using Xids = std::vector<Xid>;
+
+using InterruptedTables =
+    testing::Types<TransactionTable<InterruptedPolicy>, CsnTable<InterruptedPolicy>>;
+MVCCKIT_TYPED_SUITE(Interrupted, InterruptedTables);
+
+// The log has 32 slots, a group has up to 8 xids, and the ring of owners has 64 notes.
+TableOptions small() { return {.max_readers = 2, .max_running = 16, .csn_history = 4}; }
+
+// The CSN of the latest finish that a snapshot includes.
+Xid csn_in(const auto& snapshot) { return snapshot.xmax() - snapshot.running().size(); }
+
+// Returns whether the call of `finish` had so many steps.
+template <class Table>
+bool interrupt_finish(Traffic traffic, std::size_t count, std::size_t others, int step) {
+  Table table(small());
+  commit_many(table, static_cast<std::size_t>(step) % 16);
+  auto reader = table.open_reader().value();
+  Xids xids(count);
+  for (Xid& xid : xids) xid = table.begin().value();
+
+  // One before and one after each of the others.
+  std::vector<Snapshot<>> seen;
+  const auto look = [&] {
+    const auto snapshot = reader.snapshot();
+    seen.emplace_back().assign(snapshot->xmin(), snapshot->xmax(), snapshot->running());
+  };
+  const auto go_on = [&] {
+    for (std::size_t i = 0; i < others; ++i) look(), commit_many(table, 1);
+    look();
+  };
+  Xid csn = 0;
+  const auto finish = [&] {
+    if constexpr (requires { table.csn_of(0); }) {
+      csn = static_cast<Xid>(table.finish(xids));
+    } else {
+      table.finish(xids);
+    }
+  };
+  bool was_interrupted = false;
+  in_traffic(traffic, table, [&] {
+    look();
+    was_interrupted = interrupt_at(step, finish, go_on);
+    look();
+  });
+
+  EXPECT_TRUE(seen.back().had_finished(xids[0]));
+  for (const Snapshot<>& snapshot : seen) {
+    const bool has = csn != 0 ? csn <= csn_in(snapshot) : snapshot.had_finished(xids[0]);
+    for (const Xid xid : xids) EXPECT_EQ(snapshot.had_finished(xid), has);
+  }
+  EXPECT_EQ(running_count(table), 0U);
+  EXPECT_EQ(table.horizon(), table.next_xid());
+  return was_interrupted;
+}
+
+TYPED_TEST(Interrupted, FinishHoldsUpNobodyHappensOnceAndKnowsItsCsn) {
+  for (const Traffic traffic : kEveryTraffic) {
+    for (const std::size_t count : {1U, 3U, 9U}) {
+      for (const std::size_t others : {1U, 70U}) {
+        int step = 0;
+        while (interrupt_finish<TypeParam>(traffic, count, others, step)) {
+          ASSERT_FALSE(this->HasFailure()) << static_cast<int>(traffic) << ", " << count
+                                           << " xids, " << others << " others, step " << step;
+          ++step;
+        }
+        EXPECT_GT(step, 10);
+      }
+    }
+  }
+}
+
+TYPED_TEST(Interrupted, BeginHoldsUpNobodyAndItsXidIsItsOwn) {
+  constexpr Owner kMe{1};
+  // With 48 xids before it, `begin` opens a block and writes the archive.
+  for (const std::size_t before : {0U, 1U, 48U}) {
+    bool was_interrupted = true;
+    for (int step = 0; was_interrupted; ++step) {
+      TypeParam table(small());
+      const auto go_on = [&](std::size_t count) {
+        for (; count > 0; --count) table.finish(table.begin(Owner{2}).value());
+      };
+      go_on(before);
+      Xid xid = 0;
+      was_interrupted =
+          interrupt_at(step, [&] { xid = table.begin(kMe).value(); }, [&] { go_on(150); });
+      ASSERT_EQ(table.xids_left_by(kMe), Xids{xid}) << before << ", step " << step;
+      ASSERT_EQ(running_xids(table), Xids{xid}) << before << ", step " << step;
+    }
+  }
+}
+
+// Half of the room is taken by xids that grow old, which stretches the bitmap as far as it goes.
+template <class Table>
+class StretchedTable {
+ public:
+  explicit StretchedTable(std::size_t max_running)
+      : max_running_(max_running), table_({.max_readers = 1, .max_running = max_running}) {
+    commit(20 * max_running + 200);
+  }
+
+  // Lets `finishes` xids finish before that step of a snapshot. Returns whether it has the step.
+  bool check_snapshot(int step, std::size_t finishes) {
+    commit(1);
+    states_.clear();
+    commit(1);
+    typename Table::PinnedSnapshot snapshot;
+    const bool was_interrupted =
+        interrupt_at(step, [&] { snapshot = reader_.snapshot(); }, [&] { commit(finishes); });
+    EXPECT_EQ(snapshot->running(), states_.at(snapshot->xmax()));
+    return was_interrupted;
+  }
+
+ private:
+  void commit(std::size_t count) {
+    for (; count > 0; --count) {
+      Xid xid = table_.begin().value();
+      Xids batch;
+      if (xid % 16 == 0) {
+        slow_.push_back(std::exchange(xid, table_.begin().value()));
+        if (slow_.size() > max_running_ / 2)
+          batch.push_back(slow_.front()), slow_.erase(slow_.begin());
+      }
+      batch.push_back(xid);
+      table_.finish(batch);
+      states_[xid + 1] = slow_;
+    }
+  }
+
+  std::size_t max_running_;
+  Table table_;
+  typename Table::Reader reader_ = table_.open_reader().value();
+  Xids slow_;
+  std::map<Xid, Xids> states_;  // The running xids at each recent xmax.
+};
+
+TYPED_TEST(Interrupted, ASnapshotIsExactHoweverLongItSleeps) {
+  for (const std::size_t max_running : {4U, 32U}) {
+    // The last is enough for every page of a CsnTable to be reused.
+    for (const std::size_t finishes : {std::size_t{1}, 2 * max_running + 1, 20 * max_running}) {
+      StretchedTable<TypeParam> table(max_running);
+      for (int step = 0; table.check_snapshot(step, finishes); ++step) {
+        ASSERT_FALSE(this->HasFailure()) << max_running << ", " << finishes << ", step " << step;
+      }
+    }
+  }
+}
+
+TEST(Buffers, AWaitingWriterTakesWhicheverIsFreedFirst) {
+  using Buffers = internal::Buffers<DefaultPolicy, 2>;
+  using Writers = internal::BufferWriters<DefaultPolicy, DefaultLock, 2>;
+  internal::Region region(Buffers::bytes_for(1) + Writers::bytes_for());
+  const Writers writers(region, Buffers(region, 1));
+  const auto stopped = writers.take(0, 2, /*waits=*/true);
+  auto brief = writers.take(0, 2, /*waits=*/true);
+  std::jthread waiter([&] { EXPECT_EQ(writers.take(0, 2, /*waits=*/true)->index(), 1U); });
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  brief.reset();
+}
+
+TYPED_TEST(Interrupted, TheLaterOfTwoCallsThatFinishOneXidReportsIt) {
+  for (const Traffic traffic : {Traffic::kCalm, Traffic::kCrowded}) {
+    bool was_interrupted = true;
+    for (int step = 0; was_interrupted; ++step) {
+      TypeParam table(small());
+      const Xid xid = table.begin().value();
+      std::multiset<std::string> reports;
+      const auto finish = [&] { reports.insert(misuse_of([&] { table.finish(xid); })); };
+      in_traffic(traffic, table, [&] { was_interrupted = interrupt_at(step, finish, finish); });
+      if (!was_interrupted) finish();
+      ASSERT_EQ(reports,
+                (std::multiset<std::string>{"finish: xid 1 has already finished", "no misuse"}));
+      ASSERT_EQ(running_count(table), 0U);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace mvcckit
