@@ -47,7 +47,7 @@ class OurTable {
     std::uint64_t xid_ = 0;
   };
 
-  std::uint64_t horizon() const { return table_.horizon(); }
+  std::uint64_t advance_horizon() { return table_.advance_horizon(); }
 
  private:
   Table table_;

@@ -51,7 +51,7 @@ void add_call(const std::string& name, bool (*call)(Engine&)) {
 }
 
 const bool registered = at_start([] {
-  add_call("horizon", [](Engine& e) { return e.table.horizon() == 1; });
+  add_call("horizon", [](Engine& e) { return e.table.advance_horizon() == 1; });
   add_call("open_reader", [](Engine& e) { return e.table.open_reader().has_value(); });
   add_call("import_snapshot", [](Engine& e) {
     return bool(mvcckit::import_snapshot(e.table, e.readers[0], e.exported));

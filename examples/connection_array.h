@@ -46,7 +46,7 @@ class ConnectionArray {
     completions_.fetch_add(1);
   }
 
-  std::uint64_t horizon() {
+  std::uint64_t advance_horizon() {
     std::shared_lock guard(mutex_);
     const std::uint64_t oldest = xmin();
     guard.unlock();

@@ -61,6 +61,6 @@ int main() {
   const auto dead = static_cast<mvcckit::Owner>(worker);
   table->reclaim(dead);
   table->finish(table->xids_left_by(dead));  // Once the engine has undone their writes.
-  std::printf("cleaned up; the horizon is at %" PRIu64 "\n", table->horizon());
-  return table->horizon() == table->next_xid() ? 0 : 1;
+  std::printf("cleaned up; the horizon is at %" PRIu64 "\n", table->advance_horizon());
+  return table->advance_horizon() == table->next_xid() ? 0 : 1;
 }

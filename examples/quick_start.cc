@@ -15,5 +15,6 @@ int main() {
   const auto after = reader.snapshot();
 
   std::printf("%d %d\n", before->had_finished(xid), after->had_finished(xid));  // 0 1
-  return table.horizon() == xid ? 0 : 1;  // What `before` can see must not be cleaned up yet.
+  return table.advance_horizon() == xid ? 0
+                                        : 1;  // What `before` can see must not be cleaned up yet.
 }

@@ -32,6 +32,15 @@ component_test(
 )
 
 component_test(
+    name = "result_test",
+    src = "base/result_test.cc",
+    deps = [
+        ":support",
+        "//:result",
+    ],
+)
+
+component_test(
     name = "xid_test",
     src = "base/xid_test.cc",
     deps = ["//:xid"],

@@ -29,7 +29,7 @@ class Bound {
     Bound& table_;
   };
 
-  std::uint64_t horizon() const { return commits_.load(); }
+  std::uint64_t advance_horizon() const { return commits_.load(); }
 
  private:
   alignas(128) typename Host::template Atomic<std::uint64_t> xids_{0};

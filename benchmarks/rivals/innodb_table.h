@@ -80,7 +80,7 @@ class InnodbTable {
     std::vector<std::uint64_t> running_;
   };
 
-  std::uint64_t horizon() {
+  std::uint64_t advance_horizon() {
     std::unique_lock guard(mutex_);
     std::uint64_t horizon = oldest();
     guard.unlock();

@@ -104,7 +104,7 @@ class LeanStoreTable {
     };
 
     [[gnu::noinline]] void trim() {
-      const Time oldest = table_.horizon();
+      const Time oldest = table_.advance_horizon();
       const std::lock_guard guard(me_.latch);
       me_.log.erase(me_.log.begin(), me_.last_before(oldest));
       trim_at_ = 2 * std::max(me_.log.size(), table_.workers_.size()) + 64;
@@ -119,7 +119,7 @@ class LeanStoreTable {
     std::vector<Answer> answers_;  // By worker.
   };
 
-  std::uint64_t horizon() const {
+  std::uint64_t advance_horizon() const {
     Time oldest = clock_.load();
     for (const Worker& worker : workers_) oldest = std::min(oldest, worker.snapshot.load());
     return oldest;

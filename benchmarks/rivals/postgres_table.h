@@ -110,7 +110,7 @@ class PostgresTable {
     std::vector<Xid> running_;
   };
 
-  std::uint64_t horizon() {
+  std::uint64_t advance_horizon() {
     const std::shared_lock guard(array_lock_);
     Host::read(xmax_);
     Xid oldest = xmax_;

@@ -86,7 +86,7 @@ class WiredTigerTable {
   };
 
   // WiredTiger first scans under the shared lock too, which is left out in its favour.
-  std::uint64_t horizon() {
+  std::uint64_t advance_horizon() {
     const std::lock_guard guard(scan_lock_);
     std::uint64_t oldest = next_id_.load();
     for (const Slot& slot : slots_) {

@@ -55,7 +55,7 @@ class Transactions : public Trial {
     client.commit();
     if (mix_.horizon_every == 0 || ++client.since_horizon != mix_.horizon_every) return;
     client.since_horizon = 0;
-    client.oldest = table_.horizon();
+    client.oldest = table_.advance_horizon();
   }
 
  private:

@@ -30,7 +30,7 @@ std::optional<Connection<Transactions>> Store<Transactions>::connect() {
 
 template <class Transactions>
 std::size_t Store<Transactions>::clean_up() {
-  const Xid horizon = transactions_.horizon();
+  const Xid horizon = transactions_.advance_horizon();
   std::size_t removed = catalog_.tables.clean_up(horizon);
   const std::lock_guard guard(storage_mutex_);
   for (auto& [name, rows] : storage_) removed += rows.clean_up(horizon);

@@ -9,7 +9,7 @@
 namespace tutorial {
 
 void clean_up(Store& store) {
-  const Xid horizon = store.table.horizon();
+  const Xid horizon = store.table.advance_horizon();
   for (auto& [key, chain] : store.chains) {
     const auto seen_by_all = std::ranges::find_if(chain, [=](auto v) { return v.xid < horizon; });
     if (seen_by_all != chain.end()) chain.erase(seen_by_all + 1, chain.end());
@@ -37,5 +37,5 @@ int main() {
   CHECK(store.chains["apples"].size() == 1);
 
   CHECK(get(store, "apples", *reader.snapshot()) == 3);
-  CHECK(store.table.horizon() == store.table.next_xid());
+  CHECK(store.table.advance_horizon() == store.table.next_xid());
 }

@@ -21,6 +21,7 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/misuse.h"
@@ -44,20 +45,20 @@ class CommitLog {
  public:
   explicit CommitLog(const CommitLogOptions& options = {})
       : CommitLog(internal::Region(bytes_for(options)), options) {}
-  CommitLog(const CommitLog&) = delete;
-  CommitLog& operator=(const CommitLog&) = delete;
+  // A part cannot be copied or moved. `volatile` keeps `CommitLog part({})` from being ambiguous.
+  CommitLog(const volatile CommitLog&) = delete;
 
   // Whether `xid` can be marked. If a new one cannot, it must write nothing until a `truncate` has
   // made room. So no running xid, prepared ones included, can be more than `capacity` old.
   // Wait-free.
-  [[nodiscard]] bool has_room_for(std::uint64_t xid) const {
+  [[nodiscard]] bool has_room_for(internal::WideXid xid) const {
     return is_before_end(xid) && xid >= oldest();
   }
 
   // It is a misuse if there is no room for `xid`, or it has been truncated. Lock-free.
-  void mark_aborted(std::uint64_t xid) {
+  void mark_aborted(internal::WideXid xid) {
     if (!has_room_for(xid)) {
-      internal::misuse("CommitLog: xid %" PRIu64 " %s", xid,
+      internal::misuse("CommitLog: xid %" PRIu64 " %s", std::uint64_t{xid},
                        xid < oldest() ? "has been truncated" : "does not fit; ask has_room_for");
     }
     Word& word = word_at(xid / 64);
@@ -68,12 +69,12 @@ class CommitLog {
   }
 
   // Whether `xid` has been marked and not truncated. Wait-free, and mostly one load.
-  [[nodiscard]] bool aborted(std::uint64_t xid) const {
+  [[nodiscard]] bool aborted(internal::WideXid xid) const {
     return (word_at(xid / 64).load(std::memory_order_relaxed) & bit(xid)) != 0 && is_own_mark(xid);
   }
 
   // Whether `xid` had committed when the snapshot was taken. Wait-free.
-  [[nodiscard]] bool visible(const auto& snapshot, std::uint64_t xid) const {
+  [[nodiscard]] bool visible(const auto& snapshot, internal::WideXid xid) const {
     static_assert(sizeof(snapshot.xmin()) == 8,
                   "mvcckit: CommitLog needs snapshots of 64-bit xids");
     return snapshot.had_finished(xid) && !aborted(xid);
@@ -82,12 +83,12 @@ class CommitLog {
   // Forgets the xids below `xid`, which then count as committed. They must all have finished, and
   // no reader may still ask about a version that an aborted one wrote. Never goes back. Linear in
   // how far it moves, up to the capacity.
-  void truncate(std::uint64_t xid) {
-    xid = std::max(xid, oldest());
+  void truncate(internal::WideXid xid) {
+    xid = std::max<std::uint64_t>(xid, oldest());
     head_->oldest.store(xid, std::memory_order_relaxed);
     const std::uint64_t end = xid / 64 + mask_ + 1;
     const std::uint64_t old_end = head_->end_word.load(std::memory_order_relaxed);
-    for (std::uint64_t word = std::max(old_end, xid / 64); word < end; ++word) {
+    for (std::uint64_t word = std::max<std::uint64_t>(old_end, xid / 64); word < end; ++word) {
       word_at(word).store(0, std::memory_order_relaxed);
     }
     // Pairs with the acquire in `is_before_end`.

@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/csn_table/csn_pages.h"
 #include "mvcckit/internal/horizon/held_snapshots.h"
 #include "mvcckit/internal/table/snapshot_builder.h"
@@ -54,7 +55,7 @@ class CsnSnapshot {
   [[nodiscard]] std::uint64_t xmin() const { return early_.xmin(); }
   [[nodiscard]] std::uint64_t xmax() const { return xmax_; }
 
-  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(std::uint64_t xid) const {
+  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(internal::WideXid xid) const {
     if (xid < old_.end) {
       const std::uint64_t may_run = old_.filter >> xid % 64 & std::uint64_t{xid > xmin()};
       if (may_run == 0) return xid != xmin();
@@ -63,11 +64,11 @@ class CsnSnapshot {
     return xid < xmax_ && pages_.had_finished(xid, csn_);
   }
 
-  MVCCKIT_INTERNAL_PER_ISA void had_finished(std::span<const std::uint64_t> xids,
+  MVCCKIT_INTERNAL_PER_ISA void had_finished(internal::WideXids xids,
                                              std::span<std::uint64_t> mask) const {
     if (split_ == kNoSplit && old_.filter == 0) return early_.had_finished(xids, mask);
-    internal::fill_mask(xids, mask,
-                        [this](std::uint64_t xid) { return std::uint64_t{had_finished(xid)}; });
+    internal::fill_mask<std::uint64_t>(
+        xids, mask, [this](std::uint64_t xid) { return std::uint64_t{had_finished(xid)}; });
   }
 
   // Linear in the recent xids.

@@ -20,6 +20,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/csn_snapshot.h"
+#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/csn_table/csn_source.h"
 #include "mvcckit/internal/csn_table/csn_stamps.h"
 #include "mvcckit/lock.h"
@@ -48,6 +49,8 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
 
   explicit CsnTable(const TableOptions& options = {})
       : CsnTable(internal::Region(CsnTable::bytes_for(options)), options) {}
+  // A part cannot be copied or moved. `volatile` keeps `CsnTable part({})` from being ambiguous.
+  CsnTable(const volatile CsnTable&) = delete;
 
   // A reader, or none while `max_readers` are open. Lock-free, apart from allocation.
   [[nodiscard]] std::optional<Reader> open_reader(Owner owner = kNoOwner) {
@@ -60,9 +63,9 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
 
   // A stamp for the rows of `xid`, which every live or future snapshot `includes` exactly if the
   // xid had finished. It is the CSN while the table still has that. Once the entry is gone, it is
-  // kAncientCsn if the xid precedes a result of `horizon`, or the horizon that it started with.
+  // kAncientCsn if the xid precedes the horizon.
   // Otherwise, and until the xid has finished, it is kNoCsn: ask `had_finished`. Lock-free.
-  [[nodiscard]] Csn csn_of(std::uint64_t xid) const {
+  [[nodiscard]] Csn csn_of(internal::WideXid xid) const {
     const std::optional<std::uint64_t> found = this->finished().find(xid);
     if (!found) return kNoCsn;
     const std::uint64_t csn = *found != 0 ? *found : this->stamps().history().csn_of(xid);

@@ -50,20 +50,29 @@ template <class... Parts>
 struct HorizonHolder {
   std::uint64_t xid = 0;           // Where the horizon stops.
   std::uint64_t lag = 0;           // From there to `next_xid()`.
-  std::optional<Owner> pin_owner;  // Of the reader or pin there. None if `xid` is still running.
+  std::optional<Owner> pin_owner;  // Of the reader or pin there, if that has an owner.
+  bool is_running = false;         // Whether `xid` itself holds it, and no reader or pin.
 };
 
 // None if the horizon could reach `next_xid()`. Linear in `max_readers`.
 template <class... Parts>
 [[nodiscard]] std::optional<HorizonHolder> horizon_holder(const TableBase<Parts...>& table) {
-  HorizonHolder holder;
-  holder.xid = table.finished_.oldest_unfinished();
+  HorizonHolder holder{table.finished_.oldest_unfinished(), 0, std::nullopt, true};
   const std::optional<PinInfo> pin = table.pins_.oldest();
   if (pin && pin->xid < holder.xid) holder = {pin->xid, 0, pin->owner};
   const std::uint64_t next = table.next_xid();
   if (holder.xid >= next) return std::nullopt;
   holder.lag = next - holder.xid;
   return holder;
+}
+
+// Where `advance_horizon` would move the horizon now. It is only for people to read: an import or a
+// pin may still reach back before it, so clean-up must not use it.
+template <class... Parts>
+[[nodiscard]] std::uint64_t possible_horizon(const TableBase<Parts...>& table) {
+  const std::uint64_t next = table.next_xid();
+  const std::optional<HorizonHolder> holder = horizon_holder(table);
+  return holder ? holder->xid : next;
 }
 
 }  // namespace mvcckit

@@ -22,8 +22,10 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/horizon/pins.h"
 #include "mvcckit/internal/shared_memory/layout.h"
+#include "mvcckit/internal/shared_memory/owned_slots.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
@@ -45,23 +47,23 @@ class Horizon {
   using Pin = mvcckit::Pin<Policy>;
   using StandingPin = mvcckit::StandingPin<Policy, Lock>;
 
-  // `max_pins` is from 1 to 2^20. Each takes 128 bytes. The horizon starts at zero, so after a
-  // restart `advance` it to where it had been.
-  explicit Horizon(std::size_t max_pins)
+  // `max_pins` is from 1 to 2^20, and 128 by default. Each takes 128 bytes. The horizon starts at
+  // zero, so after a restart `advance` it to where it had been.
+  explicit Horizon(std::size_t max_pins = internal::kDefaultSlots)
       : Horizon(internal::Region(bytes_for(max_pins)), max_pins) {}
 
   // A pin that holds nothing yet, or none while `max_pins` are open. Lock-free.
   [[nodiscard]] std::optional<Pin> open_pin(Owner owner = kNoOwner) { return pins_.open(owner); }
 
   // A pin that keeps the horizon from passing `xid`. Fails with kHorizonPassed or kFull.
-  Result<StandingPin> pin_at(std::uint64_t xid, Owner owner = kNoOwner) {
+  Result<StandingPin> pin_at(internal::WideXid xid, Owner owner = kNoOwner) {
     return StandingPin::open(pins_, xid, owner);
   }
 
   // Returns the horizon, moved as far towards `xmin` as the pins allow. The caller has read `xmin`
   // under the lock of its table, as a snapshot would: the oldest running xid, but at most xmax.
   // Linear in `max_pins`.
-  std::uint64_t advance(std::uint64_t xmin) { return pins_.advance(xmin); }
+  std::uint64_t advance(internal::WideXid xmin) { return pins_.advance(xmin); }
 
   // Closes the pins of an owner that will never use or close them again, and returns how many.
   std::size_t reclaim(Owner dead) { return pins_.reclaim(dead); }
@@ -75,7 +77,7 @@ class Horizon {
  private:
   friend struct internal::Importer;
   friend struct internal::Sharing<Horizon>;
-  using Options = std::size_t;
+  using Options = internal::SlotCount;
 
   static std::size_t bytes_for(std::size_t max_pins) {
     internal::check_range("Horizon", "max_pins", max_pins, 1, internal::kMaxSlots);

@@ -8,9 +8,11 @@
 #define MVCCKIT_PIN_H_
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/horizon/pin_word.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
@@ -31,7 +33,7 @@ class Pin {
  public:
   // Holds the horizon at `xid`, or where it is if it has passed `xid` already. This protects any
   // snapshot whose xmin is at least `xid` and that a later seq_cst load shows to be current.
-  void set(std::uint64_t xid) {
+  void set(internal::WideXid xid) {
     internal::check_pinnable(xid);
     word().hold(xid);
   }
@@ -62,7 +64,7 @@ class Pin {
 // Where a pin is, and whose.
 struct PinInfo {
   std::uint64_t xid = 0;
-  Owner owner = kNoOwner;
+  std::optional<Owner> owner;  // None if it was opened without one.
 };
 
 }  // namespace mvcckit

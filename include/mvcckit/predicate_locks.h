@@ -95,6 +95,9 @@ class PredicateLocks {
   };
 
   explicit PredicateLocks(const PredicateLockOptions& options = {}) : table_(options) {}
+  // A part cannot be copied or moved. `volatile` keeps `PredicateLocks part({})` from being
+  // ambiguous.
+  PredicateLocks(const volatile PredicateLocks&) = delete;
 
   // A holder, or none while `max_holders` are open.
   [[nodiscard]] std::optional<Holder> open_holder() {

@@ -47,6 +47,11 @@ class [[nodiscard]] Result {
   const T& value() const& { return checked(state_); }
   T value() && { return std::move(value()); }
 
+  [[nodiscard]] T value_or(T fallback) const& {
+    return has_value() ? value() : std::move(fallback);
+  }
+  [[nodiscard]] T value_or(T fallback) && { return std::move(has_value() ? value() : fallback); }
+
   T& operator*() & { return value(); }
   const T& operator*() const& { return value(); }
   T operator*() && { return std::move(value()); }

@@ -24,6 +24,7 @@
 #include <utility>
 #include <vector>
 
+#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/xid.h"
 #include "mvcckit/xid_set.h"
@@ -47,6 +48,9 @@ concept SnapshotView =
 
 template <internal::XidArgument Xid = std::uint64_t>
 class Snapshot {
+  using Given = internal::Checked<Xid>;
+  using GivenSpan = internal::CheckedSpan<Xid>;
+
  public:
   // xmin and xmax are zero, as they are after a move.
   Snapshot() = default;
@@ -62,18 +66,21 @@ class Snapshot {
 
   // Replaces the contents, reusing memory. The lists may be in any order. Xids from `xmax` on count
   // as running whether listed or not. It is a misuse if `xmax` or a listed xid precedes `xmin`.
-  void assign(Xid xmin, Xid xmax, std::span<const Xid> xids, std::span<const Xid> subxids = {}) {
-    check_not_before(xmin, "xmax", {&xmax, 1});
-    check_not_before(xmin, "running xid", xids);
-    check_not_before(xmin, "running subxid", subxids);
-    xmin_ = xmin;
-    xmax_ = xmax;
-    running_.assign_if({xids, subxids}, [=](Xid xid) { return xid - xmin < xmax - xmin; });
+  void assign(Given xmin, Given xmax, GivenSpan xids, GivenSpan subxids = {}) {
+    const Xid low = xmin;
+    const Xid high = xmax;
+    check_not_before(low, "xmax", {&high, 1});
+    check_not_before(low, "running xid", xids);
+    check_not_before(low, "running subxid", subxids);
+    running_.assign_if({xids, subxids}, [=](Xid xid) { return xid - low < high - low; });
+    xmin_ = low;
+    xmax_ = high;
   }
 
-  void assign(Xid xmin, Xid xmax, std::initializer_list<Xid> xids,
-              std::initializer_list<Xid> subxids = {}) {
-    assign(xmin, xmax, std::span(xids), std::span(subxids));
+  void assign(Given xmin, Given xmax, std::initializer_list<Given> xids,
+              std::initializer_list<Given> subxids = {}) {
+    assign(xmin, xmax, std::vector<Xid>(xids.begin(), xids.end()),
+           std::vector<Xid>(subxids.begin(), subxids.end()));
   }
 
   [[nodiscard]] Xid xmin() const { return xmin_; }
@@ -82,14 +89,13 @@ class Snapshot {
   // The running xids before `xmax`, oldest first.
   [[nodiscard]] std::vector<Xid> running() const { return running_.to_vector(); }
 
-  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(Xid xid) const {
-    return xid_precedes(xid, xmax_) && !running_.contains(xid);
+  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(Given xid) const {
+    return xid_precedes<Xid>(xid, xmax_) && !running_.contains(xid);
   }
 
   // Sets bit i % 64 of mask[i / 64] to had_finished(xids[i]), and the last word's spare bits to
   // zero. `mask` needs (xids.size() + 63) / 64 words; further ones are left alone.
-  MVCCKIT_INTERNAL_PER_ISA void had_finished(std::span<const Xid> xids,
-                                             std::span<std::uint64_t> mask) const {
+  MVCCKIT_INTERNAL_PER_ISA void had_finished(GivenSpan xids, std::span<std::uint64_t> mask) const {
     running_.fill_mask(xids, mask, [xmax = xmax_](Xid xid, std::uint64_t running) {
       // Only xids before xmax are in the running set, so this is never negative.
       return std::uint64_t{xid_precedes(xid, xmax)} - running;
@@ -127,7 +133,8 @@ template <internal::XidArgument Xid = std::uint64_t>
 class OverflowedSnapshot {
  public:
   // As Snapshot::assign.
-  void assign(Xid xmin, Xid xmax, std::span<const Xid> top_level_xids) {
+  void assign(internal::Checked<Xid> xmin, internal::Checked<Xid> xmax,
+              internal::CheckedSpan<Xid> top_level_xids) {
     top_level_.assign(xmin, xmax, top_level_xids);
   }
 
@@ -137,7 +144,9 @@ class OverflowedSnapshot {
   // `parent_of(xid)` returns the parent of a subtransaction, and nothing for a top-level one. It is
   // asked only about xids in [xmin, xmax). It is a misuse if a parent does not precede its child.
   template <std::invocable<Xid> ParentOf>
-  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(Xid xid, ParentOf&& parent_of) const {
+  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(internal::Checked<Xid> asked,
+                                                           ParentOf&& parent_of) const {
+    Xid xid = asked;
     static_assert(std::same_as<decltype(parent_of(xid)), std::optional<Xid>>,
                   "mvcckit: parent_of must return std::optional<Xid>");
     while (!xid_precedes(xid, xmin())) {

@@ -16,6 +16,7 @@
 #include <string_view>
 
 #include "mvcckit/horizon.h"
+#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/table/importer.h"
 #include "mvcckit/result.h"
 #include "mvcckit/snapshot.h"
@@ -38,7 +39,7 @@ Result<typename Table::PinnedSnapshot> import_snapshot(Table& table, typename Ta
 template <class Source, class Policy, class Lock>
 Result<PinnedSnapshot<typename Source::Snapshot, Policy>> import_snapshot(
     Horizon<Policy, Lock>& horizon, SnapshotCache<Source, Policy>& cache,
-    typename Source::Snapshot snapshot, std::uint64_t xmin) {
+    typename Source::Snapshot snapshot, internal::WideXid xmin) {
   return internal::Importer::from_value(horizon, cache, snapshot, xmin);
 }
 

@@ -40,6 +40,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/conflict.h"
+#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/predicate_locks/scan_cursor.h"
 #include "mvcckit/internal/ssi/ssi_session.h"
 #include "mvcckit/lock.h"
@@ -118,16 +119,16 @@ class Ssi {
     // or a delete. Report every such version, not just the newest. Without a key, it was to all of
     // `relation`. Xids that were aborted or never added are ignored, unless they lie among
     // summarised ones.
-    [[nodiscard]] bool missed(std::uint64_t writer, RelationId relation, const Key& key) {
+    [[nodiscard]] bool missed(internal::WideXid writer, RelationId relation, const Key& key) {
       return state().missed(writer, relation, std::addressof(key));
     }
-    [[nodiscard]] bool missed(std::uint64_t writer, RelationId relation) {
+    [[nodiscard]] bool missed(internal::WideXid writer, RelationId relation) {
       return state().missed(writer, relation, nullptr);
     }
 
     // Once for each of the transaction's xids and subxids, before a reader can come upon it. No xid
     // may be used twice, so widen 32-bit ones.
-    void add_xid(std::uint64_t xid) { state().add_xid(xid); }
+    void add_xid(internal::WideXid xid) { state().add_xid(xid); }
 
     // After a reader can find the write, or under the same latch. `page` is where readers looked
     // for the key; kNoPage only if they never name one. Without a key, all of `relation` is
@@ -168,6 +169,8 @@ class Ssi {
 
   // Each session is one holder. A quarter of the budget is for committed writers.
   explicit Ssi(const PredicateLockOptions& options = {}) : shared_(options) {}
+  // A part cannot be copied or moved. `volatile` keeps `Ssi part({})` from being ambiguous.
+  Ssi(const volatile Ssi&) = delete;
 
   // A session, or none while `max_holders` are open.
   [[nodiscard]] std::optional<Session> open_session() {

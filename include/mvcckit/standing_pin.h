@@ -16,6 +16,7 @@
 #include <variant>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/horizon/pins.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
@@ -31,7 +32,7 @@ class StandingPin {
  public:
   // Forwards or back. Fails with kHorizonPassed, and then stays where it was. Takes the horizon's
   // lock.
-  Result<> move_to(std::uint64_t xid) {
+  Result<> move_to(internal::WideXid xid) {
     if (!pin_) internal::misuse("a pin was used after it had been moved from");
     if (std::optional<Error> error = pins_->lower(pin_, xid)) return *std::move(error);
     pin_.set(xid);

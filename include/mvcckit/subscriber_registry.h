@@ -110,8 +110,8 @@ class BasicSubscriberRegistry {
     typename Slots::Claim slot_;
   };
 
-  // `max_members` is from 1 to 2^20. Each takes 128 bytes.
-  explicit BasicSubscriberRegistry(std::size_t max_members)
+  // `max_members` is from 1 to 2^20, and 128 by default. Each takes 128 bytes.
+  explicit BasicSubscriberRegistry(std::size_t max_members = kDefaultSlots)
       : BasicSubscriberRegistry(Region(bytes_for(max_members)), max_members) {}
 
   // A member at the head, or none while there are `max_members`. Lock-free.
@@ -150,7 +150,7 @@ class BasicSubscriberRegistry {
 
  private:
   friend struct Sharing<BasicSubscriberRegistry>;
-  using Options = std::size_t;
+  using Options = SlotCount;
 
   struct Laggard {
     Progress* slot;

@@ -17,13 +17,14 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
-#include <span>
 #include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/begin_result.h"
 #include "mvcckit/diagnosis.h"
+#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/horizon/pins.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"
@@ -81,12 +82,14 @@ class TableBase {
   // Commits or aborts `xid`. It is a misuse unless `xid` is running. Returns nothing from a
   // TransactionTable, and the CSN from a CsnTable. It allocates nothing. It waits for another
   // caller only for some microseconds, unless three are descheduled inside one short step at once.
-  Stamp finish(std::uint64_t xid) { return static_cast<Stamp>(committer_.finish(xid)); }
+  Stamp finish(internal::WideXid xid) {
+    return static_cast<Stamp>(committer_.finish(std::uint64_t{xid}));
+  }
 
   // Finishes a transaction and its subtransactions in one instant. Any order will do. It is a
   // misuse unless each is running and listed once. They share one CSN. With no xids it does
   // nothing, and gives kNoCsn. Only two large calls run at a time; see docs/commit_path.md.
-  Stamp finish(std::span<const std::uint64_t> xids) {
+  Stamp finish(internal::WideXids xids) {
     if (xids.size() > max_running()) {
       internal::misuse("finish: %zu xids, but max_running is %zu", xids.size(), max_running());
     }
@@ -94,12 +97,14 @@ class TableBase {
     return static_cast<Stamp>(xids.empty() ? 0 : committer_.finish(xids));
   }
 
-  Stamp finish(std::initializer_list<std::uint64_t> xids) { return finish(std::span(xids)); }
+  Stamp finish(std::initializer_list<internal::WideXid> xids) {
+    return finish(absl::InlinedVector<std::uint64_t, 64>(xids.begin(), xids.end()));
+  }
 
   // Whether `xid` has begun and not finished. Once a snapshot or this call has shown it finished,
   // both always do. If it returns true, no `finish` of `xid` by a process that was dead by then
   // will ever take effect. This and `finish` take part in the seq_cst order. Lock-free.
-  [[nodiscard]] bool is_running(std::uint64_t xid) const {
+  [[nodiscard]] bool is_running(internal::WideXid xid) const {
     if (xid >= next_xid() || finished_.find(xid)) return false;
     return !committer_.close_gaps() || !finished_.find(xid);
   }
@@ -107,23 +112,23 @@ class TableBase {
   // The xid that `begin` hands out next. Wait-free.
   [[nodiscard]] std::uint64_t next_xid() const { return counter_.next(); }
 
-  // Every xid below the result has finished, and every live or future snapshot says so. It never
-  // goes back. With nothing running and no handle or pin alive it is `next_xid()`. Linear in
-  // `max_readers`. It shares a lock with `reclaim`, standing pins and imports.
-  [[nodiscard]] std::uint64_t horizon() const {
-    return pins_.advance(finished_.oldest_unfinished());
-  }
+  // Moves the horizon as far as it can go, and returns it, for a round of clean-up. Every xid below
+  // the result has finished, and every live or future snapshot says so; imports and pins that would
+  // need such an xid fail from now on. It never goes back. With nothing running and no handle or
+  // pin alive it is `next_xid()`. Linear in `max_readers`. It shares a lock with `reclaim`,
+  // standing pins and imports. A monitor calls `possible_horizon` instead, which changes nothing.
+  std::uint64_t advance_horizon() { return pins_.advance(finished_.oldest_unfinished()); }
 
   // A free-standing pin, for a backup or a replica, that keeps the horizon from passing `xid`. It
   // counts as one of `max_readers`. Fails with kHorizonPassed or kFull.
-  Result<StandingPin> pin_at(std::uint64_t xid, Owner owner = kNoOwner) {
+  Result<StandingPin> pin_at(internal::WideXid xid, Owner owner = kNoOwner) {
     return StandingPin::open(pins_, xid, owner);
   }
 
   // Returns each owner that has a reader, a pin or a running xid, in ascending order. A supervisor
   // can look among them for processes that have died. It finishes any xid whose `begin` stopped
   // before it had named the owner.
-  [[nodiscard]] std::vector<Owner> owners() const {
+  [[nodiscard]] std::vector<Owner> owners() {
     std::vector<Owner> found = pins_.owners();
     for (const std::uint64_t xid : running_xids(*this)) {
       found.push_back(owners_.owner_of(xid, kNoOwner));
@@ -187,7 +192,8 @@ class TableBase {
 
   const internal::FinishedXids<Policy>& finished() const { return finished_; }
   const Stamps& stamps() const { return stamps_; }
-  internal::Pins<Policy, Lock>& pins() const { return pins_; }
+  internal::Pins<Policy, Lock>& pins() { return pins_; }
+  const internal::Pins<Policy, Lock>& pins() const { return pins_; }
 
  private:
   friend struct internal::Importer;
@@ -205,7 +211,7 @@ class TableBase {
   internal::Region region_;
   internal::XidCounter<Policy> counter_;
   internal::FinishedXids<Policy> finished_;
-  mutable internal::Pins<Policy, Lock> pins_;
+  internal::Pins<Policy, Lock> pins_;
   Stamps stamps_;
   Committer committer_;
   Owners owners_;

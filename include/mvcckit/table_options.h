@@ -37,8 +37,9 @@ struct TableOptions {
   // later than `first_xid`.
   Csn last_csn = {};
 
-  // After a restart: at least every result that `horizon` has given, if pins or imports must reach
-  // back that far. By default, and at most, the horizon starts at the oldest unfinished xid.
+  // After a restart: at least every result that `advance_horizon` has given, if pins or imports
+  // must reach back that far. By default, and at most, the horizon starts at the oldest unfinished
+  // xid.
   std::uint64_t first_horizon = std::numeric_limits<std::uint64_t>::max();
 
   // For CsnTable: how many of the latest xids `csn_of` has room for, at 10 bytes each. From 4 to

@@ -45,6 +45,9 @@ class TransactionTable : public TableBase<internal::NoStamps, Policy, Lock> {
 
   explicit TransactionTable(const TableOptions& options = {})
       : TransactionTable(internal::Region(TransactionTable::bytes_for(options)), options) {}
+  // A part cannot be copied or moved. `volatile` keeps `TransactionTable part({})` from being
+  // ambiguous.
+  TransactionTable(const volatile TransactionTable&) = delete;
 
   // A reader, or none while `max_readers` are open. Lock-free, apart from allocation.
   [[nodiscard]] std::optional<Reader> open_reader(Owner owner = kNoOwner) {

@@ -20,11 +20,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <span>
 
 #include "mvcckit/internal/base/futex.h"
 #include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/base/signal.h"
+#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 
 namespace mvcckit {
@@ -48,16 +48,18 @@ class alignas(kPadding) BasicXidWaiters {
  public:
   // Whether `xid` stopped running in time. `table` is one of ours, or an engine's own whose
   // `is_running(xid)` takes the lock under which xids finish.
-  [[nodiscard]] bool wait(auto& table, std::uint64_t xid, std::chrono::duration<double> timeout) {
-    return signal_of(xid).wait(timeout, [&] { return !table.is_running(xid); });
+  [[nodiscard]] bool wait(auto& table, WideXid xid, std::chrono::duration<double> timeout) {
+    return signal_of(xid).wait(timeout, [&] { return !table.is_running(std::uint64_t{xid}); });
   }
 
   // After `finish`. While nobody waits it is one load for each xid.
-  void notify(std::uint64_t xid) { signal_of(xid).notify_after_seq_cst(); }
-  void notify(std::span<const std::uint64_t> xids) {
+  void notify(WideXid xid) { signal_of(xid).notify_after_seq_cst(); }
+  void notify(WideXids xids) {
     for (const std::uint64_t xid : xids) notify(xid);
   }
-  void notify(std::initializer_list<std::uint64_t> xids) { notify(std::span(xids)); }
+  void notify(std::initializer_list<WideXid> xids) {
+    for (const WideXid xid : xids) notify(xid);
+  }
 
  private:
   friend struct Sharing<BasicXidWaiters>;

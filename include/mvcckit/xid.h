@@ -3,6 +3,9 @@
 // A 64-bit xid never wraps. A 32-bit xid lies on a circle, as in PostgreSQL: it precedes the
 // 2^31 - 1 values after it, so xids that are compared must be less than 2^31 apart. No value is
 // reserved; an engine with special xids (frozen, invalid) tests for them first.
+//
+// A call that takes a 64-bit xid has a parameter of the type `internal::WideXid`. It accepts a
+// 64-bit integer or a literal. A 32-bit xid does not compile there until it has been widened.
 
 #ifndef MVCCKIT_XID_H_
 #define MVCCKIT_XID_H_
@@ -12,6 +15,7 @@
 #include <optional>
 
 #include "mvcckit/internal/base/explained.h"
+#include "mvcckit/internal/base/wide_xid.h"
 
 namespace mvcckit {
 
@@ -29,18 +33,20 @@ template <internal::XidArgument Xid>
   }
 }
 
-// The 64-bit xid nearest to `near` whose low half is `xid`: from 2^31 before it to less than 2^31
-// after, but never below zero. `near` is typically `next_xid()` or a snapshot's xmax.
-[[nodiscard]] constexpr std::uint64_t widen_xid(std::uint32_t xid, std::uint64_t near) noexcept {
-  const std::int64_t ahead = static_cast<std::int32_t>(xid - static_cast<std::uint32_t>(near));
-  const std::uint64_t wide = near + static_cast<std::uint64_t>(ahead);
-  return ahead < 0 && wide > near ? xid : wide;
+// The 64-bit xid nearest to `recent` whose low half is `xid`: from 2^31 before it to less than 2^31
+// after. An xid that would lie before zero gives zero. `recent` is typically `next_xid()` or a
+// snapshot's xmax.
+[[nodiscard]] constexpr std::uint64_t widen_xid(std::uint32_t xid,
+                                                internal::WideXid recent) noexcept {
+  const std::int64_t ahead = static_cast<std::int32_t>(xid - static_cast<std::uint32_t>(recent));
+  const std::uint64_t wide = recent + static_cast<std::uint64_t>(ahead);
+  return ahead < 0 && wide > recent ? 0 : wide;
 }
 
 // The last 64-bit xid before `next_xid` whose low half is `xid`, so up to 2^32 back. None if no
 // such xid has been handed out.
 [[nodiscard]] constexpr std::optional<std::uint64_t> widen_past_xid(
-    std::uint32_t xid, std::uint64_t next_xid) noexcept {
+    std::uint32_t xid, internal::WideXid next_xid) noexcept {
   if (next_xid <= xid) return std::nullopt;
   return next_xid - 1 - static_cast<std::uint32_t>(next_xid - 1 - xid);
 }

@@ -27,6 +27,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/snapshot/lazy.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
 #include "mvcckit/internal/snapshot/xid_scan.h"
@@ -60,19 +61,21 @@ class XidSet {
   }
 
   // Replaces the contents. Any order will do, and duplicates are fine. Linear time.
-  void assign(std::span<const Xid> xids) {
+  void assign(internal::CheckedSpan<Xid> xids) {
     assign_if({xids}, [](Xid) { return true; });
   }
 
-  void assign(std::initializer_list<Xid> xids) { assign(std::span(xids)); }
+  void assign(std::initializer_list<internal::Checked<Xid>> xids) {
+    assign(std::vector<Xid>(xids.begin(), xids.end()));
+  }
 
-  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool contains(Xid xid) const {
+  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool contains(internal::Checked<Xid> xid) const {
     return sparse_range_.covers(xid) ? sparse_contains(xid) : dense_.view().bit(xid) != 0;
   }
 
   // Sets bit i % 64 of mask[i / 64] to contains(xids[i]), and the last word's spare bits to zero.
   // `mask` needs (xids.size() + 63) / 64 words; further ones are left alone.
-  MVCCKIT_INTERNAL_PER_ISA void contains(std::span<const Xid> xids,
+  MVCCKIT_INTERNAL_PER_ISA void contains(internal::CheckedSpan<Xid> xids,
                                          std::span<std::uint64_t> mask) const {
     fill_mask(xids, mask, [](Xid, std::uint64_t found) { return found; });
   }
@@ -128,20 +131,20 @@ class XidSet {
 
   template <class Keep>
   void assign_if(Lists lists, Keep keep) {
-    const Range near = neighbourhood(lists);
-    Xid low = near.extent;
+    const Range around = neighbourhood(lists);
+    Xid low = around.extent;
     Xid high = 0;
     for (const std::span<const Xid> list : lists) {
       for (const Xid xid : list) {
-        if (!near.covers(xid) || !keep(xid)) continue;
-        low = std::min<Xid>(low, xid - near.first);
-        high = std::max<Xid>(high, xid - near.first);
+        if (!around.covers(xid) || !keep(xid)) continue;
+        low = std::min<Xid>(low, xid - around.first);
+        high = std::max<Xid>(high, xid - around.first);
       }
     }
 
     // One xid is no cluster.
     const bool clustered = low < high;
-    const Range cluster{near.first + low, high - low};
+    const Range cluster{around.first + low, high - low};
     const std::size_t size = clustered ? static_cast<std::size_t>(cluster.extent / 64) + 1 : 0;
     std::uint64_t* const words = dense_.resize(cluster.first, size);
     std::fill_n(words, size, 0);

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
+
 namespace mvcckit {
 namespace {
 
@@ -31,9 +33,27 @@ TEST(WidenXid, GivesTheNearestOnEitherSideOfAnEpoch) {
   }
 }
 
-TEST(WidenXid, NeverGoesBelowZero) {
-  EXPECT_EQ(widen_xid(0, 5), 0U);
-  EXPECT_EQ(widen_xid(0xffffffff, 5), 0xffffffffU);
+TEST(WidenXid, NeverPutsAPastXidInTheFuture) {
+  for (const std::uint64_t next : {std::uint64_t{0}, std::uint64_t{100}, kEpoch / 2 - 1}) {
+    for (const std::uint64_t back : {next, next + 1, next + 1000, kEpoch / 2}) {
+      if (back > kEpoch / 2) continue;
+      EXPECT_EQ(widen_xid(static_cast<std::uint32_t>(next - back), next), 0U);
+    }
+  }
+}
+
+TEST(WideXid, TakesLiteralsAndWhateverHoldsAll64Bits) {
+  struct Row {
+    std::uint64_t xid : 48;
+    std::atomic<std::uint64_t> shared;
+    long long is_signed;
+  } row{kEpoch + 1, kEpoch + 2, kEpoch + 3};
+  const auto take = [](internal::WideXid xid) { return std::uint64_t{xid}; };
+  EXPECT_EQ(take(7), 7U);
+  EXPECT_EQ(take(5'000'000'000), 5'000'000'000U);
+  EXPECT_EQ(take(row.xid), kEpoch + 1);
+  EXPECT_EQ(take(row.shared), kEpoch + 2);
+  EXPECT_EQ(take(row.is_signed), kEpoch + 3);
 }
 
 TEST(WidenPastXid, ReachesAWholeEpochBack) {

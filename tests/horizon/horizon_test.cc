@@ -71,13 +71,15 @@ TYPED_TEST(HorizonTest, PinsAnXidUnlessItHasPassedItOrIsFull) {
 }
 
 TYPED_TEST(HorizonTest, NamesItsOldestPin) {
-  Horizon<TypeParam> horizon(3);
+  Horizon<TypeParam> horizon(4);
   auto idle = horizon.open_pin(Owner{1});
   EXPECT_FALSE(horizon.oldest_pin());
   const auto later = horizon.pin_at(9, Owner{2});
   const auto earlier = horizon.pin_at(7, Owner{0});
   EXPECT_EQ(horizon.oldest_pin()->xid, 7U);
   EXPECT_EQ(horizon.oldest_pin()->owner, Owner{0});
+  const auto ownerless = horizon.pin_at(1).value();
+  EXPECT_EQ(horizon.oldest_pin()->owner, std::nullopt);
 }
 
 TEST(Horizon, RefusesToReclaimPinsWithoutAnOwner) {
@@ -86,15 +88,6 @@ TEST(Horizon, RefusesToReclaimPinsWithoutAnOwner) {
             "reclaim: slots without an owner cannot be reclaimed");
   EXPECT_EQ(misuse_of([&] { return horizon.open_pin(Owner{UINT64_MAX}); }),
             "a slot: owner is 18446744073709551615, not from 0 to 18446744073709551614");
-}
-
-TEST(Result, NamesTheErrorWhenAskedForAValue) {
-  Horizon<> horizon(1);
-  horizon.advance(2);
-  EXPECT_EQ(misuse_of([&] { return horizon.pin_at(1).value(); }),
-            "a result has no value: the horizon is at 2, past 1");
-  EXPECT_EQ(misuse_of([&] { return horizon.pin_at(2).error(); }),
-            "a result that has a value was asked for its error");
 }
 
 TEST(Horizon, RefusesCapacitiesOutOfRange) {

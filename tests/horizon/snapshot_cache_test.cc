@@ -47,9 +47,9 @@ TYPED_TEST(SnapshotCacheTest, AnswersAsARebuiltSnapshotAfterEveryStepAcrossAWrap
     ASSERT_EQ(cached->xmin(), rebuilt.xmin());
     ASSERT_EQ(cached->xmax(), rebuilt.xmax());
     ASSERT_EQ(cached->running(), rebuilt.running());
-    ASSERT_EQ(engine.horizon(), xmin);
+    ASSERT_EQ(engine.advance_horizon(), xmin);
   }
-  EXPECT_GT(engine.horizon(), kNearWrap + 100);
+  EXPECT_GT(engine.advance_horizon(), kNearWrap + 100);
   EXPECT_GT(cache.hits(), 400U);
 }
 
@@ -73,7 +73,7 @@ class Handles : public testing::Test {
  protected:
   using Cache = SnapshotCache<TinyEngine>;
 
-  std::uint64_t horizon() { return pins.advance(engine.finished); }
+  std::uint64_t advance_horizon() { return pins.advance(engine.finished); }
 
   TinyEngine engine;
   Horizon<> pins{1};
@@ -99,7 +99,7 @@ TEST_F(Handles, PinTheOldestOfThemWhateverTheOrderOfRelease) {
       ASSERT_EQ(handles[i]->xmin, taken_at[i]);
       oldest = std::min(oldest, taken_at[i]);
     }
-    ASSERT_EQ(horizon(), oldest);
+    ASSERT_EQ(advance_horizon(), oldest);
   }
 }
 
@@ -109,9 +109,9 @@ TEST_F(Handles, SurviveAMoveOfTheirCache) {
   const Cache moved = std::move(*cache);
   engine.finished = 8;
   EXPECT_EQ(handle->xmin, 3U);
-  EXPECT_EQ(horizon(), 3U);
+  EXPECT_EQ(advance_horizon(), 3U);
   handle.reset();
-  EXPECT_EQ(horizon(), 8U);
+  EXPECT_EQ(advance_horizon(), 8U);
   EXPECT_EQ(misuse_of([&] { return cache->snapshot(); }),
             "a reader was used after it had been moved from");
   EXPECT_EQ(misuse_of([&] { return handle->xmin; }), "an empty snapshot handle was dereferenced");
@@ -123,7 +123,7 @@ TEST_F(Handles, AFillThatThrowsLeavesNoPinAndNoHalfSnapshot) {
   engine.broken = true;
   EXPECT_EQ(misuse_of([&] { return cache->snapshot(); }), "broken");
   older.reset();
-  EXPECT_EQ(horizon(), 5U);
+  EXPECT_EQ(advance_horizon(), 5U);
   engine.broken = false;
   EXPECT_EQ(cache->snapshot()->xmin, 5U);
 }

@@ -40,7 +40,7 @@ class ForeignTable {
     completions_.fetch_add(1);
   }
 
-  Xid horizon() {
+  Xid advance_horizon() {
     std::unique_lock guard(lock_);
     const Xid oldest = xmin();
     guard.unlock();

@@ -47,7 +47,7 @@ class Referee : public Execution {
     Thread everyone;
     Reader reader = table_.open_reader().value();
     const Xid xmin = take(everyone, reader)->xmin();
-    MODEL_CHECK(table_.horizon() == xmin);
+    MODEL_CHECK(table_.advance_horizon() == xmin);
     for (const auto& [xid, csn] : csns_) {
       for (const auto& [seen, finished] : views_)
         MODEL_CHECK(finished.contains(xid) == (csn <= seen));
@@ -184,7 +184,7 @@ class Referee : public Execution {
   }
 
   void clean_up(Thread& me) {
-    const Xid horizon = table_.horizon();
+    const Xid horizon = table_.advance_horizon();
     MODEL_CHECK(horizon >= std::exchange(me.horizon, horizon));
     MODEL_CHECK(live_xmins_.empty() || horizon <= *live_xmins_.begin());
     highest_horizon_ = std::max(highest_horizon_, horizon);

@@ -89,7 +89,7 @@ class Cluster {
       in(kFinish, [&] { table->finish(xids); });
       in(kPublish, [&] { ring->publish(batch_of(xids.front())); });
       in(kNotify, [&] { waiters_->notify(xids); });
-      require(in(kHorizon, [&] { return table->horizon(); }) <= copy->xmin(),
+      require(in(kHorizon, [&] { return table->advance_horizon(); }) <= copy->xmin(),
               "the horizon passed a live snapshot");
       in(kWake, [&] { registry->wake_laggard(*ring, kCapacity / 2); });
       in(kDrain, [&] { drain_whole_batches(member); });
@@ -125,7 +125,7 @@ class Cluster {
   // Stops the survivors once the horizon has passed all that the dead worker left.
   void stop() {
     const Xid next = table_->next_xid();
-    while (table_->horizon() < next) std::this_thread::yield();
+    while (table_->advance_horizon() < next) std::this_thread::yield();
     board_.stop = true;
   }
 

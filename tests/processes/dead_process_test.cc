@@ -70,7 +70,7 @@ class Death : public testing::Test {
     table.finish(batch);
     const auto other = table.open_reader().value();
     EXPECT_EQ(table.open_reader()->snapshot()->xmin(), table.next_xid());
-    EXPECT_EQ(table.horizon(), table.next_xid());
+    EXPECT_EQ(table.advance_horizon(), table.next_xid());
   }
 
   // For more than a lap of the log and of the owners' ring.
@@ -183,11 +183,11 @@ TYPED_TEST(TableDeath, OfAReaderOrUnderTheHorizonsLockLeavesOnlySlotsToReclaim) 
       static_cast<void>(table->pin_at(2, kVictim));
       auto reader = table->open_reader(kVictim).value();
       const auto snapshot = import_snapshot(*table, reader, "2:2:").value();
-      static_cast<void>(table->horizon());
+      static_cast<void>(table->advance_horizon());
     });
     auto survivor = table->open_reader(kSurvivor);
     EXPECT_EQ(survivor->snapshot()->running(), running);
-    EXPECT_LE(table->horizon(), running[0]);
+    EXPECT_LE(table->advance_horizon(), running[0]);
     survivor.reset();
     this->clean_up_and_go_on(*table);
   });

@@ -41,9 +41,9 @@ TYPED_TEST(SharedTable, IsOneTableAtTwoAddresses) {
   EXPECT_EQ(to_string(*second.snapshot()), "1000:2011:1000");
   other->finish(old);
   EXPECT_EQ(to_string(*frozen), "1000:1011:1000");
-  EXPECT_EQ(other->horizon(), 1000U);
+  EXPECT_EQ(other->advance_horizon(), 1000U);
   frozen.reset();
-  EXPECT_EQ(other->horizon(), 2011U);
+  EXPECT_EQ(other->advance_horizon(), 2011U);
 }
 
 TYPED_TEST(SharedTable, CountsEveryCommitOfThreeProcesses) {
@@ -56,7 +56,7 @@ TYPED_TEST(SharedTable, CountsEveryCommitOfThreeProcesses) {
       const auto before = reader.snapshot();
       view->finish(xid);
       if (before->had_finished(xid) || !reader.snapshot()->had_finished(xid)) return 1;
-      if (i % 16 == 0 && view->horizon() > before->xmin()) return 2;
+      if (i % 16 == 0 && view->advance_horizon() > before->xmin()) return 2;
     }
     return 0;
   };
@@ -65,7 +65,7 @@ TYPED_TEST(SharedTable, CountsEveryCommitOfThreeProcesses) {
   EXPECT_EQ(work(), 0);
   EXPECT_EQ(first.wait(), 0);
   EXPECT_EQ(second.wait(), 0);
-  EXPECT_EQ(table->horizon(), 60001U);
+  EXPECT_EQ(table->advance_horizon(), 60001U);
 }
 
 TYPED_TEST(SharedTable, IsNewWhateverTheMemoryHeldAndOutlivesItsCreator) {
@@ -91,7 +91,7 @@ TYPED_TEST(SharedTable, IgnoresTheClosingOfAReaderFromBeforeARebuild) {
   const auto snapshot = reader.snapshot();
   stale.reset();
   commit_many(*table, 10);
-  EXPECT_EQ(table->horizon(), 1U);
+  EXPECT_EQ(table->advance_horizon(), 1U);
 }
 
 TEST(SharedMemory, HasAHorizonAtTwoAddresses) {
@@ -101,6 +101,12 @@ TEST(SharedMemory, HasAHorizonAtTwoAddresses) {
   EXPECT_FALSE(other->pin_at(4));
   const auto pin = other->pin_at(7);
   EXPECT_EQ(horizon->advance(9), 7U);
+}
+
+TEST(SharedMemory, GivesAHorizonAndARegistry128SlotsByDefault) {
+  EXPECT_EQ(shared_bytes<Horizon<>>(), shared_bytes<Horizon<>>(128));
+  EXPECT_EQ(shared_bytes<SubscriberRegistry<Ring>>(), shared_bytes<SubscriberRegistry<Ring>>(128));
+  EXPECT_TRUE(SharedPart<Horizon<>>().attach()->open_pin());
 }
 
 TEST(SharedMemory, LetsASubscriberAndACommitLogReadFromAReadOnlyMapping) {

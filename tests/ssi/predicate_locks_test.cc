@@ -102,7 +102,7 @@ struct Letter {
 };
 
 TEST(PredicateLocks, KeysAndTheirOrderAreTheEngines) {
-  PredicateLocks<Letter> locks;
+  PredicateLocks<Letter> locks({});
   auto holder = locks.open_holder().value();
   holder.lock_tuple(kTable, Letter('a'));
   holder.lock_range(kTable, {Letter('z'), Letter('x')});

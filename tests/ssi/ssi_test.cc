@@ -249,7 +249,7 @@ TEST_F(SsiTest, TruncatingARelationWritesAllOfIt) {
 }
 
 TEST(Ssi, AReaderStopsPayingOnceTheOlderWritersHaveGone) {
-  Ssi<int, CountingPolicy, CountingLock> ssi;
+  Ssi<int, CountingPolicy, CountingLock> ssi({});
   using T = Transaction<decltype(ssi)::Session>;
   T older(ssi, 1), reader(ssi, 2, true), other_reader(ssi, 3, true);
   other_reader.read(1);

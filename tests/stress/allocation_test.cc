@@ -97,7 +97,7 @@ TYPED_TEST(TableAllocation, IsNoneInAMillionCommitsBesideAnOldTransactionAndAnOl
   };
   commit(10'000);
   EXPECT_EQ(bytes_allocated_by([&] { commit(1'000'000); }), 0U);
-  EXPECT_EQ(table.horizon(), old);
+  EXPECT_EQ(table.advance_horizon(), old);
 }
 
 TEST(Allocation, TheHashIsBuiltByALookupIsNotCopiedAndKeepsItsMemory) {

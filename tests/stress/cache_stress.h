@@ -25,7 +25,7 @@ void stress_cache(std::size_t threads, int steps) {
       engine.finish(me);
       ASSERT_TRUE(cache.snapshot()->had_finished(xid));
       ASSERT_FALSE(during->had_finished(xid));
-      ASSERT_LE(engine.horizon(), during->xmin());
+      ASSERT_LE(engine.advance_horizon(), during->xmin());
     }
   });
 }

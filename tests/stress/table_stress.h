@@ -25,7 +25,7 @@ class TableStress {
       workers[i].random.seed(seed + static_cast<std::uint32_t>(i));
       work(workers[i], steps);
     });
-    EXPECT_EQ(table_.horizon(), table_.next_xid());
+    EXPECT_EQ(table_.advance_horizon(), table_.next_xid());
     check_history(workers);
   }
 
@@ -91,7 +91,7 @@ class TableStress {
 
       if (me.random() % lifetime == 0) finish();
       if (me.random() % 16 == 0) std::this_thread::yield();
-      const Xid previous = std::exchange(horizon, table_.horizon());
+      const Xid previous = std::exchange(horizon, table_.advance_horizon());
       EXPECT_LE(previous, horizon);
       EXPECT_LE(horizon, (held ? held : snapshot)->xmin());
       EXPECT_TRUE(!held || Seen(*held) == me.seen[held_index]);

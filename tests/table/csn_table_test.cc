@@ -42,10 +42,10 @@ TEST(CsnTable, AnEntryThatIsGoneHasNoStampUntilTheHorizonPassesIt) {
   auto reader = table.open_reader().value();
   auto old = reader.snapshot();
   commit(table, 100);
-  EXPECT_EQ(table.horizon(), 1U);
+  EXPECT_EQ(table.advance_horizon(), 1U);
   EXPECT_EQ(table.csn_of(1), kNoCsn);
   old.reset();
-  EXPECT_EQ(table.horizon(), 101U);
+  EXPECT_EQ(table.advance_horizon(), 101U);
   EXPECT_EQ(table.csn_of(1), kAncientCsn);
   EXPECT_EQ(table.csn_of(100), Csn{101});
 }

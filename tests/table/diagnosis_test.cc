@@ -35,8 +35,10 @@ TYPED_TEST(Diagnosis, NamesWhoHoldsTheHorizonBackAndByHowMuch) {
   TypeParam table;
   const auto expect = [&](std::uint64_t xid, std::uint64_t lag, std::optional<Owner> owner) {
     const HorizonHolder holder = horizon_holder(table).value();
+    EXPECT_EQ(holder.is_running, table.is_running(xid));
+    EXPECT_EQ(possible_horizon(table), xid);
     EXPECT_EQ(std::tie(holder.xid, holder.lag, holder.pin_owner), std::tie(xid, lag, owner));
-    EXPECT_EQ(table.horizon(), xid);
+    EXPECT_EQ(table.advance_horizon(), xid);
   };
   auto reader = table.open_reader(Owner{77}).value();
   EXPECT_FALSE(horizon_holder(table));
@@ -49,9 +51,19 @@ TYPED_TEST(Diagnosis, NamesWhoHoldsTheHorizonBackAndByHowMuch) {
   table.finish(xid);
   expect(1, 10, Owner{77});
   snapshot = reader.snapshot();
-  expect(5, 6, kNoOwner);
+  expect(5, 6, std::nullopt);
   EXPECT_TRUE(backup.move_to(11));
   EXPECT_FALSE(horizon_holder(table));
+}
+
+TYPED_TEST(Diagnosis, LeavesThePastOpenToPins) {
+  TypeParam table({});
+  commit_many(table, 10);
+  EXPECT_EQ(possible_horizon(std::as_const(table)), 11U);
+  EXPECT_FALSE(horizon_holder(table));
+  EXPECT_TRUE(table.pin_at(1));
+  EXPECT_EQ(table.advance_horizon(), 11U);
+  EXPECT_FALSE(table.pin_at(1));
 }
 
 TYPED_TEST(Diagnosis, NeverOmitsAnXidThatRunsThroughoutOrCountsTooMany) {

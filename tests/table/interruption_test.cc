@@ -68,7 +68,7 @@ bool interrupt_finish(Traffic traffic, std::size_t count, std::size_t others, in
     for (const Xid xid : xids) EXPECT_EQ(snapshot.had_finished(xid), has);
   }
   EXPECT_EQ(running_count(table), 0U);
-  EXPECT_EQ(table.horizon(), table.next_xid());
+  EXPECT_EQ(table.advance_horizon(), table.next_xid());
   return was_interrupted;
 }
 

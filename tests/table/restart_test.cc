@@ -26,7 +26,7 @@ TYPED_TEST(Restart, KeepsPreparedXidsRunningHoweverOld) {
   EXPECT_EQ(first->running(), (Xids{3, 70, kLate + 4}));
   EXPECT_EQ(first->xmax(), kLate + 5);
   EXPECT_TRUE(first->had_finished(2) && first->had_finished(4) && first->had_finished(kLate));
-  EXPECT_EQ(table.horizon(), 3U);
+  EXPECT_EQ(table.advance_horizon(), 3U);
   EXPECT_EQ(table.begin(), kLate + 5);
   EXPECT_FALSE(table.begin());
 
@@ -86,8 +86,8 @@ TYPED_TEST(Restart, LetsAReplicaPinAgainWhatCleanUpHadNotReached) {
   TypeParam table({.first_xid = 1000, .first_horizon = 900});
   EXPECT_EQ(error_of(table.pin_at(899)).first, Error::kHorizonPassed);
   const auto pin = table.pin_at(950).value();
-  EXPECT_EQ(table.horizon(), 950U);
-  EXPECT_EQ(TypeParam({.first_xid = 1000, .first_horizon = 2000}).horizon(), 1000U);
+  EXPECT_EQ(table.advance_horizon(), 950U);
+  EXPECT_EQ(TypeParam({.first_xid = 1000, .first_horizon = 2000}).advance_horizon(), 1000U);
 }
 
 TYPED_TEST(Restart, RefusesXidsInDoubtThatCannotBe) {

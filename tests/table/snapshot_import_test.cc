@@ -25,16 +25,16 @@ TYPED_TEST(Import, HoldsTheHorizonAfterTheExporterHasGone) {
   auto exported = leader->snapshot();
   const std::string text = to_string(*exported);
   table.finish(xid);
-  EXPECT_EQ(table.horizon(), xid);
+  EXPECT_EQ(table.advance_horizon(), xid);
 
   typename TypeParam::PinnedSnapshot adopted = import_snapshot(table, worker, text).value();
   exported.reset();
   leader.reset();
   EXPECT_TRUE(worker.snapshot()->had_finished(xid));
   EXPECT_FALSE(adopted->had_finished(xid));
-  EXPECT_EQ(table.horizon(), xid);
+  EXPECT_EQ(table.advance_horizon(), xid);
   adopted.reset();
-  EXPECT_EQ(table.horizon(), 3U);
+  EXPECT_EQ(table.advance_horizon(), 3U);
   EXPECT_EQ(error_of(import_snapshot(table, worker, text)),
             Failure(Error::kHorizonPassed, "the horizon is at 3, past 1"));
 }
@@ -80,7 +80,7 @@ TYPED_TEST(Import, AnswersAsTheOriginalAndPinsInAnyOrder) {
 
     Xid oldest = reader.snapshot()->xmin();
     for (const auto& handle : handles) oldest = std::min(oldest, handle->xmin());
-    ASSERT_EQ(table.horizon(), oldest);
+    ASSERT_EQ(table.advance_horizon(), oldest);
   }
 }
 
@@ -91,7 +91,7 @@ TYPED_TEST(Import, NeverLeavesASnapshotUnpinnedAsItGoesFromHandToHand) {
   auto snapshot = readers[1].snapshot();
   commit_many(table, 5);
   run_threads(2, [&](std::size_t thread) {
-    while (thread == 0 && !done) ASSERT_EQ(table.horizon(), 1U);
+    while (thread == 0 && !done) ASSERT_EQ(table.advance_horizon(), 1U);
     if (thread == 0) return;
     for (std::size_t i = 0; i < 20000; ++i) {
       auto next = import_snapshot(table, readers[i % 2], "1:1:");
@@ -117,7 +117,7 @@ TYPED_TEST(Import, RefusesTextThatTheTableNeverGave) {
   EXPECT_EQ(misuse_of([&] { return import_snapshot(other, reader, "1:1:"); }),
             "import_snapshot: the reader belongs to another table or horizon");
   table.finish(4);
-  EXPECT_EQ(table.horizon(), 10U);
+  EXPECT_EQ(table.advance_horizon(), 10U);
 }
 
 TYPED_TEST(Import, AFreeStandingPinKeepsASnapshotImportable) {
@@ -126,10 +126,10 @@ TYPED_TEST(Import, AFreeStandingPinKeepsASnapshotImportable) {
   auto backup = table.pin_at(1).value();
   EXPECT_FALSE(table.open_reader());
   commit_many(table, 10);
-  EXPECT_EQ(table.horizon(), 1U);
+  EXPECT_EQ(table.advance_horizon(), 1U);
   EXPECT_TRUE(import_snapshot(table, reader, "1:1:"));
   EXPECT_TRUE(backup.move_to(6));
-  EXPECT_EQ(table.horizon(), 6U);
+  EXPECT_EQ(table.advance_horizon(), 6U);
 }
 
 struct OwnTable {

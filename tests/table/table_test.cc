@@ -87,7 +87,7 @@ void compare_with_plain_table(const TableOptions& options, int steps) {
     for (const Held& any : held) {
       if (any.snapshot) horizon = std::min(horizon, any.snapshot->xmin());
     }
-    ASSERT_EQ(table.horizon(), horizon);
+    ASSERT_EQ(table.advance_horizon(), horizon);
     ASSERT_EQ(table.next_xid(), model.next);
   }
 }
@@ -107,7 +107,7 @@ TEST(Tables, CanBeNamedTogether) {
   static_assert(!AnyTable<Horizon<>> && !AnyTable<TransactionTable<>::Reader>);
   const auto commit_one = [](AnyTable auto&& table) {
     table.finish(table.begin().value());
-    return table.horizon();
+    return table.advance_horizon();
   };
   EXPECT_EQ(commit_one(TransactionTable<>()), 2U);
   EXPECT_EQ(commit_one(CsnTable<>()), 2U);
@@ -150,7 +150,7 @@ TYPED_TEST(TableTest, EveryRunningXidCanGrowOldInAWordOfItsOwn) {
   snapshot.reset();
   table.finish(old);
   EXPECT_EQ(reader.snapshot()->running(), Xids());
-  EXPECT_EQ(table.horizon(), table.next_xid());
+  EXPECT_EQ(table.advance_horizon(), table.next_xid());
 }
 
 TYPED_TEST(TableTest, ASnapshotSleepsThroughAnyNumberOfCommits) {
@@ -238,7 +238,7 @@ TYPED_TEST(TableTest, ReusesASnapshotWithoutPinningItInBetween) {
   EXPECT_EQ(reader.snapshot()->xmax(), 1U);
   EXPECT_EQ(reader.hits(), 1U);
   table.finish(xid);
-  EXPECT_EQ(table.horizon(), 2U);
+  EXPECT_EQ(table.advance_horizon(), 2U);
   EXPECT_EQ(reader.snapshot()->xmax(), 2U);
   EXPECT_EQ(reader.rebuilds(), 2U);
 }
@@ -256,7 +256,7 @@ TYPED_TEST(TableTest, AWrongFinishChangesNothing) {
   EXPECT_EQ(finishing({1, 2, 3, 4}), "finish: 4 xids, but max_running is 3");
   EXPECT_TRUE(table.is_running(10));
   EXPECT_EQ(finishing({12, 10}), "no misuse");
-  EXPECT_EQ(table.horizon(), 13U);
+  EXPECT_EQ(table.advance_horizon(), 13U);
 }
 
 TYPED_TEST(TableTest, AReaderAndItsHandleCanBeAssignedTogether) {
@@ -272,7 +272,7 @@ TYPED_TEST(TableTest, AReaderAndItsHandleCanBeAssignedTogether) {
   }
   sessions.erase(sessions.begin());
   EXPECT_EQ(sessions[0].snapshot->xmin(), 3U);
-  EXPECT_EQ(table.horizon(), 3U);
+  EXPECT_EQ(table.advance_horizon(), 3U);
   EXPECT_TRUE(table.open_reader());
 }
 

@@ -68,8 +68,8 @@ class Futex : public PortableFutex {
 
   void sleep_while(std::uint32_t value, Seconds at_most) noexcept {
     const double seconds = std::min(at_most.count(), 1e6);
-    const auto whole = static_cast<long>(seconds);
-    const Timeout timeout{whole, static_cast<long>((seconds - static_cast<double>(whole)) * 1e9)};
+    const auto whole = static_cast<Time>(seconds);
+    const Timeout timeout{whole, static_cast<Time>((seconds - static_cast<double>(whole)) * 1e9)};
     call(FUTEX_WAIT, value, &timeout);
   }
 
@@ -77,15 +77,25 @@ class Futex : public PortableFutex {
   void wake_all() noexcept { call(FUTEX_WAKE, std::numeric_limits<int>::max(), nullptr); }
 
  private:
-  // Not timespec, which _TIME_BITS widens on 32-bit targets while this system call stays the same.
+  // A 32-bit target that is newer than the year-2038 fix, such as riscv32, has only the second
+  // call.
+#ifdef SYS_futex
+  static constexpr long kCall = SYS_futex;
+  using Time = long;
+#else
+  static constexpr long kCall = SYS_futex_time64;
+  using Time = std::int64_t;
+#endif
+
+  // Not timespec, which _TIME_BITS widens on 32-bit targets while the system call stays the same.
   struct Timeout {
-    long seconds;
-    long nanoseconds;
+    Time seconds;
+    Time nanoseconds;
   };
 
   void call(int operation, std::uint32_t value, const Timeout* timeout) noexcept {
     const int callers_errno = errno;
-    ::syscall(SYS_futex, this, operation, value, timeout, nullptr, 0);
+    ::syscall(kCall, this, operation, value, timeout, nullptr, 0);
     errno = callers_errno;
   }
 };

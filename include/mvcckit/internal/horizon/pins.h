@@ -81,13 +81,14 @@ class Pins {
   std::vector<Owner> owners() const { return slots_.owners(); }
 
   std::optional<PinInfo> oldest() const {
-    PinInfo oldest{kUnpinned};
+    PinInfo oldest{kUnpinned, std::nullopt};
     for (const Slot& slot : slots()) {
       const std::uint64_t xid = slot.held();
       if (xid >= oldest.xid) continue;
       if (const std::optional<Owner> owner = slot.owner()) oldest = {xid, *owner};
     }
     if (oldest.xid == kUnpinned) return std::nullopt;
+    if (oldest.owner == kNoOwner) oldest.owner.reset();
     return PinInfo{std::max(oldest.xid, last()), oldest.owner};
   }
 

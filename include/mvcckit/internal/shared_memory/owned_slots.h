@@ -25,6 +25,15 @@
 namespace mvcckit::internal {
 
 inline constexpr std::size_t kMaxSlots = std::size_t{1} << 20;
+inline constexpr std::size_t kDefaultSlots = 128;
+
+// The options of a part that takes only a number of slots.
+struct SlotCount {
+  SlotCount(std::size_t count = kDefaultSlots) : value(count) {}
+  operator std::size_t() const { return value; }
+
+  std::size_t value;
+};
 
 // Sorts `owners`, and drops the repeats and kNoOwner.
 inline std::vector<Owner> distinct_owners(std::vector<Owner> owners) {

@@ -21,5 +21,6 @@ cc_library(
         "//include/mvcckit/internal/horizon",
         "//include/mvcckit/internal/shared_memory",
         "//include/mvcckit/internal/snapshot",
+        "@abseil-cpp//absl/container:inlined_vector",
     ],
 )

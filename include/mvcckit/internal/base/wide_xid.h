@@ -1,0 +1,57 @@
+// The types of parameters that take 64-bit xids. They refuse a 32-bit xid, which would otherwise
+// convert silently, and mean another transaction once the xids have wrapped.
+
+#ifndef MVCCKIT_INTERNAL_BASE_WIDE_XID_H_
+#define MVCCKIT_INTERNAL_BASE_WIDE_XID_H_
+
+#include <concepts>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+#define MVCCKIT_INTERNAL_NARROW_XID "mvcckit: this call takes 64-bit xids; use widen_xid"
+
+namespace mvcckit::internal {
+
+// A 64-bit integer, a literal, or anything that converts to a 64-bit integer.
+class WideXid {
+ public:
+  template <std::convertible_to<std::uint64_t> Number>
+  constexpr WideXid(const Number& xid) : xid_(static_cast<std::uint64_t>(xid)) {
+    if constexpr (requires { +xid; }) static_assert(sizeof(+xid) >= 8, MVCCKIT_INTERNAL_NARROW_XID);
+  }
+
+  // Any other 32-bit temporary is no constant, and does not compile. The compilers' message for
+  // that cannot be chosen, so the warning supplies ours.
+  consteval WideXid(int&& literal) : xid_(static_cast<std::uint64_t>(literal)) {}
+  [[deprecated(MVCCKIT_INTERNAL_NARROW_XID ", or a literal without the suffix U")]]
+  consteval WideXid(unsigned&& literal)
+      : xid_(literal) {}
+
+  constexpr operator std::uint64_t() const { return xid_; }
+
+ private:
+  std::uint64_t xid_;
+};
+
+// A span of 64-bit xids.
+class WideXids : public std::span<const std::uint64_t> {
+ public:
+  using span::span;
+  constexpr WideXids(span xids) : span(xids) {}
+
+  template <std::convertible_to<std::span<const std::uint32_t>> Narrow>
+  WideXids(const Narrow& /*xids*/) {
+    static_assert(sizeof(Narrow) == 0, MVCCKIT_INTERNAL_NARROW_XID);
+  }
+};
+
+// For a class whose xids have either width.
+template <class Xid>
+using Checked = std::conditional_t<sizeof(Xid) == 8, WideXid, Xid>;
+template <class Xid>
+using CheckedSpan = std::conditional_t<sizeof(Xid) == 8, WideXids, std::span<const Xid>>;
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_BASE_WIDE_XID_H_

@@ -1,0 +1,24 @@
+// What other platforms define, or lack. tests/codegen/run builds and runs this for 32-bit x86.
+
+#include <sys/syscall.h>
+
+// As on riscv32.
+#undef SYS_futex
+
+// As in <windows.h>, <rpcndr.h> and <objbase.h>.
+#define near
+#define far
+#define small char
+#define interface struct
+
+#include <chrono>
+
+#include "mvcckit/mvcckit.h"
+
+int main() {
+  using namespace std::chrono;
+  mvcckit::internal::Futex word(1);
+  const auto start = steady_clock::now();
+  word.sleep_while(1, milliseconds(20));
+  return steady_clock::now() - start >= milliseconds(19) ? 0 : 1;
+}
