@@ -287,6 +287,18 @@ component_test(
 )
 
 component_test(
+    name = "lifetime_test",
+    src = "processes/lifetime_test.cc",
+    deps = [
+        ":processes",
+        ":support",
+        ":tables",
+        "//:horizon",
+        "//:subscriber_registry",
+    ],
+)
+
+component_test(
     name = "shared_memory_test",
     src = "processes/shared_memory_test.cc",
     by_policy = True,

@@ -42,7 +42,6 @@ class CsnSnapshot {
   CsnSnapshot() = default;
   CsnSnapshot(const CsnSnapshot&) = delete;
   CsnSnapshot& operator=(const CsnSnapshot&) = delete;
-  ~CsnSnapshot() { vacate(); }
 
   // That of the last `finish` that it includes, and at least `last_csn`.
   [[nodiscard]] Csn csn() const { return Csn{csn_}; }

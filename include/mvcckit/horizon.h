@@ -65,7 +65,8 @@ class Horizon {
   // Linear in `max_pins`.
   std::uint64_t advance(internal::WideXid xmin) { return pins_.advance(xmin); }
 
-  // Closes the pins of an owner that will never use or close them again, and returns how many.
+  // Closes the pins of a dead owner, and returns how many. If the owner is alive after all, the
+  // next use of such a pin or its cache is a misuse.
   std::size_t reclaim(Owner dead) { return pins_.reclaim(dead); }
 
   // Each owner that has a pin, in ascending order.

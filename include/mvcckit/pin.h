@@ -1,8 +1,8 @@
 // One reader's hold on a Horizon. A SnapshotCache does all that is needed with it.
 //
-// A pin is movable, belongs to one thread at a time, and must not outlive what it came from. `set`
-// and `clear` are wait-free and write only the pin's own cache line; closing it is wait-free too.
-// Xids here are 64 bits wide, and the largest value is a misuse.
+// A pin is movable, belongs to one thread at a time, and must not outlive a Horizon on the heap.
+// `set` and `clear` are wait-free and write only the pin's own cache line; closing it is wait-free
+// too. Xids here are 64 bits wide, and the largest value is a misuse.
 
 #ifndef MVCCKIT_PIN_H_
 #define MVCCKIT_PIN_H_
@@ -14,7 +14,6 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/horizon/pin_word.h"
-#include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
 
 namespace mvcckit {
@@ -41,7 +40,7 @@ class Pin {
   void clear() { word().clear(); }
 
   // False after a move.
-  explicit operator bool() const { return slot_ != nullptr; }
+  explicit operator bool() const { return bool(slot_); }
 
  private:
   template <class, class>
@@ -53,10 +52,7 @@ class Pin {
 
   explicit Pin(Claim slot) : slot_(std::move(slot)) {}
 
-  internal::PinWord<Policy>& word() {
-    if (slot_ == nullptr) internal::misuse("a pin was used after it had been moved from");
-    return *slot_;
-  }
+  internal::PinWord<Policy>& word() { return slot_.data("a pin"); }
 
   Claim slot_;
 };

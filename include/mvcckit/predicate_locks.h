@@ -26,6 +26,7 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/lifetime.h"
 #include "mvcckit/internal/predicate_locks/held_locks.h"
 #include "mvcckit/internal/predicate_locks/lock_table.h"
 #include "mvcckit/internal/predicate_locks/scan_cursor.h"
@@ -67,7 +68,9 @@ class PredicateLocks {
     // Locks the tuples of one scan, by `lock_tuple(key, page)`. Once a page or the relation is
     // locked, that takes one comparison. It must not outlive the holder, and starts afresh with the
     // holder's next transaction.
-    [[nodiscard]] Cursor cursor(RelationId relation) { return {held(), relation}; }
+    [[nodiscard]] Cursor cursor(RelationId relation) MVCCKIT_INTERNAL_LIFETIME_BOUND {
+      return {held(), relation};
+    }
 
     // Drops every lock.
     void release() { held().release({}); }

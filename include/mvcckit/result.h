@@ -12,6 +12,7 @@
 #include <utility>
 #include <variant>
 
+#include "mvcckit/internal/base/lifetime.h"
 #include "mvcckit/misuse.h"
 
 namespace mvcckit {
@@ -43,8 +44,8 @@ class [[nodiscard]] Result {
   [[nodiscard]] bool has_value() const { return state_.index() == 0; }
   explicit operator bool() const { return has_value(); }
 
-  T& value() & { return checked(state_); }
-  const T& value() const& { return checked(state_); }
+  T& value() & MVCCKIT_INTERNAL_LIFETIME_BOUND { return checked(state_); }
+  const T& value() const& MVCCKIT_INTERNAL_LIFETIME_BOUND { return checked(state_); }
   T value() && { return std::move(value()); }
 
   [[nodiscard]] T value_or(T fallback) const& {
@@ -52,13 +53,13 @@ class [[nodiscard]] Result {
   }
   [[nodiscard]] T value_or(T fallback) && { return std::move(has_value() ? value() : fallback); }
 
-  T& operator*() & { return value(); }
-  const T& operator*() const& { return value(); }
+  T& operator*() & MVCCKIT_INTERNAL_LIFETIME_BOUND { return value(); }
+  const T& operator*() const& MVCCKIT_INTERNAL_LIFETIME_BOUND { return value(); }
   T operator*() && { return std::move(value()); }
-  T* operator->() { return std::addressof(value()); }
-  const T* operator->() const { return std::addressof(value()); }
+  T* operator->() MVCCKIT_INTERNAL_LIFETIME_BOUND { return std::addressof(value()); }
+  const T* operator->() const MVCCKIT_INTERNAL_LIFETIME_BOUND { return std::addressof(value()); }
 
-  [[nodiscard]] const Error& error() const {
+  [[nodiscard]] const Error& error() const MVCCKIT_INTERNAL_LIFETIME_BOUND {
     const Error* const error = std::get_if<Error>(&state_);
     if (error == nullptr) internal::misuse("a result that has a value was asked for its error");
     return *error;

@@ -9,10 +9,12 @@
 // MessageWaiters. `options` is what its constructor takes, if anything. Its lock must work across
 // processes, as DefaultLock does, and its messages must hold no pointers.
 //
-// The result points to this process's view. The memory stays the caller's, and must stay mapped
-// while the view lives. The view must outlive the readers and pins that came from it. Destroying it
-// changes nothing in the memory, so the creator may leave first. A child may use a view that it
-// inherits from `fork`, but must neither use nor destroy its parent's readers, pins or members.
+// The result points to this process's view. Each reader, pin and member keeps its view alive.
+// Destroying a view changes nothing in the memory, so the creator may leave first. The memory stays
+// the caller's, and must stay mapped while anything uses it.
+//
+// A child may use a view that it inherits from `fork`. Its parent's readers, handles, pins and
+// members release nothing when the child destroys them, and using one there is a misuse.
 
 #ifndef MVCCKIT_SHARED_MEMORY_H_
 #define MVCCKIT_SHARED_MEMORY_H_

@@ -22,6 +22,7 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/horizon.h"
 #include "mvcckit/internal/base/explained.h"
+#include "mvcckit/internal/base/lifetime.h"
 #include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/horizon/held_snapshots.h"
 #include "mvcckit/internal/horizon/watch.h"
@@ -69,13 +70,16 @@ class [[nodiscard]] PinnedSnapshot {
   // An empty handle, as after a move or `reset`. Dereferencing one is a misuse.
   PinnedSnapshot() = default;
 
-  // The reference is good only while this handle holds the snapshot: after
-  // `auto& s = *cache.snapshot();`, `s` is unpinned and will be overwritten.
-  const SnapshotType& operator*() const {
+  // The reference is good only while this handle holds the snapshot. After
+  // `auto& s = *cache.snapshot();` Clang warns, and AddressSanitizer reports a use of `s`.
+  const SnapshotType& operator*() const MVCCKIT_INTERNAL_LIFETIME_BOUND {
     if (entry_ == nullptr) internal::misuse("an empty snapshot handle was dereferenced");
+    entry_->owner->check_process();
     return entry_->snapshot;
   }
-  const SnapshotType* operator->() const { return std::addressof(**this); }
+  const SnapshotType* operator->() const MVCCKIT_INTERNAL_LIFETIME_BOUND {
+    return std::addressof(**this);
+  }
   explicit operator bool() const { return entry_ != nullptr; }
   void reset() { entry_.reset(); }
 
@@ -93,7 +97,7 @@ class [[nodiscard]] PinnedSnapshot {
   std::unique_ptr<Entry, Release> entry_;
 };
 
-// Movable. It must not outlive its source or its pin's horizon. Making and destroying one is
+// Movable. It must not outlive its source, or a Horizon on the heap. Making and destroying one is
 // lock-free, apart from allocation.
 template <internal::SourceArgument Source, internal::PolicyArgument Policy = DefaultPolicy>
 class SnapshotCache {

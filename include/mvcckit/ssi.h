@@ -40,6 +40,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/conflict.h"
+#include "mvcckit/internal/base/lifetime.h"
 #include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/predicate_locks/scan_cursor.h"
 #include "mvcckit/internal/ssi/ssi_session.h"
@@ -113,7 +114,9 @@ class Ssi {
     void lock_relation(RelationId relation) {
       state().lock([&](auto& held) { held.lock_relation(relation); });
     }
-    [[nodiscard]] Cursor cursor(RelationId relation) { return {state(), relation}; }
+    [[nodiscard]] Cursor cursor(RelationId relation) MVCCKIT_INTERNAL_LIFETIME_BOUND {
+      return {state(), relation};
+    }
 
     // A read passed over something that `writer` did and the snapshot lacks: an insert, an update
     // or a delete. Report every such version, not just the newest. Without a key, it was to all of

@@ -4,7 +4,7 @@
 //   if (!pin.move_to(feedback.xmin)) cancel_the_replicas_queries();
 //
 // While it lives, the horizon does not pass its xid. It is movable, belongs to one thread at a
-// time, and must not outlive its table or Horizon.
+// time, and must not outlive a table or Horizon on the heap.
 
 #ifndef MVCCKIT_STANDING_PIN_H_
 #define MVCCKIT_STANDING_PIN_H_
@@ -19,7 +19,6 @@
 #include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/horizon/pins.h"
 #include "mvcckit/lock.h"
-#include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
 #include "mvcckit/pin.h"
 #include "mvcckit/result.h"
@@ -33,7 +32,6 @@ class StandingPin {
   // Forwards or back. Fails with kHorizonPassed, and then stays where it was. Takes the horizon's
   // lock.
   Result<> move_to(internal::WideXid xid) {
-    if (!pin_) internal::misuse("a pin was used after it had been moved from");
     if (std::optional<Error> error = pins_->lower(pin_, xid)) return *std::move(error);
     pin_.set(xid);
     return std::monostate();

@@ -59,18 +59,20 @@ class BasicSubscriberRegistry {
   using Slots = OwnedSlots<Progress, Policy>;
 
  public:
-  // A registered subscriber. It is movable, belongs to one thread at a time, and must outlive
-  // neither the ring nor the registry.
+  // A registered subscriber. It is movable, belongs to one thread at a time, and must not
+  // outlive a ring or registry on the heap.
   class Member {
    public:
     // As in a Subscriber, and wait-free too.
 
     void drain(auto&& on_message, auto&& on_reset) {
+      progress();
       subscriber_.drain(on_message, on_reset);
       note_position();
     }
 
     PollResult poll(std::span<typename Ring::value_type> out) {
+      progress();
       const PollResult result = subscriber_.poll(out);
       note_position();
       return result;
@@ -84,7 +86,7 @@ class BasicSubscriberRegistry {
     [[nodiscard]] bool wait_until_woken(std::chrono::duration<double> timeout) {
       return progress().signal.wait(timeout, [this] {
         // Pairs with the release in `wake_laggard`: a drain then reaches that head.
-        return slot_->woken_at.load(std::memory_order_acquire) > subscriber_.position();
+        return progress().woken_at.load(std::memory_order_acquire) > subscriber_.position();
       });
     }
 
@@ -93,14 +95,12 @@ class BasicSubscriberRegistry {
 
     Member(const Ring& ring, typename Slots::Claim slot)
         : subscriber_(ring.subscribe()), slot_(std::move(slot)) {
-      slot_->woken_at.store(0, std::memory_order_relaxed);
+      progress().woken_at.store(0, std::memory_order_relaxed);
       note_position();
     }
 
-    Progress& progress() {
-      if (slot_ == nullptr) misuse("a member was used after it had been moved from");
-      return *slot_;
-    }
+    // Also checks that the slot is still this member's.
+    Progress& progress() { return slot_.data("a member"); }
 
     void note_position() {
       progress().position.store(subscriber_.position(), std::memory_order_relaxed);
@@ -117,7 +117,7 @@ class BasicSubscriberRegistry {
   // A member at the head, or none while there are `max_members`. Lock-free.
   [[nodiscard]] std::optional<Member> join(const Ring& ring, Owner owner = kNoOwner) {
     auto slot = slots_.claim(owner);
-    if (slot == nullptr) return std::nullopt;
+    if (!slot) return std::nullopt;
     return Member(ring, std::move(slot));
   }
 
@@ -142,7 +142,8 @@ class BasicSubscriberRegistry {
   // Each owner that has a member, in ascending order.
   [[nodiscard]] std::vector<Owner> owners() const { return slots_.owners(); }
 
-  // Removes the members of an owner that will never use them again, and returns how many.
+  // Removes the members of a dead owner, and returns how many. If the owner is alive after all, the
+  // next use of such a member is a misuse.
   std::size_t reclaim(Owner dead) {
     slots_.check_reclaimable(dead);
     return slots_.reclaim(dead);
@@ -174,12 +175,13 @@ class BasicSubscriberRegistry {
   std::optional<Laggard> furthest_before(std::uint64_t limit) const {
     std::optional<Laggard> furthest;
     for (auto& slot : slots_.all()) {
-      const std::uint64_t position = slot.position.load(std::memory_order_relaxed);
+      Progress& progress = slot.data();
+      const std::uint64_t position = progress.position.load(std::memory_order_relaxed);
       if (position >= limit) continue;
-      const std::uint64_t woken_at = slot.woken_at.load(std::memory_order_relaxed);
+      const std::uint64_t woken_at = progress.woken_at.load(std::memory_order_relaxed);
       const std::optional<Owner> owner = slot.owner();
       if (!owner || woken_at > position) continue;
-      furthest = {&slot, *owner, woken_at};
+      furthest = {&progress, *owner, woken_at};
       limit = position;
     }
     return furthest;

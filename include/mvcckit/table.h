@@ -136,8 +136,9 @@ class TableBase {
     return internal::distinct_owners(std::move(found));
   }
 
-  // Closes the readers and pins of an owner that will never use or close them again, and returns
-  // how many. Its xids run on until somebody finishes them.
+  // Closes the readers and pins of a dead owner, and returns how many. Its xids run on until
+  // somebody finishes them. If the owner is alive after all, the next call of such a reader or pin
+  // is a misuse.
   std::size_t reclaim(Owner dead) {
     committer_.close_gaps();
     return pins_.reclaim(dead);

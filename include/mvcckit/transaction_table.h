@@ -38,7 +38,8 @@ class TransactionTable : public TableBase<internal::NoStamps, Policy, Lock> {
  public:
   // One connection's source of snapshots: `snapshot()`, `hits()` and `rebuilds()`. `snapshot` is
   // wait-free if nothing has finished since the last one, and otherwise lock-free, apart from
-  // allocation while the reader's memory still grows. A reader must not outlive the table.
+  // allocation while the reader's memory still grows. A reader must not outlive a table on the
+  // heap.
   using Reader = TransactionTableReader<Policy>;
   using PinnedSnapshot = typename Reader::PinnedSnapshot;
   using Snapshot = mvcckit::Snapshot<>;

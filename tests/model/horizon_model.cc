@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "mvcckit/horizon.h"
+#include "mvcckit/snapshot_cache.h"
 #include "tests/model/checker.h"
 
 namespace model {
@@ -147,7 +148,40 @@ struct TwoReapers : Execution {
   std::size_t reclaimed = 0;
 };
 
-const bool added = add<SlotChangesHands>("horizon: a slot changes hands", {bounded(3)}) &&
+// A reader that is taken for dead lets go of its snapshot and closes, as its slot changes hands.
+struct ReclaimingTheLiving : Execution {
+  static constexpr unsigned kThreads = 2;
+  static constexpr mvcckit::Owner kMistaken{7};
+
+  struct Engine {
+    using Snapshot = int;
+    const Cell& completions() const { return count; }
+    static std::uint64_t fill(int& /*snapshot*/) { return 1; }
+    Cell count{0};
+  };
+  using Cache = mvcckit::SnapshotCache<Engine, Policy>;
+
+  void thread(unsigned index) override {
+    if (index == 0) {
+      snapshot.reset();
+      cache.reset();
+    } else {
+      horizon.reclaim(kMistaken);
+      if (auto pin = horizon.pin_at(5, mvcckit::Owner{8})) next = *std::move(pin);
+    }
+  }
+
+  void after() override { MODEL_CHECK(!next || (horizon.advance(9) == 5 && !horizon.open_pin())); }
+
+  Engine engine;
+  mvcckit::Horizon<Policy, Lock> horizon{1};
+  std::optional<Cache> cache{std::in_place, engine, *horizon.open_pin(kMistaken)};
+  Cache::PinnedSnapshot snapshot = cache->snapshot();
+  std::optional<StandingPin> next;
+};
+
+const bool added = add<ReclaimingTheLiving>("horizon: reclaiming a live owner", {bounded(3)}) &&
+                   add<SlotChangesHands>("horizon: a slot changes hands", {bounded(3)}) &&
                    add<TwoCallers>("horizon: two callers", {exhaustive()}) &&
                    add<OpeningAndClosing>("horizon: opening and closing", {bounded(2)}) &&
                    add<PinningThePast>("horizon: pinning the past", {exhaustive()}) &&

@@ -19,8 +19,10 @@ struct Claiming : Execution {
   void thread(unsigned index) override {
     for (int round = 0; round < (index == 0 ? kRounds : 1); ++round) {
       const auto slot = slots.claim(mvcckit::Owner{index});
-      MODEL_CHECK(slot != nullptr || kSlots < kThreads);
-      if (slot != nullptr) slot->uses.write(slot->uses.read() + 1);
+      MODEL_CHECK(slot || kSlots < kThreads);
+      if (!slot) continue;
+      Plain& uses = slot.data("a slot").uses;
+      uses.write(uses.read() + 1);
     }
   }
 
@@ -28,7 +30,31 @@ struct Claiming : Execution {
   Slots slots{region, kSlots};
 };
 
-const bool added = add<Claiming<1, 1>>("slots: one for two threads", {exhaustive()}) &&
+// Two callers reclaim one owner, without a lock. The slower must not evict the slot's next owner.
+struct TwoReapers : Execution {
+  static constexpr unsigned kThreads = 2;
+  static constexpr mvcckit::Owner kDead{7};
+
+  struct Data {
+    static void clear() {}
+  };
+  using Slots = mvcckit::internal::OwnedSlots<Data, Policy>;
+
+  void thread(unsigned index) override {
+    slots.reclaim(kDead);
+    if (index == 1) next = slots.claim(mvcckit::Owner{8});
+  }
+
+  void after() override { MODEL_CHECK(next && next.data_if_mine() && !dead.data_if_mine()); }
+
+  mvcckit::internal::Region region{Slots::bytes_for(1)};
+  Slots slots{region, 1};
+  Slots::Claim dead = slots.claim(kDead);
+  Slots::Claim next;
+};
+
+const bool added = add<TwoReapers>("slots: two reapers", {bounded(3)}) &&
+                   add<Claiming<1, 1>>("slots: one for two threads", {exhaustive()}) &&
                    add<Claiming<2, 3>>("slots: a vacancy that moves", {bounded(4)});
 
 }  // namespace

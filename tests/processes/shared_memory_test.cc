@@ -179,7 +179,7 @@ TEST(SharedMemory, RefusesMemoryThatIsBlankOrOfAnotherVersion) {
   ASSERT_TRUE(create_in<Ring>(memory));
   memory[4] = std::byte{9};
   EXPECT_EQ(error_of(attach_to<Ring>(memory)),
-            Failure(Error::kWrongVersion, "the layout version is 9 in the memory, but 2 here"));
+            Failure(Error::kWrongVersion, "the layout version is 9 in the memory, but 3 here"));
 }
 
 template <class Part>
@@ -217,7 +217,7 @@ TEST(SharedMemory, NamesTheParameterThatDiffers) {
 }
 
 // If this fails, the layout has changed: raise kLayoutVersion, and then update the figures.
-TEST(SharedMemory, KeepsTheSizesOfLayoutVersion2) {
+TEST(SharedMemory, KeepsTheSizesOfLayoutVersion3) {
   const std::vector<std::size_t> sizes = {shared_bytes<Table>(),
                                           shared_bytes<CsnTable<>>(),
                                           shared_bytes<Horizon<>>(10),
@@ -227,7 +227,7 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion2) {
                                           shared_bytes<SubscriberRegistry<Ring>>(10),
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
-  EXPECT_EQ(internal::kLayoutVersion, 2U);
+  EXPECT_EQ(internal::kLayoutVersion, 3U);
   EXPECT_EQ(sizes, (std::vector<std::size_t>{23929216, 33710720, 1664, 512, 1152, 8388864, 1536,
                                              4224, 256}));
 }

@@ -23,6 +23,7 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/misuse.h"
 #include "mvcckit/table_options.h"
 
 namespace mvcckit::internal {
@@ -35,7 +36,12 @@ template <class Policy>
 struct PageMap {
   // Whether `xid` had finished at `csn`.
   bool had_finished(std::uint64_t xid, std::uint64_t csn) const {
-    return static_cast<std::uint32_t>(entry(xid).load(std::memory_order_relaxed)) <= age(xid, csn);
+    const std::uint64_t found = entry(xid).load(std::memory_order_relaxed) - (xid >> shift << 32);
+    // The page has gone to another run, so nothing held it.
+    if (found >> 32 != 0) [[unlikely]] {
+      misuse("a snapshot was used after its handle had gone or its owner had been reclaimed");
+    }
+    return found <= age(xid, csn);
   }
 
   void set(std::uint64_t xid, std::uint64_t csn) const { set(entry(xid), xid >> shift, xid, csn); }

@@ -99,7 +99,8 @@ class PageOpener {
     }
     for (std::size_t reader = 0; reader < pins_.size(); ++reader) {
       // Without a pin a snapshot is only cached, and is too old to be used again.
-      if (pins_[reader].held() == kUnpinned) continue;
+      const auto& [one, other] = pins_[reader].copies();
+      if (one.held() == kUnpinned && other.held() == kUnpinned) continue;
       for (const AtomicU64<Policy>& slot : pages_.slots(reader)) {
         // Pairs with the stores in CsnPages::hold and CsnSnapshot::vacate.
         used |= slot.load(std::memory_order_seq_cst);

@@ -2,7 +2,8 @@
 //
 // The newest is kept for reuse even without a handle; an older one lives only while it has some.
 // So the pin is set exactly while the oldest has a handle, and is then at its xmin. Every operation
-// but an import is O(1), and retired snapshots keep their memory for later ones. Not thread-safe.
+// but an import is O(1), and retired snapshots keep their memory for later ones. A snapshot
+// without a handle is out of bounds for AddressSanitizer. Not thread-safe.
 
 #ifndef MVCCKIT_INTERNAL_HORIZON_HELD_SNAPSHOTS_H_
 #define MVCCKIT_INTERNAL_HORIZON_HELD_SNAPSHOTS_H_
@@ -13,6 +14,7 @@
 #include <forward_list>
 #include <utility>
 
+#include "mvcckit/internal/base/lifetime.h"
 #include "mvcckit/internal/base/padding.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/pin.h"
@@ -41,14 +43,21 @@ class HeldSnapshots {
 
   ~HeldSnapshots() {
     if (any_handles()) misuse("a reader was destroyed before its snapshot handles");
+    set_out_of_bounds(first_.snapshot, false);
+    for (const auto& other : others_) set_out_of_bounds(other.value.snapshot, false);
+    if (pin_.slot_.data_if_mine() != nullptr) retire(NoMoreHandles(), newest_->snapshot);
   }
+
+  void check_process() const { pin_.slot_.check_process("a snapshot handle"); }
 
   // Counts a handle on the newest snapshot. The pin then covers it and any later one.
   Entry& hold_newest() {
+    PinWord<Policy>& word = this->word();
     Entry& newest = *newest_;
     const bool pinned = any_handles();
     ++newest.handles;
-    if (!pinned) pin_.slot_->hold(newest.xmin);
+    if (!pinned) word.hold(newest.xmin);
+    set_out_of_bounds(newest.snapshot, false);
     return newest;
   }
 
@@ -80,27 +89,31 @@ class HeldSnapshots {
     }
     check_pinnable(xmin);
     newest.xmin = xmin;
-    if (newest.older == nullptr) pin_.slot_->raise(xmin);
+    if (newest.older == nullptr) word().raise(xmin);
   }
 
   void release(Entry& entry) {
     if (--entry.handles != 0) return;
+    PinWord<Policy>* const word = pin_.slot_.data_if_mine();
     Entry* const older = entry.older;
     Entry* const newer = entry.newer;
     if (newer != nullptr) {
       newer->older = older;
       if (older != nullptr) older->newer = newer;
       entry.older = std::exchange(spare_, &entry);
-      retire(NoMoreHandles(), entry.snapshot);
+      if (word != nullptr) retire(NoMoreHandles(), entry.snapshot);
     }
-    if (older != nullptr) return;
-    newer != nullptr && newer->handles != 0 ? pin_.slot_->raise(newer->xmin) : pin_.slot_->clear();
+    set_out_of_bounds(entry.snapshot, true);
+    if (older != nullptr || word == nullptr) return;
+    newer != nullptr && newer->handles != 0 ? word->raise(newer->xmin) : word->clear();
   }
 
   bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
   Pin<Policy>& pin() { return pin_; }
 
  private:
+  PinWord<Policy>& word() { return pin_.slot_.data("a reader"); }
+
   Entry& make_entry(std::uint64_t xmin, Entry* older, Entry* newer) {
     Entry& entry = spare_ ? *std::exchange(spare_, spare_->older) : others_.emplace_front().value;
     entry.handles = 1;
@@ -108,6 +121,7 @@ class HeldSnapshots {
     entry.newer = newer;
     entry.owner = this;
     entry.xmin = xmin;
+    set_out_of_bounds(entry.snapshot, false);
     return entry;
   }
 

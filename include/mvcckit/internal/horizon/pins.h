@@ -47,15 +47,16 @@ class Pins {
 
   std::optional<Pin<Policy>> open(Owner owner) {
     auto slot = slots_.claim(owner);
-    if (slot == nullptr) return std::nullopt;
+    if (!slot) return std::nullopt;
     return Pin<Policy>(std::move(slot));
   }
 
   // Makes `pin` cover `xid` too, unless the horizon has passed that.
   std::optional<Error> lower(Pin<Policy>& pin, std::uint64_t xid) {
+    PinWord<Policy>& word = pin.word();
     std::unique_lock guard(shared_->lock);
     const std::uint64_t horizon = last();
-    if (horizon <= xid && xid < pin.slot_->held()) pin.slot_->hold(xid);
+    if (horizon <= xid && xid < word.held()) word.hold(xid);
     guard.unlock();
     if (horizon <= xid) return std::nullopt;
     return Error{Error::kHorizonPassed,
@@ -65,7 +66,7 @@ class Pins {
   std::uint64_t advance(std::uint64_t xmin) {
     check_pinnable(xmin);
     const std::lock_guard guard(shared_->lock);
-    for (const Slot& slot : slots()) xmin = std::min(xmin, slot.held());
+    for (Slot& slot : slots_.all()) xmin = std::min(xmin, slot.data().held());
     // A reader pins its stale snapshot before it learns that it is stale, so keep a maximum.
     const std::uint64_t horizon = std::max(xmin, last());
     shared_->horizon.store(horizon, std::memory_order_relaxed);
@@ -82,8 +83,8 @@ class Pins {
 
   std::optional<PinInfo> oldest() const {
     PinInfo oldest{kUnpinned, std::nullopt};
-    for (const Slot& slot : slots()) {
-      const std::uint64_t xid = slot.held();
+    for (Slot& slot : slots_.all()) {
+      const std::uint64_t xid = slot.data().held();
       if (xid >= oldest.xid) continue;
       if (const std::optional<Owner> owner = slot.owner()) oldest = {xid, *owner};
     }
@@ -99,12 +100,12 @@ class Pins {
 
   bool owns(const Pin<Policy>& pin) const {
     const std::less<const Slot*> less;
-    const Slot* const slot = pin.slot_.get();
+    const Slot* const slot = pin.slot_.slot();
     return !less(slot, slots().data()) && less(slot, slots().data() + slots().size());
   }
 
   std::size_t index_of(const Pin<Policy>& pin) const {
-    return static_cast<std::size_t>(pin.slot_.get() - slots().data());
+    return static_cast<std::size_t>(pin.slot_.slot() - slots().data());
   }
 
  private:

@@ -2,11 +2,17 @@
 //
 // Claiming a slot and naming its owner are one step, so a process that dies anywhere in here leaves
 // nothing that `reclaim` cannot find. `Data` has a `clear()`, which is called before each release.
+//
+// An owner that is reclaimed may in fact be alive. Each claim and each reclaim therefore changes
+// the slot's tenure, which a claim checks before it touches the slot. A reclaim also moves the slot
+// to its other copy of `Data`, so a store that has just passed that check does not reach the next
+// owner.
 
 #ifndef MVCCKIT_INTERNAL_SHARED_MEMORY_OWNED_SLOTS_H_
 #define MVCCKIT_INTERNAL_SHARED_MEMORY_OWNED_SLOTS_H_
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -18,6 +24,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/shared_memory/process.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
@@ -53,24 +60,87 @@ class OwnedSlots {
   };
 
  public:
-  class alignas(kPadding) Slot : public Data {
+  class alignas(kPadding) Slot {
    public:
     std::optional<Owner> owner() const {
       const std::uint64_t owner = owner_.load(std::memory_order_relaxed);
       return owner == kVacant ? std::nullopt : std::optional(Owner{owner});
     }
 
+    // The copy that is in use. It may be the wrong one unless the caller keeps `reclaim` out.
+    Data& data() { return copy_for(tenure_.load(std::memory_order_relaxed)); }
+    const std::array<Data, 2>& copies() const { return copies_; }
+
    private:
     friend class OwnedSlots;
+    Data& copy_for(std::uint64_t tenure) { return copies_[static_cast<std::size_t>(tenure % 2)]; }
+
     AtomicU64<Policy> owner_{kVacant};
+    AtomicU64<Policy> tenure_;  // A claim adds two, and a reclaim one.
+    std::array<Data, 2> copies_;
   };
 
-  struct Release {
-    void operator()(Slot* slot) const { release(*shared, *slot, owner); }
-    Shared* shared = nullptr;
-    Owner owner = kNoOwner;
+  // One owner's hold on a slot. It is movable, and empty after a move. It keeps a view of shared
+  // memory alive. In a child of `fork`, or after a reclaim, it writes nothing shared.
+  class Claim {
+   public:
+    Claim() = default;
+
+    explicit operator bool() const { return slot_ != nullptr; }
+    const Slot* slot() const { return slot_.get(); }
+
+    // Null if the slot is not this claim's to write. The claim is not empty.
+    Data* data_if_mine() const { return terms().hold_for(*slot_) ? terms().data : nullptr; }
+
+    // It is a misuse if the slot is not this claim's. `user` is for the message: "a pin".
+    Data& data(const char* user) const {
+      if (slot_ == nullptr || !terms().hold_for(*slot_)) [[unlikely]] {
+        refuse(user);
+      }
+      return *terms().data;
+    }
+
+    // The part of that check which reads nothing shared.
+    void check_process(const char* user) const {
+      if (terms().process.is_ancestor()) [[unlikely]] {
+        refuse(user);
+      }
+    }
+
+   private:
+    friend class OwnedSlots;
+
+    struct Terms {
+      bool hold_for(const Slot& slot) const {
+        return !process.is_ancestor() && slot.tenure_.load(std::memory_order_relaxed) == tenure;
+      }
+
+      void operator()(Slot* slot) const {
+        if (!hold_for(*slot) || slot->owner() != owner) return;
+        data->clear();
+        vacate(*shared, *slot, owner);
+      }
+
+      Process process;
+      std::uint64_t tenure;
+      Data* data;
+      Owner owner;
+      Shared* shared;
+      std::shared_ptr<void> view;
+    };
+
+    Claim(Slot& slot, Terms terms) : slot_(&slot, std::move(terms)) {}
+    const Terms& terms() const { return slot_.get_deleter(); }
+
+    [[noreturn, gnu::noinline, gnu::cold]] void refuse(const char* user) const {
+      misuse("%s was used %s", user,
+             slot_ == nullptr                ? "after it had been moved from"
+             : terms().process.is_ancestor() ? "in a child of the process that opened it"
+                                             : "after its owner had been reclaimed");
+    }
+
+    std::unique_ptr<Slot, Terms> slot_{nullptr, Terms{}};
   };
-  using Claim = std::unique_ptr<Slot, Release>;
 
   static std::size_t bytes_for(std::size_t count) {
     return Region::bytes_for<Shared>() + Region::bytes_for<Slot>(count);
@@ -79,7 +149,8 @@ class OwnedSlots {
   OwnedSlots(Region& region, std::size_t count)
       : shared_(region.place<Shared>().data()),
         slots_(region.place<Slot>(count)),
-        is_on_heap_(region.is_on_heap()) {}
+        is_on_heap_(region.is_on_heap()),
+        view_(region.view()) {}
 
   OwnedSlots(const OwnedSlots&) = delete;
   OwnedSlots& operator=(const OwnedSlots&) = delete;
@@ -101,13 +172,14 @@ class OwnedSlots {
     return distinct_owners(std::move(found));
   }
 
-  // Null while all are taken. Lock-free.
+  // Empty while all are taken. Lock-free.
   Claim claim(Owner owner) {
     const auto number = static_cast<std::uint64_t>(owner);
     check_range("a slot", "owner", number, 0, kVacant - 1);
+    const Process process = is_on_heap_ ? Process() : Process::current();
     // One pass could miss a vacancy that moves, so a refusal needs a pass without a release.
     for (;;) {
-      // Pairs with the increment in `release`: a slot whose release is counted looks vacant.
+      // Pairs with the increment in `vacate`: a slot whose release is counted looks vacant.
       const std::uint64_t releases = shared_->releases.load(std::memory_order_acquire);
       auto index = static_cast<std::size_t>(shared_->next.load(std::memory_order_relaxed));
       for (std::size_t left = slots_.size(); left > 0; --left) {
@@ -115,9 +187,11 @@ class OwnedSlots {
         index = (index + 1) % slots_.size();
         if (!try_claim(slot, number)) continue;
         shared_->next.store(index, std::memory_order_relaxed);
-        return Claim(&slot, Release{shared_, owner});
+        // Pairs with the acquire in `evict`.
+        const std::uint64_t tenure = slot.tenure_.fetch_add(2, std::memory_order_release) + 2;
+        return Claim(slot, {process, tenure, &slot.copy_for(tenure), owner, shared_, view_.lock()});
       }
-      if (shared_->releases.load(std::memory_order_relaxed) == releases) return nullptr;
+      if (shared_->releases.load(std::memory_order_relaxed) == releases) return Claim();
     }
   }
 
@@ -126,7 +200,7 @@ class OwnedSlots {
   std::size_t reclaim(Owner dead) {
     std::size_t count = 0;
     for (Slot& slot : slots_) {
-      if (release(*shared_, slot, dead)) ++count;
+      if (evict(slot, dead) && vacate(*shared_, slot, dead)) ++count;
     }
     return count;
   }
@@ -140,16 +214,26 @@ class OwnedSlots {
     // Pairs with the claim below: who sees a claim sees its thread's earlier releases counted.
     while (slot.owner_.load(std::memory_order_acquire) == kVacant) {
       std::uint64_t vacant = kVacant;
-      // Pairs with the load above, and with `release`: this owner comes after the last one.
+      // Pairs with the load above, and with `vacate`: this owner comes after the last one.
       if (slot.owner_.compare_exchange_weak(vacant, owner, std::memory_order_acq_rel)) return true;
     }
     return false;
   }
 
-  // Leaves another owner's slot alone, as after a mistaken `reclaim`.
-  static bool release(Shared& shared, Slot& slot, Owner owner) {
-    if (slot.owner() != owner) return false;
-    slot.clear();
+  // Ends the tenure of `dead`. False if the slot is another owner's.
+  static bool evict(Slot& slot, Owner dead) {
+    for (;;) {
+      // Pairs with the release in `claim`: who sees a tenure sees its owner, or a later one.
+      std::uint64_t tenure = slot.tenure_.load(std::memory_order_acquire);
+      if (slot.owner() != dead) return false;
+      if (slot.tenure_.compare_exchange_strong(tenure, tenure + 1, std::memory_order_relaxed))
+        break;
+    }
+    for (Data& copy : slot.copies_) copy.clear();
+    return true;
+  }
+
+  static bool vacate(Shared& shared, Slot& slot, Owner owner) {
     auto number = static_cast<std::uint64_t>(owner);
     // Pairs with the claim in `try_claim`.
     const bool done =
@@ -162,6 +246,7 @@ class OwnedSlots {
   Shared* shared_;
   std::span<Slot> slots_;
   bool is_on_heap_;
+  std::weak_ptr<void> view_;
 };
 
 }  // namespace mvcckit::internal

@@ -10,6 +10,7 @@
 #include <memory>
 #include <span>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "mvcckit/internal/base/padding.h"
@@ -28,13 +29,14 @@ class Region {
   explicit Region(std::size_t bytes)
       : heap_(std::make_unique_for_overwrite<Line[]>(bytes / kPadding)), next_(heap_.get()) {}
 
-  // In the caller's memory, where nothing is ever destroyed.
-  Region(std::byte* memory, bool is_new)
-      : next_(reinterpret_cast<Line*>(memory)), is_new_(is_new) {}
+  // In the caller's memory, where nothing is ever destroyed. `view` owns the part.
+  Region(std::byte* memory, bool is_new, std::weak_ptr<void> view)
+      : next_(reinterpret_cast<Line*>(memory)), is_new_(is_new), view_(std::move(view)) {}
 
   // If not, the arrays are in use already, and a constructor must write nothing.
   bool is_new() const { return is_new_; }
   bool is_on_heap() const { return heap_ != nullptr; }
+  const std::weak_ptr<void>& view() const { return view_; }  // Empty on the heap.
 
   // Room for an array of numbers. The system need not back it with memory until it is written.
   template <class T>
@@ -68,6 +70,7 @@ class Region {
   std::unique_ptr<Line[]> heap_;
   Line* next_;
   bool is_new_ = true;
+  std::weak_ptr<void> view_;
   std::vector<std::shared_ptr<void>> owners_;  // An engine's lock may have a destructor.
 };
 

@@ -69,11 +69,13 @@ struct Sharing {
 
   static std::shared_ptr<Part> view(std::span<std::byte> memory, bool is_new,
                                     [[maybe_unused]] const Options& options) {
-    Region region(memory.data() + sizeof(Header), is_new);
+    const auto owner = std::make_shared<std::unique_ptr<Part>>();
+    Region region(memory.data() + sizeof(Header), is_new, owner);
     if constexpr (std::same_as<Options, NoOptions>) {
-      return {region.place<Part>().data(), [](Part*) {}};
+      return {owner, region.place<Part>().data()};
     } else {
-      return std::shared_ptr<Part>(new Part(std::move(region), options));
+      owner->reset(new Part(std::move(region), options));
+      return {owner, owner->get()};
     }
   }
 };

@@ -1,0 +1,34 @@
+// Helps compilers and AddressSanitizer to find a reference that has outlived what it came from.
+
+#ifndef MVCCKIT_INTERNAL_BASE_LIFETIME_H_
+#define MVCCKIT_INTERNAL_BASE_LIFETIME_H_
+
+#include <memory>
+
+// Marks a member function whose result refers into the object, so that Clang warns if that object
+// is a temporary.
+#if __has_cpp_attribute(clang::lifetimebound)
+#define MVCCKIT_INTERNAL_LIFETIME_BOUND [[clang::lifetimebound]]
+#else
+#define MVCCKIT_INTERNAL_LIFETIME_BOUND
+#endif
+
+// Its macros do nothing without the sanitizer.
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#endif
+
+namespace mvcckit::internal {
+
+// While `object` is out of bounds, AddressSanitizer reports any access to it.
+template <class T>
+void set_out_of_bounds([[maybe_unused]] const T& object, [[maybe_unused]] bool is_out) {
+#ifdef ASAN_POISON_MEMORY_REGION
+  is_out ? ASAN_POISON_MEMORY_REGION(std::addressof(object), sizeof(T))
+         : ASAN_UNPOISON_MEMORY_REGION(std::addressof(object), sizeof(T));
+#endif
+}
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_BASE_LIFETIME_H_

@@ -1,0 +1,191 @@
+// Readers, handles, pins and members that outlive their process, their view or their claim.
+
+#include <functional>
+#include <optional>
+#include <memory>
+
+#include "mvcckit/horizon.h"
+#include "mvcckit/subscriber_registry.h"
+#include "tests/support/processes.h"
+#include "tests/support/support.h"
+#include "tests/support/tables.h"
+
+namespace mvcckit {
+namespace {
+
+using Xid = std::uint64_t;
+using Owners = std::vector<Owner>;
+using Ring = InvalidationRing<int, 8>;
+using Registry = SubscriberRegistry<Ring>;
+
+constexpr Owner kMe{1};
+
+TableOptions small() { return {.max_readers = 2, .max_running = 16}; }
+
+// A snapshot in which one xid runs, and which in a CsnTable looks that xid up in a shared page.
+template <class Table>
+struct Reading {
+  explicit Reading(Table& table) : reader(table.open_reader(kMe).value()) {
+    const Xid first = table.begin().value();
+    const Xid second = table.begin().value();
+    commit_many(table, 80);
+    running = table.begin().value();
+    commit_many(table, 15);
+    snapshot = reader.snapshot();
+    table.finish({first, second, running});
+  }
+
+  typename Table::Reader reader;
+  typename Table::PinnedSnapshot snapshot;
+  Xid running = 0;
+};
+
+// Whether a child finds that each use is a misuse that names the fork.
+bool is_refused_in_a_child(const std::vector<std::function<void()>>& uses) {
+  return Child([&] {
+           return !std::ranges::all_of(uses, [](const auto& use) {
+             return misuse_of(use).ends_with("was used in a child of the process that opened it");
+           });
+         }).wait() == 0;
+}
+
+void destroy_in_a_child(auto&... handles) {
+  EXPECT_EQ(Child([&] { return (handles.reset(), ..., 0); }).wait(), 0);
+}
+
+MVCCKIT_TYPED_SUITE(Lifetime, DefaultTables);
+
+TYPED_TEST(Lifetime, AChildReleasesNothingOfItsParents) {
+  SharedPart<TypeParam> table(small());
+  auto reading = std::make_unique<Reading<TypeParam>>(*table);
+  std::optional pin = table->pin_at(50).value();
+  destroy_in_a_child(reading, pin);
+  commit_many(*table, 3000);
+  EXPECT_FALSE(table->open_reader());
+  EXPECT_EQ(table->advance_horizon(), 1U);
+  EXPECT_FALSE(reading->snapshot->had_finished(reading->running));
+  reading.reset();
+  EXPECT_EQ(table->advance_horizon(), 50U);
+}
+
+TYPED_TEST(Lifetime, AChildUsesOnlyWhatItHasOpened) {
+  SharedPart<TypeParam> table({.max_readers = 3, .max_running = 16});
+  Reading reading(*table);
+  auto pin = table->pin_at(50).value();
+  EXPECT_TRUE(is_refused_in_a_child({[&] { static_cast<void>(reading.reader.snapshot()); },
+                                     [&] { static_cast<void>(*reading.snapshot); },
+                                     [&] { static_cast<void>(pin.move_to(60)); }}));
+  EXPECT_EQ(Child([&] { return !table->open_reader()->snapshot()->had_finished(1); }).wait(), 0);
+  EXPECT_TRUE(table->open_reader());
+}
+
+TYPED_TEST(Lifetime, AChildHasItsOwnCopyOfATableOnTheHeap) {
+  TypeParam table(small());
+  Reading reading(table);
+  const auto in_child = [&] {
+    reading.snapshot = reading.reader.snapshot();
+    return table.advance_horizon() != table.next_xid();
+  };
+  EXPECT_EQ(Child(in_child).wait(), 0);
+  EXPECT_EQ(table.advance_horizon(), 1U);
+}
+
+TEST(Lifetime, OfAPinOrMemberEndsAtAFork) {
+  SharedPart<Horizon<>> horizon(1);
+  SharedPart<Registry> registry(1);
+  const Ring ring{};
+  std::optional pin = horizon->open_pin(kMe);
+  std::optional member = registry->join(ring, kMe);
+  pin->set(5);
+  EXPECT_TRUE(is_refused_in_a_child({[&] { pin->set(6); }, [&] { pin->clear(); },
+                                     [&] { member->drain([](int) {}, [] {}); },
+                                     [&] { static_cast<void>(member->poll({})); },
+                                     [&] { static_cast<void>(member->wait_until_woken({})); }}));
+  destroy_in_a_child(pin, member);
+  EXPECT_EQ(horizon->advance(9), 5U);
+  EXPECT_EQ(registry->owners(), Owners{kMe});
+}
+
+TYPED_TEST(Lifetime, AReaderOrPinKeepsItsViewAlive) {
+  SharedPart<TypeParam> table(small());
+  auto view = table.attach();
+  const std::weak_ptr<TypeParam> watched = view;
+  std::optional reader = view->open_reader();
+  std::optional pin = view->pin_at(1).value();
+  view.reset();
+  const Xid xid = table->begin().value();
+  EXPECT_FALSE(reader->snapshot()->had_finished(xid));
+  reader.reset();
+  ASSERT_FALSE(watched.expired());
+  EXPECT_TRUE(pin->move_to(2));
+  pin.reset();
+  EXPECT_TRUE(watched.expired());
+}
+
+TEST(Lifetime, OfWhatCameFromAnyOtherViewDoesNotEndWithIt) {
+  SharedPart<Horizon<>> horizon;
+  SharedPart<Registry> registry;
+  SharedPart<Ring> ring;
+  auto pin = horizon.attach()->pin_at(1).value();
+  auto member = registry.attach()->join(*ring.attach()).value();
+  ring->publish(7);
+  EXPECT_TRUE(pin.move_to(3));
+  EXPECT_EQ(horizon->advance(9), 3U);
+  int message = 0;
+  EXPECT_EQ(member.poll({&message, 1}).count, 1U);
+}
+
+// The newcomers have the same slots, and even the same owner.
+TYPED_TEST(Lifetime, AReclaimedReaderIsRefusedAndHarmsNoNewcomer) {
+  TypeParam table(small());
+  auto reclaimed = std::make_unique<Reading<TypeParam>>(table);
+  std::optional pin = table.pin_at(1, kMe).value();
+  for (int round = 0; round < 3; ++round) {
+    EXPECT_EQ(table.reclaim(kMe), 2U);
+    EXPECT_EQ(misuse_of([&] { return reclaimed->reader.snapshot(); }),
+              "a reader was used after its owner had been reclaimed");
+    EXPECT_EQ(misuse_of([&] { return pin->move_to(1); }),
+              "a pin was used after its owner had been reclaimed");
+    EXPECT_EQ(table.advance_horizon(), table.next_xid());
+
+    const Xid xmin = table.next_xid();
+    auto newcomer = std::make_unique<Reading<TypeParam>>(table);
+    std::optional new_pin = table.pin_at(table.next_xid(), kMe).value();
+    reclaimed.reset();
+    pin.reset();
+    commit_many(table, 64 * 50 - 98);
+    EXPECT_FALSE(table.open_reader());
+    EXPECT_EQ(table.advance_horizon(), xmin);
+    EXPECT_FALSE(newcomer->snapshot->had_finished(newcomer->running));
+    reclaimed = std::move(newcomer);
+    pin = std::move(new_pin);
+  }
+}
+
+TEST(Lifetime, AReclaimedMemberIsRefusedAndHarmsNoNewcomer) {
+  Ring ring;
+  Registry registry(1);
+  std::optional reclaimed = registry.join(ring, kMe);
+  registry.reclaim(kMe);
+  auto newcomer = registry.join(ring, kMe).value();
+  ring.publish(1);
+  EXPECT_EQ(misuse_of([&] { reclaimed->drain([](int) { FAIL(); }, [] {}); }),
+            "a member was used after its owner had been reclaimed");
+  reclaimed.reset();
+  EXPECT_EQ(registry.wake_laggard(ring, 0), kMe);
+  EXPECT_TRUE(newcomer.wait_until_woken({}));
+}
+
+TEST(Lifetime, AReclaimedCsnSnapshotNeverAnswersFromAReusedPage) {
+  CsnTable<> table(small());
+  const Reading reading(table);
+  table.reclaim(kMe);
+  const Xid busy[] = {table.begin().value(), table.begin().value()};
+  commit_many(table, 3000);
+  EXPECT_EQ(misuse_of([&] { return reading.snapshot->had_finished(reading.running); }),
+            "a snapshot was used after its handle had gone or its owner had been reclaimed");
+  table.finish(busy);
+}
+
+}  // namespace
+}  // namespace mvcckit
