@@ -9,11 +9,9 @@ system_library(
     name = "abseil-cpp",
     targets = {
         "absl/cleanup:cleanup": "absl_cleanup",
-        "absl/container:btree": "absl_btree",
         "absl/container:flat_hash_map": "absl_flat_hash_map",
         "absl/container:flat_hash_set": "absl_flat_hash_set",
         "absl/container:inlined_vector": "absl_inlined_vector",
-        "absl/container:node_hash_map": "absl_node_hash_map",
         "absl/flags:flag": "absl_flags",
         "absl/flags:parse": "absl_flags_parse",
         "absl/hash:hash": "absl_hash",

@@ -54,7 +54,7 @@ void partition(benchmark::State& state) {
 
 // A holder notes four tuples, and releases them.
 void tuples(benchmark::State& state) {
-  mvcckit::internal::SmallFirstSet<std::uint64_t, absl::Hash<std::uint64_t>> cached;
+  mvcckit::internal::SmallFirstSet<std::uint64_t> cached;
   absl::flat_hash_set<std::uint64_t> plain;
   const auto release = [](std::uint64_t tuple) { benchmark::DoNotOptimize(tuple); };
   const auto with = [&](std::uint64_t first) {

@@ -329,9 +329,42 @@ component_test(
 )
 
 component_test(
-    name = "allocation_test",
-    src = "stress/allocation_test.cc",
+    name = "memory_snapshots_test",
+    src = "memory/snapshots_test.cc",
     deps = [
+        ":heap",
+        ":support",
+        ":tables",
+        "//:invalidation_ring",
+        "//:snapshot_import",
+    ],
+)
+
+component_test(
+    name = "memory_ssi_test",
+    src = "memory/ssi_test.cc",
+    deps = [
+        ":heap",
+        ":support",
+        "//:predicate_locks",
+        "//:ssi",
+    ],
+)
+
+component_test(
+    name = "memory_store_test",
+    src = "memory/store_test.cc",
+    deps = [
+        ":heap",
+        "//examples:store",
+    ],
+)
+
+component_test(
+    name = "allocation_test",
+    src = "memory/allocation_test.cc",
+    deps = [
+        ":heap",
         ":interruptions",
         ":support",
         ":tables",
@@ -443,6 +476,14 @@ cc_library(
         "//:csn_table",
         "//:transaction_table",
     ],
+)
+
+cc_library(
+    name = "heap",
+    srcs = ["support/heap.cc"],
+    hdrs = ["support/heap.h"],
+    deps = ["@googletest//:gtest"],
+    alwayslink = True,
 )
 
 cc_library(

@@ -20,7 +20,6 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 # For a header of another project, the labels that provide it.
 LIBRARIES = {
-    r"absl/container/btree_\w+\.h": "@abseil-cpp//absl/container:btree",
     r"absl/strings/str_format\.h": "@abseil-cpp//absl/strings:str_format",
     r"absl/(container|cleanup|flags|hash)/(\w+)\.h": r"@abseil-cpp//absl/\1:\2",
     r"absl/(\w+)/.*": r"@abseil-cpp//absl/\1:\1",

@@ -54,7 +54,8 @@ class Rows {
   }
 
   // Writes a version; no value means a delete. Fails unless `may_overwrite` accepts the xid of
-  // another transaction's newest version.
+  // another transaction's newest version. If it runs out of memory, it leaves at most an empty
+  // chain.
   template <class MayOverwrite>
   bool write(Xid xid, const Key& key, std::optional<Value> value, MayOverwrite may_overwrite) {
     const std::lock_guard guard(latch_);
@@ -65,12 +66,14 @@ class Rows {
     return true;
   }
 
+  // Removes the version that `xid` wrote, if there is one. It cannot fail.
   void undo(Xid xid, const Key& key) {
     const std::lock_guard guard(latch_);
     const auto row = chains_.find(key);
-    if (row == chains_.end() || row->second.back().xid != xid) return;
-    row->second.pop_back();
-    if (row->second.empty()) chains_.erase(row);
+    if (row == chains_.end()) return;
+    Chain& chain = row->second;
+    if (!chain.empty() && chain.back().xid == xid) chain.pop_back();
+    if (chain.empty()) chains_.erase(row);
   }
 
   // Every snapshot sees a version below the horizon, so none reads the ones before it. Returns how

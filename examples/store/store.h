@@ -105,8 +105,9 @@ class Connection {
   CatalogCache<Transactions> cache_;
 };
 
-// Rolls back unless it is committed. It must not read once it has ended. Reads never fail, so at
-// the serializable level their results count only once `commit` has succeeded.
+// Rolls back unless it is committed, also after an exception. It must not read once it has ended.
+// Reads never fail, so at the serializable level their results count only once `commit` has
+// succeeded.
 template <class Transactions>
 class Transaction {
  public:

@@ -39,15 +39,21 @@ std::size_t Store<Transactions>::clean_up() {
 
 template <class Transactions>
 Status Connection<Transactions>::define_table(const std::string& name, Value minimum) {
-  Transactions& transactions = store_->transactions_;
-  const std::optional<Xid> xid = transactions.begin();
-  if (!xid) return Status::kBusy;
   std::unique_lock guard(store_->storage_mutex_);
   const Table table{&store_->storage_[name], minimum, mvcckit::RelationId{hash_of(name)}};
   guard.unlock();
 
-  const bool written = store_->catalog_.tables.write(
-      *xid, name, table, [&](Xid writer) { return !transactions.is_running(writer); });
+  Transactions& transactions = store_->transactions_;
+  const std::optional<Xid> xid = transactions.begin();
+  if (!xid) return Status::kBusy;
+  bool written = false;
+  try {
+    written = store_->catalog_.tables.write(
+        *xid, name, table, [&](Xid writer) { return !transactions.is_running(writer); });
+  } catch (...) {
+    transactions.finish(*xid);  // Or it would hold the horizon back for ever.
+    throw;
+  }
   if (written) store_->catalog_.changes.publish({*xid, hash_of(name)});
   transactions.finish(*xid);
   return written ? Status::kOk : Status::kConflict;
@@ -145,8 +151,8 @@ Status Transaction<Transactions>::write(const Table& table, Key key, std::option
     return level_ == Level::kReadCommitted ? !transactions_.is_running(writer)
                                            : snapshot_->had_finished(writer);
   };
+  written_.emplace_back(table.rows, key);  // First, so that no version can escape a rollback.
   if (!table.rows->write(*xid_, key, value, may_overwrite)) return fail();
-  written_.emplace_back(table.rows, key);
   // Only now: a reader that locks after this probe finds the version.
   return !session_ || session_->wrote(table.id, key, mvcckit::kNoPage) ? Status::kOk : fail();
 }

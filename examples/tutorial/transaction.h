@@ -40,15 +40,18 @@ class Transaction {
   [[nodiscard]] bool put(const Key& key, Value value) {
     auto& chain = store_.chains[key];
     if (!chain.empty() && !sees(chain.front().xid)) return false;
+    written_.push_back(key);  // First, in case memory runs out between the two.
     chain.push_front({xid(), value});
-    written_.push_back(key);
     return true;
   }
 
   void commit() { end(); }
 
   void abort() {
-    for (const Key& key : written_) store_.chains[key].pop_front();
+    for (const Key& key : written_) {
+      auto& chain = store_.chains[key];
+      while (!chain.empty() && chain.front().xid == xid_) chain.pop_front();
+    }
     end();
   }
 
@@ -64,7 +67,7 @@ class Transaction {
   Store& store_;
   PinnedSnapshot snapshot_;
   Xid xid_ = kNoXid;
-  std::vector<Key> written_;  // One entry for each version.
+  std::vector<Key> written_;
 };
 
 // Commits one write, which must not conflict.

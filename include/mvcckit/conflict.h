@@ -26,7 +26,8 @@ struct Dependency {
 };
 
 // A dangerous structure: two dependencies in a row, into and out of a pivot. The refused
-// transaction is `in.reader` or the pivot, and the others have validated or only read.
+// transaction is `in.reader` or the pivot, and the others have validated or only read. After a call
+// that has thrown, it has no names and no key.
 template <class Key>
 struct Conflict {
   Dependency<Key> in;

@@ -29,6 +29,7 @@
 #include <type_traits>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/base/part_lock.h"
 #include "mvcckit/internal/ring/message_slot.h"
@@ -62,7 +63,8 @@ class InvalidationRing {
     // Calls on_message(const Message&) for everything published before this call, in order. If
     // messages were lost it calls on_reset() in place of the rest, with the subscriber already at
     // the head, so nothing published during a reload is missed. A callback may publish, and may
-    // drain again: each message still arrives once, and in order.
+    // drain again: each message still arrives once, and in order. If a callback throws, the next
+    // call delivers that message or reset again.
     template <std::invocable<const Message&> OnMessage, std::invocable OnReset>
     void drain(OnMessage&& on_message, OnReset&& on_reset) {
       const InvalidationRing& ring = *ring_;
@@ -70,13 +72,13 @@ class InvalidationRing {
       // One at a time, so that no message waits in a buffer while a callback moves the cursor.
       for (std::uint64_t at = cursor_; at < head; at = cursor_) {
         const auto copy = ring.slots_[index(at)].read();
+        const auto go_back = [this, at] { cursor_ = at; };
         if (ring.lapped(at)) [[unlikely]] {
           skip_to_head();
-          on_reset();
-          return;
+          return internal::undo_on_throw([&] { on_reset(); }, go_back);
         }
         cursor_ = at + 1;
-        on_message(copy.message);
+        internal::undo_on_throw([&] { on_message(copy.message); }, go_back);
       }
     }
 

@@ -7,9 +7,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
 
 #include "absl/hash/hash.h"
 #include "mvcckit/internal/base/explained.h"
+#include "mvcckit/internal/predicate_locks/borrows.h"
 
 namespace mvcckit {
 
@@ -22,14 +26,24 @@ inline constexpr PageId kNoPage{~std::uint64_t{0}};
 
 // What names a tuple in its relation. `<` is the engine's order, and keys that it ranks equal must
 // have the same absl::Hash (or std::hash). Tuples are locked by that hash, so a weak one causes
-// needless conflicts.
+// needless conflicts. Copies of keys are kept, so a key must own its bytes. `<` must not throw.
 template <class Key>
-concept LockKey = std::copyable<Key> && requires(const Key& key) {
+concept LockKey = internal::OwnsItsBytes<Key> && std::copyable<Key> && requires(const Key& key) {
   { key < key } -> std::convertible_to<bool>;
   absl::Hash<Key>()(key);
 };
-MVCCKIT_INTERNAL_EXPLAINED(KeyArgument, LockKey,
+MVCCKIT_INTERNAL_EXPLAINED(OwningArgument, OwnsItsBytes,
+                           "Key must own its bytes: use std::string, not a view, span or pointer")
+MVCCKIT_INTERNAL_EXPLAINED(OrderedArgument, LockKey,
                            "Key must be copyable, and have < and an absl::Hash")
+namespace internal {
+template <class Key>
+concept KeyArgument = OwningArgument<Key> && OrderedArgument<Key>;
+}  // namespace internal
+
+// How a call is given a key to look up. A std::string is given as a view, and so needs no copy.
+template <class Key>
+using KeyView = std::conditional_t<std::same_as<Key, std::string>, std::string_view, Key>;
 
 // By default low <= key < high. A missing bound is infinite.
 template <class Key>

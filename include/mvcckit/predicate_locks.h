@@ -8,12 +8,15 @@
 //   holder->retire(commit_number, name);      // or `release`
 //
 // A probe finds every lock that covers its tuple and was taken before it, and perhaps others: locks
-// get coarser at the options' thresholds and at the memory budget, and locking never fails. The
+// get coarser at the options' thresholds and at the memory budget, and no lock is refused. The
 // coarse lock is in place before the fine ones go, and a probe looks from fine to coarse.
 //
 // A read that the holder's own locks cover touches no shared memory. Any other takes the short lock
 // of a partition. PredicateLocks is safe from many threads at once; a holder belongs to one thread
 // at a time. docs/ssi.md has the order of calls and latches.
+//
+// A call that runs out of memory throws, keeps every earlier lock, and can be repeated. `probe`,
+// `release`, `retire`, `sweep` and the destructors need no memory.
 
 #ifndef MVCCKIT_PREDICATE_LOCKS_H_
 #define MVCCKIT_PREDICATE_LOCKS_H_
@@ -52,7 +55,7 @@ class PredicateLocks {
     [[nodiscard]] std::size_t index() const { return held().slot(); }
 
     // Whether or not the tuple exists. Returns the kind of lock that now covers it.
-    Granularity lock_tuple(RelationId relation, const Key& key, PageId page = kNoPage) {
+    Granularity lock_tuple(RelationId relation, const KeyView<Key>& key, PageId page = kNoPage) {
       return held().lock_tuple(relation, key, page);
     }
 
@@ -104,15 +107,15 @@ class PredicateLocks {
 
   // A holder, or none while `max_holders` are open.
   [[nodiscard]] std::optional<Holder> open_holder() {
-    const std::optional<std::uint32_t> slot = table_.open_slot();
-    if (!slot) return std::nullopt;
-    return Holder(std::make_unique<Held>(table_, *slot));
+    std::unique_ptr<Held> held = table_.template open<Held>(table_);
+    if (held == nullptr) return std::nullopt;
+    return Holder(std::move(held));
   }
 
   // Calls `visit` for each held lock that covers the tuple, the caller's own too, and each stamp
   // after `since`, which is at most 2^63. A holder may come up more than once. It cannot get
   // through `release` or `retire` while `visit` runs, and `visit` must not call into this table.
-  void probe(RelationId relation, const Key& key, PageId page, std::uint64_t since,
+  void probe(RelationId relation, const KeyView<Key>& key, PageId page, std::uint64_t since,
              std::invocable<const FoundLock&> auto visit) {
     internal::check_range("probe", "since", since, 0, kMaxStamp);
     table_.probe(relation, key, page, since, visit);

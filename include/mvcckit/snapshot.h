@@ -55,7 +55,12 @@ class Snapshot {
   // xmin and xmax are zero, as they are after a move.
   Snapshot() = default;
   Snapshot(const Snapshot&) = default;
-  Snapshot& operator=(const Snapshot&) = default;
+  Snapshot& operator=(const Snapshot& other) {
+    running_ = other.running_;  // First, since it may run out of memory.
+    xmin_ = other.xmin_;
+    xmax_ = other.xmax_;
+    return *this;
+  }
   Snapshot(Snapshot&& other) noexcept { *this = std::move(other); }
   Snapshot& operator=(Snapshot&& other) noexcept {
     xmin_ = std::exchange(other.xmin_, 0);

@@ -21,6 +21,9 @@
 // asked for, and of two concurrent writers of one tuple at most one commits. SSI holds no lock
 // while the engine takes a snapshot or finishes, and it has none that all transactions share.
 //
+// If a session's call throws, as when memory runs out, its transaction is refused from then on,
+// with an empty Conflict. `commit`, `abort` and the destructors need no memory, and copy no key.
+//
 // Ssi is safe from many threads at once; a session belongs to one thread at a time. docs/ssi.md has
 // the order of calls and latches.
 
@@ -102,10 +105,11 @@ class Ssi {
     [[nodiscard]] bool is_safe() { return state().check_safety(); }
 
     // As in PredicateLocks::Holder. Lock before reading, or under the same latch.
-    Granularity lock_tuple(RelationId relation, const Key& key, PageId page = kNoPage) {
+    Granularity lock_tuple(RelationId relation, const KeyView<Key>& key, PageId page = kNoPage) {
       return state().lock_tuple(relation, key, page);
     }
     void lock_page(RelationId relation, PageId page) {
+      internal::check_page(page);
       state().lock([&](auto& held) { held.lock_page(relation, page); });
     }
     void lock_range(RelationId relation, const KeyRange<Key>& range) {
@@ -122,7 +126,8 @@ class Ssi {
     // or a delete. Report every such version, not just the newest. Without a key, it was to all of
     // `relation`. Xids that were aborted or never added are ignored, unless they lie among
     // summarised ones.
-    [[nodiscard]] bool missed(internal::WideXid writer, RelationId relation, const Key& key) {
+    [[nodiscard]] bool missed(internal::WideXid writer, RelationId relation,
+                              const KeyView<Key>& key) {
       return state().missed(writer, relation, std::addressof(key));
     }
     [[nodiscard]] bool missed(internal::WideXid writer, RelationId relation) {
@@ -136,7 +141,7 @@ class Ssi {
     // After a reader can find the write, or under the same latch. `page` is where readers looked
     // for the key; kNoPage only if they never name one. Without a key, all of `relation` is
     // truncated or dropped, and that is slow.
-    [[nodiscard]] bool wrote(RelationId relation, const Key& key, PageId page) {
+    [[nodiscard]] bool wrote(RelationId relation, const KeyView<Key>& key, PageId page) {
       return state().wrote(relation, std::addressof(key), page);
     }
     [[nodiscard]] bool wrote(RelationId relation) {
@@ -154,7 +159,8 @@ class Ssi {
     void abort() { state().abort(); }
 
     // Why a call returned false, until the next `begin`.
-    [[nodiscard]] const std::optional<Conflict<Key>>& conflict() const {
+    [[nodiscard]] const std::optional<Conflict<Key>>& conflict() const
+        MVCCKIT_INTERNAL_LIFETIME_BOUND {
       return state().conflict();
     }
 
@@ -177,9 +183,9 @@ class Ssi {
 
   // A session, or none while `max_holders` are open.
   [[nodiscard]] std::optional<Session> open_session() {
-    const std::optional<std::uint32_t> slot = shared_.locks.open_slot();
-    if (!slot) return std::nullopt;
-    return Session(std::make_unique<State>(shared_, *slot));
+    std::unique_ptr<State> state = shared_.locks.template open<State>(shared_);
+    if (state == nullptr) return std::nullopt;
+    return Session(std::move(state));
   }
 
   // As in PredicateLocks.

@@ -9,8 +9,8 @@
 // that needs the hash set builds it, and lookups that race with that one scan. It is never copied.
 //
 // Const members are safe from many threads at once. Lookups are wait-free, except that the one
-// which builds the hash set may allocate. Memory is linear in the number of xids, and `assign`
-// reuses it.
+// which builds the hash set may allocate; if that fails, lookups scan. Memory is linear in the
+// number of xids, and `assign` reuses it. An assignment that runs out of memory changes nothing.
 
 #ifndef MVCCKIT_XID_SET_H_
 #define MVCCKIT_XID_SET_H_
@@ -27,6 +27,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "mvcckit/internal/base/exceptions.h"
+#include "mvcckit/internal/base/stable_hash.h"
 #include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/snapshot/lazy.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
@@ -48,7 +50,17 @@ class XidSet {
  public:
   XidSet() = default;
   XidSet(const XidSet&) = default;
-  XidSet& operator=(const XidSet&) = default;
+  XidSet& operator=(const XidSet& other) {
+    dense_.make_room_for(other.dense_);
+    old_.make_room_for(other.old_);
+    internal::make_room(sparse_, other.sparse_.size());
+    dense_ = other.dense_;
+    old_ = other.old_;
+    sparse_ = other.sparse_;
+    sparse_range_ = other.sparse_range_;
+    hash_.invalidate();
+    return *this;
+  }
   // A move leaves `other` empty.
   XidSet(XidSet&& other) noexcept { *this = std::move(other); }
   XidSet& operator=(XidSet&& other) noexcept {
@@ -93,7 +105,7 @@ class XidSet {
  private:
   friend class Snapshot<Xid>;
 
-  using Hash = absl::flat_hash_set<Xid>;
+  using Hash = absl::flat_hash_set<Xid, internal::StableHash>;
   using Lists = std::initializer_list<std::span<const Xid>>;
 
   // From `first` to `first + extent`, wrapping with the type. By default, everything.
@@ -134,8 +146,12 @@ class XidSet {
     const Range around = neighbourhood(lists);
     Xid low = around.extent;
     Xid high = 0;
+    std::size_t outliers = 0;
+    std::size_t count = 0;
     for (const std::span<const Xid> list : lists) {
+      count += list.size();
       for (const Xid xid : list) {
+        outliers += !around.covers(xid);
         if (!around.covers(xid) || !keep(xid)) continue;
         low = std::min<Xid>(low, xid - around.first);
         high = std::max<Xid>(high, xid - around.first);
@@ -146,6 +162,7 @@ class XidSet {
     const bool clustered = low < high;
     const Range cluster{around.first + low, high - low};
     const std::size_t size = clustered ? static_cast<std::size_t>(cluster.extent / 64) + 1 : 0;
+    internal::make_room(sparse_, clustered ? outliers : count);
     std::uint64_t* const words = dense_.resize(cluster.first, size);
     std::fill_n(words, size, 0);
     sparse_.clear();
@@ -214,13 +231,20 @@ class XidSet {
   }
 
   MVCCKIT_INTERNAL_PER_ISA [[gnu::noinline]] bool build_hash_or_scan(Xid xid) const {
-    const Hash* built = hash_.try_build([this](Hash& hash) {
-      hash.erase(hash.begin(), hash.end());  // Unlike `clear`, this keeps the memory.
-      // In a fuller table many lookups probe twice, at random.
-      if (hash.capacity() < 3 * sparse_.size()) hash.reserve(3 * sparse_.size());
-      hash.insert(sparse_.begin(), sparse_.end());
-    });
+    const Hash* built = nullptr;
+    internal::if_memory_allows(
+        [&] { built = hash_.try_build([this](Hash& hash) { fill(hash); }); });
     return built != nullptr ? built->contains(xid) : internal::scan<Xid>(sparse_, xid);
+  }
+
+  // An abseil table is left broken if it fails to grow, so only its constructor may allocate.
+  void fill(Hash& hash) const {
+    // In a fuller table many lookups probe twice, at random. A tiny one may grow to shed
+    // tombstones.
+    const std::size_t slots = std::max<std::size_t>(sparse_.size() * 7 / 2, 32);
+    if (hash.capacity() < slots) hash = Hash(slots);
+    hash.erase(hash.begin(), hash.end());  // Unlike `clear`, this keeps the memory.
+    hash.insert(sparse_.begin(), sparse_.end());
   }
 
   Range sparse_range_;  // Covers no xid in `dense_`, and all the others.

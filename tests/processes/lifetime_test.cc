@@ -1,8 +1,8 @@
 // Readers, handles, pins and members that outlive their process, their view or their claim.
 
 #include <functional>
-#include <optional>
 #include <memory>
+#include <optional>
 
 #include "mvcckit/horizon.h"
 #include "mvcckit/subscriber_registry.h"

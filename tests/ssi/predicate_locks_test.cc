@@ -111,6 +111,30 @@ TEST(PredicateLocks, KeysAndTheirOrderAreTheEngines) {
   EXPECT_EQ(meet(locks, Letter('x')), Kinds{});
 }
 
+static_assert(LockKey<std::string> && LockKey<std::pair<int, std::string>> &&
+              LockKey<std::array<char, 16>> && LockKey<std::vector<std::string>>);
+static_assert(!LockKey<std::string_view> && !LockKey<const char*> &&
+              !LockKey<std::pair<int, std::string_view>> &&
+              !LockKey<std::tuple<std::optional<const int*>>> &&
+              !LockKey<std::vector<std::string_view>> &&
+              !internal::OwnsItsBytes<std::span<const std::byte>>);
+
+TEST(PredicateLocks, AViewMeetsTheLocksOfAStringWithTheSameBytes) {
+  PredicateLocks<std::string> locks;
+  auto holder = locks.open_holder().value();
+  holder.lock_tuple(RelationId{1}, std::string("apple"));
+  holder.lock_range(RelationId{1}, {"k1", "k5"});
+  const auto met = [&](std::string_view key) {
+    int count = 0;
+    locks.probe(RelationId{1}, key, kNoPage, 0, [&](const FoundLock&) { ++count; });
+    return count;
+  };
+  EXPECT_EQ(met(std::string_view("apples", 5)), 1);
+  EXPECT_EQ(met("apples"), 0);
+  EXPECT_EQ(met("k2"), 1);
+  EXPECT_EQ(met("k5"), 0);
+}
+
 TEST(PredicateLocks, GetCoarserPastEachThreshold) {
   Locks locks({.max_tuples_per_page = 2, .max_locks_per_relation = 3});
   auto holder = locks.open_holder().value();

@@ -4,7 +4,6 @@
 
 #include <gtest/gtest.h>
 
-#include <functional>
 #include <map>
 #include <random>
 #include <set>
@@ -54,7 +53,7 @@ TEST(NewestFirstMap, AnswersAsAMapDoesAndDropsOnlyObsoleteEntries) {
 
 TEST(SmallFirstSet, AnswersAsASetDoesBelowAndAboveItsRoom) {
   std::minstd_rand random(1);
-  SmallFirstSet<unsigned, std::hash<unsigned>> set;
+  SmallFirstSet<unsigned> set;
   for (unsigned round = 0; round < 200; ++round) {
     const unsigned elements = 1 + round % 25;
     std::multiset<unsigned> expected;

@@ -14,11 +14,9 @@ cc_library(
     ],
     deps = [
         "//include/mvcckit/internal/base",
-        "@abseil-cpp//absl/container:btree",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/container:inlined_vector",
-        "@abseil-cpp//absl/container:node_hash_map",
         "@abseil-cpp//absl/hash",
     ],
 )

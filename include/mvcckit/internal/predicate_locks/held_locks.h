@@ -2,6 +2,9 @@
 //
 // Whatever is recorded here is in the shared table too, because only this class takes a holder's
 // locks out of it. So a read that is covered here need not look there. Not thread-safe.
+//
+// Room for a record is made before its lock enters the table. So after an exception the converse
+// still holds too, and `release` finds every lock.
 
 #ifndef MVCCKIT_INTERNAL_PREDICATE_LOCKS_HELD_LOCKS_H_
 #define MVCCKIT_INTERNAL_PREDICATE_LOCKS_HELD_LOCKS_H_
@@ -11,16 +14,20 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <map>
+#include <memory>
 #include <optional>
+#include <unordered_map>
 #include <utility>
 
-#include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
-#include "absl/container/node_hash_map.h"
+#include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/stable_hash.h"
 #include "mvcckit/internal/predicate_locks/lock_index.h"
 #include "mvcckit/internal/predicate_locks/lock_table.h"
+#include "mvcckit/internal/predicate_locks/safe_table.h"
 #include "mvcckit/internal/predicate_locks/small_first.h"
 #include "mvcckit/predicate_lock_types.h"
 
@@ -50,11 +57,11 @@ class alignas(kPadding) HeldLocks {
   // False if it is not sure.
   bool is_quickly_known_locked(RelationId id) const { return recent_[line_of(id)].locked == id; }
 
-  Granularity lock_tuple(RelationId id, const Key& key, PageId page) {
+  Granularity lock_tuple(RelationId id, const KeyView<Key>& key, PageId page) {
     if (is_quickly_known_locked(id)) return kRelation;
     Relation& relation = find(id);
     if (relation.last_locked_page == page) return kPage;
-    const std::uint64_t hash = hash_of(key);
+    const std::uint64_t hash = table_.hash_of(key);
     if (relation.tuples.contains({hash, page})) return kTuple;
     return lock_new_tuple(relation, key, hash, page);
   }
@@ -67,14 +74,24 @@ class alignas(kPadding) HeldLocks {
 
   void lock_range(RelationId id, const KeyRange<Key>& range) {
     Relation& relation = find(id);
-    Span<Key> span{{id, range.low, range.low && !range.includes_low},
-                   {id, range.high, !range.high || range.includes_high}};
-    if (relation.locked || !CutOrder()(span.low, span.high)) return;
-    if (const auto* end = relation.end_of_range_at(span.low); end && !CutOrder()(*end, span.high)) {
-      return;
+    if (relation.locked) return;
+    const Bound low{id, range.low, range.low && !range.includes_low};
+    const Bound high{id, range.high, !range.high || range.includes_high};
+    if (!CutOrder()(low, high)) return;
+    auto first = relation.ranges.upper_bound(low);
+    if (first != relation.ranges.begin() && !CutOrder()(std::prev(first)->second, low)) --first;
+    const auto last = relation.ranges.upper_bound(high);
+
+    // The ranges from `first` to `last` touch the new one, and become one with it.
+    const bool has_low = first != last && !CutOrder()(low, first->first);
+    const bool has_high = first != last && !CutOrder()(std::prev(last)->second, high);
+    if (has_low && has_high && std::next(first) == last) return;
+    Ranges merged;
+    merged.emplace(has_low ? first->first : low, has_high ? std::prev(last)->second : high);
+    if (table_.ranges(id).try_add({low, high}, slot_) == Added::kNoRoom) {
+      return add_relation(relation);
     }
-    if (table_.ranges(id).try_add(span, slot_) == Added::kNoRoom) return add_relation(relation);
-    relation.merge(std::move(span));
+    relation.ranges.insert(relation.ranges.erase(first, last), merged.extract(merged.begin()));
     count(relation);
   }
 
@@ -96,28 +113,18 @@ class alignas(kPadding) HeldLocks {
     if (batches_ != 0) table_.return_batches(std::exchange(batches_, 0));
     epoch_ += 0x9e3779b97f4a7c15U;
     if (relations_.size() > kRelationsKept) {
-      relations_.clear();
+      decltype(relations_)().swap(relations_);
       forget_recent();
     }
   }
 
  private:
   using Bound = Cut<std::optional<Key>>;
+  using Ranges = std::map<Bound, Bound, CutOrder>;  // From low to high. No two touch.
+  using Tuple = std::pair<std::uint64_t, PageId>;   // A key's hash, and where it was read.
 
   static constexpr std::size_t kRecent = 16;
   static constexpr std::size_t kRelationsKept = 16;  // Between transactions, to spare allocations.
-
-  struct Tuple {
-    bool operator==(const Tuple&) const = default;
-    std::uint64_t hash;
-    PageId page;
-  };
-
-  struct TupleHash {
-    std::size_t operator()(const Tuple& tuple) const {
-      return static_cast<std::size_t>(tuple.hash + static_cast<std::uint64_t>(tuple.page) * 129);
-    }
-  };
 
   struct Page {
     bool locked = false;
@@ -131,30 +138,21 @@ class alignas(kPadding) HeldLocks {
       return found != pages.end() && found->second.locked;
     }
 
-    // The end of the range that holds what comes just after `cut`, or null.
-    const Bound* end_of_range_at(const auto& cut) const {
-      const auto next = ranges.upper_bound(cut);
-      if (next == ranges.begin()) return nullptr;
-      const Bound& end = std::prev(next)->second;
-      return CutOrder()(cut, end) ? &end : nullptr;
+    Page& record_of(PageId page) {
+      const auto found = pages.find(page);
+      return (found != pages.end() ? found : pages.add(page, Page()))->second;
     }
 
-    void merge(Span<Key> span) {
-      auto range = ranges.upper_bound(span.low);
-      if (range != ranges.begin() && !CutOrder()(std::prev(range)->second, span.low)) {
-        span.low = (--range)->first;
-      }
-      for (; range != ranges.end() && !CutOrder()(span.high, range->first);
-           range = ranges.erase(range)) {
-        if (CutOrder()(span.high, range->second)) span.high = range->second;
-      }
-      ranges.emplace_hint(range, std::move(span.low), std::move(span.high));
+    bool has_in_a_range(const KeyView<Key>& key) const {
+      const Cut<const KeyView<Key>*> cut{id, std::addressof(key), false};
+      const auto next = ranges.upper_bound(cut);
+      return next != ranges.begin() && CutOrder()(cut, std::prev(next)->second);
     }
 
     std::size_t records() const { return tuples.size() + locked_pages + ranges.size(); }
 
     std::optional<PageId> last_locked_page;
-    SmallFirstSet<Tuple, TupleHash> tuples;
+    SmallFirstSet<Tuple> tuples;
     RelationId id{};
     bool locked = false;  // As a whole, and then it has no other locks.
     bool hash_on_two_pages = false;
@@ -162,8 +160,8 @@ class alignas(kPadding) HeldLocks {
     Relation* next_used = nullptr;
     std::size_t locked_pages = 0;
     std::size_t counted = 0;  // Its share of `records_`.
-    absl::flat_hash_map<PageId, Page> pages;
-    absl::btree_map<Bound, Bound, CutOrder> ranges;  // From low to high. No two touch.
+    SafeTable<absl::flat_hash_map<PageId, Page, StableHash>> pages;
+    Ranges ranges;
   };
 
   // A direct-mapped cache of `relations_`.
@@ -194,47 +192,41 @@ class alignas(kPadding) HeldLocks {
     return relation;
   }
 
-  [[gnu::noinline]] Granularity lock_new_tuple(Relation& relation, const Key& key,
+  [[gnu::noinline]] Granularity lock_new_tuple(Relation& relation, const KeyView<Key>& key,
                                                std::uint64_t hash, PageId page) {
     if (relation.locked) return kRelation;
     if (relation.locked_pages != 0 && relation.has(page)) {
       relation.last_locked_page = page;
       return kPage;
     }
-    if (!relation.ranges.empty() &&
-        relation.end_of_range_at(Cut<const Key*>{relation.id, &key, false})) {
-      return kRange;
-    }
+    if (!relation.ranges.empty() && relation.has_in_a_range(key)) return kRange;
 
     const Point point{relation.id, hash};
-    const bool has_page = page != kNoPage;
-    const bool page_is_full =
-        has_page && tuples_on(relation, page) >= table_.options().max_tuples_per_page;
-    const Added added = page_is_full ? Added::kNoRoom : table_.tuples(point).try_add(point, slot_);
+    Page* const record = page != kNoPage ? &relation.record_of(page) : nullptr;
+    Added added = Added::kNoRoom;
+    if (record == nullptr || record->tuples.size() < table_.options().max_tuples_per_page) {
+      relation.tuples.make_room();
+      if (record != nullptr) make_room(record->tuples, record->tuples.size() + 1);
+      added = table_.tuples(point).try_add(point, slot_);
+    }
     if (added == Added::kNoRoom) {
-      has_page ? add_page(relation, page) : add_relation(relation);
+      record != nullptr ? add_page(relation, page) : add_relation(relation);
       return relation.locked ? kRelation : kPage;
     }
     relation.hash_on_two_pages |= added == Added::kAgain;
     relation.tuples.insert({hash, page});
-    if (has_page) {
-      Page& record = relation.pages[page];
-      if (record.tuples.empty()) record.moves = table_.page_moves();
-      record.tuples.push_back(hash);
+    if (record != nullptr) {
+      if (record->tuples.empty()) record->moves = table_.page_moves();
+      record->tuples.push_back(hash);
     }
     count(relation);
     return relation.locked ? kRelation : kTuple;
   }
 
-  static std::size_t tuples_on(const Relation& relation, PageId page) {
-    const auto found = relation.pages.find(page);
-    return found == relation.pages.end() ? 0 : found->second.tuples.size();
-  }
-
   [[gnu::noinline]] void add_page(Relation& relation, PageId page) {
     const Point point = point_of(relation.id, page);
+    Page& record = relation.record_of(page);
     if (table_.pages(point).try_add(point, slot_) == Added::kNoRoom) return add_relation(relation);
-    Page& record = relation.pages[page];
     // The tuple locks must stay if they may stand for keys on other pages too.
     if (record.moves == table_.page_moves() && !relation.hash_on_two_pages) {
       for (const std::uint64_t hash : record.tuples) {
@@ -279,7 +271,8 @@ class alignas(kPadding) HeldLocks {
     records_ -= std::exchange(relation.counted, 0);
     relation.hash_on_two_pages = false;
     relation.tuples.drain([&](const Tuple& tuple) {
-      table_.tuples({id, tuple.hash}).remove({id, tuple.hash}, slot_, stamp);
+      const Point point{id, tuple.first};
+      table_.tuples(point).remove(point, slot_, stamp);
     });
     if (!relation.pages.empty() || !relation.ranges.empty()) {
       remove_pages_and_ranges(relation, stamp);
@@ -292,7 +285,6 @@ class alignas(kPadding) HeldLocks {
       if (record.locked) table_.pages(point).remove(point, slot_, stamp);
     }
     relation.pages.clear();
-    if (relation.pages.capacity() > 7) relation.pages.rehash(0);
     relation.locked_pages = 0;
     relation.last_locked_page.reset();
     for (const auto& [low, high] : relation.ranges) {
@@ -309,7 +301,7 @@ class alignas(kPadding) HeldLocks {
   std::size_t records_ = 0;
   std::size_t batches_ = 0;   // Taken from the table, for `records_`.
   Relation* used_ = nullptr;  // A list of those with a lock.
-  absl::node_hash_map<RelationId, Relation> relations_;
+  std::unordered_map<RelationId, Relation> relations_;
 };
 
 }  // namespace mvcckit::internal

@@ -1,5 +1,7 @@
 // The two containers of predicate locks: by hash for tuples, pages and relations, and in key order
 // for ranges. They have one interface, which LockPartition guards. Neither is thread-safe.
+//
+// An `add` that throws gives nobody a lock. Nothing else can run out of memory.
 
 #ifndef MVCCKIT_INTERNAL_PREDICATE_LOCKS_LOCK_INDEX_H_
 #define MVCCKIT_INTERNAL_PREDICATE_LOCKS_LOCK_INDEX_H_
@@ -8,11 +10,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <map>
 #include <optional>
 #include <utility>
 
-#include "absl/container/btree_map.h"
 #include "absl/container/inlined_vector.h"
+#include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/predicate_locks/small_first.h"
 #include "mvcckit/predicate_lock_types.h"
 
@@ -64,7 +67,7 @@ struct Readers {
     if (place == holders.end() || *place != holder) return false;
     holders.erase(place);
     // A stamp can stay for long, and should not keep the memory of a crowd.
-    if (holders.capacity() > 4 * holders.size()) holders.shrink_to_fit();
+    if (holders.capacity() > 4 * holders.size()) if_memory_allows([&] { holders.shrink_to_fit(); });
     return true;
   }
 
@@ -165,17 +168,18 @@ struct CutOrder {
 // The keys between two cuts of one relation.
 template <class Key>
 struct Span {
-  Cut<std::optional<Key>> low;
-  Cut<std::optional<Key>> high;
+  const Cut<std::optional<Key>>& low;
+  const Cut<std::optional<Key>>& high;
 };
 
 // Each entry has the readers of the keys from its cut to the next, so a probe is one lookup however
-// the ranges overlap. No entry equals the one before it.
+// the ranges overlap. No entry equals the one before it, except from an `add` that has thrown until
+// the next sweep. The map is not abseil's B-tree, which is left broken by an exception.
 template <class Key>
 class RangeIndex {
  public:
   using Target = Span<Key>;
-  using Map = absl::btree_map<Cut<std::optional<Key>>, Readers, CutOrder>;
+  using Map = std::map<Cut<std::optional<Key>>, Readers, CutOrder>;
 
   std::size_t size() const { return map_.size(); }
   std::size_t held() const { return held_; }
@@ -191,8 +195,12 @@ class RangeIndex {
 
   // `holder` does not hold all of `span` yet.
   bool add(const Span<Key>& span, std::uint32_t holder, std::uint64_t /*forgotten*/) {
-    split_at(span.high);
-    change_from(split_at(span.low), span.high, [&](Readers& readers) { readers.add(holder); });
+    const auto high = split_at(span.high);
+    const auto low = split_at(span.low);
+    for (auto entry = low; entry != high; ++entry) {
+      make_room(entry->second.holders, entry->second.holders.size() + 1);
+    }
+    change_from(low, span.high, [&](Readers& readers) { readers.add(holder); });
     return true;
   }
 
@@ -202,7 +210,7 @@ class RangeIndex {
                 [&](Readers& readers) { readers.remove(holder, stamp); });
   }
 
-  void for_each(const Cut<const Key*>& key, auto visit) const {
+  void for_each(const Cut<const KeyView<Key>*>& key, auto visit) const {
     visit(before(map_.upper_bound(key)));
   }
 
@@ -227,9 +235,9 @@ class RangeIndex {
   Iterator split_at(const Cut<std::optional<Key>>& cut) {
     const auto next = map_.lower_bound(cut);
     if (next != map_.end() && !CutOrder()(cut, next->first)) return next;
-    Readers readers = before(next);
-    held_ += readers.weight();
-    return map_.emplace_hint(next, cut, std::move(readers));
+    const auto entry = map_.emplace_hint(next, cut, before(next));
+    held_ += entry->second.weight();
+    return entry;
   }
 
   // Drops `entry` if it equals the one before it. Returns the one after it.

@@ -69,11 +69,12 @@ class alignas(kPadding) LockPartition {
     for_each(what, visit);
   }
 
-  // Gives `target` the readers that `what` has in `source`, and calls `adopted` on each new holder.
+  // Gives `target` the readers that `what` has in `source`, by calling adopt(holder, add) for each.
+  // `add()` returns whether the holder is new there.
   // The source stays locked, so that none of them can have finished releasing its locks.
   template <class SourceIndex>
   void copy(LockPartition<SourceIndex, Policy, Lock>& source, const auto& what,
-            const Target& target, auto adopted) {
+            const Target& target, auto adopt) {
     const MultiGuard<Lock> guard({&lock_, &source.lock_});
     Readers all;
     source.for_each(what, [&](const Readers& readers, bool /*is_overflow*/) {
@@ -81,7 +82,7 @@ class alignas(kPadding) LockPartition {
       all.stamp.raise_to(readers.stamp);
     });
     for (const std::uint32_t holder : all.holders) {
-      if (add_or_overflow(target, holder)) adopted(holder);
+      adopt(holder, [&] { return add_or_overflow(target, holder); });
     }
     if (all.stamp.value == 0) return;
     make_room(target) ? index_.add(target, all.stamp) : overflow_.stamp.raise_to(all.stamp);

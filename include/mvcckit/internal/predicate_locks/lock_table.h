@@ -13,11 +13,14 @@
 #include <mutex>
 #include <numeric>
 #include <optional>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/stable_hash.h"
 #include "mvcckit/internal/predicate_locks/lock_index.h"
 #include "mvcckit/internal/predicate_locks/lock_partition.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
@@ -25,11 +28,6 @@
 #include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit::internal {
-
-template <class Key>
-std::uint64_t hash_of(const Key& key) {
-  return absl::Hash<Key>()(key);
-}
 
 inline Point point_of(RelationId relation, PageId page = {}) {
   return {relation, static_cast<std::uint64_t>(page)};
@@ -72,12 +70,23 @@ class LockTable {
 
   const PredicateLockOptions& options() const { return options_; }
 
-  std::optional<std::uint32_t> open_slot() {
+  // Always by the hash of the binary that made this table, since each copy of abseil has its seed.
+  std::uint64_t hash_of(const KeyView<Key>& key) const {
+    if constexpr (std::is_integral_v<Key> && sizeof(Key) <= 8) {
+      return scramble(static_cast<std::uint64_t>(key) ^ seed_);
+    } else {
+      return hash_(key);
+    }
+  }
+
+  // A new `Holder(owner, slot)`, which closes that slot in the end. Null if there is no slot.
+  template <class Holder>
+  std::unique_ptr<Holder> open(auto& owner) {
     const std::lock_guard guard(free_slots_lock_);
-    if (free_slots_.empty()) return std::nullopt;
-    const std::uint32_t slot = free_slots_.back();
+    if (free_slots_.empty()) return nullptr;
+    auto holder = std::make_unique<Holder>(owner, free_slots_.back());
     free_slots_.pop_back();
-    return slot;
+    return holder;
   }
 
   void close_slot(std::uint32_t slot) {
@@ -105,14 +114,15 @@ class LockTable {
   }
 
   // Fine to coarse.
-  void probe(RelationId relation, const Key& key, PageId page, std::uint64_t since, auto& visit) {
+  void probe(RelationId relation, const KeyView<Key>& key, PageId page, std::uint64_t since,
+             auto& visit) {
     using enum Granularity;
     const Point tuple{relation, hash_of(key)};
     probe_in(tuples(tuple), kTuple, tuple, since, visit);
     if (const Point point = point_of(relation, page); page != kNoPage) {
       probe_in(pages(point), kPage, point, since, visit);
     }
-    const Cut<const Key*> cut{relation, std::addressof(key), false};
+    const Cut<const KeyView<Key>*> cut{relation, std::addressof(key), false};
     probe_in(ranges(relation), kRange, cut, since, visit);
     probe_in(relations(relation), kRelation, point_of(relation), since, visit);
   }
@@ -171,7 +181,8 @@ class LockTable {
   static constexpr std::size_t kPointBytes = kBytesPerEntry<PointIndex::Map>;
   static constexpr std::size_t kRangeBytes = kBytesPerEntry<typename RangeIndex<Key>::Map>;
   // What a holder's own record of a lock can take: a tuple on a page of its own, or a range.
-  static constexpr std::size_t kRecordBytes = std::max<std::size_t>(320, 4 * sizeof(Span<Key>));
+  static constexpr std::size_t kRecordBytes =
+      std::max<std::size_t>(320, 8 * sizeof(Cut<std::optional<Key>>));
 
   struct alignas(kPadding) Slot {
     Lock lock;
@@ -223,16 +234,23 @@ class LockTable {
 
   // Gives `target` in `to` the readers of `what` in `from`.
   void copy(auto& from, const auto& what, Points& to, const Point& target) {
-    to.copy(from, what, target, [&](std::uint32_t holder) {
-      const std::lock_guard guard(slots_[holder].lock);
-      slots_[holder].copies.emplace_back(&to, target);
-      slots_[holder].has_copies.store(1, std::memory_order_relaxed);
+    to.copy(from, what, target, [&](std::uint32_t holder, auto add) {
+      Slot& slot = slots_[holder];
+      const std::lock_guard guard(slot.lock);
+      make_room(slot.copies, slot.copies.size() + 1);
+      if (!add()) return;
+      slot.copies.emplace_back(&to, target);
+      slot.has_copies.store(1, std::memory_order_relaxed);
     });
   }
 
   alignas(kPadding) AtomicU64<Policy> forgotten_;
   alignas(kPadding) AtomicU64<Policy> page_moves_;
   alignas(kPadding) PredicateLockOptions options_;
+  std::uint64_t seed_ = absl::Hash<int>()(0);
+  std::uint64_t (*hash_)(const KeyView<Key>&) = [](const KeyView<Key>& key) -> std::uint64_t {
+    return absl::Hash<KeyView<Key>>()(key);
+  };
   alignas(kPadding) AtomicU64<Policy> spare_batches_;
   alignas(kPadding) Partitions<Points> tuples_;
   Partitions<Points> pages_;

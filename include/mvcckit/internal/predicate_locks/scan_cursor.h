@@ -18,7 +18,7 @@ class ScanCursor {
  public:
   ScanCursor(Locker& locker, RelationId relation) : locker_(&locker), relation_(relation) {}
 
-  void lock_tuple(const Key& key, PageId page = kNoPage) {
+  void lock_tuple(const KeyView<Key>& key, PageId page = kNoPage) {
     const auto number = static_cast<std::uint64_t>(page);
     if ((number & mask_) + locker_->epoch() == covered_) [[likely]] {
       return;
@@ -31,8 +31,8 @@ class ScanCursor {
 
  private:
   // Static and out of line, so that the scan's loop is small and keeps the cursor in registers.
-  [[gnu::noinline]] static Granularity lock(Locker& locker, RelationId relation, const Key& key,
-                                            PageId page) {
+  [[gnu::noinline]] static Granularity lock(Locker& locker, RelationId relation,
+                                            const KeyView<Key>& key, PageId page) {
     return locker.lock_tuple(relation, key, page);
   }
 

@@ -1,7 +1,8 @@
 // abseil's hash containers, behind room for the first few elements.
 //
 // Short transactions put one entry in a partition and a few in a set of their own, and remove them
-// again. Without hashing, that takes a third of the instructions. Neither is thread-safe.
+// again. Without hashing, that takes a third of the instructions. Neither is thread-safe. A call
+// that runs out of memory changes nothing.
 
 #ifndef MVCCKIT_INTERNAL_PREDICATE_LOCKS_SMALL_FIRST_H_
 #define MVCCKIT_INTERNAL_PREDICATE_LOCKS_SMALL_FIRST_H_
@@ -12,6 +13,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "mvcckit/internal/base/stable_hash.h"
+#include "mvcckit/internal/predicate_locks/safe_table.h"
 
 namespace mvcckit::internal {
 
@@ -59,8 +62,7 @@ class NewestFirstMap {
       change(current->first, current->second);
       if (current->second.empty()) rest_.erase(current);
     }
-    // It never shrinks by itself, and a sweep walks all its slots.
-    if (rest_.capacity() > 4 * rest_.size() + 16) rest_.rehash(0);
+    rest_.shrink();  // A sweep walks all its slots.
   }
 
  private:
@@ -73,7 +75,7 @@ class NewestFirstMap {
 
   [[gnu::noinline]] void set_newest_aside(auto is_obsolete) {
     if (!is_obsolete(newest_.second)) {
-      rest_.emplace(newest_.first, std::move(newest_.second));
+      rest_.add(newest_.first, std::move(newest_.second));
     } else if (rest_.size() <= 4) {
       sweep([&](const Key& /*key*/, Value& value) {
         if (is_obsolete(value)) value.clear();
@@ -82,10 +84,10 @@ class NewestFirstMap {
   }
 
   value_type newest_{};  // Its key is not in `rest_`.
-  absl::flat_hash_map<Key, Value> rest_;
+  SafeTable<absl::flat_hash_map<Key, Value, StableHash>> rest_;
 };
 
-template <class T, class Hash>
+template <class T>
 class SmallFirstSet {
  public:
   std::size_t size() const { return few_size_ + many_.size(); }
@@ -98,14 +100,20 @@ class SmallFirstSet {
     return false;
   }
 
+  // The next `insert` will not allocate.
+  void make_room() {
+    if (!has_room_in_place()) many_.make_room(few_size_ + 1);
+  }
+
   // It must be new.
   void insert(const T& element) {
-    if (many_.empty() && few_size_ < few_.size()) [[likely]] {
+    if (has_room_in_place()) [[likely]] {
       few_[few_size_++] = element;
       return;
     }
-    many_.insert(few_.begin(), few_.begin() + std::exchange(few_size_, 0));
-    many_.insert(element);
+    make_room();
+    while (few_size_ > 0) many_.add(few_[--few_size_]);
+    many_.add(element);
   }
 
   void erase(const T& element) {
@@ -118,12 +126,14 @@ class SmallFirstSet {
   // Calls `visit` on each, and leaves none.
   void drain(auto visit) {
     for (; few_size_ > 0; --few_size_) visit(few_[few_size_ - 1]);
-    if (many_.capacity() == 0) return;
+    if (!many_.has_memory()) return;
     for (const T& element : std::exchange(many_, {})) visit(element);
   }
 
  private:
-  absl::flat_hash_set<T, Hash> many_;
+  bool has_room_in_place() const { return many_.empty() && few_size_ < few_.size(); }
+
+  SafeTable<absl::flat_hash_set<T, StableHash>> many_;
   std::size_t few_size_ = 0;  // Zero unless `many_` is empty.
   std::array<T, 8> few_{};
 };

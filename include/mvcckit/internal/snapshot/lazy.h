@@ -27,7 +27,7 @@ class Lazy {
   }
 
   // Calls `build` on what the last build left, and returns the value. Returns null at once if
-  // another thread came first.
+  // another thread came first. If `build` throws, the value stays unbuilt until `invalidate`.
   template <class Build>
   const Value* try_build(Build build) const {
     std::uint32_t state = state_.load(std::memory_order_relaxed);

@@ -10,6 +10,7 @@
 #include <span>
 #include <vector>
 
+#include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/misuse.h"
 
 namespace mvcckit::internal {
@@ -58,6 +59,7 @@ class XidBitmap {
   }
 
   Xid first() const { return first_; }
+  void make_room_for(const XidBitmap& other) { make_room(storage_, other.storage_.size()); }
 
   // A value that a loop can keep in registers.
   struct View {
@@ -95,6 +97,7 @@ class SortedWords {
  public:
   void clear() { words_.clear(); }
   bool empty() const { return words_.empty(); }
+  void make_room_for(const SortedWords& other) { make_room(words_, other.words_.size()); }
 
   // Ignores a word that is zero or out of order.
   void append(Xid number, std::uint64_t bits) {

@@ -12,7 +12,5 @@ cc_library(
     deps = [
         "//include/mvcckit/internal/base",
         "//include/mvcckit/internal/predicate_locks",
-        "@abseil-cpp//absl/cleanup",
-        "@abseil-cpp//absl/container:flat_hash_map",
     ],
 )

@@ -11,18 +11,20 @@
 // the argument.
 //
 // Each transaction has a lock of its own, and an edge changes only under both of its ends' locks.
+// A dependency is allocated once and then shared, so `commit` and `abort` need no memory. After any
+// other member has thrown, the transaction must abort.
 
 #ifndef MVCCKIT_INTERNAL_SSI_SERIAL_ORDER_H_
 #define MVCCKIT_INTERNAL_SSI_SERIAL_ORDER_H_
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
@@ -54,7 +56,7 @@ class alignas(kPadding) Participant {
     placement_ = {name, 0, kNever, nullptr};
     after_.time = 0;
     before_.time = kNever;
-    too_early_.reset();
+    too_early_ = nullptr;
   }
 
   // The next four record a dependency, and fill in its names. They return why this transaction
@@ -113,10 +115,7 @@ class alignas(kPadding) Participant {
 
   // The `finish` was before `tick`. Returns a time that the place is before.
   std::uint64_t commit(std::uint64_t tick) {
-    with_neighbours([&] {
-      latest_ = std::min(latest_, tick);
-      settle_writers();
-    });
+    leave_neighbours([&] { latest_ = std::min(latest_, tick); });
     return latest_;
   }
 
@@ -124,23 +123,23 @@ class alignas(kPadding) Participant {
   const Placement<Key>& placement() const { return placement_; }
 
   void abort() {
-    with_neighbours([&] {
-      phase_ = Phase::kAborted;
-      for (const auto& [reader, dependency] : readers_) reader->writers_.erase(this);
-      for (const auto& [writer, dependency] : writers_) writer->readers_.erase(this);
-      readers_ = Edges();
-      writers_ = Edges();
-    });
+    leave_neighbours([&] { phase_ = Phase::kAborted; });
   }
 
  private:
   enum class Phase { kRunning, kValidated, kAborted };
-  using Edges = absl::flat_hash_map<Participant*, Dependency<Key>>;
+  using Cause = std::shared_ptr<const Dependency<Key>>;
+  using Edges = std::map<Participant*, Cause>;
 
   struct Bound {
     std::uint64_t time = 0;
-    Dependency<Key> cause{};
+    Cause cause;
   };
+
+  static Cause shared(const Cause& cause) { return cause; }
+  static Cause shared(const Dependency<Key>& cause) {
+    return std::make_shared<const Dependency<Key>>(cause);
+  }
 
   static void link(Participant& reader, Participant& writer, Dependency<Key> dependency) {
     if (reader.phase_ == Phase::kAborted || writer.phase_ == Phase::kAborted) return;
@@ -150,28 +149,32 @@ class alignas(kPadding) Participant {
       reader.must_precede(writer.placement_, dependency);
     } else if (reader.latest_ != kNever) {
       writer.must_follow(reader.latest_, dependency);
-    } else if (reader.writers_.try_emplace(&writer, dependency).second) {
-      writer.readers_.emplace(&reader, std::move(dependency));
+    } else if (!reader.writers_.contains(&writer)) {
+      Edges back{{&reader, shared(dependency)}};
+      reader.writers_.emplace(&writer, back.begin()->second);
+      writer.readers_.merge(back);
     }
   }
 
-  void must_follow(std::uint64_t time, const Dependency<Key>& cause) {
-    if (time > std::max(after_.time, early_)) after_ = {time, cause};
+  void must_follow(std::uint64_t time, const auto& cause) {
+    if (time > std::max(after_.time, early_)) after_ = {time, shared(cause)};
   }
 
-  void must_precede(const Placement<Key>& writer, const Dependency<Key>& cause) {
-    if (writer.earliest < before_.time) before_ = {writer.earliest, cause};
+  void must_precede(const Placement<Key>& writer, const auto& cause) {
+    if (writer.earliest < before_.time) before_ = {writer.earliest, shared(cause)};
     // The snapshot is before the writer's `finish`, but may not be before an earlier place.
-    if (writer.rewound_to <= late_ && !too_early_) {
-      too_early_ = {cause, writer.rewound_by ? std::optional(*writer.rewound_by) : std::nullopt};
+    if (writer.rewound_to <= late_ && too_early_ == nullptr) {
+      too_early_ = shared(cause);
+      too_early_by_ = writer.rewound_by;
     }
   }
 
-  bool has_room() const { return after_.time < before_.time && !too_early_; }
+  bool has_room() const { return after_.time < before_.time && too_early_ == nullptr; }
 
   std::optional<Conflict<Key>> conflict() const {
     if (has_room()) return std::nullopt;
-    return too_early_ ? *too_early_ : Conflict<Key>{after_.cause, before_.cause};
+    if (too_early_ == nullptr) return Conflict<Key>{*after_.cause, *before_.cause};
+    return Conflict<Key>{*too_early_, too_early_by_ ? std::optional(*too_early_by_) : std::nullopt};
   }
 
   // As late as it can be, which leaves the most room for those who do not see it.
@@ -186,14 +189,14 @@ class alignas(kPadding) Participant {
     rewind(placement_.earliest, std::max(before_.time, late_ + 1), before_.cause);
   }
 
-  void rewind(std::uint64_t to, std::uint64_t latest, const Dependency<Key>& cause) {
+  void rewind(std::uint64_t to, std::uint64_t latest, const Cause& cause) {
     placement_.rewound_to = to;
-    placement_.rewound_by = std::make_shared<const Dependency<Key>>(cause);
+    placement_.rewound_by = cause;
     latest_ = latest;
   }
 
   void settle_readers(std::uint64_t tick) {
-    if (readers_.capacity() == 0) return;
+    if (readers_.empty()) return;
     for (const auto& [reader, dependency] : readers_) {
       if (reader->phase_ == Phase::kRunning) {
         reader->must_precede(placement_, dependency);
@@ -203,16 +206,39 @@ class alignas(kPadding) Participant {
       }
       reader->writers_.erase(this);
     }
-    readers_ = Edges();
+    readers_.clear();
   }
 
   void settle_writers() {
-    if (writers_.capacity() == 0) return;
+    if (writers_.empty()) return;
     for (const auto& [writer, dependency] : writers_) {
       writer->must_follow(latest_, dependency);
       writer->readers_.erase(this);
     }
-    writers_ = Edges();
+    writers_.clear();
+  }
+
+  // Runs `end`, after which no edge is added, and then removes the edges one at a time. A neighbour
+  // that validates meanwhile draws the same bound from an edge that is left.
+  void leave_neighbours(auto end) {
+    std::unique_lock own(lock_);
+    end();
+    Participant* other = any_neighbour();
+    own.unlock();
+    while (other != nullptr) {
+      const MultiGuard<Lock> guard({&lock_, &other->lock_});
+      if (const auto edge = writers_.extract(other)) {
+        if (phase_ == Phase::kValidated) other->must_follow(latest_, edge.mapped());
+        other->readers_.erase(this);
+      }
+      if (readers_.erase(other) != 0) other->writers_.erase(this);
+      other = any_neighbour();
+    }
+  }
+
+  Participant* any_neighbour() const {
+    const Edges& edges = writers_.empty() ? readers_ : writers_;
+    return edges.empty() ? nullptr : edges.begin()->first;
   }
 
   // Runs `action` under this lock and that of each transaction with an edge to this one.
@@ -245,7 +271,8 @@ class alignas(kPadding) Participant {
   Edges writers_;  // Those that must come after it, and are still running.
   Bound after_;
   Bound before_;
-  std::optional<Conflict<Key>> too_early_;  // A writer that it must precede is before its snapshot.
+  Cause too_early_;     // A writer that it must precede is before its snapshot.
+  Cause too_early_by_;  // Why that writer is, unless it has been summarised.
 };
 
 }  // namespace mvcckit::internal

@@ -16,8 +16,8 @@
 #include <utility>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "mvcckit/conflict.h"
+#include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/predicate_locks/held_locks.h"
 #include "mvcckit/internal/predicate_locks/lock_table.h"
@@ -93,15 +93,14 @@ class alignas(kPadding) SsiSession {
     conflict_.reset();
     last_missed_.reset();
     early_ = shared_.clock.enter(index_, read_only);
-    late_ = kNever;
-    const absl::Cleanup if_it_throws = [this] {
-      if (late_ == kNever) end();
+    const auto take = [&]() -> decltype(auto) {
+      return undo_on_throw([&]() -> decltype(auto) { return take_snapshot(); }, [this] { end(); });
     };
     if constexpr (std::is_void_v<std::invoke_result_t<TakeSnapshot&>>) {
-      take_snapshot();
+      take();
       snapshot_taken();
     } else {
-      decltype(auto) snapshot = take_snapshot();
+      decltype(auto) snapshot = take();
       snapshot_taken();
       return snapshot;
     }
@@ -109,10 +108,10 @@ class alignas(kPadding) SsiSession {
 
   std::uint64_t epoch() const { return held_.epoch(); }
 
-  Granularity lock_tuple(RelationId relation, const Key& key, PageId page) {
+  Granularity lock_tuple(RelationId relation, const KeyView<Key>& key, PageId page) {
     Granularity cover = Granularity::kRelation;
     if (held_.is_quickly_known_locked(relation)) return cover;
-    if (phase_ == kWriting) return held_.lock_tuple(relation, key, page);
+    if (phase_ == kWriting) return recording([&] { return held_.lock_tuple(relation, key, page); });
     lock([&](auto& held) { cover = held.lock_tuple(relation, key, page); });
     return cover;
   }
@@ -121,15 +120,15 @@ class alignas(kPadding) SsiSession {
     if (phase_ == kSafe) return;
     check_running("a read lock");
     const std::uint64_t before = held_.acquisitions();
-    action(held_);
+    recording([&] { action(held_); });
     if (phase_ == kReading && held_.acquisitions() != before) look_for_safety(kSlotsPerLook);
   }
 
-  [[gnu::noinline]] bool missed(std::uint64_t xid, RelationId relation, const Key* key) {
+  [[gnu::noinline]] bool missed(std::uint64_t xid, RelationId relation, const KeyView<Key>* key) {
     check_running("missed");
     if (phase_ == kReading) look_for_safety(kSlotsPerLook);
     if (phase_ == kSafe || conflict_ || std::exchange(last_missed_, xid) == xid) return !conflict_;
-    shared_.writers.of(xid).find(xid, early_, [&](const typename Shared::Writers::Writer* writer) {
+    const auto precede = [&](const typename Shared::Writers::Writer* writer) {
       if (writer == nullptr) {
         // All that is known of a summarised writer is whether some place was before the snapshot.
         const Placement<Key> bound{std::nullopt, early_ + 1, is_unsafe() ? 0 : kNever, nullptr};
@@ -139,31 +138,41 @@ class alignas(kPadding) SsiSession {
       } else if (writer->running != &me_) {
         conflict_ = me_.precedes(*writer->running, dependency_on(relation, key));
       }
-    });
+    };
+    recording([&] { shared_.writers.of(xid).find(xid, early_, precede); });
     return !conflict_;
   }
 
   void add_xid(std::uint64_t xid) {
     check_running("add_xid");
     if (phase_ != kWriting) misuse("add_xid: the transaction is read-only");
-    if (!shared_.writers.of(xid).add(xid, me_)) misuse("add_xid: %" PRIu64 " is not new", xid);
+    const bool is_new = recording([&] {
+      make_room(xids_, xids_.size() + 1);
+      return shared_.writers.of(xid).add(xid, me_);
+    });
+    if (!is_new) misuse("add_xid: %" PRIu64 " is not new", xid);
     xids_.push_back(xid);
   }
 
-  bool wrote(RelationId relation, const Key* key, PageId page) {
+  bool wrote(RelationId relation, const KeyView<Key>* key, PageId page) {
     check_running("wrote");
+    if (conflict_) return false;
     if (xids_.empty()) misuse("wrote: call add_xid before the first write");
     const auto meet = [&](const FoundLock& lock) {
       if (lock.holder != index_ && !conflict_) follow(lock, relation, key);
     };
-    key != nullptr ? shared_.locks.probe(relation, *key, page, early_, meet)
-                   : shared_.locks.probe(relation, early_, meet);
+    recording([&] {
+      key != nullptr ? shared_.locks.probe(relation, *key, page, early_, meet)
+                     : shared_.locks.probe(relation, early_, meet);
+    });
     return !conflict_;
   }
 
   bool validate() {
     check_running("validate");
-    if (phase_ == kWriting && !conflict_) conflict_ = me_.validate(!xids_.empty(), shared_.clock);
+    if (phase_ == kWriting && !conflict_) {
+      recording([&] { conflict_ = me_.validate(!xids_.empty(), shared_.clock); });
+    }
     if (!conflict_) phase_ = kValidated;
     return !conflict_;
   }
@@ -209,8 +218,17 @@ class alignas(kPadding) SsiSession {
   // So that a short transaction does not pay for a long list of sessions.
   static constexpr std::size_t kSlotsPerLook = 32;
 
-  static Dependency<Key> dependency_on(RelationId relation, const Key* key) {
-    return {{}, {}, relation, key != nullptr ? std::optional(*key) : std::nullopt, {}};
+  static Dependency<Key> dependency_on(RelationId relation, const KeyView<Key>* key) {
+    return {{},
+            {},
+            relation,
+            key != nullptr ? std::optional<Key>(std::in_place, *key) : std::nullopt,
+            {}};
+  }
+
+  // If `action` throws, a read or a write may be missing from the record, so nothing may commit.
+  auto recording(auto action) {
+    return undo_on_throw(action, [this] { conflict_.emplace(); });
   }
 
   void check_running(const char* call) const {
@@ -225,7 +243,8 @@ class alignas(kPadding) SsiSession {
     if (phase_ == kReading) look_for_safety(kSlotsPerLook);
   }
 
-  [[gnu::noinline]] void follow(const FoundLock& lock, RelationId relation, const Key* key) {
+  [[gnu::noinline]] void follow(const FoundLock& lock, RelationId relation,
+                                const KeyView<Key>* key) {
     Dependency<Key> dependency = dependency_on(relation, key);
     dependency.lock = lock.granularity;
     if (lock.holder) {
@@ -258,7 +277,7 @@ class alignas(kPadding) SsiSession {
     shared_.clock.leave(index_);
     phase_ = kIdle;
     xids_.clear();
-    if (xids_.capacity() > 64) xids_.shrink_to_fit();
+    if (xids_.capacity() > 64) xids_ = std::vector<std::uint64_t>();
     // The scan then costs at most eight loads for each transaction.
     if (--until_forgetting_ != 0) return;
     until_forgetting_ = 8 + shared_.clock.slots() / 8;

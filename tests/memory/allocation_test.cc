@@ -1,61 +1,16 @@
-// What allocates, counted by replacing operator new.
-
-#include <malloc.h>
-
-#include <algorithm>
-#include <cstdlib>
-#include <new>
+// What allocates, and how much.
 
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/shared_memory.h"
 #include "mvcckit/ssi.h"
 #include "mvcckit/transaction_table.h"
+#include "tests/support/heap.h"
 #include "tests/support/interruptions.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace {
-std::size_t allocated_bytes = 0;
-std::size_t live_bytes = 0;
-std::size_t peak_bytes = 0;
-
-void* counted(void* block, std::size_t size) {
-  allocated_bytes += size;
-  live_bytes += malloc_usable_size(block);
-  peak_bytes = std::max(peak_bytes, live_bytes);
-  return block;
-}
-}  // namespace
-
-// Not inlined, or GCC would pair `malloc` with `delete` and warn.
-[[gnu::noinline]] void* operator new(std::size_t size) { return counted(std::malloc(size), size); }
-[[gnu::noinline]] void* operator new(std::size_t size, std::align_val_t alignment) {
-  return counted(std::aligned_alloc(static_cast<std::size_t>(alignment), size), size);
-}
-[[gnu::noinline]] void operator delete(void* block) noexcept {
-  live_bytes -= malloc_usable_size(block);
-  std::free(block);
-}
-void operator delete(void* block, std::size_t) noexcept { operator delete(block); }
-void operator delete(void* block, std::align_val_t) noexcept { operator delete(block); }
-void operator delete(void* block, std::size_t, std::align_val_t) noexcept {
-  operator delete(block);
-}
-
-// A sanitizer's own array forms would not call those above.
-void* operator new[](std::size_t size, std::align_val_t alignment) {
-  return operator new(size, alignment);
-}
-void operator delete[](void* block, std::align_val_t) noexcept { operator delete(block); }
-
 namespace mvcckit {
 namespace {
-
-std::size_t bytes_allocated_by(auto action) {
-  const std::size_t before = allocated_bytes;
-  action();
-  return allocated_bytes - before;
-}
 
 MVCCKIT_TYPED_SUITE(TableAllocation, DefaultTables);
 
@@ -168,6 +123,23 @@ TEST_F(SsiBudget, HoldsWhileOneTransactionOutlivesManyOthers) {
       session->commit();
     }
   }
+}
+
+TEST(Allocation, IsNoneToLookUpAStringByAView) {
+  Ssi<std::string> ssi;
+  auto session = ssi.open_session().value();
+  const std::string_view key = "a key that is too long to lie inside a std::string";
+  const auto run = [&](std::uint64_t xid) {
+    session.begin({}, [] {});
+    session.lock_tuple(RelationId{1}, key);
+    session.cursor(RelationId{1}).lock_tuple(key);
+    session.add_xid(xid);
+    EXPECT_TRUE(session.missed(99, RelationId{1}, key));
+    EXPECT_TRUE(session.wrote(RelationId{1}, key, kNoPage));
+    session.abort();
+  };
+  run(1);
+  EXPECT_EQ(bytes_allocated_by([&] { run(2); }), 0U);
 }
 
 TEST(Allocation, SsiKeepsLittleOfLargeTransactionsThatHaveEnded) {

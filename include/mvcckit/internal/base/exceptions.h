@@ -1,0 +1,49 @@
+// What the library does when an allocation, a key or a callback throws. It also builds without
+// exceptions.
+
+#ifndef MVCCKIT_INTERNAL_BASE_EXCEPTIONS_H_
+#define MVCCKIT_INTERNAL_BASE_EXCEPTIONS_H_
+
+#include <cstddef>
+#include <new>
+
+namespace mvcckit::internal {
+
+// Returns `action()`. If that throws, it calls `undo` and passes the exception on.
+decltype(auto) undo_on_throw(auto action, [[maybe_unused]] auto undo) {
+#ifdef __cpp_exceptions
+  try {
+    return action();
+  } catch (...) {
+    undo();
+    throw;
+  }
+#else
+  return action();
+#endif
+}
+
+// For work that only saves time or memory, and that changes nothing if it runs out of memory.
+void if_memory_allows(auto action) {
+#ifdef __cpp_exceptions
+  try {
+    action();
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+#else
+  action();
+#endif
+}
+
+// Lets `vector` grow to `size` elements without an allocation. Unlike `reserve`, it takes amortised
+// constant time for each element.
+void make_room(auto& vector, std::size_t size) {
+  if (size > vector.capacity()) [[unlikely]] {
+    vector.reserve(size + vector.size());
+  }
+}
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_BASE_EXCEPTIONS_H_

@@ -1,0 +1,108 @@
+// Snapshots, tables and rings when memory runs out, at each allocation of each call in turn.
+
+#include <functional>
+#include <optional>
+
+#include "mvcckit/invalidation_ring.h"
+#include "mvcckit/snapshot_import.h"
+#include "tests/support/heap.h"
+#include "tests/support/support.h"
+#include "tests/support/tables.h"
+
+namespace mvcckit {
+namespace {
+
+using Xid = std::uint64_t;
+using Xids = std::vector<Xid>;
+
+// A cluster, and so many outliers that they are hashed.
+Xids scattered(Xid count) {
+  Xids xids;
+  for (Xid i = 1; i <= count; ++i) xids.push_back(i * 1'000'000);
+  for (Xid i = 1; i <= 3 * count; ++i) xids.push_back(count * 1'000'000 + 7 * i);
+  return xids;
+}
+
+void expect_to_run(const auto& snapshot, const Xids& running) {
+  EXPECT_EQ(snapshot.running(), running);
+  for (const Xid xid : running) EXPECT_FALSE(snapshot.had_finished(xid));
+}
+
+TEST(OutOfMemory, LeavesASnapshotAsItWasAndFailsNoLookup) {
+  const std::vector lists = {scattered(40), scattered(100), scattered(300)};
+  Snapshot<> last;
+  last.assign(1, lists[2].back() + 1, lists[2]);
+  at_each_allocation(8, [&](Shortage& shortage) {
+    Snapshot<> snapshot;
+    Xids running;
+    for (const Xids& next : lists) {
+      const auto assign = [&] {
+        &next == &lists[2] ? void(snapshot = last) : snapshot.assign(1, next.back() + 1, next);
+      };
+      if (shortage.survives(assign)) running = next;
+      EXPECT_EQ(snapshot.xmax(), running.empty() ? 0 : running.back() + 1);
+      EXPECT_TRUE(shortage.survives([&] { static_cast<void>(snapshot.had_finished(2'000'000)); }));
+      expect_to_run(snapshot, running);
+    }
+  });
+}
+
+MVCCKIT_TYPED_SUITE(TableOutOfMemory, DefaultTables);
+
+TYPED_TEST(TableOutOfMemory, SpoilsNoSnapshotAndLeaksNoSlotOrPin) {
+  at_each_allocation(20, [](Shortage& shortage) {
+    const auto repeating = [&](auto call) {
+      if (!shortage.survives(call)) call();
+    };
+    std::optional<TypeParam> table;
+    repeating([&] { table.emplace(TableOptions{.max_readers = 2, .max_running = 64}); });
+    std::optional<typename TypeParam::Reader> reader;
+    repeating([&] { reader = table->open_reader(Owner{1}); });
+
+    std::array<typename TypeParam::PinnedSnapshot, 4> handles;
+    std::array<Xids, 4> seen;
+    Xids running;
+    for (std::size_t i = 0; i < 3; ++i) {
+      for (int more = 0; more < 6; ++more) {
+        running.push_back(table->begin(Owner{1}).value());
+        expect_to_need_no_memory([&] { commit_many(*table, 60); });
+      }
+      repeating([&] { handles[i] = reader->snapshot(); });
+      seen[i] = running;
+    }
+    std::string text;
+    repeating([&] { text = to_string(*handles[1]); });
+    repeating([&] { handles[3] = import_snapshot(*table, *reader, text).value(); });
+    seen[3] = seen[1];
+    repeating([&] { static_cast<void>(table->pin_at(0)); });
+    repeating([&] { static_cast<void>(table->owners()); });
+    repeating([&] { running = table->xids_left_by(Owner{1}); });
+    expect_to_need_no_memory([&] { table->finish(running); });
+
+    for (std::size_t i = 0; i < handles.size(); ++i) expect_to_run(*handles[i], seen[i]);
+    expect_to_need_no_memory([&] { handles = {}; });
+    EXPECT_EQ(table->advance_horizon(), table->next_xid());
+    expect_to_run(*reader->snapshot(), {});
+    EXPECT_TRUE(table->open_reader());
+    expect_to_need_no_memory([&] { reader.reset(); });
+  });
+}
+
+TEST(OutOfMemory, InASubscribersCallbackLosesNoMessageOrReset) {
+  at_each_allocation(4, [](Shortage& shortage) {
+    InvalidationRing<int, 4> ring;
+    auto subscriber = ring.subscribe();
+    std::vector<int> got;
+    const auto drain = [&] {
+      subscriber.drain([&](int message) { got.push_back(message); }, [&] { got.push_back(0); });
+    };
+    for (const std::vector<int>& batch : {std::vector{1, 2, 3, 4}, {5, 6, 7, 8, 9}}) {
+      ring.publish(batch);
+      if (!shortage.survives(drain)) drain();
+    }
+    EXPECT_EQ(got, (std::vector{1, 2, 3, 4, 0}));
+  });
+}
+
+}  // namespace
+}  // namespace mvcckit
