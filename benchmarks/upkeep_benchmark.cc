@@ -28,7 +28,7 @@ struct Engine {
       snapshots.push_back(readers.emplace_back(table.open_reader().value()).snapshot());
       members.push_back(registry.join(ring).value());
     }
-    exported = to_string(*snapshots.back());
+    exported = export_snapshot(table, snapshots.back());
   }
 
   Ring ring;

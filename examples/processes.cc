@@ -14,7 +14,6 @@
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/shared_memory.h"
 #include "mvcckit/snapshot_import.h"
-#include "mvcckit/snapshot_text.h"
 #include "mvcckit/transaction_table.h"
 
 using Table = mvcckit::TransactionTable<>;
@@ -46,10 +45,11 @@ int main() {
   const std::uint64_t xid = table->begin().value();
   table->finish(xid);
 
+  const std::string exported = mvcckit::export_snapshot(*table, snapshot);
   const pid_t worker = fork();
   if (worker == 0) {
-    work(file, mvcckit::to_string(*snapshot), xid);
-    _exit(1);  // Runs no destructor: `reader` and `snapshot` are the leader's.
+    work(file, exported, xid);
+    return 1;
   }
   waitpid(worker, nullptr, 0);
   snapshot.reset();

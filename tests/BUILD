@@ -58,7 +58,10 @@ component_test(
 component_test(
     name = "snapshot_text_test",
     src = "snapshot/snapshot_text_test.cc",
-    data = ["//tests/data:snapshots.txt"],
+    data = [
+        "//tests/data:schedule.txt",
+        "//tests/data:snapshots.txt",
+    ],
     deps = [
         ":support",
         "//:snapshot_text",

@@ -22,6 +22,7 @@
 #include "mvcckit/internal/csn_table/csn_pages.h"
 #include "mvcckit/internal/horizon/held_snapshots.h"
 #include "mvcckit/internal/table/snapshot_builder.h"
+#include "mvcckit/misuse.h"
 #include "mvcckit/snapshot.h"
 
 namespace mvcckit {
@@ -46,8 +47,16 @@ class CsnSnapshot {
   // That of the last `finish` that it includes, and at least `last_csn`.
   [[nodiscard]] Csn csn() const { return Csn{csn_}; }
 
-  // The same as `had_finished` of the xid that `finish` or `csn_of` returned `csn` for.
-  [[nodiscard]] bool includes(Csn csn) const { return static_cast<std::uint64_t>(csn) - 1 < csn_; }
+  // The same as `had_finished` of the xid that `finish` or `csn_of` returned `csn` for. It is a
+  // misuse if the table started with a `first_xid` above 1 and no `last_csn`.
+  [[nodiscard]] bool includes(Csn csn) const {
+    if (!knows_stamps_) [[unlikely]] {
+      internal::misuse(
+          "includes: the table has a first_xid but no last_csn; give it the highest stamp on disk, "
+          "or kNoCsn");
+    }
+    return static_cast<std::uint64_t>(csn) - 1 < csn_;
+  }
 
   // The rest is as in Snapshot.
 
@@ -97,6 +106,7 @@ class CsnSnapshot {
   std::uint64_t xmax_ = 0;
   std::uint64_t split_ = kNoSplit;  // `early_` answers for the xids before it, and `pages_` after.
   internal::OldXids old_;
+  bool knows_stamps_ = true;
   AtomicU64<Policy>* slot_ = nullptr;  // Keeps the pages.
   internal::PageMap<Policy> pages_;
   Snapshot<> early_;

@@ -86,7 +86,8 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
       : CsnTable::TableBase(std::move(region), options, internal::TableStart(options)) {
     sources_.reserve(options.max_readers);
     for (std::size_t i = 0; i < options.max_readers; ++i) {
-      sources_.emplace_back(this->finished(), this->stamps().pages(), i);
+      sources_.emplace_back(this->finished(), this->stamps().pages(), i,
+                            this->birth().knows_stamps);
     }
   }
 

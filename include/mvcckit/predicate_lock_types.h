@@ -12,8 +12,8 @@
 #include <type_traits>
 
 #include "absl/hash/hash.h"
+#include "mvcckit/internal/base/borrows.h"
 #include "mvcckit/internal/base/explained.h"
-#include "mvcckit/internal/predicate_locks/borrows.h"
 
 namespace mvcckit {
 

@@ -86,6 +86,7 @@ class [[nodiscard]] PinnedSnapshot {
  private:
   template <internal::SourceArgument, internal::PolicyArgument>
   friend class SnapshotCache;
+  friend struct internal::Importer;
 
   using Entry = typename internal::HeldSnapshots<SnapshotType, Policy>::Entry;
   struct Release {
@@ -176,7 +177,7 @@ class SnapshotCache {
   Result<PinnedSnapshot> adopt(auto& pins, std::uint64_t xmin, auto refusal, auto fill) {
     auto& held = state().held;
     if (!pins.owns(held.pin())) {
-      internal::misuse("import_snapshot: the reader belongs to another table or horizon");
+      internal::misuse("an import: the reader belongs to another table or horizon");
     }
     const PinnedSnapshot current = snapshot();  // `insert_older` needs a handle on the newest.
     std::optional<Error> error = refusal(*current, current.entry_->xmin);

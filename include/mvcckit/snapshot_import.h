@@ -1,8 +1,8 @@
 // Adopts a snapshot that another reader took, in this process or another, as a parallel worker
 // does.
 //
-//   send(to_string(*snapshot));                              // the leader exports
-//   auto adopted = import_snapshot(table, reader, text);     // the worker imports
+//   send(export_snapshot(table, snapshot));               // the leader exports
+//   auto adopted = import_snapshot(table, reader, text);  // the worker imports
 //
 // If the exporter keeps its handle until the import has returned, the import succeeds, and at no
 // moment is the snapshot unpinned. After that it succeeds only until the horizon passes its xmin,
@@ -13,6 +13,7 @@
 #define MVCCKIT_SNAPSHOT_IMPORT_H_
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "mvcckit/horizon.h"
@@ -26,12 +27,30 @@
 
 namespace mvcckit {
 
-// For either of our tables. `text` is from `to_string`; any other gives kBadSnapshot, if the table
-// can tell that it never gave such a snapshot.
+// Returns the snapshot's text with a seal, which only this table accepts, in any process and until
+// a restart. It is a misuse if `snapshot` is not a handle of one of the table's readers.
+template <AnyTable Table>
+[[nodiscard]] std::string export_snapshot(const Table& table,
+                                          const typename Table::PinnedSnapshot& snapshot) {
+  return internal::Importer::to_text(table, snapshot);
+}
+
+// `text` is from `export_snapshot`, with any white space around it. Text that is damaged, or from
+// another table, fails with kBadSnapshot.
 template <AnyTable Table>
 Result<typename Table::PinnedSnapshot> import_snapshot(Table& table, typename Table::Reader& reader,
                                                        std::string_view text) {
   return internal::Importer::from_text(table, reader, text);
+}
+
+// The same for a snapshot from before a restart, which the engine has kept in storage that detects
+// damage. The table has no record of its earlier lives, so the engine vouches for the snapshot. It
+// fails with kBadSnapshot only if it contradicts what the table knows now.
+template <AnyTable Table>
+Result<typename Table::PinnedSnapshot> restore_snapshot(Table& table,
+                                                        typename Table::Reader& reader,
+                                                        const Snapshot<>& stored) {
+  return internal::Importer::from_snapshot(table, reader, stored);
 }
 
 // For an engine's own table, whose snapshots travel in the engine's own way. `xmin` is what `fill`

@@ -167,7 +167,8 @@ class TableBase {
     // Checks the rest before any memory is touched.
     static_cast<void>(internal::TableStart(options));
     const internal::TableSizes sizes(options.max_running);
-    return internal::XidCounter<Policy>::bytes_for() +
+    return internal::Region::bytes_for<internal::TableBirth>() +
+           internal::XidCounter<Policy>::bytes_for() +
            internal::FinishedXids<Policy>::bytes_for(sizes) +
            internal::Pins<Policy, Lock>::bytes_for(options.max_readers) +
            Stamps::bytes_for(options) + Committer::bytes_for(sizes) + Owners::bytes_for(sizes);
@@ -184,13 +185,17 @@ class TableBase {
 
   TableBase(internal::Region region, const TableOptions& options, const internal::TableStart& start)
       : region_(std::move(region)),
+        birth_(region_.place<internal::TableBirth>().data()),
         counter_(region_, start.next_xid),
         finished_(region_, internal::TableSizes(options.max_running)),
         pins_(region_, options.max_readers, std::min(start.xmin(), options.first_horizon)),
         stamps_(region_, options, start.next_xid, pins_.slots()),
         committer_(region_, start, finished_, counter_, stamps_),
-        owners_(region_, finished_, counter_, committer_) {}
+        owners_(region_, finished_, counter_, committer_) {
+    if (region_.is_new()) birth_->record(options);
+  }
 
+  const internal::TableBirth& birth() const { return *birth_; }
   const internal::FinishedXids<Policy>& finished() const { return finished_; }
   const Stamps& stamps() const { return stamps_; }
   internal::Pins<Policy, Lock>& pins() { return pins_; }
@@ -210,6 +215,7 @@ class TableBase {
   std::size_t max_running() const { return finished_.sizes().max_running; }
 
   internal::Region region_;
+  internal::TableBirth* birth_;
   internal::XidCounter<Policy> counter_;
   internal::FinishedXids<Policy> finished_;
   internal::Pins<Policy, Lock> pins_;

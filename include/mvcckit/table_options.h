@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <vector>
 
 namespace mvcckit {
@@ -34,8 +35,10 @@ struct TableOptions {
 
   // After a restart: the highest CSN that a table gave for any row, at most 2^63. Every snapshot
   // includes it, and every new CSN is above it. Where that takes skipping xids, the first one is
-  // later than `first_xid`.
-  Csn last_csn = {};
+  // later than `first_xid`. No table can work it out, since xids that left no trace on disk have
+  // used up CSNs. So if `first_xid` is above 1 and this is not given, `includes` is a misuse. For a
+  // new database, give kNoCsn.
+  std::optional<Csn> last_csn = std::nullopt;
 
   // After a restart: at least every result that `advance_horizon` has given, if pins or imports
   // must reach back that far. By default, and at most, the horizon starts at the oldest unfinished

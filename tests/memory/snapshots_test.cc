@@ -71,7 +71,7 @@ TYPED_TEST(TableOutOfMemory, SpoilsNoSnapshotAndLeaksNoSlotOrPin) {
       seen[i] = running;
     }
     std::string text;
-    repeating([&] { text = to_string(*handles[1]); });
+    repeating([&] { text = export_snapshot(*table, handles[1]); });
     repeating([&] { handles[3] = import_snapshot(*table, *reader, text).value(); });
     seen[3] = seen[1];
     repeating([&] { static_cast<void>(table->pin_at(0)); });

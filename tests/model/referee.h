@@ -166,7 +166,7 @@ class Referee : public Execution {
 
   // `text` is that of a snapshot that has no tracked xid. None if the import is refused.
   std::optional<Handle> adopt(Reader& reader, const std::string& text) {
-    auto snapshot = mvcckit::import_snapshot(table_, reader, text);
+    auto snapshot = mvcckit::restore_snapshot(table_, reader, *mvcckit::parse_snapshot(text));
     if (!snapshot) return std::nullopt;
     MODEL_CHECK((*snapshot)->xmin() >= highest_horizon_);
     return std::optional<Handle>(std::in_place, *this, *std::move(snapshot), std::set<Xid>());

@@ -81,7 +81,7 @@ class Cluster {
 
       auto snapshot = in(kSnapshot, [&] { return reader.snapshot(); });
       check_whole_transactions(*snapshot);
-      const std::string text = to_string(*snapshot);
+      const std::string text = export_snapshot(*table, snapshot);
       const auto copy =
           in(kImport, [&] { return import_snapshot(*table, importer, text); }).value();
       snapshot.reset();

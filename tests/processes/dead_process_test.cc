@@ -182,7 +182,7 @@ TYPED_TEST(TableDeath, OfAReaderOrUnderTheHorizonsLockLeavesOnlySlotsToReclaim) 
     this->dies_in([&] {
       static_cast<void>(table->pin_at(2, kVictim));
       auto reader = table->open_reader(kVictim).value();
-      const auto snapshot = import_snapshot(*table, reader, "2:2:").value();
+      const auto snapshot = restore_snapshot(*table, reader, *parse_snapshot("2:2:")).value();
       static_cast<void>(table->advance_horizon());
     });
     auto survivor = table->open_reader(kSurvivor);

@@ -1,7 +1,9 @@
 #include "mvcckit/snapshot_text.h"
 
 #include <fstream>
+#include <map>
 #include <random>
+#include <set>
 #include <sstream>
 
 #include "tests/support/support.h"
@@ -31,6 +33,65 @@ TEST(SnapshotText, RoundTripsTheEdges) {
   EXPECT_EQ(to_string(parse_snapshot("10:20:12,12").value()), "10:20:12");
 }
 
+TEST(SnapshotText, ReadsAsItIsSavedOrPrinted) {
+  for (const std::string clean : {"10:20:10,14", "7:7:"}) {
+    for (const char* before : {"", " ", "\t", "\r\n", "\xef\xbb\xbf", "\xef\xbb\xbf "}) {
+      for (const char* after : {"\n", "\r\n", "\r", "   \n\n", "\t"}) {
+        EXPECT_EQ(to_string(parse_snapshot(before + clean + after).value()), clean);
+        EXPECT_TRUE(parse_postgres_snapshot(before + clean + after));
+      }
+    }
+  }
+}
+
+// tests/data/README.md has the format. Only PostgreSQL's own text says what had finished.
+TEST(PostgresText, IsRightBesideSavepoints) {
+  using Xid = std::uint64_t;
+  std::map<Xid, std::vector<Xid>> running;  // From an xid to itself and its live subxids.
+  std::map<Xid, Xid> parents;
+  std::set<Xid> committed;
+  std::map<Xid, std::string> texts;
+  const auto parent_of = [&](Xid xid) {
+    return parents.contains(xid) ? std::optional(parents[xid]) : std::nullopt;
+  };
+  int asked = 0;
+  int wrong_without_parents = 0;
+  std::ifstream file("tests/data/schedule.txt");
+  for (std::string line, verb; std::getline(file, line);) {
+    std::istringstream words(line);
+    Xid subject = 0;
+    Xid xid = 0;
+    words >> verb >> subject;
+    std::vector<Xid>& xids = running[subject];
+    if (verb == "begin") xids = {subject};
+    if (verb == "sub" && words >> xid) {
+      parents[xid] = xids.back();
+      xids.push_back(xid);
+    }
+    if (verb == "undo" && words >> xid) xids.erase(std::ranges::find(xids, xid), xids.end());
+    if (verb == "commit") committed.insert(xids.begin(), xids.end());
+    if (verb == "snapshot") words >> texts[subject];
+    if (verb != "check") continue;
+    const auto snapshot = parse_postgres_snapshot(texts[subject]).value();
+    const auto plain = parse_snapshot(texts[subject]).value();
+    for (char sign = 0; words >> sign >> xid; ++asked) {
+      const bool is_visible = sign == '+';
+      ASSERT_EQ(snapshot.had_finished(xid, parent_of) && committed.contains(xid), is_visible);
+      wrong_without_parents += (plain.had_finished(xid) && committed.contains(xid)) != is_visible;
+    }
+  }
+  EXPECT_EQ(asked, 18567);
+  EXPECT_GT(wrong_without_parents, 0);
+}
+
+TEST(PostgresText, IsRefusedIfItLeavesOutItsOldestXid) {
+  EXPECT_EQ(
+      error_of(parse_postgres_snapshot("10:20:")),
+      Failure(Error::kBadSnapshot,
+              "xmin 10 is not listed as running, so the text is from a standby or from a writer"));
+  EXPECT_EQ(error_of(parse_postgres_snapshot("10")).second, "expected ':' at offset 2");
+}
+
 TEST(SnapshotText, SaysWhatIsWrongAndWhere) {
   const std::pair<const char*, const char*> cases[] = {
       {"", "expected a decimal xmin at offset 0"},
@@ -44,7 +105,9 @@ TEST(SnapshotText, SaysWhatIsWrongAndWhere) {
       {"10:20:11,20", "running xid 20 does not precede xmax 20 at offset 9"},
       {"10:20:14,12", "running xid 12 is listed after 14 at offset 9"},
       {"10:20:12,", "expected a decimal running xid at offset 9"},
-      {"10:20:12\n", "expected ',' at offset 8"},
+      {"10:20:12\n13", "expected ',' at offset 8"},
+      {"  10:9:\n", "xmax 9 precedes xmin 10 at offset 5"},
+      {" \r\n", "expected a decimal xmin at offset 3"},
   };
   for (const auto& [text, message] : cases) {
     EXPECT_EQ(error_of(parse_snapshot(text)), Failure(Error::kBadSnapshot, message));
@@ -64,9 +127,12 @@ bool check_any_text(const std::string& text) {
     EXPECT_LE(std::stoul(message.substr(message.rfind(' '))), text.size());
     return false;
   }
-  EXPECT_EQ(text.find_first_not_of("0123456789:,"), std::string::npos) << text;
+  std::string word;
+  std::istringstream words(text);
+  EXPECT_TRUE(words >> word && (words >> std::ws).eof()) << text;
+  EXPECT_EQ(word.find_first_not_of("0123456789:,"), std::string::npos) << text;
   std::vector<Xid> listed;
-  std::istringstream list(text.substr(text.rfind(':') + 1));
+  std::istringstream list(word.substr(word.rfind(':') + 1));
   for (std::string number; std::getline(list, number, ',');) {
     listed.push_back(static_cast<Xid>(std::stoull(number)));
     EXPECT_FALSE(parsed->had_finished(listed.back())) << text;

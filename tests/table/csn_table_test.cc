@@ -19,7 +19,7 @@ void commit(auto& table, int count) {
 }
 
 TEST(CsnTable, AStampAnswersAsItsXidDoes) {
-  CsnTable<> table({.first_xid = 10});
+  CsnTable<> table({.first_xid = 10, .last_csn = kNoCsn});
   auto reader = table.open_reader().value();
   for (int i = 0; i < 4; ++i) ASSERT_TRUE(table.begin());
   EXPECT_EQ(reader.snapshot()->csn(), Csn{10});

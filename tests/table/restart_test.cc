@@ -75,11 +75,15 @@ TYPED_TEST(Restart, AnswersAsAPlainSetDoesThroughManyLives) {
   }
 }
 
-TYPED_TEST(Restart, ImportsAnEarlierSnapshotOnlyIfAPreparedXidHasHeldTheHorizon) {
+// The text is as the first release wrote it.
+TYPED_TEST(Restart, RestoresAStoredSnapshotOnlyIfAPreparedXidHasHeldTheHorizon) {
   TypeParam table({.first_xid = 100, .in_doubt = {10}});
   auto reader = table.open_reader().value();
-  EXPECT_EQ(to_string(*import_snapshot(table, reader, "10:20:10,15").value()), "10:20:10,15");
-  EXPECT_EQ(error_of(import_snapshot(table, reader, "9:20:9,10")).first, Error::kHorizonPassed);
+  const auto restore = [&](const char* text) {
+    return restore_snapshot(table, reader, parse_snapshot(text).value());
+  };
+  EXPECT_EQ(to_string(*restore("10:20:10,15").value()), "10:20:10,15");
+  EXPECT_EQ(error_of(restore("9:20:9,10")).first, Error::kHorizonPassed);
 }
 
 TYPED_TEST(Restart, LetsAReplicaPinAgainWhatCleanUpHadNotReached) {
@@ -115,6 +119,24 @@ TEST(CsnRestart, IncludesEveryStampOnDiskAndGivesOnlyLaterOnes) {
   EXPECT_FALSE(snapshot->includes(later));
   EXPECT_TRUE(reader.snapshot()->includes(later));
   EXPECT_EQ(after.csn_of(prepared), later);
+}
+
+TEST(CsnRestart, RefusesToJudgeAStampWithoutTheLastCsn) {
+  const auto asking = [](const TableOptions& options) {
+    CsnTable<> table(options);
+    auto reader = table.open_reader().value();
+    const auto snapshot = reader.snapshot();
+    const auto copy = import_snapshot(table, reader, export_snapshot(table, snapshot)).value();
+    EXPECT_TRUE(snapshot->had_finished(0));
+    const std::string answer = misuse_of([&] { return snapshot->includes(Csn{102}); });
+    EXPECT_EQ(misuse_of([&] { return copy->includes(Csn{102}); }), answer);
+    return answer;
+  };
+  EXPECT_EQ(asking({.first_xid = 2}),
+            "includes: the table has a first_xid but no last_csn; give it the highest stamp on "
+            "disk, or kNoCsn");
+  EXPECT_EQ(asking({.first_xid = 2, .last_csn = kNoCsn}), "no misuse");
+  EXPECT_EQ(asking({}), "no misuse");
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ TYPED_TEST(Import, HoldsTheHorizonAfterTheExporterHasGone) {
   commit_many(table, 1);
   auto leader = table.open_reader();
   auto exported = leader->snapshot();
-  const std::string text = to_string(*exported);
+  const std::string text = export_snapshot(table, exported);
   table.finish(xid);
   EXPECT_EQ(table.advance_horizon(), xid);
 
@@ -62,7 +62,7 @@ TYPED_TEST(Import, AnswersAsTheOriginalAndPinsInAnyOrder) {
       handles.push_back(reader.snapshot());
     } else {
       const auto& original = handles[random() % handles.size()];
-      auto copy = import_snapshot(table, reader, to_string(*original)).value();
+      auto copy = import_snapshot(table, reader, export_snapshot(table, original)).value();
       ASSERT_EQ(to_string(*copy), to_string(*original));
       Xids near = original->running();
       near.push_back(original->xmax());
@@ -94,7 +94,7 @@ TYPED_TEST(Import, NeverLeavesASnapshotUnpinnedAsItGoesFromHandToHand) {
     while (thread == 0 && !done) ASSERT_EQ(table.advance_horizon(), 1U);
     if (thread == 0) return;
     for (std::size_t i = 0; i < 20000; ++i) {
-      auto next = import_snapshot(table, readers[i % 2], "1:1:");
+      auto next = import_snapshot(table, readers[i % 2], export_snapshot(table, snapshot));
       if (!next) break;
       snapshot = *std::move(next);
     }
@@ -102,20 +102,63 @@ TYPED_TEST(Import, NeverLeavesASnapshotUnpinnedAsItGoesFromHandToHand) {
   });
 }
 
-TYPED_TEST(Import, RefusesTextThatTheTableNeverGave) {
+TYPED_TEST(Import, RefusesEveryCutAndEveryChangedByte) {
+  TypeParam table({.first_xid = 10});
+  auto reader = table.open_reader().value();
+  for (int i = 0; i < 6; ++i) static_cast<void>(table.begin());
+  table.finish({11, 13, 15});
+  const auto snapshot = reader.snapshot();
+  table.finish({10, 12, 14});
+  const std::string text = export_snapshot(table, snapshot);
+  const auto code_for = [&](const std::string& damaged) {
+    return error_of(import_snapshot(table, reader, damaged)).first;
+  };
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    EXPECT_EQ(code_for(text.substr(0, at)), Error::kBadSnapshot);
+    EXPECT_EQ(code_for(std::string(text).erase(at, 1)), Error::kBadSnapshot);
+    for (const char byte : std::string_view("0123456789:,@ ")) {
+      if (byte == text[at]) continue;
+      EXPECT_EQ(code_for(std::string(text).replace(at, 1, 1, byte)), Error::kBadSnapshot);
+    }
+  }
+  EXPECT_EQ(import_snapshot(table, reader, to_string(*snapshot)).error().message,
+            "the text has no seal: it is cut short, or is not from export_snapshot");
+  const auto saved = import_snapshot(table, reader, "\xef\xbb\xbf " + text + " \r\n\r\n");
+  EXPECT_EQ(to_string(*saved.value()), "10:16:10,12,14");
+}
+
+TYPED_TEST(Import, RefusesAnEqualSnapshotOfAnotherTableOrAnEarlierLife) {
+  std::string text;
+  for (int life = 0; life < 2; ++life) {
+    TypeParam table;
+    auto reader = table.open_reader().value();
+    if (life == 0) text = export_snapshot(table, reader.snapshot());
+    const Failure wrong(Error::kBadSnapshot,
+                        "the text's seal is wrong: it is damaged, or is from another table");
+    EXPECT_EQ(error_of(import_snapshot(table, reader, text)) == wrong, life == 1);
+
+    TypeParam other;
+    auto others = other.open_reader().value();
+    EXPECT_EQ(error_of(import_snapshot(other, others, text)), wrong);
+    EXPECT_EQ(misuse_of([&] { return export_snapshot(other, reader.snapshot()); }),
+              "export_snapshot: the snapshot belongs to another table");
+  }
+}
+
+TYPED_TEST(Import, RefusesToRestoreWhatTheTableCannotHaveGiven) {
   TypeParam table({.first_xid = 10, .in_doubt = {4}});
   auto reader = table.open_reader().value();
   const std::string foreign = "the snapshot is not from this table: ";
   for (const auto& [text, why] : std::map<std::string, std::string>{
-           {"4:10", "expected ':' at offset 4"},
            {"4:11:4", foreign + "xid 10 has not finished here"},
            {"5:10:5", foreign + "xid 4 has not finished here"},
            {"3:10:4", foreign + "its xmin is neither a running xid nor xmax"}}) {
-    EXPECT_EQ(error_of(import_snapshot(table, reader, text)), Failure(Error::kBadSnapshot, why));
+    EXPECT_EQ(error_of(restore_snapshot(table, reader, *parse_snapshot(text))),
+              Failure(Error::kBadSnapshot, why));
   }
   TypeParam other;
-  EXPECT_EQ(misuse_of([&] { return import_snapshot(other, reader, "1:1:"); }),
-            "import_snapshot: the reader belongs to another table or horizon");
+  EXPECT_EQ(misuse_of([&] { return restore_snapshot(other, reader, *parse_snapshot("1:1:")); }),
+            "an import: the reader belongs to another table or horizon");
   table.finish(4);
   EXPECT_EQ(table.advance_horizon(), 10U);
 }
@@ -123,11 +166,12 @@ TYPED_TEST(Import, RefusesTextThatTheTableNeverGave) {
 TYPED_TEST(Import, AFreeStandingPinKeepsASnapshotImportable) {
   TypeParam table({.max_readers = 2});
   auto reader = table.open_reader().value();
+  const std::string text = export_snapshot(table, reader.snapshot());
   auto backup = table.pin_at(1).value();
   EXPECT_FALSE(table.open_reader());
   commit_many(table, 10);
   EXPECT_EQ(table.advance_horizon(), 1U);
-  EXPECT_TRUE(import_snapshot(table, reader, "1:1:"));
+  EXPECT_TRUE(import_snapshot(table, reader, text));
   EXPECT_TRUE(backup.move_to(6));
   EXPECT_EQ(table.advance_horizon(), 6U);
 }

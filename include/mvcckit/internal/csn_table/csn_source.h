@@ -27,8 +27,12 @@ class CsnSource {
  public:
   using Snapshot = CsnSnapshot<Policy>;
 
-  CsnSource(const FinishedXids<Policy>& finished, const CsnPages<Policy>& pages, std::size_t reader)
-      : finished_(&finished), pages_(&pages), reader_(reader) {}
+  CsnSource(const FinishedXids<Policy>& finished, const CsnPages<Policy>& pages, std::size_t reader,
+            bool knows_stamps)
+      : finished_(&finished),
+        pages_(&pages),
+        reader_(static_cast<std::uint32_t>(reader)),
+        knows_stamps_(knows_stamps) {}
 
   // For a new reader, since the last one here may have died.
   void vacate_slots() const {
@@ -54,11 +58,12 @@ class CsnSource {
   }
 
   // Makes `snapshot`, which has no slot, one that `fill` gave before. `running` is ascending.
-  static void restore(Snapshot& snapshot, std::uint64_t xmax,
-                      std::span<const std::uint64_t> running) {
+  void restore(Snapshot& snapshot, std::uint64_t xmax,
+               std::span<const std::uint64_t> running) const {
     snapshot.old_ = SnapshotBuilder::restore(snapshot.early_, xmax, running);
     snapshot.csn_ = xmax - running.size();
     snapshot.xmax_ = xmax;
+    snapshot.knows_stamps_ = knows_stamps_;
   }
 
  private:
@@ -74,6 +79,7 @@ class CsnSource {
   void conclude(Cursor frontier, Snapshot& snapshot, FrontierWatch<Policy>& watch) const {
     snapshot.csn_ = frontier.csn;
     snapshot.xmax_ = frontier.xmax;
+    snapshot.knows_stamps_ = knows_stamps_;
     watch = finished_->watch(frontier);
   }
 
@@ -111,7 +117,8 @@ class CsnSource {
 
   const FinishedXids<Policy>* finished_;
   const CsnPages<Policy>* pages_;
-  std::size_t reader_;
+  std::uint32_t reader_;
+  bool knows_stamps_;
 };
 
 }  // namespace mvcckit::internal

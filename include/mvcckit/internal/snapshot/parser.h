@@ -3,6 +3,7 @@
 #ifndef MVCCKIT_INTERNAL_SNAPSHOT_PARSER_H_
 #define MVCCKIT_INTERNAL_SNAPSHOT_PARSER_H_
 
+#include <algorithm>
 #include <charconv>
 #include <cstddef>
 #include <string>
@@ -17,10 +18,23 @@
 
 namespace mvcckit::internal {
 
+// Without what editors and tools put around a line: a byte order mark, padding and line ends.
+inline std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kMark = "\xef\xbb\xbf";
+  constexpr std::string_view kSpaces = " \t\r\n";
+  if (text.starts_with(kMark)) text.remove_prefix(kMark.size());
+  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
+}
+
 template <XidArgument Xid>
 class SnapshotParser {
  public:
-  explicit SnapshotParser(std::string_view text) : text_(text) {}
+  explicit SnapshotParser(std::string_view text) {
+    const std::string_view content = trimmed(text);
+    at_ = static_cast<std::size_t>(content.data() - text.data());
+    text_ = text.substr(0, at_ + content.size());
+  }
 
   Result<Snapshot<Xid>> parse() && {
     if (!bounds() || !running_xids()) return Error{Error::kBadSnapshot, std::move(failure_)};

@@ -1,5 +1,8 @@
-// Checks that a snapshot can have come from a table or horizon, and has a cache adopt it.
+// Checks that a snapshot has come from a table or horizon, and has a cache adopt it.
 // snapshot_import.h has the contracts.
+//
+// An export is a snapshot's text, '@', and a seal: a hash of that text and the table's identity.
+// The seal guards against accidents, and not against forgery.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_IMPORTER_H_
 #define MVCCKIT_INTERNAL_TABLE_IMPORTER_H_
@@ -11,6 +14,9 @@
 #include <utility>
 #include <vector>
 
+#include "mvcckit/internal/base/stable_hash.h"
+#include "mvcckit/internal/snapshot/parser.h"
+#include "mvcckit/misuse.h"
 #include "mvcckit/result.h"
 #include "mvcckit/snapshot.h"
 #include "mvcckit/snapshot_cache.h"
@@ -19,12 +25,35 @@
 namespace mvcckit::internal {
 
 struct Importer {
+  static std::string to_text(const auto& table, const auto& handle) {
+    std::string text = to_string(*handle);
+    if (!table.pins_.owns(handle.entry_->owner->pin())) {
+      misuse("export_snapshot: the snapshot belongs to another table");
+    }
+    return text += seal_for(table, text);
+  }
+
   template <class Source, class Policy>
   static Result<PinnedSnapshot<typename Source::Snapshot, Policy>> from_text(
       auto& table, SnapshotCache<Source, Policy>& reader, std::string_view text) {
-    const auto parsed = parse_snapshot(text);
+    text = trimmed(text);
+    const std::string_view plain = text.substr(0, text.find('@'));
+    if (plain == text) {
+      return Error{Error::kBadSnapshot,
+                   "the text has no seal: it is cut short, or is not from export_snapshot"};
+    }
+    if (text.substr(plain.size()) != seal_for(table, plain)) {
+      return Error{Error::kBadSnapshot,
+                   "the text's seal is wrong: it is damaged, or is from another table"};
+    }
+    const auto parsed = parse_snapshot(plain);
     if (!parsed) return parsed.error();
-    const Snapshot<>& theirs = *parsed;
+    return from_snapshot(table, reader, *parsed);
+  }
+
+  template <class Source, class Policy>
+  static Result<PinnedSnapshot<typename Source::Snapshot, Policy>> from_snapshot(
+      auto& table, SnapshotCache<Source, Policy>& reader, const Snapshot<>& theirs) {
     const std::vector<std::uint64_t> running = theirs.running();
     if (theirs.xmin() != (running.empty() ? theirs.xmax() : running.front())) {
       return foreign("its xmin is neither a running xid nor xmax");
@@ -37,8 +66,9 @@ struct Importer {
       }
       return std::nullopt;
     };
-    return reader.adopt(table.pins_, theirs.xmin(), refusal,
-                        [&](auto& snapshot) { Source::restore(snapshot, theirs.xmax(), running); });
+    return reader.adopt(table.pins_, theirs.xmin(), refusal, [&](auto& snapshot) {
+      reader.state().source->restore(snapshot, theirs.xmax(), running);
+    });
   }
 
   static auto from_value(auto& horizon, auto& cache, auto& theirs, std::uint64_t xmin) {
@@ -51,6 +81,12 @@ struct Importer {
   }
 
  private:
+  static std::string seal_for(const auto& table, std::string_view text) {
+    std::uint64_t hash = table.birth().identity;
+    for (const char byte : text) hash = scramble(hash + static_cast<unsigned char>(byte));
+    return '@' + std::to_string(hash);
+  }
+
   static Error foreign(const std::string& why) {
     return {Error::kBadSnapshot, "the snapshot is not from this table: " + why};
   }

@@ -1,8 +1,8 @@
 // Whether a type is known to refer to memory that it does not own: a pointer, a view or a span, or
 // a standard container of such. A struct's members cannot be seen.
 
-#ifndef MVCCKIT_INTERNAL_PREDICATE_LOCKS_BORROWS_H_
-#define MVCCKIT_INTERNAL_PREDICATE_LOCKS_BORROWS_H_
+#ifndef MVCCKIT_INTERNAL_BASE_BORROWS_H_
+#define MVCCKIT_INTERNAL_BASE_BORROWS_H_
 
 #include <concepts>
 #include <cstddef>
@@ -48,4 +48,4 @@ concept OwnsItsBytes = !AnyBorrows<T>::value;
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_PREDICATE_LOCKS_BORROWS_H_
+#endif  // MVCCKIT_INTERNAL_BASE_BORROWS_H_
