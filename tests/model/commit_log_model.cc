@@ -17,7 +17,7 @@ struct NextLap : Execution {
       log.mark_aborted(70);
       marked = true;
     }
-    if (index == 2) MODEL_CHECK(!log.aborted(choose(2) == 0 ? 6 : 71));
+    if (index == 2) MODEL_CHECK(!log.aborted(choose(2) == 0 ? 6ULL : 71ULL));
   }
 
   void after() override { MODEL_CHECK(log.aborted(70) == marked && !log.aborted(7)); }
@@ -29,7 +29,7 @@ struct NextLap : Execution {
 struct Neighbours : Execution {
   static constexpr unsigned kThreads = 2;
 
-  void thread(unsigned index) override { log.mark_aborted(6 + index); }
+  void thread(unsigned index) override { log.mark_aborted(6 + std::uint64_t{index}); }
   void after() override { MODEL_CHECK(log.aborted(6) && log.aborted(7)); }
 
   mvcckit::CommitLog<Policy> log{{.capacity = 1}};

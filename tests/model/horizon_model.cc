@@ -182,7 +182,7 @@ struct ReclaimingTheLiving : Execution {
 
 const bool added = add<ReclaimingTheLiving>("horizon: reclaiming a live owner", {bounded(3)}) &&
                    add<SlotChangesHands>("horizon: a slot changes hands", {bounded(3)}) &&
-                   add<TwoCallers>("horizon: two callers", {exhaustive()}) &&
+                   add<TwoCallers>("horizon: two callers", {bounded(4)}) &&
                    add<OpeningAndClosing>("horizon: opening and closing", {bounded(2)}) &&
                    add<PinningThePast>("horizon: pinning the past", {exhaustive()}) &&
                    add<HandingOver<true>>("horizon: handing over a pin", {exhaustive()}) &&

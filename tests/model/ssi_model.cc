@@ -36,13 +36,13 @@ class Engine : public Execution {
 
     // The key must be locked.
     bool fetch(unsigned key) {
-      return engine_.written_.at(key).load() == 0 || sees(key) || session.missed(key, kTable, key);
+      return engine_.written_.at(key).load() == 0 || sees(key) || session.missed(std::uint64_t{key}, kTable, key);
     }
 
     bool read(unsigned key) { return session.lock_tuple(kTable, key), fetch(key); }
 
     bool write(bool probe_first = false) {
-      session.add_xid(id_);
+      session.add_xid(std::uint64_t{id_});
       if (probe_first && !session.wrote(kTable, id_, mvcckit::kNoPage)) return false;
       engine_.written_.at(id_).store(1);
       return probe_first || session.wrote(kTable, id_, mvcckit::kNoPage);
