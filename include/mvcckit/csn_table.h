@@ -56,7 +56,7 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
   [[nodiscard]] std::optional<Reader> open_reader(Owner owner = kNoOwner) {
     auto pin = this->pins().open(owner);
     if (!pin) return std::nullopt;
-    const internal::CsnSource<Policy>& source = sources_[this->pins().index_of(*pin)];
+    const internal::CsnSource<Policy>& source = sources_[this->pins().seat_of(*pin)];
     source.vacate_slots();
     return Reader(source, std::move(*pin));
   }
@@ -84,14 +84,14 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
 
   CsnTable(internal::Region region, const TableOptions& options)
       : CsnTable::TableBase(std::move(region), options, internal::TableStart(options)) {
-    sources_.reserve(options.max_readers);
-    for (std::size_t i = 0; i < options.max_readers; ++i) {
+    sources_.reserve(2 * options.max_readers);
+    for (std::size_t i = 0; i < 2 * options.max_readers; ++i) {
       sources_.emplace_back(this->finished(), this->stamps().pages(), i,
                             this->birth().knows_stamps);
     }
   }
 
-  std::vector<internal::CsnSource<Policy>> sources_;  // One for each pin.
+  std::vector<internal::CsnSource<Policy>> sources_;  // One for each seat.
 };
 
 }  // namespace mvcckit

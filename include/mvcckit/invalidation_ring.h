@@ -64,7 +64,7 @@ class InvalidationRing {
     // messages were lost it calls on_reset() in place of the rest, with the subscriber already at
     // the head, so nothing published during a reload is missed. A callback may publish, and may
     // drain again: each message still arrives once, and in order. If a callback throws, the next
-    // call delivers that message or reset again.
+    // call starts again from that message or reset.
     template <std::invocable<const Message&> OnMessage, std::invocable OnReset>
     void drain(OnMessage&& on_message, OnReset&& on_reset) {
       const InvalidationRing& ring = *ring_;

@@ -147,7 +147,8 @@ class OverflowedSnapshot {
   [[nodiscard]] Xid xmax() const { return top_level_.xmax(); }
 
   // `parent_of(xid)` returns the parent of a subtransaction, and nothing for a top-level one. It is
-  // asked only about xids in [xmin, xmax). It is a misuse if a parent does not precede its child.
+  // asked only about xids in [xmin, xmax). It is a misuse if a parent does not precede its child,
+  // or looks like the low half of a 64-bit xid.
   template <std::invocable<Xid> ParentOf>
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(internal::Checked<Xid> asked,
                                                            ParentOf&& parent_of) const {
@@ -160,6 +161,11 @@ class OverflowedSnapshot {
       if (!parent) break;
       if (!xid_precedes(*parent, xid)) {
         internal::misuse("OverflowedSnapshot: parent %" PRIu64 " does not precede xid %" PRIu64,
+                         std::uint64_t{*parent}, std::uint64_t{xid});
+      }
+      if (sizeof(Xid) == 8 && *parent <= UINT32_MAX && xid - *parent > INT32_MAX) {
+        internal::misuse("OverflowedSnapshot: parent %" PRIu64 " of xid %" PRIu64
+                         " has only 32 bits; use widen_xid",
                          std::uint64_t{*parent}, std::uint64_t{xid});
       }
       xid = *parent;

@@ -45,12 +45,12 @@ Result<typename Table::PinnedSnapshot> import_snapshot(Table& table, typename Ta
 
 // The same for a snapshot from before a restart, which the engine has kept in storage that detects
 // damage. The table has no record of its earlier lives, so the engine vouches for the snapshot. It
-// fails with kBadSnapshot only if it contradicts what the table knows now.
+// fails with kBadSnapshot only if its xmax is past `first_xid`, or it has an xid that still runs.
 template <AnyTable Table>
 Result<typename Table::PinnedSnapshot> restore_snapshot(Table& table,
                                                         typename Table::Reader& reader,
                                                         const Snapshot<>& stored) {
-  return internal::Importer::from_snapshot(table, reader, stored);
+  return internal::Importer::from_storage(table, reader, stored);
 }
 
 // For an engine's own table, whose snapshots travel in the engine's own way. `xmin` is what `fill`

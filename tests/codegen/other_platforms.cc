@@ -2,7 +2,11 @@
 
 #include <sys/syscall.h>
 
-// As on riscv32.
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+// As on riscv32, whose own standard library does without it.
 #undef SYS_futex
 
 // As in <windows.h>, <rpcndr.h> and <objbase.h>.
@@ -10,8 +14,6 @@
 #define far
 #define small char
 #define interface struct
-
-#include <chrono>
 
 #include "mvcckit/mvcckit.h"
 

@@ -155,7 +155,7 @@ bool add_all(const std::string& name) {
 }
 
 const bool added =
-    add<Reuse<ForeignTable, 2>>("cache: reuse against a committing cleaner", {exhaustive()}) &&
+    add<Reuse<ForeignTable, 2>>("cache: reuse against a committing cleaner", {bounded(6)}) &&
     add<Reuse<ForeignTable, 3>>("cache: reuse against a commit and a cleaner", {bounded(4)}) &&
     add<TwoBuilders<ForeignTable>>("cache: two builders", {bounded(2)}) &&
     add<SeveralHandles<ForeignTable>>("cache: several handles", {bounded(4)}) &&

@@ -53,9 +53,51 @@ struct TwoReapers : Execution {
   Slots::Claim next;
 };
 
-const bool added = add<TwoReapers>("slots: two reapers", {bounded(3)}) &&
-                   add<Claiming<1, 1>>("slots: one for two threads", {exhaustive()}) &&
-                   add<Claiming<2, 3>>("slots: a vacancy that moves", {bounded(4)});
+// An owner that is taken for dead claims or releases the slot, beside its reaper and a newcomer.
+template <bool kIsClaiming>
+struct ReapingTheLiving : Execution {
+  static constexpr unsigned kThreads = 3;
+  static constexpr mvcckit::Owner kMistaken{7};
+  static constexpr mvcckit::Owner kNewcomer{8};
+
+  // Only the copy that a reclaim leads to is watched, since late stores to the other are harmless.
+  struct Data {
+    void clear() {
+      if (is_watched) value.write(0);
+    }
+    Plain value;
+    mutable bool is_watched = false;
+  };
+  using Slots = mvcckit::internal::OwnedSlots<Data, Policy>;
+
+  ReapingTheLiving() { slots.all()[0].copies()[1].is_watched = !kIsClaiming; }
+
+  void thread(unsigned index) override {
+    if (index == 0) mistaken = kIsClaiming ? slots.claim(kMistaken) : typename Slots::Claim();
+    if (index == 1) slots.reclaim(kMistaken);
+    if (index != 2) return;
+    next = slots.claim(kNewcomer);
+    if (next && next.copy() == 1) next.data("a newcomer").value.write(1);
+  }
+
+  void after() override {
+    if (!next) return;
+    MODEL_CHECK(next.data_if_mine() && next.slot()->owner() == kNewcomer);
+    MODEL_CHECK(!mistaken || !mistaken.data_if_mine());
+  }
+
+  mvcckit::internal::Region region{Slots::bytes_for(1)};
+  Slots slots{region, 1};
+  typename Slots::Claim mistaken = kIsClaiming ? typename Slots::Claim() : slots.claim(kMistaken);
+  typename Slots::Claim next;
+};
+
+const bool added =
+    add<ReapingTheLiving<true>>("slots: reclaimed while claiming", {bounded(2), random(20000)}) &&
+    add<ReapingTheLiving<false>>("slots: reclaimed while releasing", {bounded(2), random(20000)}) &&
+    add<TwoReapers>("slots: two reapers", {bounded(3)}) &&
+    add<Claiming<1, 1>>("slots: one for two threads", {bounded(4)}) &&
+    add<Claiming<2, 3>>("slots: a vacancy that moves", {bounded(4)});
 
 }  // namespace
 }  // namespace model

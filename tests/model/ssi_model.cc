@@ -36,7 +36,8 @@ class Engine : public Execution {
 
     // The key must be locked.
     bool fetch(unsigned key) {
-      return engine_.written_.at(key).load() == 0 || sees(key) || session.missed(std::uint64_t{key}, kTable, key);
+      return engine_.written_.at(key).load() == 0 || sees(key) ||
+             session.missed(std::uint64_t{key}, kTable, key);
     }
 
     bool read(unsigned key) { return session.lock_tuple(kTable, key), fetch(key); }

@@ -175,6 +175,7 @@ TYPED_TEST(TableDeath, InBeginLeavesNoXidThatCannotBeFound) {
 TYPED_TEST(TableDeath, OfAReaderOrUnderTheHorizonsLockLeavesOnlySlotsToReclaim) {
   this->at_each_step(40, [&] {
     SharedPart<TypeParam> table(small());
+    const std::string text = export_snapshot(*table, table->open_reader()->snapshot());
     // With this xid in an earlier word, a CsnTable's snapshot shares pages.
     commit_many(*table, 50);
     const Xids running = {table->begin(kVictim).value(), table->begin(kVictim).value()};
@@ -182,7 +183,7 @@ TYPED_TEST(TableDeath, OfAReaderOrUnderTheHorizonsLockLeavesOnlySlotsToReclaim) 
     this->dies_in([&] {
       static_cast<void>(table->pin_at(2, kVictim));
       auto reader = table->open_reader(kVictim).value();
-      const auto snapshot = restore_snapshot(*table, reader, *parse_snapshot("2:2:")).value();
+      const auto snapshot = import_snapshot(*table, reader, text).value();
       static_cast<void>(table->advance_horizon());
     });
     auto survivor = table->open_reader(kSurvivor);

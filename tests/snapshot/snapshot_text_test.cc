@@ -84,6 +84,13 @@ TEST(PostgresText, IsRightBesideSavepoints) {
   EXPECT_GT(wrong_without_parents, 0);
 }
 
+TEST(PostgresText, NeedsParentsOf64BitsAfterAWrap) {
+  const auto snapshot = parse_postgres_snapshot("4294967300:4294967310:4294967300").value();
+  const auto low_half = [](std::uint64_t) { return std::optional<std::uint64_t>(4); };
+  EXPECT_EQ(misuse_of([&] { return snapshot.had_finished(4294967301, low_half); }),
+            "OverflowedSnapshot: parent 4 of xid 4294967301 has only 32 bits; use widen_xid");
+}
+
 TEST(PostgresText, IsRefusedIfItLeavesOutItsOldestXid) {
   EXPECT_EQ(
       error_of(parse_postgres_snapshot("10:20:")),

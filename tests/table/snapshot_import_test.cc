@@ -150,7 +150,7 @@ TYPED_TEST(Import, RefusesToRestoreWhatTheTableCannotHaveGiven) {
   auto reader = table.open_reader().value();
   const std::string foreign = "the snapshot is not from this table: ";
   for (const auto& [text, why] : std::map<std::string, std::string>{
-           {"4:11:4", foreign + "xid 10 has not finished here"},
+           {"4:11:4", foreign + "its xmax is past first_xid 10"},
            {"5:10:5", foreign + "xid 4 has not finished here"},
            {"3:10:4", foreign + "its xmin is neither a running xid nor xmax"}}) {
     EXPECT_EQ(error_of(restore_snapshot(table, reader, *parse_snapshot(text))),

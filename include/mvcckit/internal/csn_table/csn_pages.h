@@ -21,7 +21,6 @@
 #include <span>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/table_options.h"
@@ -82,13 +81,13 @@ class CsnPages {
 
   static std::size_t bytes_for(const TableOptions& options) {
     return Region::bytes_for<Word>(kCsnRuns) +
-           Region::bytes_for<Word>(options.max_readers * kSlotStride) +
+           Region::bytes_for<Word>(options.max_readers * stride_for(options.csn_slots)) +
            Region::bytes_for<Word>(kCsnPages * page_size_for(options));
   }
 
   CsnPages(Region& region, const TableOptions& options, std::uint64_t first_xid)
       : directory_(region.place<Word>(kCsnRuns).data()),
-        slots_(region.place<Word>(options.max_readers * kSlotStride).data()),
+        slots_(region.place<Word>(options.max_readers * stride_for(options.csn_slots)).data()),
         slots_each_(options.csn_slots),
         pool_(region.reserve<Word>(kCsnPages * page_size_for(options))),
         shift_(std::countr_zero(page_size_for(options))) {
@@ -103,9 +102,10 @@ class CsnPages {
     return {pool_ + (index << shift_), 1U << shift_};
   }
 
-  // Each is zero, or has a bit for each page that one snapshot of the reader needs.
-  std::span<Word> slots(std::size_t reader) const {
-    return {slots_ + reader * kSlotStride, slots_each_};
+  // Each is zero, or has a bit for each page that one snapshot of the reader needs. A reader's seat
+  // is from Pins::seat_of, so one that is reclaimed by mistake does not write the next one's slots.
+  std::span<Word> slots(std::size_t seat) const {
+    return {slots_ + seat / 2 * stride_for(slots_each_) + seat % 2 * slots_each_, slots_each_};
   }
 
   // A listing is a word of the directory: the low bits of a run, and then its page.
@@ -177,7 +177,10 @@ class CsnPages {
   }
 
  private:
-  static constexpr std::size_t kSlotStride = kPadding / sizeof(std::uint64_t);
+  // Words for the slots of two seats, on cache lines of their own.
+  static std::size_t stride_for(std::size_t slots_each) {
+    return Region::bytes_for<std::uint64_t>(2 * slots_each) / sizeof(std::uint64_t);
+  }
 
   // A dozen pages cover the dense words beside 10,000 running xids. An opener reads every reader's
   // slots, so many readers get larger pages.

@@ -27,16 +27,16 @@ class CsnSource {
  public:
   using Snapshot = CsnSnapshot<Policy>;
 
-  CsnSource(const FinishedXids<Policy>& finished, const CsnPages<Policy>& pages, std::size_t reader,
+  CsnSource(const FinishedXids<Policy>& finished, const CsnPages<Policy>& pages, std::size_t seat,
             bool knows_stamps)
       : finished_(&finished),
         pages_(&pages),
-        reader_(static_cast<std::uint32_t>(reader)),
+        seat_(static_cast<std::uint32_t>(seat)),
         knows_stamps_(knows_stamps) {}
 
   // For a new reader, since the last one here may have died.
   void vacate_slots() const {
-    for (AtomicU64<Policy>& slot : pages_->slots(reader_)) slot.store(0, std::memory_order_relaxed);
+    for (AtomicU64<Policy>& slot : pages_->slots(seat_)) slot.store(0, std::memory_order_relaxed);
   }
 
   auto first_watch() const { return finished_->first_watch(); }
@@ -86,7 +86,7 @@ class CsnSource {
   [[gnu::noinline, gnu::flatten]] bool try_share(Snapshot& snapshot,
                                                  FrontierWatch<Policy>& watch) const {
     Checkpoint<Policy> from = finished_->checkpoint();
-    for (AtomicU64<Policy>& slot : pages_->slots(reader_)) {
+    for (AtomicU64<Policy>& slot : pages_->slots(seat_)) {
       if (snapshot.slot_ != nullptr) break;
       if (slot.load(std::memory_order_relaxed) == 0) snapshot.slot_ = &slot;
     }
@@ -117,7 +117,7 @@ class CsnSource {
 
   const FinishedXids<Policy>* finished_;
   const CsnPages<Policy>* pages_;
-  std::uint32_t reader_;
+  std::uint32_t seat_;
   bool knows_stamps_;
 };
 

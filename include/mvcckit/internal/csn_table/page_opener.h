@@ -97,11 +97,10 @@ class PageOpener {
       const std::size_t index = Pages::page_in(pages_.listing_at(run));
       if (index != Pages::kNoPage) used |= std::uint64_t{1} << index;
     }
-    for (std::size_t reader = 0; reader < pins_.size(); ++reader) {
+    for (std::size_t seat = 0; seat < 2 * pins_.size(); ++seat) {
       // Without a pin a snapshot is only cached, and is too old to be used again.
-      const auto& [one, other] = pins_[reader].copies();
-      if (one.held() == kUnpinned && other.held() == kUnpinned) continue;
-      for (const AtomicU64<Policy>& slot : pages_.slots(reader)) {
+      if (pins_[seat / 2].copies()[seat % 2].held() == kUnpinned) continue;
+      for (const AtomicU64<Policy>& slot : pages_.slots(seat)) {
         // Pairs with the stores in CsnPages::hold and CsnSnapshot::vacate.
         used |= slot.load(std::memory_order_seq_cst);
       }

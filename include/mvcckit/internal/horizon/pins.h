@@ -104,8 +104,9 @@ class Pins {
     return !less(slot, slots().data()) && less(slot, slots().data() + slots().size());
   }
 
-  std::size_t index_of(const Pin<Policy>& pin) const {
-    return static_cast<std::size_t>(pin.slot_.slot() - slots().data());
+  // Numbers the pin words, of which each slot has two.
+  std::size_t seat_of(const Pin<Policy>& pin) const {
+    return 2 * static_cast<std::size_t>(pin.slot_.slot() - slots().data()) + pin.slot_.copy();
   }
 
  private:

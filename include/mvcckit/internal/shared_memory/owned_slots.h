@@ -88,6 +88,7 @@ class OwnedSlots {
 
     explicit operator bool() const { return slot_ != nullptr; }
     const Slot* slot() const { return slot_.get(); }
+    std::size_t copy() const { return static_cast<std::size_t>(terms().tenure % 2); }
 
     // Null if the slot is not this claim's to write. The claim is not empty.
     Data* data_if_mine() const { return terms().hold_for(*slot_) ? terms().data : nullptr; }
@@ -174,8 +175,7 @@ class OwnedSlots {
 
   // Empty while all are taken. Lock-free.
   Claim claim(Owner owner) {
-    const auto number = static_cast<std::uint64_t>(owner);
-    check_range("a slot", "owner", number, 0, kVacant - 1);
+    check_range("a slot", "owner", static_cast<std::uint64_t>(owner), 0, kVacant - 1);
     const Process process = is_on_heap_ ? Process() : Process::current();
     // One pass could miss a vacancy that moves, so a refusal needs a pass without a release.
     for (;;) {
@@ -185,11 +185,11 @@ class OwnedSlots {
       for (std::size_t left = slots_.size(); left > 0; --left) {
         Slot& slot = slots_[index];
         index = (index + 1) % slots_.size();
-        if (!try_claim(slot, number)) continue;
+        const std::optional<std::uint64_t> tenure = try_claim(slot, owner);
+        if (!tenure) continue;
         shared_->next.store(index, std::memory_order_relaxed);
-        // Pairs with the acquire in `evict`.
-        const std::uint64_t tenure = slot.tenure_.fetch_add(2, std::memory_order_release) + 2;
-        return Claim(slot, {process, tenure, &slot.copy_for(tenure), owner, shared_, view_.lock()});
+        return Claim(slot,
+                     {process, *tenure, &slot.copy_for(*tenure), owner, shared_, view_.lock()});
       }
       if (shared_->releases.load(std::memory_order_relaxed) == releases) return Claim();
     }
@@ -210,27 +210,39 @@ class OwnedSlots {
   }
 
  private:
-  static bool try_claim(Slot& slot, std::uint64_t owner) {
+  // Returns the new tenure, or none if the slot is taken.
+  std::optional<std::uint64_t> try_claim(Slot& slot, Owner owner) {
     // Pairs with the claim below: who sees a claim sees its thread's earlier releases counted.
     while (slot.owner_.load(std::memory_order_acquire) == kVacant) {
+      std::uint64_t tenure = slot.tenure_.load(std::memory_order_relaxed);
       std::uint64_t vacant = kVacant;
+      const auto number = static_cast<std::uint64_t>(owner);
       // Pairs with the load above, and with `vacate`: this owner comes after the last one.
-      if (slot.owner_.compare_exchange_weak(vacant, owner, std::memory_order_acq_rel)) return true;
+      if (!slot.owner_.compare_exchange_weak(vacant, number, std::memory_order_acq_rel)) continue;
+      // Pairs with both orders in `evict`.
+      if (slot.tenure_.compare_exchange_strong(tenure, tenure + 2, std::memory_order_acq_rel)) {
+        return tenure + 2;
+      }
+      // Another owner has come and gone meanwhile, or this one has been reclaimed already.
+      vacate(*shared_, slot, owner);
     }
-    return false;
+    return std::nullopt;
   }
 
-  // Ends the tenure of `dead`. False if the slot is another owner's.
+  // Ends the tenure of `dead`. False if the slot is another owner's. If `dead` is alive it may
+  // vacate the slot at any moment, so this clears only the copy that no newcomer can have.
   static bool evict(Slot& slot, Owner dead) {
     for (;;) {
-      // Pairs with the release in `claim`: who sees a tenure sees its owner, or a later one.
+      // Pairs with `try_claim`: who sees a tenure sees its owner, or a later one.
       std::uint64_t tenure = slot.tenure_.load(std::memory_order_acquire);
       if (slot.owner() != dead) return false;
-      if (slot.tenure_.compare_exchange_strong(tenure, tenure + 1, std::memory_order_relaxed))
-        break;
+      slot.copy_for(tenure + 1).clear();
+      // Pairs with `try_claim`: the next owner's stores come after that clearing.
+      if (slot.tenure_.compare_exchange_strong(tenure, tenure + 1, std::memory_order_release)) {
+        slot.copy_for(tenure).clear();
+        return true;
+      }
     }
-    for (Data& copy : slot.copies_) copy.clear();
-    return true;
   }
 
   static bool vacate(Shared& shared, Slot& slot, Owner owner) {

@@ -52,6 +52,26 @@ struct Importer {
   }
 
   template <class Source, class Policy>
+  static Result<PinnedSnapshot<typename Source::Snapshot, Policy>> from_storage(
+      auto& table, SnapshotCache<Source, Policy>& reader, const Snapshot<>& stored) {
+    // The table would hand those xids out again, and the snapshot would see their new writes.
+    if (stored.xmax() > table.birth().first_xid) {
+      return foreign("its xmax is past first_xid " + std::to_string(table.birth().first_xid));
+    }
+    return from_snapshot(table, reader, stored);
+  }
+
+  static auto from_value(auto& horizon, auto& cache, auto& theirs, std::uint64_t xmin) {
+    const auto refusal = [=](const auto& /*now*/, std::uint64_t its_xmin) -> std::optional<Error> {
+      if (xmin > its_xmin) return not_finished(its_xmin);
+      return std::nullopt;
+    };
+    return cache.adopt(horizon.pins_, xmin, refusal,
+                       [&](auto& snapshot) { snapshot = std::move(theirs); });
+  }
+
+ private:
+  template <class Source, class Policy>
   static Result<PinnedSnapshot<typename Source::Snapshot, Policy>> from_snapshot(
       auto& table, SnapshotCache<Source, Policy>& reader, const Snapshot<>& theirs) {
     const std::vector<std::uint64_t> running = theirs.running();
@@ -71,16 +91,6 @@ struct Importer {
     });
   }
 
-  static auto from_value(auto& horizon, auto& cache, auto& theirs, std::uint64_t xmin) {
-    const auto refusal = [=](const auto& /*now*/, std::uint64_t its_xmin) -> std::optional<Error> {
-      if (xmin > its_xmin) return not_finished(its_xmin);
-      return std::nullopt;
-    };
-    return cache.adopt(horizon.pins_, xmin, refusal,
-                       [&](auto& snapshot) { snapshot = std::move(theirs); });
-  }
-
- private:
   static std::string seal_for(const auto& table, std::string_view text) {
     std::uint64_t hash = table.birth().identity;
     for (const char byte : text) hash = scramble(hash + static_cast<unsigned char>(byte));

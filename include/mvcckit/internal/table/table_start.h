@@ -47,11 +47,13 @@ struct TableBirth {
   void record(const TableOptions& options) {
     const auto now = std::chrono::system_clock::now().time_since_epoch().count();
     identity = scramble(reinterpret_cast<std::uintptr_t>(this)) + static_cast<std::uint64_t>(now);
+    first_xid = options.first_xid;
     knows_stamps = options.last_csn || options.first_xid <= 1;
   }
 
   std::uint64_t identity = 0;  // Tells it from other tables, and from its own earlier lives.
-  bool knows_stamps = false;   // Whether every stamp on disk is at most its first CSN.
+  std::uint64_t first_xid = 0;
+  bool knows_stamps = false;  // Whether every stamp on disk is at most its first CSN.
 };
 
 }  // namespace mvcckit::internal
