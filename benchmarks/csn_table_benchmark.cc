@@ -130,7 +130,9 @@ void look_up_recent(benchmark::State& state) {
   const Recent<mvcckit::CsnTable<>> csn;
   std::vector<mvcckit::Csn> stamps;
   for (const Xid xid : csn.rows) stamps.push_back(csn.table.csn_of(xid));
-  const auto includes = [&](mvcckit::Csn stamp) { return csn.snapshot->includes(stamp); };
+  const auto includes = [&snapshot = *csn.snapshot](mvcckit::Csn stamp) {
+    return snapshot.includes(stamp);
+  };
   const auto check = [expected = bitmap.count_in_batch()](std::size_t count) {
     require(count == expected, "the tables differ");
   };

@@ -125,29 +125,16 @@ class SnapshotCache {
 
   // A snapshot that includes every completion that returned before this call. Any number of handles
   // may be alive. Wait-free while the count is unchanged; otherwise it calls `fill` once.
-  PinnedSnapshot snapshot() {
+  [[gnu::always_inline]] PinnedSnapshot snapshot() {
     State& state = this->state();
     // Pin first: once the count is seen unchanged, it is too late to stop the horizon.
-    PinnedSnapshot handle(state.held.hold_newest());
+    auto& newest = state.held.hold_newest();
     // Pairs with the engine's increment or a table's `finish`, and follows the pin's store in the
     // seq_cst order.
     const std::uint64_t seen = state.watch.word->load(std::memory_order_seq_cst);
-    if (seen == state.watch.value) [[likely]] {
-      ++state.hits;
-    } else {
-      auto& entry = state.held.unshare_newest();
-      const bool overwrites_last = handle.entry_.release() == &entry;
-      handle.entry_.reset(&entry);
-      // Until `fill` has returned, the entry has no snapshot that anything may rely on.
-      Watch watch = std::exchange(state.watch, internal::first_watch(*state.source));
-      if (!overwrites_last) watch = state.watch;
-      // If `fill` sees later completions, the count has moved on and `seen` never matches again.
-      watch.value = seen;
-      state.held.set_xmin(entry, internal::fill_from(*state.source, entry.snapshot, watch));
-      state.watch = watch;
-      ++state.rebuilds;
-    }
-    return handle;
+    if (seen != state.watch.value) return refresh(state, newest, seen);
+    ++state.hits;
+    return PinnedSnapshot(newest);
   }
 
   // How many calls of `snapshot` reused the last snapshot, and how many made a new one.
@@ -170,6 +157,24 @@ class SnapshotCache {
     std::uint64_t rebuilds = 0;
     internal::HeldSnapshots<typename Source::Snapshot, Policy> held;  // Last, since it is long.
   };
+
+  // Takes over a handle on `newest`, which is out of date. Out of line, so that `snapshot` is
+  // small.
+  [[gnu::noinline]] static PinnedSnapshot refresh(State& state, auto& newest, std::uint64_t seen) {
+    PinnedSnapshot handle(newest);
+    auto& entry = state.held.unshare_newest();
+    const bool overwrites_last = handle.entry_.release() == &entry;
+    handle.entry_.reset(&entry);
+    // Until `fill` has returned, the entry has no snapshot that anything may rely on.
+    Watch watch = std::exchange(state.watch, internal::first_watch(*state.source));
+    if (!overwrites_last) watch = state.watch;
+    // If `fill` sees later completions, the count has moved on and `seen` never matches again.
+    watch.value = seen;
+    state.held.set_xmin(entry, internal::fill_from(*state.source, entry.snapshot, watch));
+    state.watch = watch;
+    ++state.rebuilds;
+    return handle;
+  }
 
   // A handle on a snapshot that another reader took, whose xmin is `xmin`. `pins` must have this
   // cache's pin. `refusal(current, its_xmin)` gives an Error if that snapshot cannot be an earlier

@@ -10,7 +10,8 @@
 namespace mvcckit::internal {
 
 // Returns `action()`. If that throws, it calls `undo` and passes the exception on.
-decltype(auto) undo_on_throw(auto action, [[maybe_unused]] auto undo) {
+[[gnu::always_inline]] inline decltype(auto) undo_on_throw(const auto& action,
+                                                           [[maybe_unused]] const auto& undo) {
 #ifdef __cpp_exceptions
   try {
     return action();

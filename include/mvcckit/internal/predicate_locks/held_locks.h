@@ -57,7 +57,7 @@ class alignas(kPadding) HeldLocks {
   // False if it is not sure.
   bool is_quickly_known_locked(RelationId id) const { return recent_[line_of(id)].locked == id; }
 
-  Granularity lock_tuple(RelationId id, const KeyView<Key>& key, PageId page) {
+  [[gnu::flatten]] Granularity lock_tuple(RelationId id, const KeyView<Key>& key, PageId page) {
     if (is_quickly_known_locked(id)) return kRelation;
     Relation& relation = find(id);
     if (relation.last_locked_page == page) return kPage;
@@ -126,6 +126,13 @@ class alignas(kPadding) HeldLocks {
   static constexpr std::size_t kRecent = 16;
   static constexpr std::size_t kRelationsKept = 16;  // Between transactions, to spare allocations.
 
+  // The key has been hashed once, which is enough.
+  struct TupleHash {
+    std::size_t operator()(const Tuple& tuple) const {
+      return static_cast<std::size_t>(tuple.first + static_cast<std::uint64_t>(tuple.second) * 129);
+    }
+  };
+
   struct Page {
     bool locked = false;
     std::uint64_t moves = 0;  // The table's `page_moves` when the first of `tuples` was read.
@@ -152,7 +159,7 @@ class alignas(kPadding) HeldLocks {
     std::size_t records() const { return tuples.size() + locked_pages + ranges.size(); }
 
     std::optional<PageId> last_locked_page;
-    SmallFirstSet<Tuple> tuples;
+    SmallFirstSet<Tuple, TupleHash> tuples;
     RelationId id{};
     bool locked = false;  // As a whole, and then it has no other locks.
     bool hash_on_two_pages = false;

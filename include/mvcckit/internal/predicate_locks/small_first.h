@@ -87,7 +87,7 @@ class NewestFirstMap {
   SafeTable<absl::flat_hash_map<Key, Value, StableHash>> rest_;
 };
 
-template <class T>
+template <class T, class Hash = StableHash>
 class SmallFirstSet {
  public:
   std::size_t size() const { return few_size_ + many_.size(); }
@@ -133,7 +133,7 @@ class SmallFirstSet {
  private:
   bool has_room_in_place() const { return many_.empty() && few_size_ < few_.size(); }
 
-  SafeTable<absl::flat_hash_set<T, StableHash>> many_;
+  SafeTable<absl::flat_hash_set<T, Hash>> many_;
   std::size_t few_size_ = 0;  // Zero unless `many_` is empty.
   std::array<T, 8> few_{};
 };

@@ -30,15 +30,17 @@ class Process {
     return Process(forks);
   }
 
-  bool is_ancestor() const { return forks_ != nullptr && *forks_ != then_; }
+  bool is_ancestor() const { return *forks_ != then_; }
 
  private:
   // A type of its own, so that a loop need not load it again after each store of a number.
   enum class Forks : std::uint64_t {};
 
+  static constexpr Forks kNever{};
+
   explicit Process(const Forks& forks) : forks_(&forks), then_(forks) {}
 
-  const Forks* forks_ = nullptr;  // A pointer, since a plug-in may have a counter of its own.
+  const Forks* forks_ = &kNever;  // A pointer, since a plug-in may have a counter of its own.
   Forks then_{};
 };
 

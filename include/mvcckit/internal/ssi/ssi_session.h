@@ -109,14 +109,12 @@ class alignas(kPadding) SsiSession {
   std::uint64_t epoch() const { return held_.epoch(); }
 
   Granularity lock_tuple(RelationId relation, const KeyView<Key>& key, PageId page) {
-    Granularity cover = Granularity::kRelation;
-    if (held_.is_quickly_known_locked(relation)) return cover;
+    if (held_.is_quickly_known_locked(relation)) return Granularity::kRelation;
     if (phase_ == kWriting) return recording([&] { return held_.lock_tuple(relation, key, page); });
-    lock([&](auto& held) { cover = held.lock_tuple(relation, key, page); });
-    return cover;
+    return lock_tuple_to_read(relation, key, page);
   }
 
-  [[gnu::noinline]] void lock(auto action) {
+  void lock(auto action) {
     if (phase_ == kSafe) return;
     check_running("a read lock");
     const std::uint64_t before = held_.acquisitions();
@@ -227,8 +225,15 @@ class alignas(kPadding) SsiSession {
   }
 
   // If `action` throws, a read or a write may be missing from the record, so nothing may commit.
-  auto recording(auto action) {
+  [[gnu::always_inline]] auto recording(const auto& action) {
     return undo_on_throw(action, [this] { conflict_.emplace(); });
+  }
+
+  [[gnu::noinline]] Granularity lock_tuple_to_read(RelationId relation, const KeyView<Key>& key,
+                                                   PageId page) {
+    Granularity cover = Granularity::kRelation;
+    lock([&](auto& held) { cover = held.lock_tuple(relation, key, page); });
+    return cover;
   }
 
   void check_running(const char* call) const {
