@@ -7,7 +7,9 @@
 #include <thread>
 
 // As on riscv32, whose own standard library does without it.
+#ifdef SYS_futex_time64
 #undef SYS_futex
+#endif
 
 // As in <windows.h>, <rpcndr.h> and <objbase.h>.
 #define near

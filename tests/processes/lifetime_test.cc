@@ -44,7 +44,8 @@ struct Reading {
 bool is_refused_in_a_child(const std::vector<std::function<void()>>& uses) {
   return Child([&] {
            return !std::ranges::all_of(uses, [](const auto& use) {
-             return misuse_of(use).ends_with("was used in a child of the process that opened it");
+             return misuse_of(std::cref(use))
+                 .ends_with("was used in a child of the process that opened it");
            });
          }).wait() == 0;
 }

@@ -86,7 +86,7 @@ class Pins {
     for (Slot& slot : slots_.all()) {
       const std::uint64_t xid = slot.data().held();
       if (xid >= oldest.xid) continue;
-      if (const std::optional<Owner> owner = slot.owner()) oldest = {xid, *owner};
+      if (const std::optional<Owner> owner = slot.owner()) oldest = {xid, owner};
     }
     if (oldest.xid == kUnpinned) return std::nullopt;
     if (oldest.owner == kNoOwner) oldest.owner.reset();
