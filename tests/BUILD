@@ -25,6 +25,7 @@ component_test(
 component_test(
     name = "misuse_test",
     src = "base/misuse_test.cc",
+    one_thread = True,
     deps = [
         ":support",
         "//:misuse",
@@ -34,6 +35,7 @@ component_test(
 component_test(
     name = "result_test",
     src = "base/result_test.cc",
+    one_thread = True,
     deps = [
         ":support",
         "//:result",
@@ -43,12 +45,14 @@ component_test(
 component_test(
     name = "xid_test",
     src = "base/xid_test.cc",
+    one_thread = True,
     deps = ["//:xid"],
 )
 
 component_test(
     name = "snapshot_test",
     src = "snapshot/snapshot_test.cc",
+    one_thread = True,
     deps = [
         ":support",
         "//:snapshot",
@@ -62,6 +66,7 @@ component_test(
         "//tests/data:schedule.txt",
         "//tests/data:snapshots.txt",
     ],
+    one_thread = True,
     deps = [
         ":support",
         "//:snapshot_text",
@@ -71,6 +76,7 @@ component_test(
 component_test(
     name = "xid_scan_test",
     src = "snapshot/xid_scan_test.cc",
+    one_thread = True,
     deps = [
         ":support",
         "//include/mvcckit/internal/snapshot",
@@ -121,6 +127,7 @@ component_test(
 component_test(
     name = "csn_table_test",
     src = "table/csn_table_test.cc",
+    one_thread = True,
     deps = [
         ":counting",
         ":support",
@@ -142,6 +149,7 @@ component_test(
 component_test(
     name = "cost_test",
     src = "table/cost_test.cc",
+    one_thread = True,
     deps = [
         ":counting",
         ":support",
@@ -167,6 +175,7 @@ component_test(
 component_test(
     name = "owners_test",
     src = "table/owners_test.cc",
+    one_thread = True,
     deps = [
         ":support",
         ":tables",
@@ -177,6 +186,7 @@ component_test(
 component_test(
     name = "lines_test",
     src = "table/lines_test.cc",
+    one_thread = True,
     deps = [
         ":support",
         ":tables",
@@ -188,6 +198,7 @@ component_test(
 component_test(
     name = "restart_test",
     src = "table/restart_test.cc",
+    one_thread = True,
     deps = [
         ":support",
         ":tables",
@@ -199,6 +210,7 @@ component_test(
 component_test(
     name = "schedule_test",
     src = "table/schedule_test.cc",
+    one_thread = True,
     deps = [
         "//:transaction_table",
         "//examples:schedule",
@@ -251,6 +263,7 @@ component_test(
 component_test(
     name = "predicate_locks_test",
     src = "ssi/predicate_locks_test.cc",
+    one_thread = True,
     deps = [
         ":counting",
         ":support",
@@ -261,6 +274,7 @@ component_test(
 component_test(
     name = "small_first_test",
     src = "ssi/small_first_test.cc",
+    one_thread = True,
     deps = ["//include/mvcckit/internal/predicate_locks"],
 )
 
@@ -277,6 +291,7 @@ component_test(
 component_test(
     name = "dead_process_test",
     src = "processes/dead_process_test.cc",
+    one_thread = True,
     deps = [
         ":interruptions",
         ":processes",
@@ -292,6 +307,7 @@ component_test(
 component_test(
     name = "lifetime_test",
     src = "processes/lifetime_test.cc",
+    one_thread = True,
     deps = [
         ":processes",
         ":support",
@@ -334,6 +350,7 @@ component_test(
 component_test(
     name = "memory_snapshots_test",
     src = "memory/snapshots_test.cc",
+    one_thread = True,
     deps = [
         ":heap",
         ":support",
@@ -346,6 +363,7 @@ component_test(
 component_test(
     name = "memory_ssi_test",
     src = "memory/ssi_test.cc",
+    one_thread = True,
     deps = [
         ":heap",
         ":support",
@@ -357,6 +375,7 @@ component_test(
 component_test(
     name = "memory_store_test",
     src = "memory/store_test.cc",
+    one_thread = True,
     deps = [
         ":heap",
         "//examples:store",
@@ -366,6 +385,7 @@ component_test(
 component_test(
     name = "allocation_test",
     src = "memory/allocation_test.cc",
+    one_thread = True,
     deps = [
         ":heap",
         ":interruptions",
@@ -395,6 +415,7 @@ component_test(
     name = "isolation_test",
     src = "store/isolation_test.cc",
     data = ["//tests/data:isolation.txt"],
+    one_thread = True,
     deps = [
         "//examples:steps",
         "@abseil-cpp//absl/strings",

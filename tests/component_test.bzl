@@ -2,7 +2,7 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_test")
 
-def component_test(name, src, deps, data = [], by_policy = False):
+def component_test(name, src, deps, data = [], by_policy = False, one_thread = False):
     """Declares the test `name`.
 
     Args:
@@ -12,6 +12,8 @@ def component_test(name, src, deps, data = [], by_policy = False):
       data: The files that it reads.
       by_policy: Gives it `Policies` and `Tables` from support/, and declares a second test that
         runs it under the other atomic policies, with --config=policies.
+      one_thread: Says that it starts no thread, so that the gate need not run it under
+        ThreadSanitizer.
     """
     common = {
         "data": data,
@@ -22,6 +24,7 @@ def component_test(name, src, deps, data = [], by_policy = False):
     cc_test(
         name = name,
         local_defines = ["MVCCKIT_TEST_POLICIES=NativePolicy"] if by_policy else [],
+        tags = ["one_thread"] if one_thread else [],
         **common
     )
     if by_policy:

@@ -41,7 +41,8 @@ class HeldSnapshots {
   HeldSnapshots(const HeldSnapshots&) = delete;
   HeldSnapshots& operator=(const HeldSnapshots&) = delete;
 
-  ~HeldSnapshots() {
+  // Inlined into a std::optional, it draws a false warning from GCC.
+  [[gnu::noinline]] ~HeldSnapshots() {
     if (any_handles()) misuse("a reader was destroyed before its snapshot handles");
     set_out_of_bounds(first_.snapshot, false);
     for (const auto& other : others_) set_out_of_bounds(other.value.snapshot, false);
