@@ -77,6 +77,7 @@ cc_library(
         "//:commit_log",
         "//:csn_table",
         "//:diagnosis",
+        "//:flat_snapshot",
         "//:invalidation_ring",
         "//:predicate_locks",
         "//:shared_memory",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from results import Results
 
 SETS = ("postgres", "binary_search", "abseil", "boost")
+SNAPSHOTS = ("bitmap", "csn", "plain")
 TABLES = ("postgres", "innodb")
 
 
@@ -30,6 +31,9 @@ TARGETS = [
     Target("Lookup", ".*/1000", "mvcckit", ("postgres",), 50),
     Target("BuildAndLookup", ".*", "mvcckit", SETS, 1),
     Target("Lookup", ".*", "mvcckit_batch", ("mvcckit",), 1),
+    *(Target("MostlyOld", ".*", ours, ("postgres",), 0.9) for ours in SNAPSHOTS),
+    *(Target("MostlyOld", "100|99.9", f"{ours}_batch", ("postgres",), 2) for ours in SNAPSHOTS),
+    *(Target("MostlyOld", ".*", f"{ours}_batch", (ours,), 1) for ours in SNAPSHOTS),
     Target("Sparse", ".*", "mvcckit", ("simd_scan", "abseil"), 1 / 1.25),
     Target("Churn", "1000/threads:1", "mvcckit", TABLES, 4),
     Target("Churn", "16/threads:1", "mvcckit", TABLES, 1.5),
@@ -69,6 +73,8 @@ TARGETS = [
 
 OVERVIEW = {
     "lookup, recorded snapshots": Target("Lookup", ".*", "mvcckit", SETS),
+    "lookup, old rows": Target("MostlyOld", "100|99.9", "bitmap", ("postgres",)),
+    "lookups in batches, old rows": Target("MostlyOld", "100|99.9", "bitmap_batch", ("postgres",)),
     "build a snapshot, then 256 lookups": Target("BuildAndLookup", ".*", "mvcckit", SETS),
     "lookup, sparse xids": Target("Sparse", ".*", "mvcckit", ("simd_scan", "abseil", "boost")),
     "commit, begin and snapshot": Target("Churn", ".*", "mvcckit", TABLES),

@@ -5,25 +5,30 @@
 //
 // It answers as a Snapshot does, but may ask the table, so it exists only behind a handle and
 // cannot be copied. Members are safe from many threads at once, and all but `running` are
-// wait-free.
+// wait-free, except that one batch may allocate a private copy of what the snapshot shares with the
+// table. If that fails, batches go on without.
 
 #ifndef MVCCKIT_CSN_SNAPSHOT_H_
 #define MVCCKIT_CSN_SNAPSHOT_H_
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/csn_table/csn_pages.h"
 #include "mvcckit/internal/horizon/held_snapshots.h"
+#include "mvcckit/internal/snapshot/lazy.h"
+#include "mvcckit/internal/snapshot/window.h"
 #include "mvcckit/internal/table/snapshot_builder.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/snapshot.h"
+#include "mvcckit/verdict.h"
 
 namespace mvcckit {
 
@@ -64,25 +69,37 @@ class CsnSnapshot {
   [[nodiscard]] std::uint64_t xmax() const { return xmax_; }
 
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(internal::WideXid xid) const {
-    if (xid < old_.end) {
-      const std::uint64_t may_run = old_.filter >> xid % 64 & std::uint64_t{xid > xmin()};
-      if (may_run == 0) return xid != xmin();
-    }
-    if (xid < split_) return early_.had_finished(xid);
-    return xid < xmax_ && pages_.had_finished(xid, csn_);
+    if (xid < xmin()) return true;
+    if (is_shared(xid)) return pages_.had_finished(xid, csn_);
+    if (xid < old_.end && (old_.filter >> xid % 64 & 1) == 0) return xid != xmin();
+    return early_.had_finished(xid);
   }
 
   MVCCKIT_INTERNAL_PER_ISA void had_finished(internal::WideXids xids,
                                              std::span<std::uint64_t> mask) const {
-    if (split_ == kNoSplit && old_.filter == 0) return early_.had_finished(xids, mask);
-    internal::fill_mask<std::uint64_t>(
-        xids, mask, [this](std::uint64_t xid) { return std::uint64_t{had_finished(xid)}; });
+    if (shared_ == 0 && old_.filter == 0) return early_.had_finished(xids, mask);
+    if (const Snapshot<>* const copy = this->copy()) return copy->had_finished(xids, mask);
+    std::size_t lookups = 0;
+    window().had_finished(xids, mask, [&](std::uint64_t xid) {
+      lookups += is_shared(xid);
+      return had_finished(xid);
+    });
+    if (lookups != 0) count_lookups(lookups);
+  }
+
+  // While the snapshot shares the table's pages, a range of recent xids may give kAskEach.
+  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] Verdict had_finished_between(
+      internal::WideXid least, internal::WideXid greatest) const {
+    if (const Snapshot<>* const copy = this->copy())
+      return copy->had_finished_between(least, greatest);
+    return window().had_finished_between(least, greatest,
+                                         [this](std::uint64_t xid) { return had_finished(xid); });
   }
 
   // Linear in the recent xids.
   [[nodiscard]] std::vector<std::uint64_t> running() const {
     std::vector<std::uint64_t> xids = early_.running();
-    for (std::uint64_t xid = split_; xid < xmax_; ++xid) {
+    for (std::uint64_t xid = split_; is_shared(xid); ++xid) {
       if (!pages_.had_finished(xid, csn_)) xids.push_back(xid);
     }
     return xids;
@@ -90,13 +107,40 @@ class CsnSnapshot {
 
  private:
   friend class internal::CsnSource<Policy>;
-  static constexpr std::uint64_t kNoSplit = std::numeric_limits<std::uint64_t>::max();
 
   friend void retire(internal::NoMoreHandles /*tag*/, CsnSnapshot& snapshot) { snapshot.vacate(); }
 
+  bool is_shared(std::uint64_t xid) const { return xid - split_ < shared_; }
+
+  const Snapshot<>* copy() const { return shared_ != 0 ? copy_.get() : nullptr; }
+
+  internal::Window<std::uint64_t> window() const {
+    return shared_ == 0 ? internal::SnapshotBuilder::window_of(early_)
+                        : internal::Window(xmin(), xmax_);
+  }
+
+  // Once batches have spent as long on the shared pages as a private copy takes, it makes that
+  // copy.
+  void count_lookups(std::size_t count) const {
+    const std::size_t total = count + batch_lookups_.fetch_add(count, std::memory_order_relaxed);
+    if (total < shared_) return;
+    internal::if_memory_allows([this] {
+      copy_.try_build(
+          [this](Snapshot<>& copy) { internal::SnapshotBuilder::restore(copy, xmax_, running()); });
+    });
+  }
+
+  // `xmax_` is set.
+  void share_from(std::uint64_t split) {
+    split_ = split;
+    shared_ = xmax_ - split;
+    batch_lookups_.store(0, std::memory_order_relaxed);
+    copy_.invalidate();
+  }
+
   void vacate() {
     if (slot_ == nullptr) return;
-    split_ = kNoSplit;
+    shared_ = 0;
     // Pairs with the load in PageOpener::free_page: the lookups come before the pages are reused.
     // Blind spot "load buffering": no load in the checker returns a later store.
     std::exchange(slot_, nullptr)->store(0, std::memory_order_release);
@@ -104,12 +148,16 @@ class CsnSnapshot {
 
   std::uint64_t csn_ = 0;
   std::uint64_t xmax_ = 0;
-  std::uint64_t split_ = kNoSplit;  // `early_` answers for the xids before it, and `pages_` after.
+  // `pages_` answers for `shared_` xids from `split_` on, and `early_` for all the others.
+  std::uint64_t split_ = 0;
+  std::uint64_t shared_ = 0;
   internal::OldXids old_;
   bool knows_stamps_ = true;
   AtomicU64<Policy>* slot_ = nullptr;  // Keeps the pages.
   internal::PageMap<Policy> pages_;
   Snapshot<> early_;
+  mutable std::atomic<std::size_t> batch_lookups_ = 0;
+  internal::Lazy<Snapshot<>> copy_;
 };
 
 }  // namespace mvcckit

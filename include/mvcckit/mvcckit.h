@@ -1,4 +1,4 @@
-// All of mvcckit in one include. It declares nothing of its own, and needs abseil.
+// All of mvcckit's C++ in one include. It declares nothing of its own, and needs abseil.
 //
 // Each header below also stands alone, and compiles faster that way.
 
@@ -12,6 +12,7 @@
 #include "mvcckit/csn_snapshot.h"
 #include "mvcckit/csn_table.h"
 #include "mvcckit/diagnosis.h"
+#include "mvcckit/flat_snapshot.h"
 #include "mvcckit/horizon.h"
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/lock.h"
@@ -32,6 +33,7 @@
 #include "mvcckit/table.h"
 #include "mvcckit/table_options.h"
 #include "mvcckit/transaction_table.h"
+#include "mvcckit/verdict.h"
 #include "mvcckit/version.h"
 #include "mvcckit/waiters.h"
 #include "mvcckit/xid.h"

@@ -25,7 +25,9 @@
 #include <vector>
 
 #include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/snapshot/window.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/verdict.h"
 #include "mvcckit/xid.h"
 #include "mvcckit/xid_set.h"
 
@@ -59,12 +61,14 @@ class Snapshot {
     running_ = other.running_;  // First, since it may run out of memory.
     xmin_ = other.xmin_;
     xmax_ = other.xmax_;
+    plain_ = other.plain_;
     return *this;
   }
   Snapshot(Snapshot&& other) noexcept { *this = std::move(other); }
   Snapshot& operator=(Snapshot&& other) noexcept {
     xmin_ = std::exchange(other.xmin_, 0);
     xmax_ = std::exchange(other.xmax_, 0);
+    plain_ = std::exchange(other.plain_, {});
     running_ = std::move(other.running_);
     return *this;
   }
@@ -74,12 +78,11 @@ class Snapshot {
   void assign(Given xmin, Given xmax, GivenSpan xids, GivenSpan subxids = {}) {
     const Xid low = xmin;
     const Xid high = xmax;
-    check_not_before(low, "xmax", {&high, 1});
-    check_not_before(low, "running xid", xids);
-    check_not_before(low, "running subxid", subxids);
+    internal::check_lists<Xid>("Snapshot::assign", low, high, xids, subxids);
     running_.assign_if({xids, subxids}, [=](Xid xid) { return xid - low < high - low; });
     xmin_ = low;
     xmax_ = high;
+    plain_ = running_.plain_xids(low, high);
   }
 
   void assign(Given xmin, Given xmax, std::initializer_list<Given> xids,
@@ -95,16 +98,26 @@ class Snapshot {
   [[nodiscard]] std::vector<Xid> running() const { return running_.to_vector(); }
 
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(Given xid) const {
+    if (xid_precedes<Xid>(xid, xmin_)) return true;
+    if (plain_.contains(xid)) [[likely]] {
+      return running_.dense_.view().bit(xid) == 0;
+    }
     return xid_precedes<Xid>(xid, xmax_) && !running_.contains(xid);
   }
 
   // Sets bit i % 64 of mask[i / 64] to had_finished(xids[i]), and the last word's spare bits to
   // zero. `mask` needs (xids.size() + 63) / 64 words; further ones are left alone.
   MVCCKIT_INTERNAL_PER_ISA void had_finished(GivenSpan xids, std::span<std::uint64_t> mask) const {
-    running_.fill_mask(xids, mask, [xmax = xmax_](Xid xid, std::uint64_t running) {
-      // Only xids before xmax are in the running set, so this is never negative.
-      return std::uint64_t{xid_precedes(xid, xmax)} - running;
-    });
+    window().had_finished(xids, mask, [this](Xid xid) { return had_finished(xid); });
+  }
+
+  // Decides a page whose xids lie from `least` to `greatest`, both included. It is a misuse if
+  // `greatest` precedes `least`. It searches nothing, so among running xids that are far from the
+  // others it returns kAskEach.
+  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] Verdict had_finished_between(Given least,
+                                                                      Given greatest) const {
+    return window().had_finished_between(least, greatest,
+                                         [this](Xid xid) { return had_finished(xid); });
   }
 
  private:
@@ -112,21 +125,18 @@ class Snapshot {
 
   // As XidSet::assign_words, but `fill` also returns xmin and xmax.
   void assign_words(auto fill) {
-    running_.assign_words(
-        [&](auto& dense, auto& old) { std::tie(xmin_, xmax_) = fill(dense, old); });
+    running_.assign_words([&](auto& dense, auto& old) {
+      std::tie(xmin_, xmax_) = fill(dense, old);
+      const Xid first = old.empty() ? xmin_ : old.last() + 1;
+      plain_ = {first, xmax_ - first};
+    });
   }
 
-  static void check_not_before(Xid xmin, const char* what, std::span<const Xid> xids) {
-    for (const Xid xid : xids) {
-      if (xid_precedes(xid, xmin)) {
-        internal::misuse("Snapshot::assign: %s %" PRIu64 " precedes xmin %" PRIu64, what,
-                         std::uint64_t{xid}, std::uint64_t{xmin});
-      }
-    }
-  }
+  internal::Window<Xid> window() const { return {xmin_, xmax_, plain_, running_.dense_.view()}; }
 
   Xid xmin_ = 0;
   Xid xmax_ = 0;
+  internal::PlainXids<Xid> plain_;
   XidSet<Xid> running_;
 };
 

@@ -16,11 +16,9 @@
 #define MVCCKIT_XID_SET_H_
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <limits>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -30,7 +28,9 @@
 #include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/stable_hash.h"
 #include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/snapshot/cluster.h"
 #include "mvcckit/internal/snapshot/lazy.h"
+#include "mvcckit/internal/snapshot/window.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
 #include "mvcckit/internal/snapshot/xid_scan.h"
 #include "mvcckit/xid.h"
@@ -89,7 +89,14 @@ class XidSet {
   // `mask` needs (xids.size() + 63) / 64 words; further ones are left alone.
   MVCCKIT_INTERNAL_PER_ISA void contains(internal::CheckedSpan<Xid> xids,
                                          std::span<std::uint64_t> mask) const {
-    fill_mask(xids, mask, [](Xid, std::uint64_t found) { return found; });
+    const auto dense = dense_.view();
+    if (dense.words == 0) {
+      internal::fill_mask<Xid>(xids, mask, [&](Xid xid) { return sparse_contains(xid); });
+    } else {
+      internal::fill_mask<Xid>(xids, mask, [=, this, range = sparse_range_](Xid xid) {
+        return range.covers(xid) ? outlier_bit(xid) : dense.bit(xid);
+      });
+    }
   }
 
   // The members, oldest first.
@@ -97,7 +104,7 @@ class XidSet {
     std::vector<Xid> xids = sparse_;
     old_.append_to(xids);
     dense_.append_to(xids);
-    sort_oldest_first(xids);
+    internal::sort_oldest_first<Xid>(xids);
     xids.erase(std::unique(xids.begin(), xids.end()), xids.end());
     return xids;
   }
@@ -106,79 +113,18 @@ class XidSet {
   friend class Snapshot<Xid>;
 
   using Hash = absl::flat_hash_set<Xid, internal::StableHash>;
-  using Lists = std::initializer_list<std::span<const Xid>>;
+  using Range = internal::XidRange<Xid>;
 
-  // From `first` to `first + extent`, wrapping with the type. By default, everything.
-  struct Range {
-    Xid first = 0;
-    Xid extent = std::numeric_limits<Xid>::max();
-    bool covers(Xid xid) const { return xid - first <= extent; }
-  };
-
-  static void sort_oldest_first(std::span<Xid> xids) {
-    if (xids.empty()) return;
-    // Cutting the circle opposite one member keeps the order total, however far apart they are.
-    const Xid cut = sizeof(Xid) == 4 ? xids[0] + (Xid{1} << 31) : 0;
-    std::sort(xids.begin(), xids.end(), [=](Xid a, Xid b) { return a - cut < b - cut; });
-  }
-
-  // The range in which to look for a cluster: around the median of a sample, and so wide that a
-  // bitmap over all of it takes about 8 bytes for each xid.
-  static Range neighbourhood(Lists lists) {
-    std::span<const Xid> longest;
-    std::size_t count = 0;
-    for (const std::span<const Xid> list : lists) {
-      count += list.size();
-      if (list.size() > longest.size()) longest = list;
-    }
-    if (count == 0) return {0, 0};
-    std::array<Xid, 5> sample{};
-    for (std::size_t i = 0; i < sample.size(); ++i) {
-      sample[i] = longest[static_cast<std::size_t>(std::uint64_t{2 * i + 1} * longest.size() / 10)];
-    }
-    sort_oldest_first(sample);
-    const Xid reach = 2048 + 32 * static_cast<Xid>(std::min<std::size_t>(count, 1 << 24));
-    return {sample[2] - reach, 2 * reach};
-  }
-
-  template <class Keep>
-  void assign_if(Lists lists, Keep keep) {
-    const Range around = neighbourhood(lists);
-    Xid low = around.extent;
-    Xid high = 0;
-    std::size_t outliers = 0;
-    std::size_t count = 0;
-    for (const std::span<const Xid> list : lists) {
-      count += list.size();
-      for (const Xid xid : list) {
-        outliers += !around.covers(xid);
-        if (!around.covers(xid) || !keep(xid)) continue;
-        low = std::min<Xid>(low, xid - around.first);
-        high = std::max<Xid>(high, xid - around.first);
-      }
-    }
-
-    // One xid is no cluster.
-    const bool clustered = low < high;
-    const Range cluster{around.first + low, high - low};
-    const std::size_t size = clustered ? static_cast<std::size_t>(cluster.extent / 64) + 1 : 0;
-    internal::make_room(sparse_, clustered ? outliers : count);
-    std::uint64_t* const words = dense_.resize(cluster.first, size);
-    std::fill_n(words, size, 0);
+  void assign_if(internal::XidLists<Xid> lists, auto keep) {
+    const internal::Cluster cluster(lists, keep);
+    internal::make_room(sparse_, cluster.most_outliers());
+    std::uint64_t* const words = dense_.resize(cluster.first(), cluster.words());
     sparse_.clear();
-    for (const std::span<const Xid> list : lists) {
-      for (const Xid xid : list) {
-        if (!keep(xid)) continue;
-        if (clustered && cluster.covers(xid)) {
-          words[(xid - cluster.first) / 64] |= internal::bit_of(xid - cluster.first);
-        } else {
-          sparse_.push_back(xid);
-        }
-      }
-    }
+    cluster.distribute(words, [this](Xid xid) { sparse_.push_back(xid); });
     old_.clear();
     hash_.invalidate();
-    sparse_range_ = clustered ? range_of_sparse_xids() : Range{};
+    sparse_range_ =
+        cluster.words() != 0 ? internal::range_of_outliers<Xid>(sparse_, cluster.first()) : Range{};
   }
 
   // Replaces the contents with words of bits, as a table keeps them. `fill(dense, old)` writes the
@@ -191,31 +137,12 @@ class XidSet {
                                  : Range{old_.first(), old_.last() - old_.first()};
   }
 
-  Range range_of_sparse_xids() const {
-    // Measured from the bitmap's start, the sparse xids all come after the dense ones.
-    Xid low = std::numeric_limits<Xid>::max();
-    Xid high = sparse_.empty() ? low : 0;
-    for (const Xid xid : sparse_) {
-      low = std::min<Xid>(low, xid - dense_.first());
-      high = std::max<Xid>(high, xid - dense_.first());
-    }
-    return {dense_.first() + low, high - low};
-  }
-
-  // A batch lookup whose bits are answer(xid, contains(xid)).
-  template <class Answer>
-  MVCCKIT_INTERNAL_PER_ISA void fill_mask(std::span<const Xid> xids, std::span<std::uint64_t> mask,
-                                          Answer answer) const {
-    const auto dense = dense_.view();
-    if (dense.words == 0) {
-      internal::fill_mask(xids, mask, [&](Xid xid) { return answer(xid, sparse_contains(xid)); });
-    } else if (sparse_.empty() && old_.empty()) {
-      internal::fill_mask(xids, mask, [=](Xid xid) { return answer(xid, dense.bit(xid)); });
-    } else {
-      internal::fill_mask(xids, mask, [=, this, range = sparse_range_](Xid xid) {
-        return answer(xid, range.covers(xid) ? outlier_bit(xid) : dense.bit(xid));
-      });
-    }
+  // For a snapshot whose running xids are this set.
+  internal::PlainXids<Xid> plain_xids(Xid xmin, Xid xmax) const {
+    Range outliers = sparse_range_;
+    if (sparse_.empty() && old_.empty()) outliers = {xmin - 1, 0};
+    if (sparse_.size() == 1) outliers = {sparse_[0], 0};
+    return internal::PlainXids<Xid>::around(dense_.view(), outliers, xmin, xmax);
   }
 
   // Out of line, to leave the registers to the bitmap's loop.

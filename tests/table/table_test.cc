@@ -252,6 +252,7 @@ TYPED_TEST(TableTest, AWrongFinishChangesNothing) {
   EXPECT_EQ(finishing({10, 11}), "finish: xid 11 has already finished");
   EXPECT_EQ(finishing({10, 3}), "finish: xid 3 has already finished");
   EXPECT_EQ(finishing({10, 13}), "finish: xid 13 has not begun");
+  EXPECT_EQ(finishing({UINT64_MAX}), "finish: xid 18446744073709551615 has not begun");
   EXPECT_EQ(finishing({12, 10, 12}), "finish: xid 12 is listed twice");
   EXPECT_EQ(finishing({1, 2, 3, 4}), "finish: 4 xids, but max_running is 3");
   EXPECT_TRUE(table.is_running(10));

@@ -97,7 +97,7 @@ class CsnSource {
     end = std::max(end, (shared->first + 63) / 64);
     if (end >= from.end()) return false;
 
-    const std::uint64_t split = snapshot.split_ = 64 * end;
+    const std::uint64_t split = 64 * end;
     Cursor at = from.start();
     bool is_whole = false;
     snapshot.old_ = SnapshotBuilder::build(snapshot.early_, [&](SnapshotBuilder& builder) {
@@ -112,6 +112,7 @@ class CsnSource {
       return split;
     });
     conclude(at, snapshot, watch);
+    snapshot.share_from(split);
     return is_whole && at.xmax <= shared->end && snapshot.xmin() < split;
   }
 

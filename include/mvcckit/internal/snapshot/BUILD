@@ -4,8 +4,10 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 cc_library(
     name = "snapshot",
     hdrs = glob(["*.h"]) + [
+        "//:include/mvcckit/flat_snapshot.h",
         "//:include/mvcckit/snapshot.h",
         "//:include/mvcckit/snapshot_text.h",
+        "//:include/mvcckit/verdict.h",
         "//:include/mvcckit/xid_set.h",
     ],
     strip_include_prefix = "/include",

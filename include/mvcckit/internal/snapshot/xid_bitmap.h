@@ -26,6 +26,16 @@ constexpr unsigned highest_bit(std::uint64_t bits) {
   return 63 - static_cast<unsigned>(std::countl_zero(bits));
 }
 
+// The last index below `count` for which `holds` is true, or zero. It holds for some first indices,
+// and for no others. Unlike std::partition_point, it has no branch to mispredict.
+std::size_t last_where(std::size_t count, auto holds) {
+  std::size_t at = 0;
+  for (std::size_t left = count; left > 1; left -= left / 2) {
+    at = holds(at + left / 2) ? at + left / 2 : at;
+  }
+  return at;
+}
+
 // Appends `first + i` for each set bit i.
 template <class Xid>
 void append_bits(Xid first, std::uint64_t bits, std::vector<Xid>& xids) {
@@ -43,7 +53,44 @@ void for_each_word(std::span<const std::uint64_t> xids, auto visit) {
   }
 }
 
-// One bit for each xid from `first` on. Offsets wrap with the xid type.
+// From `first` to `first + extent`, wrapping with the type. By default, everything.
+template <class Xid>
+struct XidRange {
+  bool covers(Xid xid) const { return xid - first <= extent; }
+
+  Xid first = 0;
+  Xid extent = ~Xid{0};
+};
+
+// One bit for each xid from `first` on, and then a zero word. Offsets wrap with the xid type. It is
+// a value that a loop can keep in registers.
+template <class Xid>
+struct BitmapView {
+  // 1 or 0. Xids outside land on the zero word, without a branch.
+  std::uint64_t bit(Xid xid) const {
+    const Xid offset = xid - first;
+    return storage[std::min<std::uint64_t>(offset / 64, words)] >> (offset % 64) & 1;
+  }
+
+  // Whether any xid of `range` has its bit set.
+  bool any_in(XidRange<Xid> range) const {
+    const Xid from = range.covers(first) ? 0 : range.first - first;
+    const Xid to = range.first + range.extent - first;
+    for (Xid word = from / 64; word <= to / 64 && word < words; ++word) {
+      std::uint64_t bits = storage[word];
+      if (word == from / 64) bits &= -bit_of(from);
+      if (word == to / 64) bits &= 2 * bit_of(to) - 1;
+      if (bits != 0) return true;
+    }
+    return false;
+  }
+
+  Xid first;
+  std::size_t words;
+  const std::uint64_t* storage;
+};
+
+// The owner of a BitmapView's words.
 template <class Xid>
 class XidBitmap {
  public:
@@ -61,21 +108,8 @@ class XidBitmap {
   Xid first() const { return first_; }
   void make_room_for(const XidBitmap& other) { make_room(storage_, other.storage_.size()); }
 
-  // A value that a loop can keep in registers.
-  struct View {
-    // 1 or 0. Xids outside land on a zero word past the end, without a branch.
-    std::uint64_t bit(Xid xid) const {
-      const Xid offset = xid - first;
-      return storage[std::min<std::uint64_t>(offset / 64, words)] >> (offset % 64) & 1;
-    }
-
-    Xid first;
-    std::size_t words;
-    const std::uint64_t* storage;
-  };
-
   // Its `bit` needs an earlier `resize`.
-  View view() const { return {first_, words_, storage_.data()}; }
+  BitmapView<Xid> view() const { return {first_, words_, storage_.data()}; }
 
   void append_to(std::vector<Xid>& xids) const {
     for (std::size_t i = 0; i < words_; ++i) {
@@ -141,34 +175,38 @@ class SortedWords {
     std::uint64_t bits;
   };
 
-  // The only word that can hold `xid`. Unlike std::lower_bound, it has no branch to mispredict.
+  // The only word that can hold `xid`.
   std::size_t search(Xid xid) const {
-    std::size_t at = 0;
-    for (std::size_t left = words_.size(); left > 1; left -= left / 2) {
-      at = words_[at + left / 2].number <= xid / 64 ? at + left / 2 : at;
-    }
-    return at;
+    return last_where(words_.size(), [&](std::size_t i) { return words_[i].number <= xid / 64; });
   }
 
   std::vector<Word> words_;
 };
 
+// Returns how many words of `mask` a batch of `xids` fills.
+inline std::size_t check_mask(std::size_t xids, std::span<std::uint64_t> mask) {
+  const std::size_t words = (xids + 63) / 64;
+  if (mask.size() < words) {
+    misuse("a batch of %zu xids needs a mask of %zu words, not %zu", xids, words, mask.size());
+  }
+  return words;
+}
+
+// Bit i is bit(xids[i]), and `count` is at most 64.
+template <class Xid, class Bit>
+std::uint64_t bits_of(const Xid* xids, std::size_t count, Bit bit) {
+  std::uint64_t bits = 0;
+#pragma GCC unroll 8
+  for (std::size_t i = count; i > 0; --i) bits = bits * 2 + bit(xids[i - 1]);
+  return bits;
+}
+
 // Sets bit i % 64 of mask[i / 64] to bit(xids[i]). The last word's spare bits become zero.
 template <class Xid, class Bit>
 void fill_mask(std::span<const Xid> xids, std::span<std::uint64_t> mask, Bit bit) {
-  const std::size_t words = (xids.size() + 63) / 64;
-  if (mask.size() < words) {
-    misuse("a batch of %zu xids needs a mask of %zu words, not %zu", xids.size(), words,
-           mask.size());
-  }
+  const std::size_t words = check_mask(xids.size(), mask);
   for (std::size_t word = 0; word < words; ++word) {
-    const Xid* const first = xids.data() + word * 64;
-    std::uint64_t bits = 0;
-#pragma GCC unroll 8
-    for (std::size_t i = std::min<std::size_t>(64, xids.size() - word * 64); i > 0; --i) {
-      bits = bits * 2 + bit(first[i - 1]);
-    }
-    mask[word] = bits;
+    mask[word] = bits_of(&xids[word * 64], std::min<std::size_t>(64, xids.size() - word * 64), bit);
   }
 }
 

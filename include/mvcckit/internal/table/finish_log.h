@@ -80,7 +80,7 @@ class FinishLog {
 
   // Whether the low half of `xid` is enough for a reader of a slot that is filled at about `at`.
   static bool is_near(std::uint64_t xid, const Cursor& at) {
-    return (xid + (1U << 30) - at.xmax) >> 31 == 0;
+    return xid < at.xmax + (1U << 30) && at.xmax <= xid + (1U << 30);
   }
 
   Word& slot(std::uint64_t position) const { return slots_[position & mask_]; }

@@ -15,6 +15,7 @@
 #include <span>
 #include <utility>
 
+#include "mvcckit/internal/snapshot/window.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
 #include "mvcckit/internal/table/table_sizes.h"
 #include "mvcckit/snapshot.h"
@@ -55,6 +56,8 @@ class SnapshotBuilder {
       return xmax;
     });
   }
+
+  static Window<std::uint64_t> window_of(const Snapshot<>& snapshot) { return snapshot.window(); }
 
   // Returns room for the words from `base` up to `end`. Every later xid counts as running.
   std::uint64_t* start(std::uint64_t base, std::uint64_t end) {
