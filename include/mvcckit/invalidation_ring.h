@@ -17,9 +17,7 @@
 #ifndef MVCCKIT_INVALIDATION_RING_H_
 #define MVCCKIT_INVALIDATION_RING_H_
 
-#include <algorithm>
 #include <array>
-#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -33,6 +31,7 @@
 #include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/base/part_lock.h"
 #include "mvcckit/internal/ring/message_slot.h"
+#include "mvcckit/internal/ring/ring_ends.h"
 #include "mvcckit/internal/ring/ring_layout.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"
@@ -68,16 +67,16 @@ class InvalidationRing {
     template <std::invocable<const Message&> OnMessage, std::invocable OnReset>
     void drain(OnMessage&& on_message, OnReset&& on_reset) {
       const InvalidationRing& ring = *ring_;
-      const std::uint64_t head = ring.load_head();
+      const std::uint64_t head = ring.head_.end();
       // One at a time, so that no message waits in a buffer while a callback moves the cursor.
-      for (std::uint64_t at = cursor_; at < head; at = cursor_) {
+      for (std::uint64_t at = cursor_.position; at < head; at = cursor_.position) {
         const auto copy = ring.slots_[index(at)].read();
-        const auto go_back = [this, at] { cursor_ = at; };
-        if (ring.lapped(at)) [[unlikely]] {
-          skip_to_head();
+        const auto go_back = [this, at] { cursor_.position = at; };
+        if (ring.head_.has_lapped(at, Capacity)) [[unlikely]] {
+          cursor_.skip_to(ring.head_);
           return internal::undo_on_throw([&] { on_reset(); }, go_back);
         }
-        cursor_ = at + 1;
+        cursor_.position = at + 1;
         internal::undo_on_throw([&] { on_message(copy.message); }, go_back);
       }
     }
@@ -86,73 +85,48 @@ class InvalidationRing {
     // reports a reset and moves to the head. Elements from `count` on may have been overwritten.
     PollResult poll(std::span<Message> out) {
       const InvalidationRing& ring = *ring_;
-      const std::uint64_t first = cursor_;
-      const std::uint64_t unread = ring.load_head() - first;
-      if (unread == 0) return {};
-      const auto count =
-          static_cast<std::size_t>(std::min<std::uint64_t>({unread, out.size(), Capacity}));
-      for (std::size_t i = 0; i < count; ++i) ring.slots_[index(first + i)].read(out.data() + i);
-      if (ring.lapped(first)) [[unlikely]] {
-        skip_to_head();
-        return {0, true};
-      }
-      cursor_ = first + count;
-      return {count, false};
+      const auto count = cursor_.poll(ring.head_, Capacity, out.size(), [&](auto at, auto i) {
+        ring.slots_[index(at)].read(out.data() + i);
+      });
+      return {count.value_or(0), !count};
     }
 
     // How many messages have been published and not read. More than `Capacity` means a reset.
-    [[nodiscard]] std::uint64_t lag() const {
-      return ring_->head_.load(std::memory_order_relaxed) - cursor_;
-    }
+    [[nodiscard]] std::uint64_t lag() const { return ring_->head_.lag_of(cursor_.position); }
 
     // How many messages are behind it, read or lost, since the ring was made.
-    [[nodiscard]] std::uint64_t position() const { return cursor_; }
+    [[nodiscard]] std::uint64_t position() const { return cursor_.position; }
 
-    [[nodiscard]] std::uint64_t resets() const { return resets_; }
+    [[nodiscard]] std::uint64_t resets() const { return cursor_.resets; }
 
    private:
     friend class InvalidationRing;
 
-    explicit Subscriber(const InvalidationRing& ring) : ring_(&ring), cursor_(ring.load_head()) {}
-
-    void skip_to_head() {
-      cursor_ = ring_->load_head();
-      ++resets_;
-    }
+    explicit Subscriber(const InvalidationRing& ring) : ring_(&ring), cursor_{ring.head_.end()} {}
 
     const InvalidationRing* ring_;
-    std::uint64_t cursor_;
-    std::uint64_t resets_ = 0;
+    internal::RingCursor cursor_;
   };
 
   // Starts at the head. Wait-free, and safe from any thread.
   [[nodiscard]] Subscriber subscribe() const { return Subscriber(*this); }
 
-  // Wait-free.
-  void publish(const Message& message) { publish(std::span(std::addressof(message), 1)); }
+  // Returns the position after the message. A subscriber whose `position()` has reached that has
+  // had the message, or a reset in its place. Wait-free.
+  std::uint64_t publish(const Message& message) {
+    return publish(std::span(std::addressof(message), 1));
+  }
 
-  // The messages appear together. More than `Capacity` reset every subscriber. Wait-free.
-  void publish(std::span<const Message> messages) {
-    std::uint64_t position = head_.load(std::memory_order_relaxed);
-    // It is past the head only if a producer has died. Its claim stands, because it may have
-    // overwritten older messages. If it meant to reset the subscribers, that is completed here.
-    const std::uint64_t claimed = claimed_.load(std::memory_order_relaxed);
-    if (claimed - position > Capacity) position = claimed;
-    const std::uint64_t end = position + messages.size();
-    claimed_.store(std::max(claimed, end), std::memory_order_relaxed);
-    if (messages.size() <= Capacity) {
-      for (const Message& message : messages) slots_[index(position++)].write(message);
-    }
-    store_head(end);
+  // The same for several messages, which appear together. More than `Capacity` reset every
+  // subscriber.
+  std::uint64_t publish(std::span<const Message> messages) {
+    return head_.publish(messages.size(), Capacity,
+                         [&](auto at, auto i) { slots_[index(at)].write(messages[i]); });
   }
 
   // Gives every subscriber a reset, in place of messages that a dead process failed to publish. It
   // counts as a publish. Wait-free.
-  void reset_subscribers() {
-    const std::uint64_t end = claimed_.load(std::memory_order_relaxed) + Capacity + 1;
-    claimed_.store(end, std::memory_order_relaxed);
-    store_head(end);
-  }
+  void reset_subscribers() { head_.lap_everyone(Capacity); }
 
  private:
   friend struct internal::Sharing<InvalidationRing>;
@@ -167,20 +141,7 @@ class InvalidationRing {
     return static_cast<std::size_t>(position % Capacity);
   }
 
-  // Whether what was just read from `position` on may be from a later lap. If any word was, its
-  // acquire has made that lap's claim visible.
-  bool lapped(std::uint64_t position) const {
-    return claimed_.load(std::memory_order_relaxed) - position > Capacity;
-  }
-
-  // Pairs with the release in `store_head`.
-  std::uint64_t load_head() const { return head_.load(std::memory_order_acquire); }
-
-  // Pairs with the acquire in `load_head`.
-  void store_head(std::uint64_t head) { head_.store(head, std::memory_order_release); }
-
-  alignas(internal::kPadding) AtomicU64<Policy> head_;  // Messages before it are complete.
-  AtomicU64<Policy> claimed_;                           // Messages before it may be being written.
+  alignas(internal::kPadding) internal::RingHead<Policy> head_;
   alignas(internal::kPadding) std::array<internal::MessageSlot<Message, Policy>, Capacity> slots_;
 };
 
@@ -197,13 +158,15 @@ class MultiProducerRing {
   // Wait-free.
   [[nodiscard]] Subscriber subscribe() const { return ring_.subscribe(); }
 
-  // Blocks on other producers.
-  void publish(const Message& message) { publish(std::span(std::addressof(message), 1)); }
+  // As in InvalidationRing, but it blocks on other producers.
+  std::uint64_t publish(const Message& message) {
+    return publish(std::span(std::addressof(message), 1));
+  }
 
   // The same, and no other producer's message comes between these.
-  void publish(std::span<const Message> messages) {
+  std::uint64_t publish(std::span<const Message> messages) {
     const std::lock_guard guard(lock_);
-    ring_.publish(messages);
+    return ring_.publish(messages);
   }
 
   // As in InvalidationRing. Blocks on other producers.

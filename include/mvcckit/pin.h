@@ -20,8 +20,8 @@ namespace mvcckit {
 
 namespace internal {
 
-template <class SnapshotType, class Policy>
-class HeldSnapshots;
+template <class PolicyOrPin>
+class ReaderPin;
 template <class Policy, class Lock>
 class Pins;
 
@@ -45,8 +45,8 @@ class Pin {
  private:
   template <class, class>
   friend class internal::Pins;
-  template <class, class>
-  friend class internal::HeldSnapshots;
+  template <class>
+  friend class internal::ReaderPin;
 
   using Claim = typename internal::PinSlots<Policy>::Claim;
 

@@ -55,16 +55,36 @@ concept SnapshotSource = std::default_initializable<typename Source::Snapshot> &
                            { source.fill(snapshot) } -> std::same_as<std::uint64_t>;
                          };
 
+// A pin that the engine has already, such as a connection's xmin in PostgreSQL, for a cache to use
+// in place of a Horizon's. Neither member may throw. In a child of `fork` the cache calls neither,
+// and using the cache is a misuse.
+//
+//   set(xmin)  Keeps clean-up from passing `xmin`, by a store with the default order, or one that a
+//              full barrier follows. Clean-up may have passed `xmin` already, by at most 2^16
+//              completions before the call; the cache then hands out no snapshot that needs it.
+//   clear()    Holds nothing back any more.
+//
+// The engine's cleaner reads its table's xmin first, and then the pins, with the default order.
+template <class Pin>
+concept EnginePin = std::move_constructible<Pin> && requires(Pin& pin, std::uint64_t xmin) {
+  pin.set(xmin);
+  pin.clear();
+};
+
 namespace internal {
 template <class Source>
 concept AnySource = SnapshotSource<Source> || WatchedSource<Source>;
+template <class PolicyOrPin>
+concept AnyPin = AtomicU64Policy<PolicyOrPin> || EnginePin<PolicyOrPin>;
 }  // namespace internal
+MVCCKIT_INTERNAL_EXPLAINED(PinArgument, AnyPin,
+                           "PolicyOrPin must be an AtomicU64Policy, or have set(xmin) and clear()")
 MVCCKIT_INTERNAL_EXPLAINED(SourceArgument, AnySource,
                            "Source must have Snapshot, completions() and fill(Snapshot&)")
 
 // A handle on a snapshot, which holds the horizon back while it lives. Its answers never change. It
 // can be moved, and survives a move of its cache, but must not outlive it. Members are wait-free.
-template <class SnapshotType, internal::PolicyArgument Policy = DefaultPolicy>
+template <class SnapshotType, internal::PinArgument PolicyOrPin = DefaultPolicy>
 class [[nodiscard]] PinnedSnapshot {
  public:
   // An empty handle, as after a move or `reset`. Dereferencing one is a misuse.
@@ -84,11 +104,11 @@ class [[nodiscard]] PinnedSnapshot {
   void reset() { entry_.reset(); }
 
  private:
-  template <internal::SourceArgument, internal::PolicyArgument>
+  template <internal::SourceArgument, internal::PinArgument>
   friend class SnapshotCache;
   friend struct internal::Importer;
 
-  using Entry = typename internal::HeldSnapshots<SnapshotType, Policy>::Entry;
+  using Entry = typename internal::HeldSnapshots<SnapshotType, PolicyOrPin>::Entry;
   struct Release {
     void operator()(Entry* entry) const { entry->owner->release(*entry); }
   };
@@ -98,17 +118,20 @@ class [[nodiscard]] PinnedSnapshot {
   std::unique_ptr<Entry, Release> entry_;
 };
 
+// `PolicyOrPin` is the policy of the Horizon whose pin the cache takes, or the type of an
+// EnginePin.
+//
 // Movable. It must not outlive its source, or a Horizon on the heap. Making and destroying one is
 // lock-free, apart from allocation.
-template <internal::SourceArgument Source, internal::PolicyArgument Policy = DefaultPolicy>
+template <internal::SourceArgument Source, internal::PinArgument PolicyOrPin = DefaultPolicy>
 class SnapshotCache {
- public:
-  using PinnedSnapshot = mvcckit::PinnedSnapshot<typename Source::Snapshot, Policy>;
+  using Held = internal::HeldSnapshots<typename Source::Snapshot, PolicyOrPin>;
 
-  SnapshotCache(Source& source, Pin<Policy> pin) {
-    if (!pin) internal::misuse("SnapshotCache: the pin has been moved from");
-    state_ = std::make_unique<State>(source, std::move(pin));
-  }
+ public:
+  using PinnedSnapshot = mvcckit::PinnedSnapshot<typename Source::Snapshot, PolicyOrPin>;
+
+  SnapshotCache(Source& source, typename Held::Pin pin)
+      : state_(std::make_unique<State>(source, std::move(pin))) {}
 
   SnapshotCache(SnapshotCache&&) noexcept = default;
 
@@ -124,20 +147,27 @@ class SnapshotCache {
   }
 
   // A snapshot that includes every completion that returned before this call. Any number of handles
-  // may be alive. Wait-free while the count is unchanged; otherwise it calls `fill` once.
+  // may be alive. Wait-free while the count is unchanged; otherwise it calls `fill` once. With an
+  // EnginePin, a cache that is new, invalidated or long unused may call `fill` twice.
   [[gnu::always_inline]] PinnedSnapshot snapshot() {
     State& state = this->state();
+    if constexpr (EnginePin<PolicyOrPin>) {
+      const std::uint64_t count = state.watch.word->load(std::memory_order_relaxed);
+      if (!state.held.any_handles() && !state.watch.is_near(count)) return start_over(state);
+    }
     // Pin first: once the count is seen unchanged, it is too late to stop the horizon.
     auto& newest = state.held.hold_newest();
-    // Pairs with the engine's increment or a table's `finish`, and follows the pin's store in the
-    // seq_cst order.
-    const std::uint64_t seen = state.watch.word->load(std::memory_order_seq_cst);
+    const std::uint64_t seen = look(state);
     if (seen != state.watch.value) return refresh(state, newest, seen);
     ++state.hits;
     return PinnedSnapshot(newest);
   }
 
-  // How many calls of `snapshot` reused the last snapshot, and how many made a new one.
+  // Makes the next `snapshot` call `fill`, for a change that concerns only this connection and
+  // counts as no completion. Handles that are alive keep their answers. Wait-free.
+  void invalidate() { state().watch = internal::first_watch(*state().source); }
+
+  // How many calls of `snapshot` reused the last snapshot, and how many snapshots were made.
   [[nodiscard]] std::uint64_t hits() const { return state().hits; }
   [[nodiscard]] std::uint64_t rebuilds() const { return state().rebuilds; }
 
@@ -148,15 +178,31 @@ class SnapshotCache {
 
   // On the heap, so that handles survive a move and no two readers write one cache line.
   struct alignas(internal::kPadding) State {
-    State(Source& engine, Pin<Policy> pin)
+    State(Source& engine, typename Held::Pin pin)
         : source(&engine), watch(internal::first_watch(engine)), held(std::move(pin)) {}
 
     Source* source;
     Watch watch;
     std::uint64_t hits = 0;
     std::uint64_t rebuilds = 0;
-    internal::HeldSnapshots<typename Source::Snapshot, Policy> held;  // Last, since it is long.
+    Held held;  // Last, since it is long.
   };
+
+  static std::uint64_t look(const State& state) {
+    // Pairs with the engine's increment or a table's `finish`, and follows the pin's store in the
+    // seq_cst order.
+    return state.watch.word->load(std::memory_order_seq_cst);
+  }
+
+  // An engine's pin may have 32 bits, where a very old xmin would lie in the future and hold
+  // nothing. So this fills a snapshot without a pin, which stands if nothing has finished by the
+  // time that it is pinned. Otherwise its xmin is the pin for a second one.
+  [[gnu::noinline]] static PinnedSnapshot start_over(State& state) {
+    PinnedSnapshot handle = refresh(state, state.held.count_newest(), look(state));
+    const std::uint64_t seen = look(state);
+    if (seen == state.watch.value) return handle;
+    return refresh(state, *handle.entry_.release(), seen);
+  }
 
   // Takes over a handle on `newest`, which is out of date. Out of line, so that `snapshot` is
   // small.
@@ -200,6 +246,11 @@ class SnapshotCache {
 
   std::unique_ptr<State> state_;
 };
+
+template <class Source, class Policy>
+SnapshotCache(Source&, Pin<Policy>) -> SnapshotCache<Source, Policy>;
+template <class Source, EnginePin OwnPin>
+SnapshotCache(Source&, OwnPin) -> SnapshotCache<Source, OwnPin>;
 
 }  // namespace mvcckit
 

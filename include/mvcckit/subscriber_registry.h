@@ -79,6 +79,7 @@ class BasicSubscriberRegistry {
     }
 
     [[nodiscard]] std::uint64_t lag() const { return subscriber_.lag(); }
+    [[nodiscard]] std::uint64_t position() const { return subscriber_.position(); }
     [[nodiscard]] std::uint64_t resets() const { return subscriber_.resets(); }
 
     // Whether `wake_laggard` chose this member in time, or had done so before. That stands until

@@ -136,6 +136,59 @@ TEST_F(Handles, AnXminThatWrapsIsReported) {
             "fill returned xmin 3 after 4294967295; it must not go back or wrap");
 }
 
+TEST_F(Handles, KeepTheirSnapshotWhenTheCacheIsInvalidated) {
+  const auto before = cache->snapshot();
+  cache->invalidate();
+  EXPECT_NE(&*cache->snapshot(), &*before);
+  EXPECT_EQ(cache->snapshot()->xmin, 0U);
+  EXPECT_EQ(cache->rebuilds(), 2U);
+}
+
+// It notes each value that it is given, and zero for `clear`.
+struct NotingPin {
+  void set(std::uint64_t xmin) {
+    values->push_back(xmin);
+    if (commits_meanwhile-- > 0) ++engine->finished;
+  }
+  void clear() const { values->push_back(0); }
+
+  std::vector<std::uint64_t>* values;
+  TinyEngine* engine;
+  int commits_meanwhile = 0;
+};
+
+TEST(EnginePin, FollowsTheOldestHandleAndNeverGetsAVeryOldXmin) {
+  using Values = std::vector<std::uint64_t>;
+  TinyEngine engine;
+  Values values;
+  SnapshotCache cache(engine, NotingPin{&values, &engine});
+  engine.finished = 5;
+  auto first = cache.snapshot();
+  engine.finished = 6;
+  auto second = cache.snapshot();
+  EXPECT_EQ(std::exchange(values, {}), Values{5});
+  first.reset();
+  second.reset();
+  EXPECT_EQ(cache.snapshot()->xmin, 6U);
+  EXPECT_EQ(std::exchange(values, {}), (Values{6, 0, 6, 0}));
+  engine.finished = 7;
+  EXPECT_EQ(cache.snapshot()->xmin, 7U);
+  EXPECT_EQ(std::exchange(values, {}), (Values{6, 7, 0}));
+  engine.finished = 70'000;
+  EXPECT_EQ(cache.snapshot()->xmin, 70'000U);
+  EXPECT_EQ(values, (Values{70'000, 0}));
+  EXPECT_EQ(cache.hits(), 1U);
+}
+
+TEST(EnginePin, AFirstSnapshotIsMadeAgainIfACommitCameBeforeItsPin) {
+  TinyEngine engine;
+  std::vector<std::uint64_t> values;
+  SnapshotCache<TinyEngine, NotingPin> cache(engine, {&values, &engine, 1});
+  engine.finished = 5;
+  EXPECT_EQ(cache.snapshot()->xmin, 6U);
+  EXPECT_EQ(values, (std::vector<std::uint64_t>{5, 6, 0}));
+}
+
 using HandlesDeathTest = Handles;
 
 TEST_F(HandlesDeathTest, MustNotOutliveTheirCache) {

@@ -1,8 +1,11 @@
 // The snapshot cache and the horizon, over an engine's own table and over ours.
 
+#include <array>
+#include <memory>
 #include <mutex>
 #include <optional>
 
+#include "mvcckit/internal/horizon/repin.h"
 #include "mvcckit/snapshot_cache.h"
 #include "tests/model/referee.h"
 
@@ -20,8 +23,13 @@ class ForeignTable {
   const mvcckit::AtomicU64<Policy>& completions() const { return completions_; }
 
   Xid fill(Snapshot& snapshot) {
+    return fill(snapshot, [] {});
+  }
+
+  Xid fill(Snapshot& snapshot, auto before_unlocking) {
     const std::lock_guard guard(lock_);
     snapshot.assign(xmin(), xmax_, running_);
+    before_unlocking();
     return xmin();
   }
 
@@ -40,15 +48,16 @@ class ForeignTable {
     completions_.fetch_add(1);
   }
 
-  Xid advance_horizon() {
-    std::unique_lock guard(lock_);
-    const Xid oldest = xmin();
-    guard.unlock();
-    return horizon_.advance(oldest);
-  }
+  Xid advance_horizon() { return horizon_.advance(locked_xmin()); }
 
   auto open_reader() {
     return std::optional(mvcckit::SnapshotCache<ForeignTable, Policy>(*this, *horizon_.open_pin()));
+  }
+
+ protected:
+  Xid locked_xmin() {
+    const std::lock_guard guard(lock_);
+    return xmin();
   }
 
  private:
@@ -61,6 +70,72 @@ class ForeignTable {
   Xid next_;
   Xid xmax_;
 };
+
+using Word = mvcckit::AtomicU64<Policy>;
+
+struct OwnPin {
+  void set(Xid xmin) const { word->store(xmin); }
+  void clear() const { word->store(0); }
+
+  Word* word;
+};
+
+// The same with pins of its own, for which `Reader` is made. Zero is no pin.
+template <class Reader>
+class PinningTable : public ForeignTable {
+ public:
+  using ForeignTable::ForeignTable;
+
+  Xid advance_horizon() {
+    Xid oldest = locked_xmin();
+    for (const Word& pin : pins_) {
+      if (const Xid xid = pin.load(); xid != 0) oldest = std::min(oldest, xid);
+    }
+    return highest_ = std::max(highest_, oldest);
+  }
+
+  auto open_reader() {
+    return std::optional<Reader>(std::in_place, *this, OwnPin{&pins_.at(readers_++)});
+  }
+
+ private:
+  std::array<Word, 3> pins_;
+  std::size_t readers_ = 0;
+  Xid highest_ = 0;
+};
+
+// A C engine's reader, with one handle at a time. It pins a new snapshot under the table's lock.
+class RepinningReader {
+  struct Unpin {
+    void operator()(const ForeignTable::Snapshot* /*snapshot*/) const { pin.clear(); }
+    OwnPin pin;
+  };
+
+ public:
+  using PinnedSnapshot = std::unique_ptr<const ForeignTable::Snapshot, Unpin>;
+
+  RepinningReader(ForeignTable& table, OwnPin pin) : table_(&table), pin_(pin) {}
+
+  PinnedSnapshot snapshot() {
+    if (!mvcckit::internal::repin(table_->completions(), then_, *pin_.word, snapshot_.xmin())) {
+      MODEL_CHECK(pin_.word->load(std::memory_order_relaxed) == 0);
+      table_->fill(snapshot_, [this] {
+        then_ = table_->completions().load(std::memory_order_relaxed);
+        pin_.word->store(snapshot_.xmin(), std::memory_order_release);
+      });
+    }
+    return {&snapshot_, Unpin{pin_}};
+  }
+
+ private:
+  ForeignTable* table_;
+  OwnPin pin_;
+  ForeignTable::Snapshot snapshot_;
+  std::uint64_t then_ = 0;
+};
+
+using EnginePins = PinningTable<mvcckit::SnapshotCache<ForeignTable, OwnPin>>;
+using Repins = PinningTable<RepinningReader>;
 
 // The reader has a cached snapshot, and reuses it while a delete commits and is cleaned up.
 template <class Table, unsigned kCount>
@@ -159,6 +234,11 @@ const bool added =
     add<Reuse<ForeignTable, 3>>("cache: reuse against a commit and a cleaner", {bounded(4)}) &&
     add<TwoBuilders<ForeignTable>>("cache: two builders", {bounded(2)}) &&
     add<SeveralHandles<ForeignTable>>("cache: several handles", {bounded(4)}) &&
+    add<Reuse<EnginePins, 2>>("engine's pin: reuse against a committing cleaner", {bounded(3)}) &&
+    add<TwoBuilders<EnginePins>>("engine's pin: two first snapshots", {random(20000)}) &&
+    add<SeveralHandles<EnginePins>>("engine's pin: several handles", {bounded(2)}) &&
+    add<Reuse<Repins, 2>>("repin: reuse against a committing cleaner", {bounded(4)}) &&
+    add<Reuse<Repins, 3>>("repin: reuse against a commit and a cleaner", {bounded(2)}) &&
     add_all<TransactionTable>("bitmap: ") && add_all<CsnTable>("csn: ");
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "mvcckit/horizon.h"
+#include "mvcckit/snapshot_cache.h"
 #include "mvcckit/subscriber_registry.h"
 #include "tests/support/processes.h"
 #include "tests/support/support.h"
@@ -52,6 +53,25 @@ bool is_refused_in_a_child(const std::vector<std::function<void()>>& uses) {
 
 void destroy_in_a_child(auto&... handles) {
   EXPECT_EQ(Child([&] { return (handles.reset(), ..., 0); }).wait(), 0);
+}
+
+TEST(EnginePin, IsLeftAloneByAChild) {
+  struct Engine {
+    using Snapshot = int;
+    const AtomicU64<>& completions() const { return count; }
+    static Xid fill(Snapshot& /*snapshot*/) { return 5; }
+    AtomicU64<> count;
+  } engine;
+  struct OwnPin {
+    void set(Xid xmin) const { *word = xmin; }
+    void clear() const { *word = 0; }
+    Xid* word;
+  };
+  Xid pin = 0;
+  SnapshotCache cache(engine, OwnPin{&pin});
+  auto handle = cache.snapshot();
+  EXPECT_TRUE(is_refused_in_a_child({[&] { static_cast<void>(cache.snapshot()); }}));
+  EXPECT_EQ(Child([&] { return handle.reset(), static_cast<int>(pin) - 5; }).wait(), 0);
 }
 
 MVCCKIT_TYPED_SUITE(Lifetime, DefaultTables);

@@ -25,6 +25,19 @@ Ints drained(auto& subscriber) {
   return got;
 }
 
+TYPED_TEST(RingTest, PublishReturnsThePositionThatASubscriberReaches) {
+  MultiProducerRing<int, 4, TypeParam> ring;
+  auto subscriber = ring.subscribe();
+  EXPECT_EQ(ring.publish(0), 1U);
+  EXPECT_EQ(ring.publish(count_from(1, 2)), 3U);
+  EXPECT_EQ(drained(subscriber), count_from(0, 3));
+  EXPECT_EQ(subscriber.position(), 3U);
+  ring.reset_subscribers();
+  const std::uint64_t position = ring.publish(count_from(0, 9));
+  EXPECT_EQ(drained(subscriber), Ints{kReset});
+  EXPECT_EQ(subscriber.position(), position);
+}
+
 TYPED_TEST(RingTest, EachSubscriberGetsWhatFollowsItsSubscription) {
   InvalidationRing<int, 1000, TypeParam> ring;
   auto early = ring.subscribe();

@@ -16,8 +16,9 @@
 
 #include "mvcckit/internal/base/lifetime.h"
 #include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/horizon/pin_word.h"
+#include "mvcckit/internal/horizon/reader_pin.h"
 #include "mvcckit/misuse.h"
-#include "mvcckit/pin.h"
 
 namespace mvcckit::internal {
 
@@ -25,7 +26,7 @@ namespace mvcckit::internal {
 struct NoMoreHandles {};
 void retire(NoMoreHandles /*tag*/, const auto& /*snapshot*/) {}
 
-template <class SnapshotType, class Policy>
+template <class SnapshotType, class PolicyOrPin>
 class HeldSnapshots {
  public:
   struct Entry {
@@ -37,7 +38,9 @@ class HeldSnapshots {
     SnapshotType snapshot;
   };
 
-  explicit HeldSnapshots(Pin<Policy> pin) : pin_(std::move(pin)) { first_.owner = this; }
+  using Pin = typename ReaderPin<PolicyOrPin>::Given;
+
+  explicit HeldSnapshots(Pin pin) : pin_(std::move(pin)) { first_.owner = this; }
   HeldSnapshots(const HeldSnapshots&) = delete;
   HeldSnapshots& operator=(const HeldSnapshots&) = delete;
 
@@ -46,20 +49,25 @@ class HeldSnapshots {
     if (any_handles()) misuse("a reader was destroyed before its snapshot handles");
     set_out_of_bounds(first_.snapshot, false);
     for (const auto& other : others_) set_out_of_bounds(other.value.snapshot, false);
-    if (pin_.slot_.data_if_mine() != nullptr) retire(NoMoreHandles(), newest_->snapshot);
+    if (pin_.word_if_mine() != nullptr) retire(NoMoreHandles(), newest_->snapshot);
   }
 
-  void check_process() const { pin_.slot_.check_process("a snapshot handle"); }
+  void check_process() const { pin_.check_process(); }
 
   // Counts a handle on the newest snapshot. The pin then covers it and any later one.
   Entry& hold_newest() {
-    PinWord<Policy>& word = this->word();
-    Entry& newest = *newest_;
+    auto& word = pin_.word();
     const bool pinned = any_handles();
-    ++newest.handles;
+    Entry& newest = count_newest();
     if (!pinned) word.hold(newest.xmin);
-    set_out_of_bounds(newest.snapshot, false);
     return newest;
+  }
+
+  // The same, but it leaves the pin to `set_xmin`.
+  Entry& count_newest() {
+    ++newest_->handles;
+    set_out_of_bounds(newest_->snapshot, false);
+    return *newest_;
   }
 
   // Trades that handle for the only one on a newest entry, which the caller may then overwrite.
@@ -90,12 +98,12 @@ class HeldSnapshots {
     }
     check_pinnable(xmin);
     newest.xmin = xmin;
-    if (newest.older == nullptr) word().raise(xmin);
+    if (newest.older == nullptr) pin_.word().raise(xmin);
   }
 
   void release(Entry& entry) {
     if (--entry.handles != 0) return;
-    PinWord<Policy>* const word = pin_.slot_.data_if_mine();
+    auto* const word = pin_.word_if_mine();
     Entry* const older = entry.older;
     Entry* const newer = entry.newer;
     if (newer != nullptr) {
@@ -110,11 +118,9 @@ class HeldSnapshots {
   }
 
   bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
-  Pin<Policy>& pin() { return pin_; }
+  Pin& pin() { return pin_.given(); }
 
  private:
-  PinWord<Policy>& word() { return pin_.slot_.data("a reader"); }
-
   Entry& make_entry(std::uint64_t xmin, Entry* older, Entry* newer) {
     Entry& entry = spare_ ? *std::exchange(spare_, spare_->older) : others_.emplace_front().value;
     entry.handles = 1;
@@ -126,7 +132,7 @@ class HeldSnapshots {
     return entry;
   }
 
-  Pin<Policy> pin_;
+  ReaderPin<PolicyOrPin> pin_;
   Entry* newest_ = &first_;
   Entry* spare_ = nullptr;  // Linked through `older`.
   Entry first_;             // In place, which spares most readers a cache miss.

@@ -16,8 +16,13 @@ namespace mvcckit::internal {
 // The snapshot is current for as long as `word` has `value`.
 template <class Word>
 struct Watch {
+  static constexpr std::uint64_t kNever = std::numeric_limits<std::uint64_t>::max();
+
+  // Whether there is a snapshot, and at most 2^16 completions lie between it and `count`.
+  bool is_near(std::uint64_t count) const { return value != kNever && count - value <= 1 << 16; }
+
   const Word* word = nullptr;
-  std::uint64_t value = std::numeric_limits<std::uint64_t>::max();
+  std::uint64_t value = kNever;
 };
 
 // A source whose `fill(snapshot, watch)` sets the watch. It is passed the watch of the snapshot

@@ -4,7 +4,6 @@
 #ifndef MVCCKIT_INTERNAL_RING_MESSAGE_SLOT_H_
 #define MVCCKIT_INTERNAL_RING_MESSAGE_SLOT_H_
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -17,18 +16,41 @@
 
 namespace mvcckit::internal {
 
+template <class Policy>
+[[gnu::always_inline]] inline void write_message(AtomicU64<Policy>* words, const void* message,
+                                                 std::size_t size) {
+  const auto write = [=](std::size_t i, std::size_t bytes) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, static_cast<const std::byte*>(message) + 8 * i, bytes);
+    // Pairs with the acquire in `read_message`: who sees this word sees the ring's claim on the
+    // slot.
+    words[i].store(word, std::memory_order_release);
+  };
+  const std::size_t whole = size / 8;
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < whole; ++i) write(i, 8);
+  if (size % 8 != 0) write(whole, size % 8);
+}
+
+template <class Policy>
+[[gnu::always_inline]] inline void read_message(const AtomicU64<Policy>* words, void* message,
+                                                std::size_t size) {
+  const auto read = [=](std::size_t i, std::size_t bytes) {
+    // Pairs with the release in `write_message`.
+    const std::uint64_t word = words[i].load(std::memory_order_acquire);
+    std::memcpy(static_cast<std::byte*>(message) + 8 * i, &word, bytes);
+  };
+  const std::size_t whole = size / 8;
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < whole; ++i) read(i, 8);
+  if (size % 8 != 0) read(whole, size % 8);
+}
+
 template <class Message, class Policy>
 class MessageSlot {
  public:
   void write(const Message& message) {
-    const auto* from = reinterpret_cast<const std::byte*>(std::addressof(message));
-#pragma GCC unroll 8
-    for (std::size_t i = 0; i < kWords; ++i) {
-      std::uint64_t word = 0;
-      std::memcpy(&word, from + 8 * i, bytes_in(i));
-      // Pairs with the acquire in `read`: who sees this word sees the ring's claim on the slot.
-      words_[i].store(word, std::memory_order_release);
-    }
+    write_message(words_.data(), std::addressof(message), sizeof(Message));
   }
 
   // In a struct, because a message may be an array. It need not have a default constructor.
@@ -42,23 +64,10 @@ class MessageSlot {
     return std::bit_cast<Copy>(bytes);
   }
 
-  void read(void* message) const {
-#pragma GCC unroll 8
-    for (std::size_t i = 0; i < kWords; ++i) {
-      // Pairs with the release in `write`.
-      const std::uint64_t word = words_[i].load(std::memory_order_acquire);
-      std::memcpy(static_cast<std::byte*>(message) + 8 * i, &word, bytes_in(i));
-    }
-  }
+  void read(void* message) const { read_message(words_.data(), message, sizeof(Message)); }
 
  private:
-  static constexpr std::size_t kWords = (sizeof(Message) + 7) / 8;
-
-  static constexpr std::size_t bytes_in(std::size_t word) {
-    return sizeof(Message) % 8 != 0 && word == kWords - 1 ? sizeof(Message) % 8 : 8;
-  }
-
-  std::array<AtomicU64<Policy>, kWords> words_;
+  std::array<AtomicU64<Policy>, (sizeof(Message) + 7) / 8> words_;
 };
 
 }  // namespace mvcckit::internal
