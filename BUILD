@@ -1,4 +1,4 @@
-# The labels that users depend on: one for each public header, and `mvcckit` for all of them. The
+# The labels that users depend on: one for each public header, and `mvcckit` for all C++ ones. The
 # code is built in rooms, under include/mvcckit/internal; see docs/architecture.md.
 
 load("@rules_cc//cc:defs.bzl", "cc_library")
@@ -11,6 +11,7 @@ ROOM_OF = {
     "csn_snapshot": "csn_table",
     "csn_table": "csn_table",
     "diagnosis": "table",
+    "flat_snapshot": "snapshot",
     "horizon": "horizon",
     "invalidation_ring": "ring",
     "lock": "base",
@@ -31,6 +32,7 @@ ROOM_OF = {
     "table": "table",
     "table_options": "table",
     "transaction_table": "bitmap_table",
+    "verdict": "snapshot",
     "version": "base",
     "waiters": "shared_memory",
     "xid": "base",
@@ -55,9 +57,30 @@ COMPANIONS = {
     for name, room in ROOM_OF.items()
 ]
 
+# The C interface, which is the only label with something to compile.
+cc_library(
+    name = "c_api",
+    srcs = ["src/c_api.cc"],
+    hdrs = ["include/mvcckit/c_api.h"],
+    strip_include_prefix = "include",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":csn_table",
+        ":flat_snapshot",
+        ":shared_memory",
+        ":subscriber_registry",
+        ":transaction_table",
+        "//include/mvcckit/internal/c_api",
+        "//include/mvcckit/internal/horizon",
+    ],
+)
+
 cc_library(
     name = "mvcckit",
-    hdrs = glob(["include/mvcckit/*.h"]),
+    hdrs = glob(
+        ["include/mvcckit/*.h"],
+        exclude = ["include/mvcckit/c_api.h"],
+    ),
     strip_include_prefix = "include",
     visibility = ["//visibility:public"],
     deps = ROOM_OF.keys(),

@@ -27,19 +27,23 @@ target_compile_features(mvcckit INTERFACE cxx_std_20)
 target_include_directories(mvcckit INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(mvcckit INTERFACE ${abseil_targets} Threads::Threads)
 
+include(cmake/mvcckitC.cmake)
+mvcckit_add_c_api(src/c_api.cc)
+
 if(MVCCKIT_INSTALL)
   include(CMakePackageConfigHelpers)
   include(GNUInstallDirs)
 
   install(DIRECTORY include/mvcckit TYPE INCLUDE FILES_MATCHING PATTERN "*.h")
+  install(FILES src/c_api.cc DESTINATION "${CMAKE_INSTALL_DATADIR}/mvcckit")
 
   set(package_directory "${CMAKE_INSTALL_DATADIR}/cmake/mvcckit")
   install(TARGETS mvcckit EXPORT mvcckitTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
   install(EXPORT mvcckitTargets NAMESPACE mvcckit:: DESTINATION "${package_directory}")
   write_basic_package_version_file(mvcckitConfigVersion.cmake
     COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
-  install(FILES cmake/mvcckitConfig.cmake "${PROJECT_BINARY_DIR}/mvcckitConfigVersion.cmake"
-    DESTINATION "${package_directory}")
+  install(FILES cmake/mvcckitConfig.cmake cmake/mvcckitC.cmake
+    "${PROJECT_BINARY_DIR}/mvcckitConfigVersion.cmake" DESTINATION "${package_directory}")
 
   # The .pc file finds the headers from its own place, so that the prefix can move.
   file(RELATIVE_PATH pc_to_headers

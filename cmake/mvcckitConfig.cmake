@@ -1,7 +1,11 @@
-# What find_package(mvcckit) reads. It defines the target mvcckit::mvcckit.
+# What find_package(mvcckit) reads. It defines the targets mvcckit::mvcckit and mvcckit::c_api.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 if(NOT TARGET absl::flat_hash_set)  # The project's own abseil comes first.
   find_dependency(absl CONFIG)
 endif()
 include("${CMAKE_CURRENT_LIST_DIR}/mvcckitTargets.cmake")
+if(NOT TARGET mvcckit_c_api)
+  include("${CMAKE_CURRENT_LIST_DIR}/mvcckitC.cmake")
+  mvcckit_add_c_api("${CMAKE_CURRENT_LIST_DIR}/../../mvcckit/c_api.cc")
+endif()

@@ -10,6 +10,14 @@ cc_test(
 )
 
 cc_test(
+    name = "quick_start_c",
+    size = "small",
+    srcs = ["quick_start.c"],
+    copts = ["-std=c11"],
+    deps = ["//:c_api"],
+)
+
+cc_test(
     name = "processes",
     size = "small",
     srcs = ["processes.cc"],

@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 load(":component_test.bzl", "component_test")
 
 package(default_testonly = True)
@@ -56,6 +56,19 @@ component_test(
     deps = [
         ":support",
         "//:snapshot",
+    ],
+)
+
+component_test(
+    name = "lookups_test",
+    src = "snapshot/lookups_test.cc",
+    one_thread = True,
+    deps = [
+        ":lookups",
+        ":support",
+        "//:flat_snapshot",
+        "//:snapshot",
+        "//include/mvcckit/internal/snapshot",
     ],
 )
 
@@ -133,6 +146,38 @@ component_test(
         ":support",
         "//:csn_table",
         "//:snapshot_text",
+    ],
+)
+
+component_test(
+    name = "table_lookups_test",
+    src = "table/table_lookups_test.cc",
+    one_thread = True,
+    deps = [
+        ":counting",
+        ":lookups",
+        ":support",
+        "//:csn_table",
+        "//:transaction_table",
+    ],
+)
+
+cc_test(
+    name = "c_api_test",
+    size = "small",
+    srcs = ["c/c_api_test.c"],
+    copts = ["-std=c11"],
+    tags = ["one_thread"],
+    deps = ["//:c_api"],
+)
+
+component_test(
+    name = "c_api_memory_test",
+    src = "memory/c_api_test.cc",
+    one_thread = True,
+    deps = [
+        ":heap",
+        "//:c_api",
     ],
 )
 
@@ -313,6 +358,7 @@ component_test(
         ":support",
         ":tables",
         "//:horizon",
+        "//:snapshot_cache",
         "//:subscriber_registry",
     ],
 )
@@ -508,6 +554,16 @@ cc_library(
     hdrs = ["support/heap.h"],
     deps = ["@googletest//:gtest"],
     alwayslink = True,
+)
+
+cc_library(
+    name = "lookups",
+    hdrs = ["support/lookups.h"],
+    deps = [
+        "//:verdict",
+        "//:xid",
+        "@googletest//:gtest",
+    ],
 )
 
 cc_library(

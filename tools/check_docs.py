@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks the Markdown pages at the root and in docs/ against the rest of the repository.
 
-Each cpp block must be consecutive lines of one source file under examples/, whatever their
+Each c or cpp block must be consecutive lines of one source file under examples/, whatever their
 indentation. Each relative link must name a file or directory in the repository, and its #anchor a
 heading there. Prints FILE:LINE: for each fault, and exits with 1 if there is any.
 """
@@ -86,7 +86,7 @@ def block_faults(page: Page, sources: list[str]) -> Iterator[Fault]:
     for block in page.blocks:
         if not block.closed:
             yield block.start, "this block is never closed"
-        elif block.language in ("cpp", "c++"):
+        elif block.language in ("c", "cpp", "c++"):
             for count, line in enumerate(block.lines, 1):
                 start = as_text(block.lines[:count])
                 if not any(start in source for source in sources):
@@ -119,7 +119,7 @@ def main() -> int:
     sources = [
         as_text(path.read_text(encoding="utf-8").splitlines())
         for path in (ROOT / "examples").rglob("*")
-        if path.suffix in (".cc", ".h")
+        if path.suffix in (".c", ".cc", ".h")
     ]
     status = 0
     for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]):

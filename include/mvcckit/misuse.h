@@ -29,12 +29,16 @@ inline void print_misuse(const char* message) { std::fprintf(stderr, "mvcckit: %
 
 inline std::atomic<MisuseHandler> misuse_handler{print_misuse};
 
+// Takes its place during a call of the C interface, where a misuse is an error code.
+inline thread_local MisuseHandler thread_misuse_handler = nullptr;
+
 [[noreturn, gnu::cold, gnu::format(printf, 1, 2)]] inline void misuse(const char* format, ...) {
   std::array<char, 256> message{};
   std::va_list arguments;
   va_start(arguments, format);
   std::vsnprintf(message.data(), message.size(), format, arguments);
   va_end(arguments);
+  if (thread_misuse_handler != nullptr) thread_misuse_handler(message.data());
   misuse_handler.load(std::memory_order_relaxed)(message.data());
   std::abort();
 }

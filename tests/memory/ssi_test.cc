@@ -107,12 +107,11 @@ TEST(OutOfMemory, LosesNoPredicateLockAndLeavesNoneBehind) {
 // Each transaction reads every key and writes one, so at most one may commit. The engine is
 // careless, and goes on after an exception. `reads_first` decides whether the reader or the writer
 // finds a dependency.
-void skew(Shortage& shortage, bool reads_first, std::uint64_t count) {
+void skew(Shortage& shortage, bool reads_first, std::size_t count) {
   Ssi<Key> ssi({.max_holders = count, .partitions = 1});
   std::vector<std::optional<Ssi<Key>::Session>> sessions(count);
   const auto each = [&](auto step) {
-    for (std::uint64_t me = 0; me < count; ++me)
-      shortage.survives([&] { step(*sessions[me], me); });
+    for (std::size_t me = 0; me < count; ++me) shortage.survives([&] { step(*sessions[me], me); });
   };
   for (auto& session : sessions) {
     while (!shortage.survives([&] { session = ssi.open_session(); })) {
@@ -124,15 +123,15 @@ void skew(Shortage& shortage, bool reads_first, std::uint64_t count) {
   for (std::uint64_t key = 0; key < count; ++key) keys.emplace_back(key);
   const KeyRange<Key> all{0, count};
 
-  const auto read = [&](auto& session, std::uint64_t me) {
+  const auto read = [&](auto& session, std::size_t me) {
     me % 2 == 0 ? session.lock_range(kTable, all) : session.lock_relation(kTable);
-    for (std::uint64_t other = 0; other < count && !reads_first; ++other) {
-      static_cast<void>(session.missed(100 + other, kTable, keys[other]));
+    for (std::size_t other = 0; other < count && !reads_first; ++other) {
+      static_cast<void>(session.missed(std::uint64_t{100} + other, kTable, keys[other]));
     }
   };
   if (reads_first) each(read);
-  each([&](auto& session, std::uint64_t me) { session.add_xid(100 + me); });
-  each([&](auto& session, std::uint64_t me) {
+  each([&](auto& session, std::size_t me) { session.add_xid(std::uint64_t{100} + me); });
+  each([&](auto& session, std::size_t me) {
     static_cast<void>(session.wrote(kTable, keys[me], kNoPage));
   });
   if (!reads_first) each(read);
@@ -160,7 +159,7 @@ void skew(Shortage& shortage, bool reads_first, std::uint64_t count) {
 
 TEST(OutOfMemory, LetsNoWriteSkewCommitAndLeavesSsiUsable) {
   // Ten neighbours have more locks than a guard holds in place.
-  for (const std::uint64_t count : {2U, 10U}) {
+  for (const std::size_t count : {2U, 10U}) {
     for (const bool reads_first : {true, false}) {
       at_each_allocation(20, [&](Shortage& shortage) { skew(shortage, reads_first, count); });
     }

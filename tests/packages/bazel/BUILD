@@ -11,3 +11,9 @@ cc_binary(
     srcs = ["umbrella.cc"],
     deps = ["@mvcckit"],
 )
+
+cc_binary(
+    name = "quick_start_c",
+    srcs = ["quick_start.c"],
+    deps = ["@mvcckit//:c_api"],
+)

@@ -1,6 +1,6 @@
 # A project that uses an installed mvcckit.
 cmake_minimum_required(VERSION 3.16)
-project(consumer LANGUAGES CXX)
+project(consumer LANGUAGES C CXX)
 
 find_package(mvcckit 0.1 REQUIRED)
 
@@ -8,3 +8,6 @@ foreach(program quick_start umbrella)
   add_executable(${program} ${program}.cc)
   target_link_libraries(${program} PRIVATE mvcckit::mvcckit)
 endforeach()
+
+add_executable(quick_start_c quick_start.c)
+target_link_libraries(quick_start_c PRIVATE mvcckit::c_api)

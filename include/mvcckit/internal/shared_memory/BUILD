@@ -13,6 +13,7 @@ cc_library(
     visibility = [
         "//:insiders",
         "//include/mvcckit/internal/bitmap_table:__pkg__",
+        "//include/mvcckit/internal/c_api:__pkg__",
         "//include/mvcckit/internal/csn_table:__pkg__",
         "//include/mvcckit/internal/horizon:__pkg__",
         "//include/mvcckit/internal/ring:__pkg__",

@@ -22,6 +22,11 @@
 
 namespace mvcckit::internal {
 
+inline Error too_small(std::size_t has, std::size_t needs) {
+  return {Error::kTooSmall,
+          "the memory has " + std::to_string(has) + " bytes, but needs " + std::to_string(needs)};
+}
+
 template <class Part>
 struct Sharing {
   static_assert(requires { typename Part::Options; }, "mvcckit: this Part cannot be shared");
@@ -63,8 +68,7 @@ struct Sharing {
                                            " bytes past a multiple of " + std::to_string(kPadding)};
     }
     if (memory.size() >= least) return std::nullopt;
-    return Error{Error::kTooSmall, "the memory has " + std::to_string(memory.size()) +
-                                       " bytes, but needs " + std::to_string(bytes(options))};
+    return too_small(memory.size(), bytes(options));
   }
 
   static std::shared_ptr<Part> view(std::span<std::byte> memory, bool is_new,
