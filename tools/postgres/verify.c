@@ -60,7 +60,9 @@ static bool lists_only_what_runs_in(Snapshot listing, Snapshot other) {
   for (uint32 i = 0; i < listing->xcnt; ++i) {
     if (!__real_XidInMVCCSnapshot(listing->xip[i], other)) return false;
   }
-  for (int i = 0; i < listing->subxcnt && !listing->suboverflowed; ++i) {
+  // An overflowed snapshot asks for a subxid's parent, which is recorded only after it is listed.
+  if (listing->suboverflowed || other->suboverflowed) return true;
+  for (int i = 0; i < listing->subxcnt; ++i) {
     if (!__real_XidInMVCCSnapshot(listing->subxip[i], other)) return false;
   }
   return true;
