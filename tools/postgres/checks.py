@@ -89,6 +89,9 @@ def stress(server: Server, seconds: int, fault: str = "") -> None:
     load = ("pgbench", "-n", f"-c{CLIENTS}", "-j2", f"-T{seconds // 2}", *files)
     settings = ("autovacuum=off", f"max_prepared_transactions={CLIENTS + 1}")
     with server.running(*settings, MVCCKIT_FAULT=fault):
+        # The catalog still names the xids from before the jump. Once the wrap had passed those, a
+        # vacuum would discard the commit log of all that came before them.
+        server.sql("VACUUM FREEZE")
         server.sql(BANK, "BEGIN", "SELECT pg_current_xact_id()", "PREPARE TRANSACTION 'old'")
         # A slow machine needs longer to reach the wrap.
         while server.sql("SELECT pg_current_xact_id()::text::bigint > 2^32 + 1000") != "t":
