@@ -1,8 +1,10 @@
-// What the serializable level adds to repeatable read.
+// What the serializable level adds to repeatable read, in time and in memory.
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <barrier>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,7 +20,6 @@ using store::Key;
 using store::Level;
 using store::Value;
 using store::Xid;
-using View = store::View<mvcckit::Snapshot<>>;
 
 constexpr mvcckit::RelationId kRelation{1};
 constexpr Key kRows = 400'000;
@@ -44,9 +45,7 @@ struct Tree {
   Tree() {
     for (Key key = 0; key < kRows; ++key) rows.write(0, key, 1, [](Xid) { return true; });
   }
-  void scan(const View& view, auto visit, auto missed) const {
-    rows.scan(view, 0, kRows, visit, missed);
-  }
+  void scan(auto sees, auto visit) const { rows.scan(0, kRows, sees, visit); }
 
   store::Rows<Key, Value> rows;
 };
@@ -55,9 +54,9 @@ struct Tree {
 struct Array {
   static PageId page_of(Key key) { return PageId{static_cast<std::uint64_t>(key) / 128}; }
 
-  void scan(const View& view, auto visit, auto missed) const {
+  void scan(auto sees, auto visit) const {
     for (Key key = 0; const auto& [xid, value] : rows) {
-      view.sees(xid) ? visit(key, value) : missed(key, xid);
+      if (sees(xid, key)) visit(key, value);
       ++key;
     }
   }
@@ -66,19 +65,21 @@ struct Array {
 };
 
 // Flattened, or the compiler would inline the visibility check at only one level.
-[[gnu::flatten, gnu::noinline]] void add_up(const auto& rows, const View& view, auto lock,
-                                            auto missed) {
+[[gnu::flatten, gnu::noinline]] void add_up(const auto& rows, const mvcckit::Snapshot<>& snapshot,
+                                            auto lock, auto missed) {
   Value sum = 0;
   const auto visit = [&](Key key, Value value) {
     lock(key);
     sum += value;
   };
-  rows.scan(view, visit, missed);
+  rows.scan([&](Xid writer,
+                Key key) { return snapshot.had_finished(writer) || (missed(key, writer), false); },
+            visit);
   require(sum == kRows, "wrong sum");
 }
 
 void scan_repeatably(Bare& engine, const auto& rows) {
-  add_up(rows, {*engine.reader.snapshot()}, [](Key) {}, store::IgnoreMissed());
+  add_up(rows, *engine.reader.snapshot(), [](Key) {}, [](Key, Xid) {});
 }
 
 // Locks every row one by one, and leaves the promotion to the library.
@@ -87,7 +88,7 @@ void scan_serializably(Bare& engine, const Rows& rows) {
   store::Ssi::Session& session = engine.session;
   const auto snapshot = engine.begin(session);
   add_up(
-      rows, {*snapshot},
+      rows, *snapshot,
       [cursor = session.cursor(kRelation)](Key key) mutable {
         cursor.lock_tuple(key, Rows::page_of(key));
       },
@@ -217,6 +218,54 @@ void beside_old(benchmark::State& state) {
   state.counters["BesideOld, KiB/after_a_million"] = late.kibibytes();
 }
 
+// 1,000 transactions at once, at the default budget. Each reads `locks` keys that no other does,
+// and writes one of them, so every failure is needless. Its keys lie together, or among the
+// others'.
+benchmark::UserCounters overload(Key locks, bool is_scattered) {
+  constexpr Key kSessions = 1000;
+  const auto key_of = [&](Key session, Key nth) {
+    return is_scattered ? nth * kSessions + session : session * locks + nth;
+  };
+  const std::size_t before = heap_bytes();
+  store::Ssi ssi({.max_holders = kSessions, .max_locks_per_relation = SIZE_MAX});
+  std::vector<store::Ssi::Session> sessions;
+  while (auto session = ssi.open_session()) sessions.push_back(*std::move(session));
+  std::size_t peak = 0;
+  const auto each = [&](auto step) {
+    for (Key i = 0; auto& session : sessions) step(session, i++);
+    peak = std::max(peak, heap_bytes() - before);
+  };
+  each([](auto& session, Key) { session.begin({}, [] {}); });
+  for (Key first = 0; first < locks; first += 50) {
+    each([&](auto& session, Key i) {
+      for (Key nth = first; nth < first + 50; ++nth) session.lock_tuple(kRelation, key_of(i, nth));
+    });
+  }
+  each([&](auto& session, Key i) {
+    session.add_xid(static_cast<Xid>(i));
+    static_cast<void>(session.wrote(kRelation, key_of(i, 1), mvcckit::kNoPage));
+  });
+  each([](auto& session, Key) { session.validate() ? session.commit() : session.abort(); });
+  const std::string layout = is_scattered ? "/scattered" : "/together";
+  const auto bytes = static_cast<double>(peak);
+  return {{"Overload, failures of 1000" + layout, static_cast<double>(ssi.counters().failures())},
+          {"Overload, MiB" + layout, bytes / (1 << 20)},
+          {"Overload, bytes a key" + layout, bytes / static_cast<double>(kSessions * locks)}};
+}
+
+// It is not timed, so one run serves all repetitions.
+void add_overload(Key locks) {
+  const auto body = [locks, found = benchmark::UserCounters()](benchmark::State& state) mutable {
+    for (auto _ : state) {
+      if (!found.empty()) continue;
+      found = overload(locks, false);
+      found.merge(overload(locks, true));
+    }
+    state.counters = found;
+  };
+  add("Overload/mvcckit/" + std::to_string(locks), body, 1);
+}
+
 const bool registered = at_start([] {
   add("Scan/turns/tree", scan<Tree>);
   add("Scan/turns/array", scan<Array>);
@@ -225,6 +274,7 @@ const bool registered = at_start([] {
     add_contended<Transfers<true>>("Transfer/turns/a_table_each", keys);
   }
   add("BesideOld/turns/4MiB", beside_old);
+  for (const Key locks : {50, 250, 500, 600, 700, 1000, 2500, 6000}) add_overload(locks);
 });
 
 }  // namespace

@@ -50,6 +50,7 @@ cc_library(
         "//:invalidation_ring",
         "//:lock",
         "//:predicate_lock_types",
+        "//:scoped_transaction",
         "//:snapshot",
         "//:ssi",
         "//:transaction_table",
@@ -81,10 +82,14 @@ cc_library(
 
 cc_library(
     name = "steps",
-    srcs = ["isolation/steps.cc"],
+    srcs = [
+        "isolation/step.h",
+        "isolation/steps.cc",
+    ],
     hdrs = ["isolation/steps.h"],
     deps = [
         ":store",
+        "//:predicate_lock_types",
         "@abseil-cpp//absl/strings",
     ],
 )

@@ -327,9 +327,66 @@ component_test(
     name = "ssi_test",
     src = "ssi/ssi_test.cc",
     deps = [
+        ":by_hand",
         ":counting",
         ":support",
         "//:ssi",
+    ],
+)
+
+component_test(
+    name = "handover_test",
+    src = "ssi/handover_test.cc",
+    deps = [
+        ":by_hand",
+        ":support",
+        "//:ssi",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+component_test(
+    name = "ranges_test",
+    src = "ssi/ranges_test.cc",
+    one_thread = True,
+    deps = [
+        ":support",
+        "//:predicate_locks",
+        "//include/mvcckit/internal/predicate_locks",
+    ],
+)
+
+component_test(
+    name = "budget_test",
+    src = "memory/budget_test.cc",
+    one_thread = True,
+    deps = [
+        ":heap",
+        ":support",
+        "//:ssi",
+    ],
+)
+
+component_test(
+    name = "histories_test",
+    src = "store/histories_test.cc",
+    one_thread = True,
+    deps = [
+        ":history",
+        "//examples:steps",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+component_test(
+    name = "scoped_transaction_test",
+    src = "store/scoped_transaction_test.cc",
+    one_thread = True,
+    deps = [
+        ":support",
+        "//:csn_table",
+        "//:scoped_transaction",
+        "//:transaction_table",
     ],
 )
 
@@ -588,6 +645,15 @@ cc_library(
 )
 
 cc_library(
+    name = "by_hand",
+    hdrs = ["ssi/by_hand.h"],
+    deps = [
+        ":support",
+        "//:ssi",
+    ],
+)
+
+cc_library(
     name = "history",
     hdrs = ["stress/history.h"],
 )
@@ -617,6 +683,7 @@ cc_library(
     deps = [
         ":history",
         ":support",
+        "//:snapshot_import",
         "//:ssi",
         "//:transaction_table",
     ],

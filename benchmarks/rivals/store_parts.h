@@ -77,6 +77,7 @@ class ConvertingReader {
  public:
   class Handle {
    public:
+    Handle() = default;
     explicit Handle(State& state) : state_(&state) {}
     const Snapshot& operator*() const { return state_->snapshot; }
     const Snapshot* operator->() const { return &state_->snapshot; }
@@ -129,8 +130,13 @@ class ArrayTable {
     return Reader({&connections_.emplace_back(table_, connections_.size())});
   }
 
-  std::optional<std::uint64_t> begin() { return connections_[slot].begin(); }
+  std::optional<std::uint64_t> begin(mvcckit::Owner /*owner*/ = {}) {
+    return connections_[slot].begin();
+  }
   void finish(std::uint64_t /*xid*/) { connections_[slot].commit(); }
+  void finish(std::span<const std::uint64_t> xids) {
+    if (!xids.empty()) connections_[slot].commit();
+  }
   bool is_running(std::uint64_t xid) const { return table_.is_running(xid); }
   std::uint64_t next_xid() const { return table_.next_xid(); }
 

@@ -1,150 +1,117 @@
 #include "examples/isolation/steps.h"
 
 #include <algorithm>
+#include <chrono>
 #include <limits>
 #include <map>
 #include <set>
-#include <stdexcept>
+#include <tuple>
 #include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "examples/isolation/step.h"
 #include "examples/store/store.h"
 
 namespace isolation {
 namespace {
 
-using store::Level;
+using store::Key;
 using store::Status;
-using Words = std::vector<std::string>;
-
-struct WrongLine : std::runtime_error {
-  explicit WrongLine(const auto&... parts) : runtime_error(absl::StrCat(parts...)) {}
-};
-
-std::string quote(const std::string& word) {
-  return absl::StrCat("'", absl::Utf8SafeCHexEscape(word.substr(0, 60)), "'");
-}
-
-Words words_of(absl::string_view line) {
-  line = absl::StripPrefix(line, "\xEF\xBB\xBF");  // Some editors start a UTF-8 file with this.
-  if (absl::StrContains(absl::StripAsciiWhitespace(line), '\r')) {
-    throw WrongLine("a carriage return inside the line; lines must end in LF or CRLF");
-  }
-  line = line.substr(0, std::min(line.find("->"), line.find('#')));
-  return absl::StrSplit(absl::AsciiStrToLower(line), absl::ByAnyChar(" \t\r"), absl::SkipEmpty());
-}
-
-struct Step {
-  explicit Step(const Words& words) : name(words[0]) {
-    if (words.size() == 1)
-      throw WrongLine("expected a name and a step, but got only ", quote(name));
-    verb = words[1];
-    const Words arguments(words.begin() + 2, words.end());
-    verb == "begin" ? parse_begin(arguments) : parse_numbers(arguments);
-  }
-
-  void parse_begin(const Words& arguments) {
-    static const std::map<std::string, Level> levels = {{"read-committed", Level::kReadCommitted},
-                                                        {"repeatable-read", Level::kRepeatableRead},
-                                                        {"serializable", Level::kSerializable}};
-    const char* const choices = "read-committed, repeatable-read or serializable";
-    if (arguments.empty()) throw WrongLine("begin needs a level: ", choices);
-    if (!levels.contains(arguments[0])) {
-      throw WrongLine("unknown level ", quote(arguments[0]), "; expected ", choices);
-    }
-    level = levels.at(arguments[0]);
-    const std::string rest = absl::StrJoin(arguments.begin() + 1, arguments.end(), " ");
-    read_only = rest == "read-only";
-    if (!read_only && !rest.empty()) {
-      throw WrongLine("only read-only can follow the level, not ", quote(rest));
-    }
-  }
-
-  void parse_numbers(const Words& arguments) {
-    static const std::map<std::string, Words> forms = {{"get", {"KEY"}},
-                                                       {"scan", {"LOW", "HIGH"}},
-                                                       {"put", {"KEY", "VALUE"}},
-                                                       {"del", {"KEY"}},
-                                                       {"commit", {}},
-                                                       {"abort", {}}};
-    if (!forms.contains(verb)) {
-      throw WrongLine("unknown step ", quote(verb), " after the name ", quote(name),
-                      "; expected begin, get, scan, put, del, commit or abort");
-    }
-    const Words& form = forms.at(verb);
-    if (arguments.size() != form.size()) {
-      throw WrongLine(verb, " takes ", form.empty() ? "nothing" : absl::StrJoin(form, " "),
-                      ", but got ",
-                      arguments.empty() ? "nothing" : quote(absl::StrJoin(arguments, " ")));
-    }
-    for (const std::string& argument : arguments) {
-      if (!absl::SimpleAtoi(argument, &numbers.emplace_back())) {
-        throw WrongLine(quote(argument), " is not a whole number that fits in 64 signed bits");
-      }
-    }
-  }
-
-  std::string name;
-  std::string verb;
-  std::vector<store::Key> numbers;
-  Level level{};
-  bool read_only = false;
-};
+using Writes = std::vector<std::pair<Key, std::optional<store::Value>>>;  // No value is a delete.
 
 // Everything that a `reset` forgets.
 class Scene {
  public:
-  explicit Scene(std::size_t max_open)
-      : max_open_(max_open), store_({.max_readers = max_open, .max_running = max_open}) {
-    store::Connection connection = store_.connect().value();
-    connection.define_table("kv", std::numeric_limits<store::Value>::min());
-    table_ = connection.table("kv").value();
+  Scene(std::size_t max_open, const mvcckit::PredicateLockOptions& locks)
+      : max_open_(max_open), locks_(locks) {
+    start({});
   }
 
   std::string run(const Step& step) {
     if (step.verb == "begin") return begin(step);
     if (failed_.contains(step.name)) return "skipped";
-    const auto found = open_.find(step.name);
-    if (found == open_.end()) throw WrongLine(quote(step.name), " has no open transaction");
-    store::Transaction<>& transaction = found->second.transaction;
-    const std::vector<store::Key>& numbers = step.numbers;
-
+    const bool ends = step.verb == "commit" || step.verb == "abort";
+    Open& open = find(step.name, /*may_be_prepared=*/ends);
+    const std::vector<Key>& numbers = step.numbers;
     if (step.verb == "get") {
-      const std::optional<store::Value> value = transaction.get(table_, numbers[0]);
+      const std::optional<store::Value> value = open.transaction.get(table_, numbers[0]);
       return value ? absl::StrCat(*value) : "none";
     }
     if (step.verb == "scan") {
-      const auto rows = transaction.scan(table_, numbers[0], numbers[1]);
+      const auto rows = open.transaction.scan(table_, numbers[0], numbers[1]);
       return rows.empty() ? "none" : absl::StrJoin(rows, " ", absl::PairFormatter("="));
     }
-    Status status = Status::kOk;
-    if (step.verb == "put") status = transaction.put(table_, numbers[0], numbers[1]);
-    if (step.verb == "del") status = transaction.erase(table_, numbers[0]);
-    if (step.verb == "commit") status = transaction.commit();
+    const Status status = change(open, step);
     if (status == Status::kReadOnly) throw WrongLine(quote(step.name), " began as read-only");
+    if (status == Status::kBusy) throw WrongLine("too many savepoints have writes");
     if (status == Status::kConflict) failed_.insert(step.name);
-    if (status == Status::kConflict || step.verb == "commit" || step.verb == "abort") {
-      open_.erase(found);
-    }
+    if (status == Status::kConflict || ends) open_.erase(step.name);
     return status == Status::kConflict ? "conflict" : "ok";
   }
 
+  // Keeps what a log would: the committed rows, and each prepared transaction's record and writes.
+  void restart() {
+    std::map<std::string, std::pair<std::string, Writes>> log;
+    mvcckit::TableOptions options;
+    for (auto& [name, open] : open_) {
+      if (!open.record) {
+        failed_.insert(name);
+        continue;
+      }
+      log[name] = {*open.record, open.writes};
+      for (const store::Xid xid : open.transaction.scoped().xids()) {
+        options.in_doubt.push_back(xid);
+        options.first_xid = std::max(options.first_xid, xid + 1);
+      }
+    }
+    open_.clear();
+    start(options);
+    for (const auto& [name, logged] : log) {
+      Open& open = open_.try_emplace(name, *store_, logged.first).first->second;
+      std::tie(open.record, open.writes) = logged;
+      for (const auto& [key, value] : open.writes) open.transaction.redo(table_, key, value);
+    }
+  }
+
  private:
+  struct Savepoint {
+    std::string name;
+    mvcckit::Savepoint moment;
+    std::size_t writes;
+  };
+
   struct Open {
-    Open(store::Store<>& store, const Step& step)
-        : connection(store.connect().value()),
-          transaction(connection, step.level, {.read_only = step.read_only}) {}
+    explicit Open(store::Store<>& store, const auto&... how)
+        : connection(store.connect().value()), transaction(connection, how...) {}
 
     store::Connection<> connection;
     store::Transaction<> transaction;
+    Writes writes;
+    std::vector<Savepoint> savepoints;
+    std::optional<std::string> record;  // Once it has prepared.
   };
+
+  void start(mvcckit::TableOptions options) {
+    options.max_readers = max_open_;
+    options.max_running = kXidsForEach * max_open_;
+    store_.emplace(options, locks_);
+    store::Connection connection = store_->connect().value();
+    connection.define_table("kv", std::numeric_limits<store::Value>::min());
+    table_ = connection.table("kv").value();
+    store::Transaction load(connection, Level::kRepeatableRead);
+    for (const auto& [key, value] : committed_) load.put(table_, key, value);
+    load.commit();
+  }
+
+  Open& find(const std::string& name, bool may_be_prepared) {
+    const auto found = open_.find(name);
+    if (found == open_.end()) throw WrongLine(quote(name), " has no open transaction");
+    if (found->second.record && !may_be_prepared) {
+      throw WrongLine(quote(name), " has prepared, and can only commit or abort");
+    }
+    return found->second;
+  }
 
   std::string begin(const Step& step) {
     if (open_.contains(step.name)) {
@@ -153,13 +120,58 @@ class Scene {
     if (open_.size() == max_open_) {
       throw WrongLine("at most ", max_open_, " transactions can be open at once");
     }
+    const mvcckit::TransactionOptions options{.read_only = step.read_only};
+    if (step.deferrable) {
+      open_.try_emplace(step.name, *store_, std::chrono::milliseconds(0));
+    } else if (step.other.empty()) {
+      open_.try_emplace(step.name, *store_, step.level, options);
+    } else if (!failed_.contains(step.other)) {
+      const auto from = find(step.other, false).transaction.scoped().export_start();
+      open_.try_emplace(step.name, *store_, from, options);
+    }
     failed_.erase(step.name);
-    open_.try_emplace(step.name, store_, step);
-    return "ok";
+    if (open_.contains(step.name) && open_.at(step.name).transaction.is_open()) return "ok";
+    open_.erase(step.name);
+    failed_.insert(step.name);
+    return step.deferrable ? "unsafe" : "refused";
   }
 
+  Status change(Open& open, const Step& step) {
+    auto& scoped = open.transaction.scoped();
+    if (step.verb == "put" || step.verb == "del") {
+      const Key key = step.numbers[0];
+      open.writes.emplace_back(key,
+                               step.verb == "put" ? std::optional(step.numbers[1]) : std::nullopt);
+      return step.verb == "put" ? open.transaction.put(table_, key, step.numbers[1])
+                                : open.transaction.erase(table_, key);
+    }
+    if (step.verb == "savepoint") {
+      open.savepoints.push_back({step.other, scoped.savepoint(), open.writes.size()});
+    } else if (step.verb == "rollback") {
+      auto& savepoints = open.savepoints;
+      while (!savepoints.empty() && savepoints.back().name != step.other) savepoints.pop_back();
+      if (savepoints.empty())
+        throw WrongLine(quote(step.name), " has no savepoint ", quote(step.other));
+      scoped.roll_back_to(savepoints.back().moment);
+      open.writes.resize(savepoints.back().writes);
+    } else if (step.verb == "prepare") {
+      if (!scoped.prepare()) return Status::kConflict;
+      open.record = scoped.prepared_record();
+    } else if (step.verb == "commit") {
+      if (!scoped.commit()) return Status::kConflict;
+      for (const auto& [key, value] : open.writes) {
+        value ? void(committed_[key] = *value) : void(committed_.erase(key));
+      }
+    }
+    return Status::kOk;
+  }
+
+  static constexpr std::size_t kXidsForEach = 64;
+
   std::size_t max_open_;
-  store::Store<> store_;
+  mvcckit::PredicateLockOptions locks_;
+  std::map<Key, store::Value> committed_;
+  std::optional<store::Store<>> store_;
   store::Table table_{};
   std::map<std::string, Open> open_;
   std::set<std::string> failed_;
@@ -167,7 +179,8 @@ class Scene {
 
 }  // namespace
 
-std::optional<std::string> run_steps(std::istream& in, std::ostream& out, std::size_t max_open) {
+std::optional<std::string> run_steps(std::istream& in, std::ostream& out, std::size_t max_open,
+                                     const mvcckit::PredicateLockOptions& locks) {
   std::optional<Scene> scene;
   std::string line;
   for (std::size_t number = 1; std::getline(in, line); ++number) {
@@ -179,7 +192,12 @@ std::optional<std::string> run_steps(std::istream& in, std::ostream& out, std::s
         out << "reset\n";
         continue;
       }
-      if (!scene) scene.emplace(max_open);
+      if (!scene) scene.emplace(max_open, locks);
+      if (words == Words{"restart"}) {
+        scene->restart();
+        out << "restart\n";
+        continue;
+      }
       const std::string result = scene->run(Step(words));
       out << absl::StrJoin(words, " ") << " -> " << result << '\n';
     } catch (const WrongLine& error) {

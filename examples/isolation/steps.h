@@ -10,12 +10,15 @@
 #include <ostream>
 #include <string>
 
+#include "mvcckit/predicate_lock_types.h"
+
 namespace isolation {
 
 // Prints each step with its result. Stops at the first wrong line, and returns its number and
 // cause.
 std::optional<std::string> run_steps(std::istream& in, std::ostream& out,
-                                     std::size_t max_open = 1024);
+                                     std::size_t max_open = 1024,
+                                     const mvcckit::PredicateLockOptions& locks = {});
 
 }  // namespace isolation
 

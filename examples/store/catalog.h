@@ -71,7 +71,8 @@ class CatalogCache {
 
     if (const auto cached = tables_.find(name); cached != tables_.end()) return cached->second;
     ++misses_;
-    const std::optional<Table> table = catalog_->tables.get(View<Snapshot>{snapshot}, name);
+    const std::optional<Table> table = catalog_->tables.get(
+        name, [&](Xid writer, const auto& /*name*/) { return snapshot.had_finished(writer); });
     if (table && snapshot.xmin() >= trusted_from_) tables_.emplace(name, *table);
     return table;
   }

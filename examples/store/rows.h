@@ -19,42 +19,27 @@ namespace store {
 
 using Xid = std::uint64_t;
 
-// What one statement may read. Aborts remove their versions, so finished means committed.
-template <class Snapshot>
-struct View {
-  bool sees(Xid writer) const { return writer == own_xid || snapshot.had_finished(writer); }
-
-  const Snapshot& snapshot;
-  std::optional<Xid> own_xid = std::nullopt;
-};
-
-struct IgnoreMissed {
-  void operator()(const auto& /*key*/, Xid /*writer*/) const {}
-};
-
+// Aborts remove their versions, so a writer that has finished has committed.
 template <class Key, class Value>
 class Rows {
  public:
-  // Reads call missed(key, xid) for each version that is too new for the view.
-  template <class Missed = IgnoreMissed>
-  std::optional<Value> get(const auto& view, const Key& key, Missed missed = {}) const {
+  // Reads ask sees(xid, key) about each version, from the newest on, until it accepts one.
+  std::optional<Value> get(const Key& key, auto sees) const {
     const std::lock_guard guard(latch_);
     const auto row = chains_.find(key);
-    return row == chains_.end() ? std::nullopt : visible(view, *row, missed);
+    return row == chains_.end() ? std::nullopt : visible(*row, sees);
   }
 
   // Calls visit(key, value) for the rows with low <= key < high, in order.
-  template <class Missed = IgnoreMissed>
-  void scan(const auto& view, const Key& low, const Key& high, auto visit,
-            Missed missed = {}) const {
+  void scan(const Key& low, const Key& high, auto sees, auto visit) const {
     const std::lock_guard guard(latch_);
     for (auto row = chains_.lower_bound(low); row != chains_.end() && row->first < high; ++row) {
-      if (const auto value = visible(view, *row, missed)) visit(row->first, *value);
+      if (const auto value = visible(*row, sees)) visit(row->first, *value);
     }
   }
 
   // Writes a version; no value means a delete. Fails unless `may_overwrite` accepts the xid of
-  // another transaction's newest version. If it runs out of memory, it leaves at most an empty
+  // the newest version. If it runs out of memory, it leaves at most an empty
   // chain.
   template <class MayOverwrite>
   bool write(Xid xid, const Key& key, std::optional<Value> value, MayOverwrite may_overwrite) {
@@ -101,13 +86,11 @@ class Rows {
     Xid xid;
     std::optional<Value> value;
   };
-  using Chain = std::vector<Version>;  // In commit order. Only the last may be uncommitted.
+  using Chain = std::vector<Version>;  // In commit order. Only the last writer may be running.
 
-  static std::optional<Value> visible(const auto& view, const std::pair<const Key, Chain>& row,
-                                      auto& missed) {
+  static std::optional<Value> visible(const std::pair<const Key, Chain>& row, auto& sees) {
     for (auto version = row.second.rbegin(); version != row.second.rend(); ++version) {
-      if (view.sees(version->xid)) return version->value;
-      missed(row.first, version->xid);
+      if (sees(version->xid, row.first)) return version->value;
     }
     return std::nullopt;
   }

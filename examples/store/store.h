@@ -12,18 +12,21 @@
 #ifndef MVCCKIT_EXAMPLES_STORE_STORE_H_
 #define MVCCKIT_EXAMPLES_STORE_STORE_H_
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "examples/store/catalog.h"
 #include "examples/store/rows.h"
 #include "mvcckit/csn_table.h"
+#include "mvcckit/scoped_transaction.h"
 #include "mvcckit/ssi.h"
 #include "mvcckit/transaction_table.h"
 
@@ -37,7 +40,7 @@ enum class Status {
   kBelowMinimum,  // Nothing was written.
   kReadOnly,      // The transaction began as read-only. Nothing was written.
   kBusy,          // Too many transactions are writing. Nothing was written.
-  kEnded,         // The transaction had already committed or rolled back.
+  kEnded,         // The transaction had already committed or rolled back, or never began.
 };
 
 using Ssi = mvcckit::Ssi<Key>;
@@ -83,7 +86,8 @@ class Connection {
   // The latest committed definition, whatever transaction is open.
   std::optional<Table> table(const std::string& name);
 
-  // Why the last serializable transaction failed, unless it was on another's write to the same row.
+  // Once the last serializable transaction has ended: why it failed, unless that was on another's
+  // write to the same row.
   const std::optional<mvcckit::Conflict<Key>>& conflict() const { return session_.conflict(); }
 
   const typename Transactions::Reader& reader() const { return reader_; }
@@ -105,42 +109,59 @@ class Connection {
   CatalogCache<Transactions> cache_;
 };
 
-// Rolls back unless it is committed, also after an exception. It must not read once it has ended.
-// Reads never fail, so at the serializable level their results count only once `commit` has
-// succeeded.
+// Rolls back unless it is committed, also after an exception. It must not read once it has ended,
+// or read or write once it has prepared. Reads never fail, so at the serializable level their
+// results count only once `commit` has succeeded.
 template <class Transactions>
 class Transaction {
  public:
+  using Scoped = mvcckit::ScopedTransaction<Transactions, Key>;
+
   Transaction(Connection<Transactions>& connection, Level level,
-              const mvcckit::BeginOptions& options = {});
+              const mvcckit::TransactionOptions& options = {});
+
+  // These may fail to begin, and then `is_open` is false. The first is deferrable, the second
+  // imports a snapshot, and the third recovers a prepared transaction, whose writes `redo`
+  // restores.
+  Transaction(Connection<Transactions>& connection, std::chrono::milliseconds timeout);
+  Transaction(Connection<Transactions>& connection, const typename Scoped::Export& from,
+              const mvcckit::TransactionOptions& options = {});
+  Transaction(Connection<Transactions>& connection, std::string_view prepared_record);
+  void redo(const Table& table, Key key, std::optional<Value> value);
+
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
-  ~Transaction() { abort(); }
+
+  bool is_open() const { return scoped_ && scoped_->is_open(); }
+
+  // For savepoints, exports and `prepare`.
+  Scoped& scoped() { return scoped_.value(); }
 
   std::optional<Value> get(const Table& table, Key key);
   // The rows with low <= key < high, in order.
   std::vector<std::pair<Key, Value>> scan(const Table& table, Key low, Key high);
   Status put(const Table& table, Key key, Value value);
-  Status erase(const Table& table, Key key);
+  Status erase(const Table& table, Key key) { return write(table, key, std::nullopt); }
 
   Status commit();
   void abort();
 
  private:
-  View<typename Transactions::Snapshot> begin_statement();
-  auto report_missed(const Table& table);
-  Status write(const Table& table, Key key, std::optional<Value> value);
-  Status fail();
-  void end();
+  struct Written {
+    Xid xid;
+    Rows<Key, Value>* rows;
+    Key key;
+  };
 
-  Transactions& transactions_;
-  typename Transactions::Reader& reader_;
-  Ssi::Session* session_;  // Null below the serializable level.
-  Level level_;
-  bool read_only_;
-  typename Transactions::PinnedSnapshot snapshot_;  // Empty once the transaction has ended.
-  std::optional<Xid> xid_;                          // Taken at the first write.
-  std::vector<std::pair<Rows<Key, Value>*, Key>> written_;
+  typename Scoped::Undo undo();
+  auto begin_statement(const Table& table);
+  Status write(const Table& table, Key key, std::optional<Value> value);
+
+  Connection<Transactions>& connection_;
+  Level level_ = Level::kSerializable;
+  bool read_only_ = false;
+  std::vector<Written> written_;
+  std::optional<Scoped> scoped_;  // Last, since its destructor may undo `written_`.
 };
 
 }  // namespace store

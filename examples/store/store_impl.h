@@ -67,39 +67,79 @@ std::optional<Table> Connection<Transactions>::table(const std::string& name) {
 
 template <class Transactions>
 Transaction<Transactions>::Transaction(Connection<Transactions>& connection, Level level,
-                                       const mvcckit::BeginOptions& options)
-    : transactions_(connection.store_->transactions_),
-      reader_(connection.reader_),
-      session_(level == Level::kSerializable ? &connection.session_ : nullptr),
-      level_(level),
-      read_only_(options.read_only),
-      snapshot_(session_ ? session_->begin(options, [this] { return reader_.snapshot(); })
-                         : reader_.snapshot()) {}
+                                       const mvcckit::TransactionOptions& options)
+    : connection_(connection), level_(level), read_only_(options.read_only) {
+  Transactions& table = connection.store_->transactions_;
+  level == Level::kSerializable
+      ? scoped_.emplace(table, connection.reader_, connection.session_, undo(), options)
+      : scoped_.emplace(table, connection.reader_.snapshot(), undo(), options);
+}
 
 template <class Transactions>
-auto Transaction<Transactions>::report_missed(const Table& table) {
-  return [this, &table](Key key, Xid writer) {
-    // The session remembers a failure, and repeats it at the next write or the commit.
-    if (session_) static_cast<void>(session_->missed(writer, table.id, key));
+Transaction<Transactions>::Transaction(Connection<Transactions>& connection,
+                                       std::chrono::milliseconds timeout)
+    : connection_(connection),
+      read_only_(true),
+      scoped_(Scoped::begin_deferrable(connection.store_->transactions_, connection.reader_,
+                                       connection.session_, timeout)) {}
+
+template <class Transactions>
+Transaction<Transactions>::Transaction(Connection<Transactions>& connection,
+                                       const typename Scoped::Export& from,
+                                       const mvcckit::TransactionOptions& options)
+    : connection_(connection), read_only_(options.read_only) {
+  auto begun = Scoped::begin_at(connection.store_->transactions_, connection.reader_,
+                                connection.session_, from, undo(), options);
+  if (begun) scoped_.emplace(*std::move(begun));
+}
+
+template <class Transactions>
+Transaction<Transactions>::Transaction(Connection<Transactions>& connection,
+                                       std::string_view prepared_record)
+    : connection_(connection) {
+  auto found = Scoped::recover(connection.store_->transactions_, connection.session_,
+                               prepared_record, undo());
+  if (found) scoped_.emplace(*std::move(found));
+}
+
+template <class Transactions>
+void Transaction<Transactions>::redo(const Table& table, Key key, std::optional<Value> value) {
+  const Xid xid = scoped().xids().front();
+  written_.push_back({xid, table.rows, key});
+  table.rows->write(xid, key, value, [](Xid) { return true; });
+}
+
+template <class Transactions>
+auto Transaction<Transactions>::undo() -> typename Scoped::Undo {
+  return [this](Xid xid) {
+    for (; !written_.empty() && written_.back().xid == xid; written_.pop_back()) {
+      written_.back().rows->undo(xid, written_.back().key);
+    }
+  };
+}
+
+// Returns the statement's test of a version.
+template <class Transactions>
+auto Transaction<Transactions>::begin_statement(const Table& table) {
+  if (level_ == Level::kReadCommitted) scoped().set_snapshot(connection_.reader_.snapshot());
+  return [&scoped = scoped(), &table](Xid writer, Key key) {
+    return scoped.sees(writer, table.id, key);
   };
 }
 
 template <class Transactions>
 std::optional<Value> Transaction<Transactions>::get(const Table& table, Key key) {
-  const auto view = begin_statement();
-  if (session_) session_->lock_tuple(table.id, key);
-  return table.rows->get(view, key, report_missed(table));
+  scoped().lock_tuple(table.id, key);
+  return table.rows->get(key, begin_statement(table));
 }
 
 template <class Transactions>
 std::vector<std::pair<Key, Value>> Transaction<Transactions>::scan(const Table& table, Key low,
                                                                    Key high) {
-  const auto view = begin_statement();
-  if (session_) session_->lock_range(table.id, {low, high});
+  scoped().lock_range(table.id, {low, high});
   std::vector<std::pair<Key, Value>> rows;
-  table.rows->scan(
-      view, low, high, [&](Key key, Value value) { rows.emplace_back(key, value); },
-      report_missed(table));
+  table.rows->scan(low, high, begin_statement(table),
+                   [&](Key key, Value value) { rows.emplace_back(key, value); });
   return rows;
 }
 
@@ -109,66 +149,34 @@ Status Transaction<Transactions>::put(const Table& table, Key key, Value value) 
 }
 
 template <class Transactions>
-Status Transaction<Transactions>::erase(const Table& table, Key key) {
-  return write(table, key, std::nullopt);
-}
-
-template <class Transactions>
 Status Transaction<Transactions>::commit() {
-  if (!snapshot_) return Status::kEnded;
-  if (session_ && !session_->validate()) return fail();
-  // An engine with a log flushes it here.
-  end();
-  if (session_) session_->commit();
-  return Status::kOk;
+  if (!is_open()) return Status::kEnded;
+  // An engine with a log calls `prepare` here, and then flushes the log.
+  return scoped_->commit() ? Status::kOk : Status::kConflict;
 }
 
 template <class Transactions>
 void Transaction<Transactions>::abort() {
-  if (!snapshot_) return;
-  if (session_) session_->abort();
-  // The versions go first: once the xid has finished, readers would take them for committed.
-  for (const auto& [rows, key] : written_) rows->undo(*xid_, key);
-  end();
-}
-
-template <class Transactions>
-View<typename Transactions::Snapshot> Transaction<Transactions>::begin_statement() {
-  if (snapshot_ && level_ == Level::kReadCommitted) snapshot_ = reader_.snapshot();
-  return {*snapshot_, xid_};
+  if (scoped_) scoped_->abort();
 }
 
 template <class Transactions>
 Status Transaction<Transactions>::write(const Table& table, Key key, std::optional<Value> value) {
-  if (!snapshot_) return Status::kEnded;
+  if (!is_open()) return Status::kEnded;
   if (read_only_) return Status::kReadOnly;
-  if (!xid_) {
-    xid_ = transactions_.begin();
-    if (!xid_) return Status::kBusy;
-    if (session_) session_->add_xid(*xid_);
-  }
   const auto may_overwrite = [this](Xid writer) {
-    return level_ == Level::kReadCommitted ? !transactions_.is_running(writer)
-                                           : snapshot_->had_finished(writer);
+    return (level_ == Level::kReadCommitted ? !connection_.store_->transactions_.is_running(writer)
+                                            : scoped_->snapshot().had_finished(writer)) ||
+           scoped_->owns(writer);
   };
-  written_.emplace_back(table.rows, key);  // First, so that no version can escape a rollback.
-  if (!table.rows->write(*xid_, key, value, may_overwrite)) return fail();
-  // Only now: a reader that locks after this probe finds the version.
-  return !session_ || session_->wrote(table.id, key, mvcckit::kNoPage) ? Status::kOk : fail();
-}
-
-template <class Transactions>
-Status Transaction<Transactions>::fail() {
+  const mvcckit::WriteStatus status = scoped_->write(table.id, key, mvcckit::kNoPage, [&](Xid xid) {
+    written_.push_back({xid, table.rows, key});  // First, so that no version escapes a rollback.
+    return table.rows->write(xid, key, value, may_overwrite);
+  });
+  if (status == mvcckit::WriteStatus::kFull) return Status::kBusy;
+  if (status == mvcckit::WriteStatus::kOk) return Status::kOk;
   abort();
   return Status::kConflict;
-}
-
-template <class Transactions>
-void Transaction<Transactions>::end() {
-  if (xid_) transactions_.finish(*xid_);
-  xid_.reset();
-  written_.clear();
-  snapshot_.reset();
 }
 
 }  // namespace store

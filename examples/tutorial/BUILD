@@ -73,6 +73,7 @@ cc_test(
         ":store",
         ":transaction",
         "//:predicate_lock_types",
+        "//:scoped_transaction",
         "//:ssi",
     ],
 )

@@ -6,6 +6,7 @@
 #include "examples/tutorial/store.h"
 #include "examples/tutorial/transaction.h"
 #include "mvcckit/predicate_lock_types.h"
+#include "mvcckit/scoped_transaction.h"
 #include "mvcckit/ssi.h"
 
 namespace tutorial {
@@ -13,45 +14,39 @@ namespace tutorial {
 using Ssi = mvcckit::Ssi<Key>;
 constexpr mvcckit::RelationId kRows{1};
 
-// A Transaction that tells SSI what it reads and writes.
+// As Transaction, but the library keeps the snapshot and the xid, and tells SSI.
 class Serializable {
  public:
   Serializable(Store& store, Reader& reader, Ssi::Session& session)
-      : store_(store),
-        session_(session),
-        transaction_(store, session.begin({}, [&] { return reader.snapshot(); })) {}
+      : store_(store), transaction_(store.table, reader, session, [this](Xid xid) { undo(xid); }) {}
 
   std::optional<Value> get(const Key& key) {
-    session_.lock_tuple(kRows, key);  // Before the read.
-    return newest(store_, key, [&](Xid writer) {
-      if (transaction_.sees(writer)) return true;
-      static_cast<void>(session_.missed(writer, kRows, key));  // `validate` repeats a refusal.
-      return false;
-    });
+    transaction_.lock_tuple(kRows, key);  // Before the read.
+    return newest(store_, key, [&](Xid writer) { return transaction_.sees(writer, kRows, key); });
   }
 
   [[nodiscard]] bool put(const Key& key, Value value) {
-    if (!transaction_.has_xid()) session_.add_xid(transaction_.xid());
-    return transaction_.put(key, value) && session_.wrote(kRows, key, mvcckit::kNoPage);
+    const auto install = [&](Xid xid) {
+      auto& chain = store_.chains[key];
+      if (!chain.empty() && !transaction_.sees(chain.front().xid, kRows, key)) return false;
+      chain.push_front({xid, value});
+      return true;
+    };
+    return transaction_.write(kRows, key, mvcckit::kNoPage, install) == mvcckit::WriteStatus::kOk;
   }
 
-  [[nodiscard]] bool commit() {
-    if (!session_.validate()) return false;
-    transaction_.commit();
-    session_.commit();
-    return true;
-  }
-
-  // The caller must, after `put` or `commit` has returned false.
-  void abort() {
-    transaction_.abort();
-    session_.abort();
-  }
+  [[nodiscard]] bool commit() { return transaction_.commit(); }
 
  private:
+  // A real engine keeps a list of its writes, as Transaction does.
+  void undo(Xid xid) {
+    for (auto& [key, chain] : store_.chains) {
+      while (!chain.empty() && chain.front().xid == xid) chain.pop_front();
+    }
+  }
+
   Store& store_;
-  Ssi::Session& session_;
-  Transaction transaction_;
+  mvcckit::ScopedTransaction<mvcckit::TransactionTable<>, Key> transaction_;
 };
 
 int on_call(auto& transaction) {
@@ -95,7 +90,6 @@ void ssi_refuses_write_skew() {
   CHECK(alice.put("alice", 0) && bob.put("bob", 0));
   CHECK(alice.commit());
   CHECK(!bob.commit());
-  bob.abort();
 
   Serializable retry(store, reader, second);
   CHECK(on_call(retry) == 1);  // So Bob stays.
@@ -114,7 +108,6 @@ void ssi_refuses_write_skew_with_a_late_read() {
   CHECK(on_call(alice) == 2 && alice.put("alice", 0) && alice.commit());
   CHECK(on_call(bob) == 2);
   CHECK(!(bob.put("bob", 0) && bob.commit()));
-  bob.abort();
 }
 
 }  // namespace tutorial

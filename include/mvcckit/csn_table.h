@@ -86,8 +86,7 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
       : CsnTable::TableBase(std::move(region), options, internal::TableStart(options)) {
     sources_.reserve(2 * options.max_readers);
     for (std::size_t i = 0; i < 2 * options.max_readers; ++i) {
-      sources_.emplace_back(this->finished(), this->stamps().pages(), i,
-                            this->birth().knows_stamps);
+      sources_.emplace_back(this->finished(), this->stamps().pages(), i, this->birth());
     }
   }
 

@@ -27,6 +27,10 @@ inline constexpr PageId kNoPage{~std::uint64_t{0}};
 // What names a tuple in its relation. `<` is the engine's order, and keys that it ranks equal must
 // have the same absl::Hash (or std::hash). Tuples are locked by that hash, so a weak one causes
 // needless conflicts. Copies of keys are kept, so a key must own its bytes. `<` must not throw.
+//
+// Range locks on distant keys share no lock if Key is an integer, a std::string, or a pair or tuple
+// of those. Another type gets the same from a member `sort_prefix() const` that returns one of
+// those, or a std::string_view. Unless b < a, the prefix of `a` must be at most that of `b`.
 template <class Key>
 concept LockKey = internal::OwnsItsBytes<Key> && std::copyable<Key> && requires(const Key& key) {
   { key < key } -> std::convertible_to<bool>;
@@ -59,7 +63,7 @@ enum class Granularity {
   kPage,
   kRange,
   kRelation,
-  kPartition,  // Whatever hashes to one part of the lock table. Only at the memory budget.
+  kPartition,  // Whatever hashes to one part of the lock table, or to any. Only at the budget.
 };
 
 struct PredicateLockOptions {
@@ -72,7 +76,9 @@ struct PredicateLockOptions {
   std::size_t max_locks_per_relation = 256;
 
   std::size_t memory_budget = std::size_t{64} << 20;  // In bytes. Even zero works.
-  std::size_t heap_bytes_per_key = 0;  // What a Key may own, to count in the budget. At most 2^24.
+
+  // What a Key may own, to count in the budget. At most 2^24. A std::string is measured instead.
+  std::size_t heap_bytes_per_key = 0;
 };
 
 // What a probe meets: a lock that is held, or the stamp of the newest retired one on a target.
@@ -81,6 +87,15 @@ struct FoundLock {
   std::optional<std::size_t> holder;  // Its `index`, if the lock is held.
   std::uint64_t stamp = 0;            // Else what was passed to `retire`.
   std::uint64_t name = 0;
+  bool is_promoted = false;  // Whether the library has made it cover more than the holder locked.
+};
+
+// What an operator can watch. All but the first count up from the table's construction.
+struct LockCounters {
+  std::uint64_t bytes_in_use = 0;       // What counts against `memory_budget` now.
+  std::uint64_t promotions = 0;         // Locks made coarser at one of the options' thresholds.
+  std::uint64_t budget_promotions = 0;  // Locks made coarser because memory was short.
+  std::uint64_t summaries = 0;          // Entries of finished transactions that were summarised.
 };
 
 }  // namespace mvcckit

@@ -11,9 +11,11 @@
 // get coarser at the options' thresholds and at the memory budget, and no lock is refused. The
 // coarse lock is in place before the fine ones go, and a probe looks from fine to coarse.
 //
-// A read that the holder's own locks cover touches no shared memory. Any other takes the short lock
-// of a partition. PredicateLocks is safe from many threads at once; a holder belongs to one thread
-// at a time. docs/ssi.md has the order of calls and latches.
+// A read that the holder's own locks cover touches no memory that other holders use. Any other
+// takes the short lock of a partition. At the budget, a call that takes a lock also makes the
+// largest holder's locks coarser, whichever thread that holder belongs to. PredicateLocks is safe
+// from many threads at once; a holder belongs to one thread at a time. docs/ssi.md has the order of
+// calls and latches.
 //
 // A call that runs out of memory throws, keeps every earlier lock, and can be repeated. `probe`,
 // `release`, `retire`, `sweep` and the destructors need no memory.
@@ -21,6 +23,7 @@
 #ifndef MVCCKIT_PREDICATE_LOCKS_H_
 #define MVCCKIT_PREDICATE_LOCKS_H_
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -107,7 +110,7 @@ class PredicateLocks {
 
   // A holder, or none while `max_holders` are open.
   [[nodiscard]] std::optional<Holder> open_holder() {
-    std::unique_ptr<Held> held = table_.template open<Held>(table_);
+    std::unique_ptr<Held> held = table_.slots().template open<Held>(table_);
     if (held == nullptr) return std::nullopt;
     return Holder(std::move(held));
   }
@@ -115,6 +118,7 @@ class PredicateLocks {
   // Calls `visit` for each held lock that covers the tuple, the caller's own too, and each stamp
   // after `since`, which is at most 2^63. A holder may come up more than once. It cannot get
   // through `release` or `retire` while `visit` runs, and `visit` must not call into this table.
+  // With kNoPage, the tuple counts as lying on every locked page of the relation.
   void probe(RelationId relation, const KeyView<Key>& key, PageId page, std::uint64_t since,
              std::invocable<const FoundLock&> auto visit) {
     internal::check_range("probe", "since", since, 0, kMaxStamp);
@@ -147,10 +151,19 @@ class PredicateLocks {
 
   // Promises that no probe will again have a `since` before `stamp`. Stamps up to there are dropped
   // as their partitions fill. Wait-free.
-  void forget_up_to(std::uint64_t stamp) { table_.forget_up_to(stamp); }
+  void forget_up_to(std::uint64_t stamp) {
+    table_.budget().forget_up_to(std::min(stamp, kMaxStamp));
+  }
 
   // Drops them now, and returns how many entries the table has left. Linear in the table.
-  std::size_t sweep() { return table_.sweep(); }
+  std::size_t sweep() { return table_.relief().sweep(); }
+
+  // Linear in the partitions and the holders. It takes the lock of each in turn.
+  [[nodiscard]] LockCounters counters() {
+    LockCounters counters;
+    table_.add_to(counters);
+    return counters;
+  }
 
  private:
   static constexpr std::uint64_t kMaxStamp = std::uint64_t{1} << 63;

@@ -23,11 +23,12 @@ struct Error {
     kMisaligned,      // The memory does not start on a multiple of kSharedAlignment.
     kTooSmall,        // The memory is shorter than `shared_bytes`.
     kNotCreated,      // Nothing has been created in the memory, or not yet.
-    kWrongVersion,    // It was created by a release with another layout.
+    kWrongVersion,    // It was made by a release with another layout or a later format.
     kWrongParameter,  // It holds another part, or one with other options or template arguments.
     kFull,            // A capacity is used up. The message says which.
     kHorizonPassed,   // What the xid or snapshot needs may have been cleaned up.
     kBadSnapshot,     // The text is no snapshot, or none that this table has given.
+    kBadRecord,       // The bytes are not a prepared transaction's record, or are damaged.
   };
 
   Code code;

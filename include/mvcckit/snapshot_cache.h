@@ -24,6 +24,7 @@
 #include "mvcckit/internal/base/explained.h"
 #include "mvcckit/internal/base/lifetime.h"
 #include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/snapshot_origin.h"
 #include "mvcckit/internal/horizon/held_snapshots.h"
 #include "mvcckit/internal/horizon/watch.h"
 #include "mvcckit/misuse.h"
@@ -115,6 +116,11 @@ class [[nodiscard]] PinnedSnapshot {
 
   explicit PinnedSnapshot(Entry& entry) : entry_(&entry) {}
 
+  friend std::uint64_t unknown_below_in(internal::SnapshotOrigin /*tag*/,
+                                        const PinnedSnapshot& handle) {
+    return handle ? handle.entry_->owner->unknown_below(*handle.entry_) : 0;
+  }
+
   std::unique_ptr<Entry, Release> entry_;
 };
 
@@ -179,7 +185,9 @@ class SnapshotCache {
   // On the heap, so that handles survive a move and no two readers write one cache line.
   struct alignas(internal::kPadding) State {
     State(Source& engine, typename Held::Pin pin)
-        : source(&engine), watch(internal::first_watch(engine)), held(std::move(pin)) {}
+        : source(&engine),
+          watch(internal::first_watch(engine)),
+          held(std::move(pin), internal::first_xid_of(engine)) {}
 
     Source* source;
     Watch watch;

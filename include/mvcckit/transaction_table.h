@@ -67,7 +67,7 @@ class TransactionTable : public TableBase<internal::NoStamps, Policy, Lock> {
   TransactionTable(internal::Region region, const TableOptions& options)
       : TransactionTable::TableBase(std::move(region), options, internal::TableStart(options)) {}
 
-  internal::BitmapSource<Policy> source_{this->finished()};
+  internal::BitmapSource<Policy> source_{this->finished(), this->birth().first_xid};
 };
 
 }  // namespace mvcckit

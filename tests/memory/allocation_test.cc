@@ -18,7 +18,7 @@ TYPED_TEST(TableAllocation, IsItsSharedBytesAndLittleElse) {
   const TableOptions options{.max_readers = 1000, .max_running = 1000};
   const std::size_t bytes = bytes_allocated_by([&] { TypeParam table(options); });
   const std::size_t each_reader =
-      std::is_same_v<TypeParam, CsnTable<>> ? 4 * sizeof(void*) + 16 : 0;
+      std::is_same_v<TypeParam, CsnTable<>> ? 4 * sizeof(void*) + 32 : 0;
   EXPECT_GE(bytes, shared_bytes<TypeParam>(options) - kSharedAlignment);
   EXPECT_LE(bytes, shared_bytes<TypeParam>(options) + 256 + each_reader * options.max_readers);
 }

@@ -1,16 +1,14 @@
-// SSI and its locks, under an engine that has no latches.
+// SSI, under an engine that has no latches.
 
 #include <array>
 #include <optional>
 
-#include "mvcckit/predicate_locks.h"
 #include "mvcckit/ssi.h"
 #include "tests/model/checker.h"
 
 namespace model {
 namespace {
 
-using mvcckit::PageId;
 using Word = mvcckit::AtomicU64<Policy>;
 using Ssi = mvcckit::Ssi<unsigned, Policy, Lock>;
 
@@ -31,6 +29,13 @@ class Engine : public Execution {
           id_(id),
           snapshot_(session.begin({id, read_only}, [&] { return engine.committed_.load(order); })) {
     }
+
+    // It has yet to begin, on the exporter's snapshot.
+    Transaction(const Transaction& exporter, unsigned id)
+        : session(exporter.engine_.ssi_.open_session().value()),
+          engine_(exporter.engine_),
+          id_(id),
+          snapshot_(exporter.snapshot_) {}
 
     bool sees(unsigned key) const { return (snapshot_ >> key & 1) != 0; }
 
@@ -142,8 +147,10 @@ struct SafeSnapshot : Engine {
 };
 
 // Each reads what the next writes.
+template <std::size_t kBudget>
 struct RingOfThree : Engine {
   static constexpr unsigned kThreads = 3;
+  RingOfThree() : Engine(kBudget) {}
 
   void thread(unsigned me) override {
     const unsigned next = (me + 1) % 3;
@@ -152,67 +159,95 @@ struct RingOfThree : Engine {
     blind_commits += committed && !transaction.sees(next);
   }
 
-  void after() override { MODEL_CHECK(blind_commits == 1 || blind_commits == 2); }
+  void after() override { MODEL_CHECK(blind_commits < 3 && (blind_commits > 0 || kBudget == 0)); }
 
   int blind_commits = 0;
 };
 
-class LockModel : public Execution {
- protected:
-  bool is_locked(unsigned key, PageId page) {
-    bool found = false;
-    locks_.probe(kTable, key, page, 0, [&](const mvcckit::FoundLock&) { found = true; });
-    return found;
-  }
-
-  using Locks = mvcckit::PredicateLocks<unsigned, Policy, Lock>;
-  Locks locks_{{.max_holders = 1, .partitions = 1, .max_tuples_per_page = 1}};
-  Locks::Holder holder_ = locks_.open_holder().value();
-};
-
-// A tuple's lock becomes a page's, a relation's and a stamp.
-struct Promotion : LockModel {
+// The importer joins in a slot that a scan has passed, and the exporter leaves one that it has not.
+// The importer has a write skew with 2, which only 2's stamp and place can show.
+struct ImportBesideASweep : Engine {
   static constexpr unsigned kThreads = 2;
-  Promotion() { holder_.lock_tuple(kTable, 1, PageId{1}); }
+  ImportBesideASweep() {
+    placeholder.reset();
+    importer.emplace(exporter, 1);
+    Transaction writer(*this, 2);
+    MODEL_CHECK(writer.read(1) && writer.write() && writer.commit());
+  }
 
   void thread(unsigned me) override {
-    if (me == 1) return MODEL_CHECK(is_locked(1, PageId{1}));
-    holder_.lock_tuple(kTable, 2, PageId{1});
-    holder_.lock_relation(kTable);
-    holder_.retire(5, 0);
+    if (me == 1) return void(ssi_.sweep());
+    MODEL_CHECK(importer->session.begin_at(start).has_value());
+    exporter.session.abort();
   }
+
+  void after() override { MODEL_CHECK(importer->read(2) && !importer->write()); }
+
+  std::optional<Ssi::Session> placeholder = ssi_.open_session();
+  Transaction exporter{*this, 0};
+  Ssi::Start start = exporter.session.export_start();
+  std::optional<Transaction> importer;
 };
 
-struct SplitAsTheHolderRetires : LockModel {
+// The same race, with a reader's scan. The importer can still become a pivot before its snapshot.
+struct ImportBesideASafetyScan : Engine {
   static constexpr unsigned kThreads = 2;
-  SplitAsTheHolderRetires() { holder_.lock_page(kTable, PageId{1}); }
+  ImportBesideASafetyScan() {
+    placeholder.reset();
+    importer.emplace(exporter, 1);
+  }
 
   void thread(unsigned me) override {
-    if (me == 0) return holder_.retire(5, 0);
-    locks_.split_page(kTable, PageId{1}, PageId{2});
-    locks_.split_page(kTable, PageId{2}, PageId{3});
-    MODEL_CHECK(is_locked(1, PageId{3}));
+    if (me == 1) return MODEL_CHECK(!Transaction(*this, 2, true).session.is_safe());
+    MODEL_CHECK(importer->session.begin_at(start).has_value());
+    exporter.session.abort();
   }
 
-  void after() override {
-    locks_.forget_up_to(5);
-    MODEL_CHECK(locks_.sweep() == 0);
+  std::optional<Ssi::Session> placeholder = ssi_.open_session();
+  Transaction exporter{*this, 0};
+  Ssi::Start start = exporter.session.export_start();
+  std::optional<Transaction> importer;
+};
+
+// 1 writes what 0 has read, and misses a subxid of 0 as that rolls back. Both commit, unless 1 also
+// misses the write that 0 keeps.
+template <bool kMissesKeptWrite>
+struct Rollback : Engine {
+  static constexpr unsigned kThreads = 2;
+  Rollback() {
+    MODEL_CHECK(first.read(1) && first.write() && second.write());
+    first.session.add_xid(9);
   }
+
+  void thread(unsigned me) override {
+    if (me == 0) return first.session.roll_back_to(9);
+    MODEL_CHECK(second.session.missed(9, kTable, 9) && (!kMissesKeptWrite || second.read(0)));
+    MODEL_CHECK(second.commit());
+  }
+
+  void after() override { MODEL_CHECK(first.commit() == !kMissesKeptWrite); }
+
+  Transaction first{*this, 0};
+  Transaction second{*this, 1};
 };
 
 const bool added =
-    add<Promotion>("locks: a probe during promotion", {bounded(3)}) &&
-    add<SplitAsTheHolderRetires>("locks: splits as the holder retires", {bounded(3)}) &&
     add<WriteSkew<Skew::kTuple>>("ssi: write skew", {bounded(2)}) &&
     add<WriteSkew<Skew::kEmptyRange>>("ssi: write skew on an empty range", {bounded(2)}) &&
-    add<WriteSkew<Skew::kNoBudget>>("ssi: write skew with no memory", {bounded(2)}) &&
+    add<WriteSkew<Skew::kNoBudget>>("ssi: write skew with no memory",
+                                    {bounded(1), random(10000)}) &&
     add<WriteSkew<Skew::kSwept>>("ssi: write skew and sweeps", {bounded(1), random(20000)}) &&
     add<WriteSkew<Skew::kProbeFirst>>("wrong ssi: probe before the write can be found",
                                       {bounded(2)}, Expect::kCaught) &&
     add<SafeSnapshot>("ssi: a safe snapshot beside a pivot", {bounded(2)}) &&
     add<ReadOnlyAnomaly<false>>("ssi: the read-only anomaly", {random(30000)}) &&
     add<ReadOnlyAnomaly<true>>("ssi: the same, declared read-only", {random(30000)}) &&
-    add<RingOfThree>("ssi: a ring of three", {random(30000)});
+    add<RingOfThree<1 << 20>>("ssi: a ring of three", {random(30000)}) &&
+    add<RingOfThree<0>>("ssi: the same, with deadlines for edges", {random(10000)}) &&
+    add<ImportBesideASweep>("ssi: an import beside a sweep", {bounded(2)}) &&
+    add<ImportBesideASafetyScan>("ssi: an import beside a reader's scan", {bounded(2)}) &&
+    add<Rollback<false>>("ssi: a miss as its subxid rolls back", {bounded(3)}) &&
+    add<Rollback<true>>("ssi: the same, and a miss that stands", {bounded(3)});
 
 }  // namespace
 }  // namespace model

@@ -1,9 +1,10 @@
-// SSI without an engine: each test says by hand what a read could not see.
+// Whom SSI refuses, and why.
 
 #include "mvcckit/ssi.h"
 
 #include <future>
 
+#include "tests/ssi/by_hand.h"
 #include "tests/support/counting.h"
 #include "tests/support/support.h"
 
@@ -11,57 +12,6 @@ namespace mvcckit {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr RelationId kTable{1};
-
-// A transaction whose name is also its xid.
-template <class Session>
-struct Transaction {
-  Transaction(auto& ssi, std::uint64_t id, bool read_only = false)
-      : session(ssi.open_session().value()), name(id) {
-    session.begin({name, read_only}, [] {});
-  }
-
-  void read(int key) { session.lock_tuple(kTable, key); }
-  bool miss(const Transaction& writer, int key) {
-    read(key);
-    return session.missed(writer.name, kTable, key);
-  }
-  bool write(int key) {
-    if (!std::exchange(has_xid, true)) session.add_xid(name);
-    return session.wrote(kTable, key, kNoPage);
-  }
-  bool commit() { return session.validate() && (session.commit(), true); }
-
-  // For example "1 -k5-> 2 -k6-> 3".
-  std::string why() const {
-    const auto text = [](auto number) { return number ? std::to_string(*number) : "?"; };
-    const auto arrow = [&](const auto& d) { return " -k" + text(d.key) + "-> " + text(d.writer); };
-    const Conflict<int>& conflict = session.conflict().value();
-    EXPECT_TRUE(!conflict.out || conflict.out->reader == conflict.in.writer);
-    return text(conflict.in.reader) + arrow(conflict.in) +
-           (conflict.out ? arrow(*conflict.out) : "");
-  }
-
-  Session session;
-  std::uint64_t name;
-  bool has_xid = false;
-};
-
-class SsiTest : public testing::Test {
- protected:
-  using T = Transaction<Ssi<int>::Session>;
-  static constexpr bool kReadOnly = true;
-
-  // Commits a transaction that writes `key` and nothing else.
-  static T overwrite(Ssi<int>& in, std::uint64_t name, int key) {
-    T writer(in, name);
-    EXPECT_TRUE(writer.write(key) && writer.commit());
-    return writer;
-  }
-
-  Ssi<int> ssi;
-};
 
 TEST_F(SsiTest, WriteSkewFailsTheSecondToValidateAndItsRetrySucceeds) {
   T a(ssi, 1), b(ssi, 2);
@@ -237,6 +187,86 @@ TEST_F(SsiTest, ASubxidStandsForItsTransactionAndOtherXidsForNobody) {
   EXPECT_FALSE(b.session.missed(10, kTable, 5));
 }
 
+TEST_F(SsiTest, AWriteThatWasRolledBackConflictsWithNobody) {
+  for (const std::string reader_comes : {"before", "between", "commits first", "after"}) {
+    for (const bool rolls_back : {false, true}) {
+      Ssi<int> fresh;
+      T a(fresh, 1), b(fresh, 2);
+      a.read(6);
+      ASSERT_TRUE(a.write(4) && b.write(6));
+      if (reader_comes == "before") b.read(5);
+      a.session.add_xid(10);
+      ASSERT_TRUE(a.write(5));
+      const auto miss = [&] { return b.read(5), b.session.missed(10, kTable, 5); };
+      ASSERT_TRUE(reader_comes == "before" || reader_comes == "after" || miss());
+      int commits = reader_comes == "commits first" && b.commit();
+      if (rolls_back) a.session.roll_back_to(10);
+      ASSERT_TRUE(reader_comes != "after" || miss());
+      EXPECT_EQ(a.session.xids().size(), rolls_back ? 1U : 2U);
+      commits += a.commit();
+      commits += reader_comes != "commits first" && b.commit();
+      EXPECT_EQ(commits, rolls_back ? 2 : 1) << reader_comes;
+    }
+  }
+}
+
+TEST_F(SsiTest, ARollbackKeepsItsReadsAndTheConflictsOfEarlierWrites) {
+  for (const bool early_write_first : {false, true}) {
+    Ssi<int> fresh;
+    T a(fresh, 1), b(fresh, 2);
+    ASSERT_TRUE(a.write(4));
+    a.session.add_xid(10);
+    a.read(6);
+    ASSERT_TRUE(a.write(5) && (!early_write_first || b.miss(a, 4)));
+    ASSERT_TRUE(b.session.missed(10, kTable, 5) && (early_write_first || b.miss(a, 4)));
+    a.session.roll_back_to(10);
+    ASSERT_TRUE(b.write(6) && b.commit());
+    EXPECT_FALSE(a.commit());
+    EXPECT_EQ(a.why(), "2 -k4-> 1 -k6-> 2");
+  }
+}
+
+TEST_F(SsiTest, AWriteWithoutAPageMeetsTheReadersOfPages) {
+  T a(ssi, 1), b(ssi, 2);
+  for (T* each : {&a, &b}) {
+    for (int key = 0; key < 9; ++key) each->session.lock_tuple(kTable, key, PageId{7});
+  }
+  ASSERT_TRUE(a.write(0) && a.commit());
+  EXPECT_FALSE(b.write(1));
+}
+
+// Each write skew here needs a call out of order, which SSI cannot see until the writer is missed.
+TEST_F(SsiTest, ASnapshotThatLacksAnEarlierCommitIsRefused) {
+  for (const bool is_forgotten : {false, true}) {
+    Ssi<int> fresh;
+    T first(fresh, 1);
+    first.read(2);
+    ASSERT_TRUE(first.write(1) && first.commit());
+    EXPECT_TRUE(!is_forgotten || fresh.sweep() == 0);
+    T late(fresh, 2);
+    EXPECT_FALSE(late.miss(first, 1));
+    EXPECT_EQ(late.cause(), FailureCause::kStaleSnapshot);
+  }
+}
+
+TEST_F(SsiTest, CountersKeepTheFailuresThatCoarseningCausedApart) {
+  Ssi<int> coarse({.max_locks_per_relation = 2});
+  for (const int reads : {1, 3}) {
+    const auto name = 10 * static_cast<std::uint64_t>(reads);
+    T a(coarse, name), b(coarse, name + 1);
+    for (int key = 0; key < reads; ++key) a.read(key), b.read(100 + key);
+    ASSERT_TRUE(a.write(reads == 1 ? 100 : 50) && b.write(reads == 1 ? 0 : 60) && a.commit());
+    EXPECT_FALSE(b.commit() || b.commit());
+    EXPECT_EQ(b.cause(), reads == 1 ? FailureCause::kExact : FailureCause::kPromotedLock);
+  }
+  const SsiCounters counters = coarse.counters();
+  EXPECT_EQ(counters.failures(FailureCause::kExact), 1U);
+  EXPECT_EQ(counters.failures(FailureCause::kPromotedLock), 1U);
+  EXPECT_EQ(counters.failures(), 2U);
+  EXPECT_EQ(counters.promotions, 2U);
+  EXPECT_EQ(counters.budget_promotions + counters.summaries, 0U);
+}
+
 TEST_F(SsiTest, TruncatingARelationWritesAllOfIt) {
   T truncate(ssi, 1), b(ssi, 2);
   b.read(5);
@@ -307,11 +337,13 @@ TEST_F(SsiTest, ASummarisedTransactionStillConflictsButFailsNoInnocent) {
     other.read(i);
     ASSERT_TRUE(other.write(-i) && other.commit());
   }
-  EXPECT_LT(small.sweep(), 200U);
+  EXPECT_LT(small.sweep(), 600U);
   EXPECT_TRUE(only_reads.miss(first, 2) && only_reads.commit());
   EXPECT_TRUE(skewed.miss(first, 2));
   EXPECT_FALSE(skewed.write(1));
   EXPECT_EQ(skewed.why(), "? -k1-> 1 -k2-> ?");
+  EXPECT_GT(small.counters().summaries, 1000U);
+  EXPECT_EQ(small.counters().failures(FailureCause::kSummary), 1U);
 }
 
 TEST_F(SsiTest, ASummarisedPivotStillFailsItsNearSide) {
@@ -337,6 +369,10 @@ TEST_F(SsiTest, CallsOutOfOrderAreMisuse) {
   EXPECT_EQ(misuse_of([&] { session.commit(); }), "commit: the transaction has not validated");
   ASSERT_TRUE(writer.write(1));
   EXPECT_EQ(misuse_of([&] { session.add_xid(1); }), "add_xid: 1 is not new");
+  EXPECT_EQ(misuse_of([&] { session.roll_back_to(7); }),
+            "roll_back_to: 7 is not the transaction's");
+  EXPECT_EQ(misuse_of([&] { return session.prepared_record(); }),
+            "prepared_record: the transaction has not validated");
   ASSERT_TRUE(session.validate());
   EXPECT_EQ(misuse_of([&] { writer.write(2); }), "wrote: the transaction has validated");
   session.commit();

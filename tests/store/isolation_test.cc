@@ -152,6 +152,51 @@ TEST(Serializable, FindsAnInsertThatAThirdTransactionHasUpdated) {
   EXPECT_TRUE(absl::EndsWith(output, "b put 1 11 -> conflict\nb commit -> skipped\n")) << output;
 }
 
+// Each step gives the result that is written after it.
+void expect_results(const std::string& steps) {
+  const std::string output = run_at("serializable", steps);
+  const Lines lines = split(output);
+  const Lines expected = split(steps, "; ");
+  ASSERT_EQ(lines.size(), 4 + expected.size()) << output;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const std::size_t arrow = expected[i].find(" -> ");
+    const std::string end = arrow != std::string::npos ? expected[i].substr(arrow) : " -> ok";
+    EXPECT_TRUE(expected[i] == "restart" || absl::EndsWith(lines[4 + i], end)) << lines[4 + i];
+  }
+}
+
+TEST(Serializable, RefusesWriteSkewAndTheReadOnlyAnomalyAcrossRestarts) {
+  expect_results(
+      "p begin; p get 1 -> 10; p put 2 21; p prepare; lost begin; lost put 3 30; restart; restart; "
+      "lost commit -> skipped; b begin; b get 2 -> 20; b put 1 11 -> conflict; p commit; "
+      "b begin; b scan 1 9 -> 1=10 2=21; b put 1 11; b commit");
+  expect_results(
+      "p begin; p get 1 -> 10; p put 2 21; p prepare; w begin; w put 1 11; w commit; restart; "
+      "r begin read-only; r scan 1 9 -> 1=11 2=20; r commit -> conflict; p abort; "
+      "r begin read-only; r scan 1 9 -> 1=11 2=20; r commit");
+}
+
+TEST(Serializable, RefusesWriteSkewOnAnImportedSnapshot) {
+  expect_results(
+      "e begin; w begin; w get 1 -> 10; w put 2 21; w commit; i begin import e; e commit; "
+      "i get 2 -> 20; i put 1 11 -> conflict; "
+      "r begin read-only; i begin import r -> refused; i get 1 -> skipped");
+}
+
+TEST(Serializable, ForgetsTheWritesOfASavepointButNotItsReads) {
+  const std::string both =
+      "a begin; b begin; a savepoint s; a get 1 -> 10; a put 2 21; "
+      "b get 2 -> 20; b put 1 11; a rollback s; a get 2 -> 20; ";
+  expect_results(both + "a put 3 30; b commit; a commit");
+  expect_results(both + "a put 2 22; b commit; a commit -> conflict");
+}
+
+TEST(Serializable, BeginsADeferrableTransactionOnlyOnASafeSnapshot) {
+  expect_results(
+      "a begin; d begin read-only deferrable -> unsafe; a put 1 11; a commit; "
+      "d begin read-only deferrable; d get 1 -> 11; d commit");
+}
+
 TEST(Recording, MatchesPostgresAtTheWeakerLevelsAndFailsLessAtSerializable) {
   std::ostringstream text;
   text << std::ifstream("tests/data/isolation.txt").rdbuf();
@@ -170,6 +215,7 @@ TEST(Recording, MatchesPostgresAtTheWeakerLevelsAndFailsLessAtSerializable) {
     theirs += split(cases[i], "conflict").size() - 1;
   }
   EXPECT_LT(ours, theirs);
+  EXPECT_LE(ours, 70U);
 }
 
 TEST(Steps, MayBeTypedLoosely) {
@@ -198,7 +244,11 @@ TEST(Steps, ThatAreWrongGetTheirLineAndCause) {
       {"a fly", "unknown step 'fly' after the name 'a'; expected begin, get"},
       {"b begin", "begin needs a level"},
       {"b begin snapshot", "unknown level 'snapshot'"},
-      {"b begin serializable read only", "only read-only can follow the level, not 'read only'"},
+      {"b begin serializable read only", "only read-only, and then deferrable or import NAME, can"},
+      {"b begin serializable deferrable", "deferrable needs read-only before it"},
+      {"b begin repeatable-read import a", "import needs the level serializable"},
+      {"b begin serializable import c", "'c' has no open transaction"},
+      {"a rollback s", "'a' has no savepoint 's'"},
       {"a begin serializable", "'a' already has an open transaction"},
       {"a put 1", "put takes KEY VALUE, but got '1'"},
       {"a commit now", "commit takes nothing, but got 'now'"},

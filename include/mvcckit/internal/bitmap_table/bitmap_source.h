@@ -17,8 +17,10 @@ class BitmapSource {
  public:
   using Snapshot = mvcckit::Snapshot<>;
 
-  explicit BitmapSource(const FinishedXids<Policy>& finished) : finished_(finished) {}
+  BitmapSource(const FinishedXids<Policy>& finished, std::uint64_t first_xid)
+      : finished_(finished), first_xid_(first_xid) {}
 
+  std::uint64_t first_xid() const { return first_xid_; }
   auto first_watch() const { return finished_.first_watch(); }
 
   // Lock-free. Returns xmin.
@@ -39,6 +41,7 @@ class BitmapSource {
 
  private:
   FinishedXids<Policy> finished_;
+  std::uint64_t first_xid_;
 };
 
 }  // namespace mvcckit::internal

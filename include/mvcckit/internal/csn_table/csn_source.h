@@ -19,6 +19,7 @@
 #include "mvcckit/internal/csn_table/csn_pages.h"
 #include "mvcckit/internal/table/finished_xids.h"
 #include "mvcckit/internal/table/snapshot_builder.h"
+#include "mvcckit/internal/table/table_start.h"
 
 namespace mvcckit::internal {
 
@@ -28,11 +29,14 @@ class CsnSource {
   using Snapshot = CsnSnapshot<Policy>;
 
   CsnSource(const FinishedXids<Policy>& finished, const CsnPages<Policy>& pages, std::size_t seat,
-            bool knows_stamps)
+            const TableBirth& birth)
       : finished_(&finished),
         pages_(&pages),
         seat_(static_cast<std::uint32_t>(seat)),
-        knows_stamps_(knows_stamps) {}
+        knows_stamps_(birth.knows_stamps),
+        first_xid_(birth.first_xid) {}
+
+  std::uint64_t first_xid() const { return first_xid_; }
 
   // For a new reader, since the last one here may have died.
   void vacate_slots() const {
@@ -120,6 +124,7 @@ class CsnSource {
   const CsnPages<Policy>* pages_;
   std::uint32_t seat_;
   bool knows_stamps_;
+  std::uint64_t first_xid_;
 };
 
 }  // namespace mvcckit::internal

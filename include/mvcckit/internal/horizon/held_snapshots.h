@@ -35,12 +35,15 @@ class HeldSnapshots {
     Entry* newer = nullptr;
     HeldSnapshots* owner = nullptr;
     std::uint64_t xmin = 0;
+    bool is_imported = false;
     SnapshotType snapshot;
   };
 
   using Pin = typename ReaderPin<PolicyOrPin>::Given;
 
-  explicit HeldSnapshots(Pin pin) : pin_(std::move(pin)) { first_.owner = this; }
+  HeldSnapshots(Pin pin, std::uint64_t first_xid) : pin_(std::move(pin)), first_xid_(first_xid) {
+    first_.owner = this;
+  }
   HeldSnapshots(const HeldSnapshots&) = delete;
   HeldSnapshots& operator=(const HeldSnapshots&) = delete;
 
@@ -86,6 +89,7 @@ class HeldSnapshots {
     Entry* newer = newest_;
     while (newer->older != nullptr && newer->older->xmin > xmin) newer = newer->older;
     Entry& entry = make_entry(xmin, newer->older, newer);
+    entry.is_imported = true;
     if (entry.older != nullptr) entry.older->newer = &entry;
     newer->older = &entry;
     return entry;
@@ -117,6 +121,11 @@ class HeldSnapshots {
     newer != nullptr && newer->handles != 0 ? word->raise(newer->xmin) : word->clear();
   }
 
+  // See snapshot_origin.h.
+  std::uint64_t unknown_below(const Entry& entry) const {
+    return entry.is_imported ? UINT64_MAX : entry.xmin < first_xid_ ? first_xid_ : 0;
+  }
+
   bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
   Pin& pin() { return pin_.given(); }
 
@@ -128,14 +137,16 @@ class HeldSnapshots {
     entry.newer = newer;
     entry.owner = this;
     entry.xmin = xmin;
+    entry.is_imported = false;
     set_out_of_bounds(entry.snapshot, false);
     return entry;
   }
 
   ReaderPin<PolicyOrPin> pin_;
   Entry* newest_ = &first_;
-  Entry* spare_ = nullptr;  // Linked through `older`.
-  Entry first_;             // In place, which spares most readers a cache miss.
+  std::uint64_t first_xid_;  // Of the table. An earlier xid that runs is in doubt.
+  Entry* spare_ = nullptr;   // Linked through `older`.
+  Entry first_;              // In place, which spares most readers a cache miss.
   std::forward_list<Padded<Entry>> others_;
 };
 

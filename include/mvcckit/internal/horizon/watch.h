@@ -40,6 +40,16 @@ auto first_watch(Source& source) {
   }
 }
 
+// Where one of our tables started, or zero for an engine's own.
+template <class Source>
+std::uint64_t first_xid_of(Source& source) {
+  if constexpr (WatchedSource<Source>) {
+    return source.first_xid();
+  } else {
+    return 0;
+  }
+}
+
 // Returns the snapshot's xmin.
 template <class Source>
 std::uint64_t fill_from(Source& source, auto& snapshot, auto& watch) {

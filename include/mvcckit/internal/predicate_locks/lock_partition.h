@@ -1,161 +1,132 @@
-// One part of the table of predicate locks: an index, its lock, and its share of the budget.
+// One part of the table of predicate locks: an index and its lock.
 //
-// Held locks may fill a quarter of the entries, and stamps take the rest. What does not fit goes to
-// `overflow`, whose readers count as having read every target here. So nothing is ever lost.
+// A stamp that has been summarised counts as a read of every target here. So nothing is ever lost.
 
 #ifndef MVCCKIT_INTERNAL_PREDICATE_LOCKS_LOCK_PARTITION_H_
 #define MVCCKIT_INTERNAL_PREDICATE_LOCKS_LOCK_PARTITION_H_
 
-#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <mutex>
-#include <utility>
+#include <optional>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/predicate_locks/budget.h"
 #include "mvcckit/internal/predicate_locks/lock_index.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
+#include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit::internal {
 
-enum class Added { kNew, kAgain, kNoRoom };
-
 template <class Index, class Policy, class Lock>
-class alignas(kPadding) LockPartition {
+class alignas(kPadding) LockPartition final : public Partition<Policy, Lock> {
   using Target = typename Index::Target;
 
  public:
-  explicit LockPartition(const Sweeper<Policy>& sweeper) : sweeper_(sweeper) {}
+  explicit LockPartition(Budget<Policy>& budget)
+      : Partition<Policy, Lock>(budget), index_(budget.bytes_per_key()) {}
 
-  Added try_add(const Target& target, std::uint32_t holder) {
-    const std::lock_guard guard(lock_);
-    if (!make_room(target)) return Added::kNoRoom;
+  // Returns what the index's `add` does. The caller holds the lock.
+  auto add_locked(const Target& target, std::uint32_t holder) {
+    this->note_insertion();
     announce();
-    return index_.add(target, holder, sweeper_.forgotten()) ? Added::kNew : Added::kAgain;
+    const auto result = index_.add(target, holder, this->budget().forgotten());
+    this->charge(index_.bytes());
+    return result;
   }
 
-  void add(const Target& target, std::uint32_t holder) {
-    const std::lock_guard guard(lock_);
-    add_or_overflow(target, holder);
+  auto add(const Target& target, std::uint32_t holder) {
+    const std::lock_guard guard(lock());
+    return add_locked(target, holder);
   }
 
-  // Undoes `try_add`.
-  void remove(const Target& target, std::uint32_t holder, const Stamp& stamp) {
-    const std::lock_guard guard(lock_);
+  [[gnu::always_inline]] void remove(const Target& target, std::uint32_t holder,
+                                     const Stamp& stamp) {
+    const std::lock_guard guard(lock());
     index_.remove(target, holder, stamp);
     publish(stamp);
   }
 
-  // Undoes `add` or `copy`, when all of the holder's locks go.
-  void remove_for_good(const Target& target, std::uint32_t holder, const Stamp& stamp) {
-    const std::lock_guard guard(lock_);
-    index_.remove(target, holder, stamp);
-    overflow_.remove(holder, stamp);
-    publish(stamp);
-  }
-
-  // False if nothing here is held or stamped after `since`. Wait-free.
-  bool may_have_readers(std::uint64_t since) const {
+  // With the lock held, calls `visit` for each lock that covers `what`, and each stamp after
+  // `since`. Wait-free if the partition has neither.
+  [[gnu::always_inline]] void probe(const auto& what, Granularity granularity, std::uint64_t since,
+                                    auto& visit) {
     // Pairs with the stores in `announce` and `publish`.
-    return newest_.load(std::memory_order_seq_cst) > since;
+    if (newest_.load(std::memory_order_seq_cst) > since) look(what, granularity, since, visit);
   }
 
-  // Calls visit(readers, is_overflow), with the lock held, for whatever may cover `what`.
-  void probe(const auto& what, auto visit) {
-    const std::lock_guard guard(lock_);
-    for_each(what, visit);
-  }
+  // The members from here on are for a caller that holds the lock.
+  using Partition<Policy, Lock>::lock;
 
-  // Gives `target` the readers that `what` has in `source`, by calling adopt(holder, add) for each.
-  // `add()` returns whether the holder is new there.
-  // The source stays locked, so that none of them can have finished releasing its locks.
-  template <class SourceIndex>
-  void copy(LockPartition<SourceIndex, Policy, Lock>& source, const auto& what,
-            const Target& target, auto adopt) {
-    const MultiGuard<Lock> guard({&lock_, &source.lock_});
+  Readers readers_of(const auto& what) {
     Readers all;
-    source.for_each(what, [&](const Readers& readers, bool /*is_overflow*/) {
+    all.stamp = summary_;
+    index_.for_each(what, 0, [&](const Readers& readers) {
       for (const std::uint32_t holder : readers.holders) all.add(holder);
       all.stamp.raise_to(readers.stamp);
     });
-    for (const std::uint32_t holder : all.holders) {
-      adopt(holder, [&] { return add_or_overflow(target, holder); });
-    }
-    if (all.stamp.value == 0) return;
-    make_room(target) ? index_.add(target, all.stamp) : overflow_.stamp.raise_to(all.stamp);
-    announce();
-    publish(all.stamp);
+    return all;
   }
 
-  // Returns how many entries are left.
-  std::size_t sweep() {
-    const std::lock_guard guard(lock_);
-    sweep_locked();
-    return index_.size() + !overflow_.empty();
+  void add_locked(const Target& target, const Stamp& stamp) {
+    this->note_insertion();
+    index_.add(target, stamp);
+    announce();
+    publish(stamp);
   }
 
  private:
-  template <class, class, class>
-  friend class LockPartition;
-
-  static constexpr std::uint64_t kHeld = std::numeric_limits<std::uint64_t>::max();
-
-  void for_each(const auto& what, auto visit) {
-    index_.for_each(what, [&](const Readers& readers) { visit(readers, false); });
-    if (!overflow_.empty()) visit(overflow_, true);
-  }
-
-  bool make_room(const Target& target) {
-    const std::size_t most = sweeper_.limit() / 4 * kEntryWeight;
-    if (index_.held() >= most) return false;
-    if (sweeper_.is_due()) sweep_locked();
-    return index_.fits(target, most - index_.held());
-  }
-
-  // False if nothing changed.
-  bool add_or_overflow(const Target& target, std::uint32_t holder) {
-    announce();
-    return make_room(target) ? index_.add(target, holder, sweeper_.forgotten())
-                             : overflow_.add(holder);
+  [[gnu::noinline]] void look(const auto& what, Granularity granularity, std::uint64_t since,
+                              auto& visit) {
+    const auto report = [&](const FoundLock& found) { visit(found); };
+    const auto report_stamp = [&](const Stamp& stamp, Granularity kind) {
+      if (stamp.value > since) {
+        report({kind, std::nullopt, stamp.value, stamp.name, stamp.is_promoted});
+      }
+    };
+    const std::lock_guard guard(lock());
+    index_.for_each(what, since, [&](const Readers& readers) {
+      for (const std::uint32_t tag : readers.holders) {
+        report({granularity, slot_of(tag), 0, 0, is_promoted(tag)});
+      }
+      report_stamp(readers.stamp, granularity);
+    });
+    report_stamp(summary_, Granularity::kPartition);
   }
 
   void announce() {
-    if (newest_.load(std::memory_order_relaxed) == kHeld) return;
-    // Pairs with the load in `may_have_readers`, for an engine without latches: in the seq_cst
-    // order, that load follows this store, or the write that it was for precedes the holder's read.
-    newest_.store(kHeld, std::memory_order_seq_cst);
+    if (newest_.load(std::memory_order_relaxed) == kNever) return;
+    // Pairs with the load in `probe`, for an engine without latches: in the seq_cst order, that
+    // load follows this store, or the write that it was for precedes the holder's read.
+    newest_.store(kNever, std::memory_order_seq_cst);
   }
 
   void publish(const Stamp& stamp) {
-    newest_stamp_ = std::max(newest_stamp_, stamp.value);
-    if (index_.held() != 0 || !overflow_.holders.empty()) return;
-    // Pairs with the load in `may_have_readers`: who sees a fine lock gone sees the coarse one in
-    // its place.
+    if (stamp.value != 0) this->note_stamp(stamp.value);
+    this->charge(index_.bytes());
+    if (index_.has_holders()) return;
+    // Pairs with the load in `probe`: who sees a fine lock gone sees the coarse one in its place.
     // Blind spot "seq_cst order": the checker lets that load stand in for this release.
-    newest_.store(newest_stamp_, std::memory_order_release);
+    newest_.store(this->newest_stamp(), std::memory_order_release);
   }
 
-  [[gnu::noinline]] void sweep_locked() {
-    sweeper_.sweep(newest_stamp_, [this](std::uint64_t cutoff, bool summarise) {
-      if (!summarise && overflow_.stamp.value <= cutoff) overflow_.stamp = {};
-      index_.sweep([&](Stamp& stamp) {
-        if (stamp.value > cutoff) return;
-        if (summarise) overflow_.stamp.raise_to(stamp);
-        stamp = {};
-      });
-      return index_.size();
+  PartitionLoad load() const override {
+    return {index_.size() + (summary_.value != 0), index_.stamps(), index_.bytes()};
+  }
+
+  void drop(Sweep& sweep) override {
+    if (summary_.value <= sweep.forgotten) summary_ = {};
+    index_.sweep([&](Stamp& stamp) {
+      const auto summarise = [&] { summary_.raise_to({stamp.value, stamp.name, true}); };
+      if (sweep.drops(stamp.value, summarise)) stamp = {};
     });
   }
 
-  Lock lock_;
-  AtomicU64<Policy> newest_;  // kHeld, or while nothing is held `newest_stamp_`.
-  std::uint64_t newest_stamp_ = 0;
+  AtomicU64<Policy> newest_;  // kNever while a lock is held, and otherwise the newest stamp.
   Index index_;
-  Sweeper<Policy> sweeper_;
-  Readers overflow_;
+  Stamp summary_;
 };
 
 }  // namespace mvcckit::internal

@@ -1,117 +1,159 @@
-// What the partitioned tables of predicate locks and of SSI's writers have in common.
+// What the partitions of predicate locks and of SSI's writers have in common: a lock, a part of the
+// budget, and entries that a finished transaction leaves with a stamp.
+//
+// A stamp goes when nobody needs it any more. If memory is short, older stamps go sooner, and the
+// partition keeps one summary of them.
 
 #ifndef MVCCKIT_INTERNAL_PREDICATE_LOCKS_PARTITIONS_H_
 #define MVCCKIT_INTERNAL_PREDICATE_LOCKS_PARTITIONS_H_
 
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <utility>
+#include <functional>
+#include <limits>
+#include <mutex>
+#include <numeric>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
-#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/predicate_locks/budget.h"
 
 namespace mvcckit::internal {
 
-// Decides when a partition drops its stamped entries, and which.
-//
-// A sweep is due after about as many insertions as it has entries to look at, so it costs O(1) for
-// each. It drops the stamps that nobody needs any more. If the partition is still near its limit,
-// the older ones go too, and the partition keeps a summary of them.
-template <class Policy>
-class Sweeper {
- public:
-  // Nobody needs a stamp up to `forgotten`.
-  Sweeper(std::size_t limit, const AtomicU64<Policy>& forgotten)
-      : limit_(limit), forgotten_(&forgotten) {}
+inline constexpr std::uint64_t kNever = std::numeric_limits<std::uint64_t>::max();
 
-  std::size_t limit() const { return limit_; }
-  std::uint64_t forgotten() const { return forgotten_->load(std::memory_order_relaxed); }
-
-  // Counts an insertion of at most two entries. True if the caller must sweep.
-  bool is_due() { return --insertions_left_ == 0; }
-
-  // `drop(cutoff, summarise)` drops the stamps up to `cutoff`, and returns the size that is left.
-  // No stamp is above `newest`.
-  template <class Drop>
-  void sweep(std::uint64_t newest, Drop drop) {
-    const std::uint64_t forgotten = this->forgotten();
-    std::size_t size = drop(forgotten, false);
-    cutoff_ = std::min(std::max(cutoff_, forgotten), newest);
-    for (bool all = false; size > limit_ - limit_ / 4 && !all; all = cutoff_ == newest) {
-      cutoff_ = newest - (newest - cutoff_) / 2;
-      size = drop(cutoff_, true);
+// One pass over a partition's stamps.
+struct Sweep {
+  // Whether the stamp goes. If so, it calls `summarise` unless nobody needs the stamp.
+  bool drops(std::uint64_t stamp, auto summarise) {
+    if (stamp > cutoff) {
+      oldest_kept = std::min(oldest_kept, stamp);
+    } else if (stamp > forgotten) {
+      summarise();
+      ++summarised;
     }
-    // Entries that have no stamp yet cannot be dropped, and may be past the limit.
-    const std::size_t room = size >= limit_ ? size : std::min(size + 64, limit_ - size);
-    insertions_left_ = std::max<std::size_t>(room / 2, 1);
+    return stamp <= cutoff;
+  }
+
+  std::uint64_t forgotten;
+  std::uint64_t cutoff;
+  std::uint64_t oldest_kept = kNever;
+  std::uint64_t summarised = 0;
+};
+
+struct PartitionLoad {
+  std::size_t entries;  // With the summary, if there is one.
+  std::size_t stamps;   // How many entries may go with their stamps.
+  std::size_t bytes;
+};
+
+// Its public members take the lock, and need no memory.
+template <class Policy, class Lock>
+class Partition {
+ public:
+  Partition(const Partition&) = delete;
+  Partition& operator=(const Partition&) = delete;
+  virtual ~Partition() = default;
+
+  // Drops the stamps that nobody needs, and returns how many entries are left.
+  std::size_t sweep() {
+    const std::lock_guard guard(lock_);
+    drop_up_to(0);
+    return load().entries;
+  }
+
+  // Drops the older half of the stamps, if that is worth a pass. False if it is not.
+  bool give_back(bool may_summarise) {
+    const std::lock_guard guard(lock_);
+    const auto [entries, stamps, bytes] = load();
+    if (stamps == 0 || stamps < entries / 8) return false;
+    const std::uint64_t cutoff = std::midpoint(oldest_stamp_, newest_stamp_);
+    if (cutoff > budget().forgotten() &&
+        (!may_summarise || bytes / entries * stamps <= budget().stamps_floor())) {
+      return false;
+    }
+    drop_up_to(cutoff);
+    return true;
+  }
+
+  void add_to(LockCounters& counters) {
+    const std::lock_guard guard(lock_);
+    counters.bytes_in_use += load().bytes;
+    counters.summaries += summarised_;
+  }
+
+ protected:
+  explicit Partition(Budget<Policy>& budget) : account_(budget) {}
+
+  virtual PartitionLoad load() const = 0;
+  virtual void drop(Sweep& sweep) = 0;
+
+  Lock& lock() { return lock_; }
+  Budget<Policy>& budget() const { return account_.budget(); }
+  void charge(std::size_t bytes) { account_.set(bytes); }
+  std::uint64_t newest_stamp() const { return newest_stamp_; }
+
+  void note_stamp(std::uint64_t stamp) {
+    newest_stamp_ = std::max(newest_stamp_, stamp);
+    oldest_stamp_ = std::min(oldest_stamp_, stamp);
+  }
+
+  // A sweep is due after about as many insertions as it has entries to look at.
+  void note_insertion() {
+    if (--insertions_left_ == 0) [[unlikely]] {
+      sweep_if_useful();
+    }
   }
 
  private:
-  std::size_t limit_;
-  std::size_t insertions_left_ = 1;
-  std::uint64_t cutoff_ = 0;
-  const AtomicU64<Policy>* forgotten_;
-};
-
-// What one entry of an abseil map can cost. A hash table that has just doubled is 39% full, and
-// while it doubles the old one is there too.
-template <class Map>
-inline constexpr std::size_t kBytesPerEntry = 4 * (sizeof(typename Map::value_type) + 1);
-
-// A fixed number of partitions that share a budget equally. Each gets at least 256 entries, if
-// there are that many.
-template <class Partition>
-class Partitions {
- public:
-  template <class Policy>
-  Partitions(std::size_t most, std::size_t entries, const AtomicU64<Policy>& forgotten)
-      : count_(std::clamp<std::size_t>(entries / 256, 1, most)),
-        all_(make(std::vector(count_, Sweeper<Policy>(entries / count_, forgotten)))) {}
-
-  Partition& of(std::uint64_t word) {
-    // Fibonacci hashing, which is unrelated to the hash inside a partition.
-    const std::uint64_t fraction = word * 0x9e3779b97f4a7c15U >> 32;
-    return all_[static_cast<std::size_t>(fraction * count_ >> 32)];
+  [[gnu::noinline]] void sweep_if_useful() {
+    if (oldest_stamp_ <= budget().forgotten()) drop_up_to(0);
+    insertions_left_ = static_cast<std::uint32_t>(32 + load().entries / 2);
   }
 
+  void drop_up_to(std::uint64_t cutoff) {
+    const std::uint64_t forgotten = budget().forgotten();
+    Sweep sweep{forgotten, std::max(forgotten, cutoff)};
+    drop(sweep);
+    oldest_stamp_ = sweep.oldest_kept;
+    summarised_ += sweep.summarised;
+    charge(load().bytes);
+  }
+
+  Lock lock_;
+  std::uint32_t insertions_left_ = 32;
+  std::uint64_t newest_stamp_ = 0;
+  std::uint64_t oldest_stamp_ = kNever;  // Or earlier.
+  Account<Policy> account_;
+  std::uint64_t summarised_ = 0;
+};
+
+// A number below `count`, by Fibonacci hashing, which is unrelated to the hash inside a partition.
+inline std::size_t spread(std::uint64_t word, std::size_t count) {
+  const std::uint64_t fraction = word * 0x9e3779b97f4a7c15U >> 32;
+  return static_cast<std::size_t>(fraction * count >> 32);
+}
+
+// `count` objects that cannot be moved, each made from `argument`.
+template <class T>
+std::vector<T> make_each(std::size_t count, auto& argument) {
+  const std::vector arguments(count, std::ref(argument));
+  return std::vector<T>(arguments.begin(), arguments.end());
+}
+
+template <class Kind>
+class Partitions {
+ public:
+  Partitions(std::size_t count, auto& budget)
+      : count_(count), all_(make_each<Kind>(count, budget)) {}
+
+  Kind& of(std::uint64_t word) { return all_[spread(word, count_)]; }
   auto begin() { return all_.begin(); }
   auto end() { return all_.end(); }
 
  private:
-  static std::vector<Partition> make(const auto& sweepers) {
-    return std::vector<Partition>(sweepers.begin(), sweepers.end());
-  }
-
   std::size_t count_;
-  std::vector<Partition> all_;
-};
-
-// Holds any number of locks. It takes them in the order of their addresses, so two of these never
-// deadlock.
-template <class Lock>
-class MultiGuard {
- public:
-  using Locks = absl::InlinedVector<Lock*, 8>;
-
-  // A lock may be listed twice.
-  explicit MultiGuard(Locks locks) : locks_(std::move(locks)) {
-    std::ranges::sort(locks_);
-    locks_.erase(std::unique(locks_.begin(), locks_.end()), locks_.end());
-    for (Lock* lock : locks_) lock->lock();
-  }
-  MultiGuard(const MultiGuard&) = delete;
-  MultiGuard& operator=(const MultiGuard&) = delete;
-  ~MultiGuard() {
-    for (Lock* lock : locks_) lock->unlock();
-  }
-
-  bool holds(Lock& lock) const { return std::ranges::binary_search(locks_, &lock); }
-
- private:
-  Locks locks_;
+  std::vector<Kind> all_;
 };
 
 }  // namespace mvcckit::internal

@@ -50,6 +50,12 @@ class SafeTable : private Table {
 
   bool has_memory() const { return this->capacity() >= kSmall; }
 
+  // Shortly before it grows, this includes the next table, since it will then have both.
+  std::size_t bytes() const {
+    const std::size_t slots = this->capacity() * (room_ < this->capacity() / 64 ? 3 : 1);
+    return has_memory() ? 48 + slots * (sizeof(typename Table::value_type) + 1) : 0;
+  }
+
  private:
   static constexpr std::size_t kSmall = 7;
 

@@ -1,4 +1,4 @@
-// abseil's hash containers, behind room for the first few elements.
+// Hash containers, behind room for the first few elements.
 //
 // Short transactions put one entry in a partition and a few in a set of their own, and remove them
 // again. Without hashing, that takes a third of the instructions. Neither is thread-safe. A call
@@ -9,23 +9,32 @@
 
 #include <array>
 #include <cstddef>
+#include <iterator>
+#include <unordered_map>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/stable_hash.h"
+#include "mvcckit/internal/predicate_locks/budget.h"
 #include "mvcckit/internal/predicate_locks/safe_table.h"
 
 namespace mvcckit::internal {
 
 // A map whose newest entry lies in place. A `Value` is `empty()` at first, and then as good as
-// absent.
+// absent. The other entries are nodes, so that its memory rises and falls in small steps.
 template <class Key, class Value>
 class NewestFirstMap {
  public:
   using value_type = std::pair<Key, Value>;
 
+  static constexpr std::size_t kEntryBytes = heap_bytes(sizeof(void*) + sizeof(value_type));
+
   std::size_t size() const { return rest_.size() + !newest_.second.empty(); }
+
+  std::size_t bytes() const {
+    return rest_.size() * kEntryBytes + (rest_.bucket_count() - 1) * sizeof(void*);
+  }
 
   // Null or an empty value if there is none.
   Value* find(const Key& key) {
@@ -58,11 +67,10 @@ class NewestFirstMap {
   void sweep(auto change) {
     if (!newest_.second.empty()) change(newest_.first, newest_.second);
     for (auto entry = rest_.begin(); entry != rest_.end();) {
-      const auto current = entry++;
-      change(current->first, current->second);
-      if (current->second.empty()) rest_.erase(current);
+      change(entry->first, entry->second);
+      entry = entry->second.empty() ? rest_.erase(entry) : std::next(entry);
     }
-    rest_.shrink();  // A sweep walks all its slots.
+    shrink();
   }
 
  private:
@@ -71,11 +79,19 @@ class NewestFirstMap {
     return found == rest_.end() ? nullptr : &found->second;
   }
 
-  [[gnu::noinline]] void erase_from_rest(const Key& key) { rest_.erase(key); }
+  [[gnu::noinline]] void erase_from_rest(const Key& key) {
+    rest_.erase(key);
+    shrink();
+  }
+
+  void shrink() {
+    if (rest_.bucket_count() <= 4 * rest_.size() + 64) return;
+    if_memory_allows([this] { rest_.rehash(2 * rest_.size()); });
+  }
 
   [[gnu::noinline]] void set_newest_aside(auto is_obsolete) {
     if (!is_obsolete(newest_.second)) {
-      rest_.add(newest_.first, std::move(newest_.second));
+      rest_[newest_.first] = std::move(newest_.second);
     } else if (rest_.size() <= 4) {
       sweep([&](const Key& /*key*/, Value& value) {
         if (is_obsolete(value)) value.clear();
@@ -83,14 +99,21 @@ class NewestFirstMap {
     }
   }
 
+  // Because it cannot throw, the standard library keeps no copy of it in each node.
+  struct Hash {
+    std::size_t operator()(const Key& key) const noexcept { return StableHash()(key); }
+  };
+
   value_type newest_{};  // Its key is not in `rest_`.
-  SafeTable<absl::flat_hash_map<Key, Value, StableHash>> rest_;
+  std::unordered_map<Key, Value, Hash> rest_;
 };
 
 template <class T, class Hash = StableHash>
 class SmallFirstSet {
  public:
   std::size_t size() const { return few_size_ + many_.size(); }
+  std::size_t bytes() const { return many_.bytes(); }
+  bool is_in_place() const { return !many_.has_memory(); }
 
   bool contains(const T& element) const {
     if (!many_.empty()) return many_.contains(element);

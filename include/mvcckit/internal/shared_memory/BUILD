@@ -18,6 +18,7 @@ cc_library(
         "//include/mvcckit/internal/horizon:__pkg__",
         "//include/mvcckit/internal/ring:__pkg__",
         "//include/mvcckit/internal/table:__pkg__",
+        "//include/mvcckit/internal/transaction:__pkg__",
     ],
     deps = ["//include/mvcckit/internal/base"],
 )

@@ -6,9 +6,13 @@ cc_library(
     hdrs = glob(["*.h"]) + [
         "//:include/mvcckit/conflict.h",
         "//:include/mvcckit/ssi.h",
+        "//:include/mvcckit/ssi_reads.h",
     ],
     strip_include_prefix = "/include",
-    visibility = ["//:insiders"],
+    visibility = [
+        "//:insiders",
+        "//include/mvcckit/internal/transaction:__pkg__",
+    ],
     deps = [
         "//include/mvcckit/internal/base",
         "//include/mvcckit/internal/predicate_locks",

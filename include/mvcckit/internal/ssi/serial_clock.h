@@ -14,16 +14,14 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <span>
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/predicate_locks/partitions.h"
 
 namespace mvcckit::internal {
-
-inline constexpr std::uint64_t kNever = std::numeric_limits<std::uint64_t>::max();
 
 // Members are wait-free unless they say otherwise.
 template <class Policy>
@@ -70,18 +68,53 @@ class SerialClock {
     return late;
   }
 
+  // In place of `enter` and `entered`, for a snapshot with the times of an earlier one. Another
+  // slot must have those times until this returns, unless no transaction has begun yet. A writer
+  // may have marked only that slot, so this one is unsafe.
+  void join(std::size_t index, std::uint64_t early, std::uint64_t late, bool read_only) {
+    Slot& slot = slots_[index];
+    slot.late.store(late, std::memory_order_relaxed);
+    slot.unsafe.store(1, std::memory_order_relaxed);
+    slot.began.store(early + read_only, std::memory_order_relaxed);
+    // Pairs with the load in `joins`.
+    joins_.fetch_add(1, std::memory_order_release);
+  }
+
+  // A scan of the slots can miss both the one that joins and the one that then leaves. It has not
+  // if this is the same before and after.
+  std::uint64_t joins() const {
+    // Pairs with the update in `join`.
+    return joins_.load(std::memory_order_acquire);
+  }
+
+  // Whether any slot has been entered. Linear in the slots.
+  bool has_been_entered() const {
+    return std::ranges::any_of(std::span(slots_).first(slots()), [](const Slot& slot) {
+      return slot.late.load(std::memory_order_relaxed) != 0;
+    });
+  }
+
+  // Makes sure that the clock has ticked since it showed `time`.
+  void pass(std::uint64_t time) {
+    if (now_.load(std::memory_order_relaxed) == time) tick();
+  }
+
   void leave(std::size_t index) {
     // Pairs with the load in `began`: who sees a writer gone sees what it passed to `mark_unsafe`.
     slots_[index].began.store(kNever, std::memory_order_release);
   }
 
-  // No transaction that runs or will run has an `early` before the result. Linear in the slots.
+  // No transaction that runs or will run has an `early` before the result. Lock-free, and linear in
+  // the slots.
   std::uint64_t horizon() const {
-    std::uint64_t oldest = now();
-    for (const Slot& slot : std::span(slots_).first(slots())) {
-      oldest = std::min(oldest, began(slot) & ~std::uint64_t{1});
+    for (;;) {
+      const std::uint64_t joins_before = joins();
+      std::uint64_t oldest = now();
+      for (const Slot& slot : std::span(slots_).first(slots())) {
+        oldest = std::min(oldest, began(slot) & ~std::uint64_t{1});
+      }
+      if (joins() == joins_before) return oldest;
     }
-    return oldest;
   }
 
   // A writer has committed at `tick` but counts as if it had at `place`. That is too early for any
@@ -93,6 +126,8 @@ class SerialClock {
       }
     }
   }
+
+  void mark_unsafe(std::size_t index) { slots_[index].unsafe.store(1, std::memory_order_relaxed); }
 
   bool is_unsafe(std::size_t index) const {
     return slots_[index].unsafe.load(std::memory_order_relaxed) != 0;
@@ -123,6 +158,7 @@ class SerialClock {
 
   std::vector<Slot> slots_;
   AtomicU64<Policy> used_;
+  AtomicU64<Policy> joins_;
   alignas(kPadding) AtomicU64<Policy> now_{kTick};
 };
 
