@@ -96,6 +96,7 @@ cc_library(
         "//include/mvcckit/internal/snapshot",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",
+        "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/strings",
         "@boost.lockfree",
         "@boost.unordered",

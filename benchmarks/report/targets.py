@@ -64,6 +64,8 @@ TARGETS = [
     Target("Scan", "tree", "serializable", ("repeatable_read",), 1 / 1.05),
     Target("Transfer", ".*/threads:1", "serializable", ("repeatable_read",), 0.6),
     Target("Transfer", ".*/threads:2", "serializable", ("repeatable_read",), 0.6),
+    Target("Certify", ".*/threads:1", "mvcckit", ("postgres",), 1),
+    Target("Certify", ".*/threads:2", "mvcckit", ("postgres",), 1),
     Target("BesideOld", ".*", "after_a_million", ("after_10000",), 0.9),
     Target("Peers", "unchanged/.*", "mvcckit", ("rocksdb", "wiredtiger"), 10),
     Target("Peers", "changed/1000", "mvcckit", ("wiredtiger",), 10),
@@ -93,6 +95,7 @@ OVERVIEW = {
     "publish to 80, any producer": Target("Publish", ".*", "mvcckit_multi_producer", ("sinval",)),
     "drain": Target("Drain", ".*", "mvcckit", ("sinval", "boost_spsc")),
     "serializable read, already locked": Target("CoveredRead", ".*", "session", ("three_lookups",)),
+    "serializable transaction": Target("Certify", ".*", "mvcckit", ("postgres",)),
     "whole transactions": Target("Store", ".*", "mvcckit", ("all_theirs",)),
     "snapshot, against RocksDB and WiredTiger": Target(
         "Peers", ".*", "mvcckit", ("rocksdb", "wiredtiger")

@@ -220,8 +220,7 @@ std::vector<Load> loads_on() {
           {"horizon", "As in `transactions`, and one in a hundred also asks for the horizon.",
            every_table<Transactions, Host>(Mix{.horizon_every = 100})},
           {"serializable",
-           "A serializable transaction locks a short range, and reads and writes two keys. No "
-           "rival here has SSI.",
+           "A serializable transaction locks a short range, and reads and writes two keys.",
            {contender<Serializable<Table, Ssi>>("mvcckit"),
             contender<Transactions<rivals::Bound<Host>>>("bound", Mix{})}}};
 }
