@@ -53,7 +53,7 @@ class TableStress {
   };
 
   void work(Worker& me, int steps) {
-    std::optional<typename Table::Reader> reader;
+    std::unique_ptr<typename Table::Reader> reader;
     typename Table::PinnedSnapshot held;
     std::size_t held_index = 0;
     Xids open;
@@ -72,7 +72,7 @@ class TableStress {
       if (!reader || me.random() % 200 == 0) {
         held.reset();
         reader.reset();
-        reader = table_.open_reader().value();
+        reader = std::make_unique<typename Table::Reader>(table_.open_reader().value());
       }
       if (open.size() < 1 + me.random() % 2) {
         if (const auto xid = table_.begin()) open.push_back(*xid);
