@@ -8,8 +8,8 @@
 //
 // The engine stores the versions, and lets at most one of two concurrent writers of a tuple commit.
 // A transaction is movable. It belongs to its reader's thread until it has prepared, and then to
-// one thread at a time. The table, the reader and the variable of the session must outlive it, and
-// that variable is empty until the transaction ends. `keep_session` lifts that for a prepared one.
+// one thread at a time. The table and the reader must outlive it. The session's variable is empty
+// until the transaction ends, and must outlive it too unless `keep_session` has been called.
 
 #ifndef MVCCKIT_SCOPED_TRANSACTION_H_
 #define MVCCKIT_SCOPED_TRANSACTION_H_

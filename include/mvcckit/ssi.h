@@ -16,7 +16,7 @@
 // dangerous structure whose far side validated before the other two committed; the engine then
 // rolls back and calls `abort`, now or once `validate` has repeated the refusal. The victim is
 // always the caller, and the others have validated or only read. So a retry does not meet the same
-// structure once they have committed.
+// structure once they have committed. FailureCause lists what else a refusal can rest on.
 //
 // The engine's part: snapshots are nested, each has every `finish` that returned before it was
 // asked for, and of two concurrent writers of one tuple at most one commits. SSI holds no lock
