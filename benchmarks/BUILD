@@ -65,12 +65,13 @@ cc_library(
 
 cc_library(
     name = "benchmarks",
-    srcs = glob(["*_benchmark.cc"]),
+    srcs = glob(["*_benchmark.cc"]) + ["writers.h"],
     hdrs = glob(
         ["rivals/*.h"],
         exclude = TABLES,
     ),
     deps = [
+        ":basics",
         ":harness",
         ":tables",
         "//:atomic_u64",

@@ -9,6 +9,7 @@
 
 #include "benchmarks/harness/harness.h"
 #include "benchmarks/rivals/paged_log.h"
+#include "benchmarks/writers.h"
 #include "mvcckit/csn_table.h"
 #include "mvcckit/transaction_table.h"
 
@@ -99,14 +100,8 @@ void scan_paged_log(benchmark::State& state) {
 template <class Table>
 struct Recent {
   Recent() {
-    std::vector<Xid> running(1000);
-    for (Xid& xid : running) xid = table.begin().value();
     Random random(1);
-    for (int i = 0; i < 100'000; ++i) {
-      Xid& xid = running[random.below(running.size())];
-      table.finish(xid);
-      xid = table.begin().value();
-    }
+    run_writers(table, 100'000, random);
     snapshot = reader.snapshot();
     for (Xid& xid : rows) xid = table.next_xid() - 1 - random.below(4096);
   }

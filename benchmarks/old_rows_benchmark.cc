@@ -7,6 +7,7 @@
 
 #include "benchmarks/harness/harness.h"
 #include "benchmarks/rivals/sets.h"
+#include "benchmarks/writers.h"
 #include "mvcckit/csn_table.h"
 #include "mvcckit/flat_snapshot.h"
 #include "mvcckit/transaction_table.h"
@@ -50,14 +51,8 @@ void ask_in_batches(const auto& snapshot, const std::vector<Row>& rows,
 template <class Table>
 struct BesideWriters {
   BesideWriters() {
-    std::vector<Xid> running(1000);
-    for (Xid& xid : running) xid = table.begin().value();
     Random random(1);
-    for (int i = 0; i < 30'000; ++i) {
-      Xid& xid = running[random.below(running.size())];
-      table.finish(xid);
-      xid = table.begin().value();
-    }
+    run_writers(table, 30'000, random);
     snapshot = reader.snapshot();
   }
 
