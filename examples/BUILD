@@ -46,6 +46,7 @@ cc_library(
     srcs = ["store/store.cc"],
     hdrs = glob(["store/*.h"]),
     deps = [
+        "//:census",
         "//:csn_table",
         "//:invalidation_ring",
         "//:lock",
@@ -71,6 +72,16 @@ cc_library(
     srcs = ["demo/bank.cc"],
     hdrs = ["demo/bank.h"],
     deps = [":store"],
+)
+
+cc_library(
+    name = "long_readers",
+    srcs = ["demo/long_readers.cc"],
+    hdrs = ["demo/long_readers.h"],
+    deps = [
+        ":store",
+        "//:diagnosis",
+    ],
 )
 
 cc_library(
@@ -106,6 +117,7 @@ cc_binary(
     args = ["$(rootpath //tests/data:schedule.txt)"],
     data = ["//tests/data:schedule.txt"],
     deps = [
+        ":long_readers",
         ":bank",
         ":schedule",
         ":write_skew",

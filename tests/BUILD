@@ -127,6 +127,18 @@ component_test(
 )
 
 component_test(
+    name = "census_test",
+    src = "table/census_test.cc",
+    deps = [
+        ":processes",
+        ":support",
+        ":tables",
+        "//:census",
+        "//:snapshot_import",
+    ],
+)
+
+component_test(
     name = "commit_log_test",
     src = "table/commit_log_test.cc",
     by_policy = True,
@@ -188,6 +200,20 @@ component_test(
         ":support",
         ":tables",
         "//:diagnosis",
+    ],
+)
+
+component_test(
+    name = "expiry_test",
+    src = "table/expiry_test.cc",
+    deps = [
+        ":processes",
+        ":support",
+        ":tables",
+        "//:census",
+        "//:diagnosis",
+        "//:expirable_reader",
+        "//:snapshot_import",
     ],
 )
 
@@ -542,6 +568,7 @@ component_test(
     name = "store_test",
     src = "store/store_test.cc",
     deps = [
+        "//examples:long_readers",
         ":support",
         ":tables",
         "//examples:bank",

@@ -126,7 +126,7 @@ class ArrayTable {
   explicit ArrayTable(const mvcckit::TableOptions& options) : table_(options.max_readers) {}
 
   // From one thread at a time. The nth reader has slot n.
-  std::optional<Reader> open_reader() {
+  std::optional<Reader> open_reader(mvcckit::Owner /*owner*/) {
     return Reader({&connections_.emplace_back(table_, connections_.size())});
   }
 
@@ -138,7 +138,6 @@ class ArrayTable {
     if (!xids.empty()) connections_[slot].commit();
   }
   bool is_running(std::uint64_t xid) const { return table_.is_running(xid); }
-  std::uint64_t next_xid() const { return table_.next_xid(); }
 
  private:
   struct alignas(128) Padded : Connection {
@@ -170,7 +169,7 @@ class ScanningTable : public mvcckit::TransactionTable<> {
   using PinnedSnapshot = Reader::Handle;
   using TransactionTable::TransactionTable;
 
-  std::optional<Reader> open_reader() { return Reader({TransactionTable::open_reader().value()}); }
+  std::optional<Reader> open_reader(mvcckit::Owner /*owner*/) { return Reader({TransactionTable::open_reader().value()}); }
 };
 
 // PostgreSQL's invalidation queue.

@@ -1,11 +1,12 @@
-// Replays PostgreSQL's recorded answers, shows write skew, and runs a bank. Exits with 1 on any
-// mismatch.
+// Replays PostgreSQL's recorded answers, shows write skew and a long reader, and runs a bank. Exits
+// with 1 on any mismatch.
 
 #include <chrono>
 #include <fstream>
 #include <iostream>
 
 #include "examples/demo/bank.h"
+#include "examples/demo/long_readers.h"
 #include "examples/demo/schedule.h"
 #include "examples/demo/write_skew.h"
 #include "mvcckit/transaction_table.h"
@@ -23,7 +24,7 @@ int main(int argc, char** argv) {
             << replay.rows.asked << "\n  snapshots matched:          " << replay.snapshots.matched
             << " of " << replay.snapshots.asked << '\n';
   if (!replay.error.empty()) std::cerr << argv[1] << ", " << replay.error << '\n';
-  if (!replay.ok() || !demo::show_write_skew(std::cout)) return 1;
+  if (!replay.ok() || !demo::show_write_skew(std::cout) || !demo::show_long_readers(std::cout)) return 1;
 
   constexpr std::chrono::seconds kDuration(3);
   std::cout << "A bank on the example store, for " << kDuration.count() << " seconds\n"

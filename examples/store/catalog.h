@@ -5,6 +5,7 @@
 #ifndef MVCCKIT_EXAMPLES_STORE_CATALOG_H_
 #define MVCCKIT_EXAMPLES_STORE_CATALOG_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -30,6 +31,8 @@ struct Table {
 
 // "Transaction `xid` changes a table whose name has this hash."
 struct Change {
+  bool operator==(const Change&) const = default;
+
   Xid xid;
   std::size_t name_hash;
 };
@@ -53,16 +56,14 @@ class CatalogCache {
   using Snapshot = typename Transactions::Snapshot;
 
  public:
-  CatalogCache(const Catalog<Transactions>& catalog, const Transactions& transactions)
-      : catalog_(&catalog), transactions_(&transactions), subscriber_(catalog.changes.subscribe()) {
-    start_over();
-  }
+  explicit CatalogCache(const Catalog<Transactions>& catalog)
+      : catalog_(&catalog), subscriber_(catalog.changes.subscribe()) {}
 
   // The table as `snapshot` sees it. The snapshot must be at least as new as the last call's.
   std::optional<Table> find(const std::string& name, const Snapshot& snapshot) {
     // A change is published before it commits, so this finds every one that the snapshot sees.
     subscriber_.drain([this](const Change& change) { pending_.push_back(change); },
-                      [this] { start_over(); });
+                      [this] { tables_.clear(); });
     std::erase_if(pending_, [&](const Change& change) {
       if (!snapshot.had_finished(change.xid)) return false;
       std::erase_if(tables_, [&](auto& e) { return hash_of(e.first) == change.name_hash; });
@@ -71,27 +72,24 @@ class CatalogCache {
 
     if (const auto cached = tables_.find(name); cached != tables_.end()) return cached->second;
     ++misses_;
-    const std::optional<Table> table = catalog_->tables.get(
-        name, [&](Xid writer, const auto& /*name*/) { return snapshot.had_finished(writer); });
-    if (table && snapshot.xmin() >= trusted_from_) tables_.emplace(name, *table);
+    // The message of a change that the snapshot lacks may be lost, but its version is here.
+    const std::optional<Table> table = catalog_->tables.get(name, [&](Xid writer, const auto&) {
+      if (snapshot.had_finished(writer)) return true;
+      const Change change{writer, hash_of(name)};
+      if (std::ranges::find(pending_, change) == pending_.end()) pending_.push_back(change);
+      return false;
+    });
+    if (table) tables_.emplace(name, *table);
     return table;
   }
 
   std::uint64_t misses() const { return misses_; }
 
  private:
-  // Any transaction that runs now may have published a change that this cache will never get.
-  void start_over() {
-    tables_.clear();
-    trusted_from_ = transactions_->next_xid();
-  }
-
   const Catalog<Transactions>* catalog_;
-  const Transactions* transactions_;
   typename RingFor<Transactions>::Ring::Subscriber subscriber_;
   std::vector<Change> pending_;
   std::map<std::string, Table> tables_;
-  Xid trusted_from_ = 0;
   std::uint64_t misses_ = 0;
 };
 

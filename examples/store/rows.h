@@ -3,7 +3,6 @@
 #ifndef MVCCKIT_EXAMPLES_STORE_ROWS_H_
 #define MVCCKIT_EXAMPLES_STORE_ROWS_H_
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -39,8 +38,7 @@ class Rows {
   }
 
   // Writes a version; no value means a delete. Fails unless `may_overwrite` accepts the xid of
-  // the newest version. If it runs out of memory, it leaves at most an empty
-  // chain.
+  // the newest version. If it runs out of memory, it leaves at most an empty chain.
   template <class MayOverwrite>
   bool write(Xid xid, const Key& key, std::optional<Value> value, MayOverwrite may_overwrite) {
     const std::lock_guard guard(latch_);
@@ -61,24 +59,33 @@ class Rows {
     if (chain.empty()) chains_.erase(row);
   }
 
-  // Every snapshot sees a version below the horizon, so none reads the ones before it. Returns how
-  // many versions went.
-  std::size_t clean_up(Xid horizon) {
+  // Removes each version for which needs(its xid, the next version's xid) is false, and each row
+  // that was deleted below the horizon. Returns how many versions went.
+  std::size_t clean_up(Xid horizon, auto needs) {
     const std::lock_guard guard(latch_);
     std::size_t removed = 0;
     for (auto row = chains_.begin(); row != chains_.end();) {
       Chain& chain = row->second;
-      const auto seen_by_all = std::find_if(chain.rbegin(), chain.rend(),
-                                            [=](const Version& v) { return v.xid < horizon; });
-      if (seen_by_all != chain.rend()) {
-        // If it is a delete, it goes too.
-        const auto keep = seen_by_all->value ? std::prev(seen_by_all.base()) : seen_by_all.base();
-        removed += static_cast<std::size_t>(keep - chain.begin());
-        chain.erase(chain.begin(), keep);
+      std::size_t kept = 0;
+      for (std::size_t i = 0; i < chain.size(); ++i) {
+        const Version version = chain[i];
+        if (i + 1 < chain.size() && !needs(version.xid, chain[i + 1].xid)) continue;
+        if (kept == 0 && !version.value && version.xid < horizon) continue;
+        chain[kept++] = version;
       }
+      removed += chain.size() - kept;
+      chain.resize(kept);
+      if (chain.capacity() > 64 * (kept + 1)) chain.shrink_to_fit();
       row = chain.empty() ? chains_.erase(row) : std::next(row);
     }
     return removed;
+  }
+
+  std::size_t versions() const {
+    const std::lock_guard guard(latch_);
+    std::size_t count = 0;
+    for (const auto& [key, chain] : chains_) count += chain.size();
+    return count;
   }
 
  private:

@@ -25,6 +25,7 @@
 
 #include "examples/store/catalog.h"
 #include "examples/store/rows.h"
+#include "mvcckit/census.h"
 #include "mvcckit/csn_table.h"
 #include "mvcckit/scoped_transaction.h"
 #include "mvcckit/ssi.h"
@@ -59,19 +60,27 @@ class Store {
                  mvcckit::PredicateLockOptions locks = {});
 
   // None while `max_readers` are connected.
-  std::optional<Connection<Transactions>> connect();
+  std::optional<Connection<Transactions>> connect(mvcckit::Owner owner = mvcckit::kNoOwner);
 
   // Removes the versions that no snapshot can see, and returns how many.
   std::size_t clean_up();
+
+  // For comparison: removes only the versions that are older than every snapshot.
+  std::size_t clean_up_below_horizon();
+
+  Transactions& transactions() { return transactions_; }
 
  private:
   friend class Connection<Transactions>;
   friend class Transaction<Transactions>;
 
+  std::size_t remove_versions(Xid horizon, auto needs);
+
   Transactions transactions_;
   Ssi ssi_;
   Catalog<Transactions> catalog_;
-  std::mutex storage_mutex_;
+  std::mutex storage_mutex_;  // Guards these two.
+  mvcckit::Census census_;
   std::map<std::string, Rows<Key, Value>> storage_;
 };
 
@@ -101,7 +110,7 @@ class Connection {
       : store_(&store),
         reader_(std::move(reader)),
         session_(std::move(session)),
-        cache_(store.catalog_, store.transactions_) {}
+        cache_(store.catalog_) {}
 
   Store<Transactions>* store_;
   typename Transactions::Reader reader_;

@@ -20,8 +20,8 @@ Store<Transactions>::Store(const mvcckit::TableOptions& options,
     : transactions_(options), ssi_(with_holders(locks, options.max_readers)) {}
 
 template <class Transactions>
-std::optional<Connection<Transactions>> Store<Transactions>::connect() {
-  auto reader = transactions_.open_reader();
+std::optional<Connection<Transactions>> Store<Transactions>::connect(mvcckit::Owner owner) {
+  auto reader = transactions_.open_reader(owner);
   if (!reader) return std::nullopt;
   std::optional<Ssi::Session> session = ssi_.open_session();
   if (!session) return std::nullopt;
@@ -30,10 +30,24 @@ std::optional<Connection<Transactions>> Store<Transactions>::connect() {
 
 template <class Transactions>
 std::size_t Store<Transactions>::clean_up() {
-  const Xid horizon = transactions_.advance_horizon();
-  std::size_t removed = catalog_.tables.clean_up(horizon);
   const std::lock_guard guard(storage_mutex_);
-  for (auto& [name, rows] : storage_) removed += rows.clean_up(horizon);
+  census_.take(transactions_, ssi_);
+  return remove_versions(census_.horizon(), [this](Xid creator, Xid replacer) {
+    return census_.needs(creator, replacer);
+  });
+}
+
+template <class Transactions>
+std::size_t Store<Transactions>::clean_up_below_horizon() {
+  const std::lock_guard guard(storage_mutex_);
+  const Xid horizon = transactions_.advance_horizon();
+  return remove_versions(horizon, [=](Xid /*creator*/, Xid replacer) { return replacer >= horizon; });
+}
+
+template <class Transactions>
+std::size_t Store<Transactions>::remove_versions(Xid horizon, auto needs) {
+  std::size_t removed = catalog_.tables.clean_up(horizon, needs);
+  for (auto& [name, rows] : storage_) removed += rows.clean_up(horizon, needs);
   return removed;
 }
 

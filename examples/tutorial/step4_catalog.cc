@@ -27,7 +27,7 @@ std::size_t hash(const Key& key) { return std::hash<Key>()(key); }
 
 [[nodiscard]] bool alter(Transaction& transaction, Ring& ring, const Key& key, Value value) {
   if (!transaction.put(key, value)) return false;
-  ring.publish({transaction.xid(), hash(key)});  // Before the commit.
+  ring.publish({transaction.xid(), hash(key)});  // After the write, and before the commit.
   return true;
 }
 
@@ -35,39 +35,34 @@ std::size_t hash(const Key& key) { return std::hash<Key>()(key); }
 class CatalogCache {
  public:
   CatalogCache(const Store& store, const Ring& ring)
-      : store_(store), subscriber_(ring.subscribe()) {
-    start_over();
-  }
+      : store_(store), subscriber_(ring.subscribe()) {}
 
   // The snapshot must be at least as new as the last call's.
   std::optional<Value> find(const Key& key, const Snapshot& snapshot) {
     subscriber_.drain([this](const Change& change) { pending_.push_back(change); },
-                      [this] { start_over(); });
+                      [this] { entries_.clear(); });
     std::erase_if(pending_, [&](const Change& change) {
       if (!snapshot.had_finished(change.xid)) return false;  // Too early: keep the message.
       std::erase_if(entries_, [&](auto& entry) { return hash(entry.first) == change.key_hash; });
       return true;
     });
     if (const auto hit = entries_.find(key); hit != entries_.end()) return hit->second;
-    const std::optional<Value> value = get(store_, key, snapshot);
-    if (value && snapshot.xmin() >= trusted_from_) entries_.emplace(key, *value);
+    const std::optional<Value> value = newest(store_, key, [&](Xid writer) {
+      if (snapshot.had_finished(writer)) return true;
+      pending_.push_back({writer, hash(key)});  // Its message may have been lost.
+      return false;
+    });
+    if (value) entries_.emplace(key, *value);
     return value;
   }
 
   bool holds(const Key& key) const { return entries_.contains(key); }
 
  private:
-  // Any transaction that runs now may have published a change that this cache will never get.
-  void start_over() {
-    entries_.clear();
-    trusted_from_ = store_.table.next_xid();
-  }
-
   const Store& store_;
   Ring::Subscriber subscriber_;
   std::vector<Change> pending_;
   std::map<Key, Value> entries_;
-  Xid trusted_from_ = 0;
 };
 
 }  // namespace tutorial
@@ -98,7 +93,7 @@ int main() {
   CatalogCache late(store, ring);
   for (CatalogCache* each : {&cache, &late}) {
     CHECK(each->find("limit", *reader.snapshot()) == 20);
-    CHECK(!each->holds("limit"));
+    CHECK(each->holds("limit"));
   }
   flood.commit();
   for (CatalogCache* each : {&cache, &late}) {

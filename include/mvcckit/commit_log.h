@@ -1,161 +1,194 @@
-// Which finished xids aborted, for an engine that leaves aborted versions in place.
+// Which xids aborted, for an engine that leaves aborted row versions in place.
 //
 //   if (!log.has_room_for(xid)) ...              // after `begin`, before the first write
 //   log.mark_aborted(xid); table.finish(xid);    // an abort; a commit only finishes
 //   if (log.visible(*snapshot, row.xid)) ...
-//   log.truncate(oldest_xid_on_any_row);
+//   log.sweep(table, [&] { remove_aborted_versions(); });
 //
-// It is a ring of bits, one for each xid, and is not persistent. Whoever learns from a table that
-// an xid has finished sees a mark that was made before that `finish`. Members are safe from many
-// threads at once, but only one may truncate at a time.
+// The log keeps a mark for each abort, until a sweep has removed what that xid wrote. Commits take
+// no room, and no old snapshot or transaction keeps later marks. It is not persistent.
+//
+// Whoever learns from a table that an xid has finished sees a mark that was made before that
+// `finish`. Members are safe from many threads at once, but only one may sweep at a time.
 
 #ifndef MVCCKIT_COMMIT_LOG_H_
 #define MVCCKIT_COMMIT_LOG_H_
 
 #include <algorithm>
-#include <atomic>
-#include <bit>
 #include <cinttypes>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
+#include <map>
 #include <utility>
+#include <vector>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/snapshot/xid_bitmap.h"
+#include "mvcckit/internal/table/inside.h"
+#include "mvcckit/internal/table/mark_set.h"
+#include "mvcckit/internal/table/reader_slots.h"
+#include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/snapshot.h"
+#include "mvcckit/table.h"
+#include "mvcckit/table_options.h"
 
 namespace mvcckit {
 
+// The limits of a CommitLog. Both take address space, but memory only as marks need it.
 struct CommitLogOptions {
-  // The log has room for this many xids, from the last multiple of 64 up to the oldest. From 1 to
-  // 2^32. It is rounded up to a power of two, and to 64.
+  // The log has room for this many aborts, from 1 to 2^32, or to 2^29 on a 32-bit target. It counts
+  // in groups of 64 consecutive xids, so an abort with no other in its group counts as 64.
   std::uint64_t capacity = std::uint64_t{1} << 26;
 
-  // Earlier xids count as committed. After a restart it is not the table's `first_xid`, but the
-  // last argument of `truncate`; then mark the aborts again, and the xids that the crash cut off.
-  std::uint64_t oldest_xid = 1;
+  // At least the table's `max_running`, so that every running xid can still abort in a full log.
+  std::size_t max_running = kDefaultMaxRunning;
 };
 
-template <internal::PolicyArgument Policy = DefaultPolicy>
+template <internal::PolicyArgument Policy = DefaultPolicy,
+          internal::LockArgument Lock = DefaultLock>
 class CommitLog {
-  using Word = AtomicU64<Policy>;
-
  public:
+  // Makes an empty log on the heap.
   explicit CommitLog(const CommitLogOptions& options = {})
       : CommitLog(internal::Region(bytes_for(options)), options) {}
   // A part cannot be copied or moved. `volatile` keeps `CommitLog part({})` from being ambiguous.
   CommitLog(const volatile CommitLog&) = delete;
 
-  // Whether `xid` can be marked. If a new one cannot, it must write nothing until a `truncate` has
-  // made room. So no running xid, prepared ones included, can be more than `capacity` old.
-  // Wait-free.
+  // Returns whether the new `xid` can be marked, now or later. If not, it must write nothing until
+  // a sweep has made room. Lock-free.
   [[nodiscard]] bool has_room_for(internal::WideXid xid) const {
-    return is_before_end(xid) && xid >= oldest();
+    return marks_.groups() < groups_ || marks_.bits_of(xid / 64) != 0;
   }
 
-  // It is a misuse if there is no room for `xid`, or it has been truncated. Lock-free.
+  // Marks `xid` as aborted. It is a misuse if the log is full and `has_room_for` has not said true
+  // for this xid. It shares a lock with other aborts and with sweeps.
   void mark_aborted(internal::WideXid xid) {
-    if (!has_room_for(xid)) {
-      internal::misuse("CommitLog: xid %" PRIu64 " %s", std::uint64_t{xid},
-                       xid < oldest() ? "has been truncated" : "does not fit; ask has_room_for");
-    }
-    Word& word = word_at(xid / 64);
-    std::uint64_t bits = word.load(std::memory_order_relaxed);
-    // Pairs with the acquire in `is_own_mark`: who sees it sees the truncation that made room.
-    while (!word.compare_exchange_weak(bits, bits | bit(xid), std::memory_order_release)) {
-    }
+    if (marks_.add(xid)) return;
+    internal::misuse("CommitLog: xid %" PRIu64 " does not fit; ask has_room_for",
+                     std::uint64_t{xid});
   }
 
-  // Whether `xid` has been marked and not truncated. Wait-free, and mostly one load.
-  [[nodiscard]] bool aborted(internal::WideXid xid) const {
-    return (word_at(xid / 64).load(std::memory_order_relaxed) & bit(xid)) != 0 && is_own_mark(xid);
-  }
+  // Returns whether `xid` has a mark. Ask while holding the latch under which the xid was read, or
+  // a snapshot that was taken before it was read. Lock-free.
+  [[nodiscard]] bool aborted(internal::WideXid xid) const { return marks_.contains(xid); }
 
-  // Whether `xid` had committed when the snapshot was taken. Wait-free.
+  // Returns whether `xid` had committed when the snapshot was taken. Lock-free.
   [[nodiscard]] bool visible(const auto& snapshot, internal::WideXid xid) const {
     static_assert(sizeof(snapshot.xmin()) == 8,
                   "mvcckit: CommitLog needs snapshots of 64-bit xids");
     return snapshot.had_finished(xid) && !aborted(xid);
   }
 
-  // Forgets the xids below `xid`, which then count as committed. They must all have finished, and
-  // no reader may still ask about a version that an aborted one wrote. Never goes back. Linear in
-  // how far it moves, up to the capacity.
-  void truncate(internal::WideXid xid) {
-    xid = std::max<std::uint64_t>(xid, oldest());
-    head_->oldest.store(xid, std::memory_order_relaxed);
-    const std::uint64_t end = xid / 64 + mask_ + 1;
-    const std::uint64_t old_end = head_->end_word.load(std::memory_order_relaxed);
-    for (std::uint64_t word = std::max<std::uint64_t>(old_end, xid / 64); word < end; ++word) {
-      word_at(word).store(0, std::memory_order_relaxed);
-    }
-    // Pairs with the acquire in `is_before_end`.
-    head_->end_word.store(end, std::memory_order_release);
+  // Returns every xid that has a mark, in ascending order, for the engine's checkpoint.
+  [[nodiscard]] std::vector<std::uint64_t> aborted_xids() const {
+    std::vector<std::uint64_t> xids;
+    marks_.for_each([&](std::uint64_t group, std::uint64_t bits) {
+      for (; bits != 0; bits &= bits - 1) xids.push_back(group * 64 + internal::lowest_bit(bits));
+    });
+    std::ranges::sort(xids);
+    return xids;
   }
 
-  // The oldest xid that has not been truncated. Wait-free.
-  [[nodiscard]] std::uint64_t oldest() const {
-    return head_->oldest.load(std::memory_order_relaxed);
+  // Calls `remove`, which must go over all rows and remove each insert, update and delete whose xid
+  // is `aborted`. Then it forgets the marks of the xids that had finished before the call. A mark
+  // stays for a later sweep while an older snapshot may have fetched such a version and may still
+  // ask. An engine without latches must store and load its links to versions with seq_cst.
+  void sweep(AnyTable auto& table, std::invocable auto remove) {
+    Snapshot<> before;
+    internal::Inside::finished(table).copy_to(before);
+    Groups fresh;
+    for (const std::uint64_t xid : aborted_xids()) {
+      if (before.had_finished(xid)) fresh[xid / 64] |= internal::bit_of(xid);
+    }
+    remove();
+    const std::uint64_t csn = internal::Inside::finished(table).frontier().csn;
+    for (const Swept& old : swept_) fresh[old.group] &= ~old.bits;
+    for (const auto& [group, bits] : fresh) {
+      if (bits != 0) swept_.push_back({group, bits, csn});
+    }
+    forget_swept(internal::Inside::readers(table).survey());
+  }
+
+  // The same for an engine with a table of its own, where every xid below `finished_below` has
+  // finished. Their marks go as soon as `remove` returns, so it must also wait for any reader that
+  // has fetched such a version and has yet to ask. A reader that asks under a latch needs no wait.
+  void sweep(internal::WideXid finished_below, std::invocable auto remove) {
+    remove();
+    marks_.remove([&](std::uint64_t group) { return bits_below(finished_below, group); });
   }
 
  private:
   friend struct internal::Sharing<CommitLog>;
   using Options = CommitLogOptions;
+  using Marks = internal::MarkSet<Policy, Lock>;
+  using Groups = std::map<std::uint64_t, std::uint64_t>;  // The bits of each group of 64 xids.
   static constexpr bool kWorksReadOnly = !Policy::kLoadsWrite;
 
-  struct Head {
-    Word oldest;
-    Word end_word;  // Words are numbered by xid / 64.
+  // Marks whose versions were gone when the table's CSN was `csn`.
+  struct Swept {
+    std::uint64_t group;
+    std::uint64_t bits;
+    std::uint64_t csn;
   };
 
-  static std::size_t words_for(const Options& options) {
-    internal::check_range("CommitLogOptions", "capacity", options.capacity, 1, 1ULL << 32);
-    internal::check_range("CommitLogOptions", "oldest_xid", options.oldest_xid, 0, 1ULL << 63);
-    return static_cast<std::size_t>(std::bit_ceil((options.capacity + 63) / 64));
+  static std::size_t groups_for(const Options& options) {
+    internal::check_range("CommitLogOptions", "capacity", options.capacity, 1,
+                          1ULL << (sizeof(std::size_t) < 8 ? 29 : 32));
+    internal::check_range("CommitLogOptions", "max_running", options.max_running, 1, 1U << 22);
+    return static_cast<std::size_t>((options.capacity + 63) / 64);
   }
 
   static std::size_t bytes_for(const Options& options) {
-    return internal::Region::bytes_for<Head>() +
-           internal::Region::bytes_for<Word>(words_for(options));
+    return Marks::bytes_for(groups_for(options) + options.max_running);
   }
 
   static internal::Layout layout(const Options& options) {
-    return internal::Layout{"CommitLog", bytes_for(options), {{"capacity", options.capacity}}}
-        .with_policy<Policy>();
+    return internal::Layout{"CommitLog",
+                            bytes_for(options),
+                            {{"capacity", options.capacity}, {"max_running", options.max_running}}}
+        .with_policy<Policy>()
+        .template with_lock<Lock>();
   }
 
   CommitLog(internal::Region region, const Options& options)
       : region_(std::move(region)),
-        head_(region_.place<Head>().data()),
-        words_(region_.place<Word>(words_for(options)).data()),
-        mask_(words_for(options) - 1) {
-    if (!region_.is_new()) return;
-    head_->oldest.store(options.oldest_xid, std::memory_order_relaxed);
-    head_->end_word.store(options.oldest_xid / 64 + mask_ + 1, std::memory_order_relaxed);
+        groups_(groups_for(options)),
+        marks_(region_, groups_ + options.max_running) {}
+
+  static std::uint64_t bits_below(std::uint64_t xid, std::uint64_t group) {
+    return group < xid / 64 ? ~std::uint64_t{0} : group == xid / 64 ? internal::bit_of(xid) - 1 : 0;
   }
 
-  static std::uint64_t bit(std::uint64_t xid) { return std::uint64_t{1} << xid % 64; }
-  Word& word_at(std::uint64_t word) const { return words_[word & mask_]; }
-
-  bool is_before_end(std::uint64_t xid) const {
-    // Pairs with the release in `truncate`: the xid's word has been cleared.
-    return xid / 64 < head_->end_word.load(std::memory_order_acquire);
-  }
-
-  // A bit may be of an earlier lap until there is room, and of a later one after truncation.
-  [[gnu::noinline]] bool is_own_mark(std::uint64_t xid) const {
-    if (!is_before_end(xid)) return false;
-    // Pairs with the release in `mark_aborted`.
-    const std::uint64_t bits = word_at(xid / 64).load(std::memory_order_acquire);
-    return (bits & bit(xid)) != 0 && xid >= oldest();
+  // A snapshot from before a sweep needs only the marks below its xmax, since it sees no others.
+  void forget_swept(internal::Survey live) {
+    constexpr auto kCsn = &internal::SnapshotBounds::csn;
+    std::ranges::sort(live.listed, {}, kCsn);
+    Groups unwanted;
+    for (const Swept& each : swept_) {
+      if (each.csn >= live.open_csn) continue;
+      const auto later = std::ranges::upper_bound(live.listed, each.csn, {}, kCsn);
+      const std::uint64_t xmax = later == live.listed.begin() ? 0 : std::prev(later)->xmax;
+      unwanted[each.group] |= each.bits & ~bits_below(xmax, each.group);
+    }
+    const auto bits_of = [&](std::uint64_t group) {
+      const auto found = unwanted.find(group);
+      return found == unwanted.end() ? 0 : found->second;
+    };
+    marks_.remove(bits_of);
+    for (Swept& each : swept_) each.bits &= ~bits_of(each.group);
+    std::erase_if(swept_, [](const Swept& each) { return each.bits == 0; });
   }
 
   internal::Region region_;
-  Head* head_;
-  Word* words_;
-  std::uint64_t mask_;
+  std::size_t groups_;  // How many fit before new xids are refused.
+  Marks marks_;
+  std::vector<Swept> swept_;  // This process's.
 };
 
 }  // namespace mvcckit

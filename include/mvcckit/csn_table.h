@@ -30,14 +30,22 @@
 
 namespace mvcckit {
 
+template <internal::PolicyArgument Policy = DefaultPolicy,
+          internal::LockArgument Lock = DefaultLock>
+class CsnTable;
+
 // CsnTable::Reader, under any lock. It is a class so that compilers call it by this name.
 template <class Policy>
 class CsnTableReader : public SnapshotCache<const internal::CsnSource<Policy>, Policy> {
-  using CsnTableReader::SnapshotCache::SnapshotCache;
+  template <internal::PolicyArgument, internal::LockArgument>
+  friend class CsnTable;
+
+  CsnTableReader(const internal::CsnSource<Policy>& source, Pin<Policy> pin,
+                 const internal::RosterWriter<Policy>& roster)
+      : CsnTableReader::SnapshotCache(source, std::move(pin), roster) {}
 };
 
-template <internal::PolicyArgument Policy = DefaultPolicy,
-          internal::LockArgument Lock = DefaultLock>
+template <internal::PolicyArgument Policy, internal::LockArgument Lock>
 class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Lock> {
  public:
   // As TransactionTable's. Beside many writers `snapshot` copies only the oldest running xids, and
@@ -46,6 +54,8 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
   using Reader = CsnTableReader<Policy>;
   using PinnedSnapshot = typename Reader::PinnedSnapshot;
   using Snapshot = CsnSnapshot<Policy>;
+  using ExpirableReader = mvcckit::ExpirableReader<Reader>;
+  using ExpirableSnapshot = mvcckit::ExpirableSnapshot<Reader>;
 
   explicit CsnTable(const TableOptions& options = {})
       : CsnTable(internal::Region(CsnTable::bytes_for(options)), options) {}
@@ -54,11 +64,13 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
 
   // A reader, or none while `max_readers` are open. Lock-free, apart from allocation.
   [[nodiscard]] std::optional<Reader> open_reader(Owner owner = kNoOwner) {
-    auto pin = this->pins().open(owner);
-    if (!pin) return std::nullopt;
-    const internal::CsnSource<Policy>& source = sources_[this->pins().seat_of(*pin)];
-    source.vacate_slots();
-    return Reader(source, std::move(*pin));
+    return this->template open<Reader>(owner, ReaderKind::kReader, make_reader(/*shares=*/true));
+  }
+
+  // The same for a reader that `expire` can stop. Its snapshots always copy the running xids, so
+  // that an expired one keeps none of the table's memory.
+  [[nodiscard]] std::optional<ExpirableReader> open_expirable_reader(Owner owner = kNoOwner) {
+    return this->template open_expirable<Reader>(owner, make_reader(/*shares=*/false));
   }
 
   // A stamp for the rows of `xid`, which every live or future snapshot `includes` exactly if the
@@ -88,6 +100,14 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
     for (std::size_t i = 0; i < 2 * options.max_readers; ++i) {
       sources_.emplace_back(this->finished(), this->stamps().pages(), i, this->birth());
     }
+  }
+
+  auto make_reader(bool shares) {
+    return [this, shares](auto& pin, const auto& roster) {
+      internal::CsnSource<Policy>& source = sources_[this->pins().seat_of(pin)];
+      source.start(shares);
+      return Reader(source, std::move(pin), roster);
+    };
   }
 
   std::vector<internal::CsnSource<Policy>> sources_;  // One for each seat.

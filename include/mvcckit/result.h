@@ -29,6 +29,7 @@ struct Error {
     kHorizonPassed,   // What the xid or snapshot needs may have been cleaned up.
     kBadSnapshot,     // The text is no snapshot, or none that this table has given.
     kBadRecord,       // The bytes are not a prepared transaction's record, or are damaged.
+    kExpired,         // The snapshot's reader has been expired.
   };
 
   Code code;

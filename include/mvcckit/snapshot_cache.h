@@ -26,6 +26,7 @@
 #include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/base/snapshot_origin.h"
 #include "mvcckit/internal/horizon/held_snapshots.h"
+#include "mvcckit/internal/horizon/roster.h"
 #include "mvcckit/internal/horizon/watch.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/pin.h"
@@ -36,6 +37,11 @@ namespace mvcckit {
 namespace internal {
 struct Importer;
 }  // namespace internal
+
+template <class Reader>
+class ExpirableReader;
+template <class Reader>
+class ExpirableSnapshot;
 
 // What the cache asks of an engine:
 //
@@ -107,6 +113,8 @@ class [[nodiscard]] PinnedSnapshot {
  private:
   template <internal::SourceArgument, internal::PinArgument>
   friend class SnapshotCache;
+  template <class>
+  friend class ExpirableSnapshot;
   friend struct internal::Importer;
 
   using Entry = typename internal::HeldSnapshots<SnapshotType, PolicyOrPin>::Entry;
@@ -160,6 +168,11 @@ class SnapshotCache {
     if constexpr (EnginePin<PolicyOrPin>) {
       const std::uint64_t count = state.watch.word->load(std::memory_order_relaxed);
       if (!state.held.any_handles() && !state.watch.is_near(count)) return start_over(state);
+    } else if constexpr (kIsTables) {
+      // A refresh sets the pin anyway.
+      if (state.watch.word->load(std::memory_order_relaxed) != state.watch.value) {
+        return refresh(state, state.held.count_newest(), 0);
+      }
     }
     // Pin first: once the count is seen unchanged, it is too late to stop the horizon.
     auto& newest = state.held.hold_newest();
@@ -177,9 +190,19 @@ class SnapshotCache {
   [[nodiscard]] std::uint64_t hits() const { return state().hits; }
   [[nodiscard]] std::uint64_t rebuilds() const { return state().rebuilds; }
 
+ protected:
+  // For a reader of one of our tables.
+  SnapshotCache(Source& source, typename Held::Pin pin, const auto& roster)
+      : SnapshotCache(source, std::move(pin)) {
+    state_->held.reader_pin().roster() = roster;
+  }
+
  private:
+  template <class>
+  friend class ExpirableReader;
   friend struct internal::Importer;
 
+  static constexpr bool kIsTables = internal::WatchedSource<Source>;
   using Watch = decltype(internal::first_watch(std::declval<Source&>()));
 
   // On the heap, so that handles survive a move and no two readers write one cache line.
@@ -224,25 +247,40 @@ class SnapshotCache {
     if (!overwrites_last) watch = state.watch;
     // If `fill` sees later completions, the count has moved on and `seen` never matches again.
     watch.value = seen;
-    state.held.set_xmin(entry, internal::fill_from(*state.source, entry.snapshot, watch));
+    if constexpr (kIsTables) {
+      state.held.open_roster();
+      const std::uint64_t xmin = state.source->fill(entry.snapshot, watch);
+      state.held.reader_pin().roster().list(entry.place,
+                                            {watch.frontier.csn, xmin, watch.frontier.xmax});
+      state.held.set_xmin(entry, xmin);
+    } else {
+      state.held.set_xmin(entry, state.source->fill(entry.snapshot));
+    }
     state.watch = watch;
     ++state.rebuilds;
     return handle;
   }
 
-  // A handle on a snapshot that another reader took, whose xmin is `xmin`. `pins` must have this
-  // cache's pin. `refusal(current, its_xmin)` gives an Error if that snapshot cannot be an earlier
-  // one than `current`, and `fill(snapshot)` writes it.
-  Result<PinnedSnapshot> adopt(auto& pins, std::uint64_t xmin, auto refusal, auto fill) {
+  // A handle on a snapshot that another reader took. `pins` must have this cache's pin.
+  // `refusal(current, its_xmin)` gives an Error if that snapshot cannot be an earlier one than
+  // `current`, and `fill(snapshot)` writes it. Over an engine's table, only the xmin is known.
+  Result<PinnedSnapshot> adopt(auto& pins, const internal::SnapshotBounds& bounds, auto refusal,
+                               auto fill) {
     auto& held = state().held;
     if (!pins.owns(held.pin())) {
       internal::misuse("an import: the reader belongs to another table or horizon");
     }
     const PinnedSnapshot current = snapshot();  // `insert_older` needs a handle on the newest.
     std::optional<Error> error = refusal(*current, current.entry_->xmin);
-    if (!error) error = pins.lower(held.pin(), xmin);
     if (error) return *std::move(error);
-    PinnedSnapshot handle(held.insert_older(xmin));
+    PinnedSnapshot handle(held.insert_older(bounds.xmin));
+    if constexpr (kIsTables) {
+      error = pins.admit(held.pin(), bounds,
+                         [&] { held.reader_pin().roster().list(handle.entry_->place, bounds); });
+    } else {
+      error = pins.lower(held.pin(), bounds.xmin);
+    }
+    if (error) return *std::move(error);
     fill(handle.entry_->snapshot);
     return handle;
   }

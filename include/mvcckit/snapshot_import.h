@@ -5,8 +5,8 @@
 //   auto adopted = import_snapshot(table, reader, text);  // the worker imports
 //
 // If the exporter keeps its handle until the import has returned, the import succeeds, and at no
-// moment is the snapshot unpinned. After that it succeeds only until the horizon passes its xmin,
-// and then fails with kHorizonPassed. The result is one more handle of `reader`. Importing takes
+// moment is the snapshot unpinned. After that it fails with kHorizonPassed once the horizon has
+// passed its xmin, or a census may have dropped a version that it sees. The result is one more handle of `reader`. Importing takes
 // the horizon's lock, and time linear in the number of running xids.
 
 #ifndef MVCCKIT_SNAPSHOT_IMPORT_H_
@@ -40,6 +40,19 @@ template <AnyTable Table>
 template <AnyTable Table>
 Result<typename Table::PinnedSnapshot> import_snapshot(Table& table, typename Table::Reader& reader,
                                                        std::string_view text) {
+  return internal::Importer::from_text(table, reader, text);
+}
+
+// The same two calls for an expirable reader.
+template <AnyTable Table>
+[[nodiscard]] std::string export_snapshot(const Table& table,
+                                          const typename Table::ExpirableSnapshot& snapshot) {
+  return internal::Importer::to_text(table, snapshot);
+}
+template <AnyTable Table>
+Result<typename Table::ExpirableSnapshot> import_snapshot(Table& table,
+                                                          typename Table::ExpirableReader& reader,
+                                                          std::string_view text) {
   return internal::Importer::from_text(table, reader, text);
 }
 

@@ -50,6 +50,7 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/base/lifetime.h"
+#include "mvcckit/internal/base/serial_times.h"
 #include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
 #include "mvcckit/internal/ssi/session_state.h"
@@ -237,6 +238,10 @@ class Ssi {
   [[nodiscard]] SsiCounters counters() { return shared_.counters(); }
 
  private:
+  friend internal::SerialTimes serial_times_of(internal::SerialTimes::Tag /*tag*/, Ssi& ssi) {
+    return {ssi.shared_.clock.tick(), ssi.shared_.clock.horizon()};
+  }
+
   internal::SsiShared<Key, Policy, Lock> shared_;
 };
 

@@ -3,7 +3,8 @@
 //   auto pin = table.pin_at(oldest_needed).value();
 //   if (!pin.move_to(feedback.xmin)) cancel_the_replicas_queries();
 //
-// While it lives, the horizon does not pass its xid. It is movable, belongs to one thread at a
+// While it lives, the horizon does not pass its xid, and a census keeps every version that this xid
+// or a later one replaces. It is movable, belongs to one thread at a
 // time, and must not outlive a table or Horizon on the heap.
 
 #ifndef MVCCKIT_STANDING_PIN_H_
@@ -29,8 +30,8 @@ template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class StandingPin {
  public:
-  // Forwards or back. Fails with kHorizonPassed, and then stays where it was. Takes the horizon's
-  // lock.
+  // Moves the pin forwards or back. Moving back takes the horizon's lock. It fails with
+  // kHorizonPassed where `pin_at` would, and the pin then stays where it was.
   Result<> move_to(internal::WideXid xid) {
     if (std::optional<Error> error = pins_->lower(pin_, xid)) return *std::move(error);
     pin_.set(xid);
@@ -46,11 +47,17 @@ class StandingPin {
   static Result<StandingPin> open(internal::Pins<Policy, Lock>& pins, std::uint64_t xid,
                                   Owner owner) {
     internal::check_pinnable(xid);
+    Result<StandingPin> pin = open_unset(pins, owner);
+    if (!pin) return pin;
+    if (std::optional<Error> error = pins.lower(pin->pin_, xid)) return *std::move(error);
+    return pin;
+  }
+
+  static Result<StandingPin> open_unset(internal::Pins<Policy, Lock>& pins, Owner owner) {
     std::optional<Pin<Policy>> pin = pins.open(owner);
     if (!pin) {
       return Error{Error::kFull, "all " + std::to_string(pins.slots().size()) + " pins are open"};
     }
-    if (std::optional<Error> error = pins.lower(*pin, xid)) return *std::move(error);
     return StandingPin(pins, *std::move(pin));
   }
 

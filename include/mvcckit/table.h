@@ -24,12 +24,14 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/begin_result.h"
 #include "mvcckit/diagnosis.h"
+#include "mvcckit/expirable_reader.h"
 #include "mvcckit/internal/base/wide_xid.h"
-#include "mvcckit/internal/horizon/pins.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/table/committer.h"
 #include "mvcckit/internal/table/finished_xids.h"
+#include "mvcckit/internal/table/inside.h"
+#include "mvcckit/internal/table/reader_slots.h"
 #include "mvcckit/internal/table/table_sizes.h"
 #include "mvcckit/internal/table/table_start.h"
 #include "mvcckit/internal/table/xid_counter.h"
@@ -37,6 +39,7 @@
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
+#include "mvcckit/reader_id.h"
 #include "mvcckit/result.h"
 #include "mvcckit/standing_pin.h"
 #include "mvcckit/table_options.h"
@@ -44,13 +47,12 @@
 namespace mvcckit {
 
 namespace internal {
-struct Importer;
 template <class Stamps, class Policy, class Lock>
 void require_table(const TableBase<Stamps, Policy, Lock>& table);
 }  // namespace internal
 
 // Either table, under any policy and lock: `void clean_up(AnyTable auto& table)`. Besides the
-// members below, each has `open_reader` and the types `Reader`, `PinnedSnapshot` and `Snapshot`.
+// members below, each has `open_reader`, `open_expirable_reader` and the types that go with them.
 template <class Table>
 concept AnyTable = requires(const Table& table) { internal::require_table(table); };
 
@@ -119,11 +121,24 @@ class TableBase {
   // standing pins and imports. A monitor calls `possible_horizon` instead, which changes nothing.
   std::uint64_t advance_horizon() { return pins_.advance(finished_.oldest_unfinished()); }
 
-  // A free-standing pin, for a backup or a replica, that keeps the horizon from passing `xid`. It
-  // counts as one of `max_readers`. Fails with kHorizonPassed or kFull.
+  // Returns a standing pin, for a backup or a replica, that keeps every version which `xid` or a
+  // later xid has replaced or will replace. It counts as one of `max_readers`. It fails with kFull,
+  // or with kHorizonPassed if the horizon or a census has passed `xid`.
   Result<StandingPin> pin_at(internal::WideXid xid, Owner owner = kNoOwner) {
     return StandingPin::open(pins_, xid, owner);
   }
+
+  // Returns a standing pin at the oldest running xid, which keeps what any later snapshot sees. It
+  // fails only with kFull.
+  Result<StandingPin> pin_now(Owner owner = kNoOwner) {
+    Result<StandingPin> pin = StandingPin::open_unset(pins_, owner);
+    if (pin) pins_.hold_from(pin->pin_, finished_.oldest_unfinished());
+    return pin;
+  }
+
+  // Expires a reader from any thread or process, so that its snapshots hold nothing back. Returns
+  // false, and does nothing, unless `id` is that of an open expirable reader. Wait-free.
+  bool expire(ReaderId id) { return pins_.expire(id); }
 
   // Returns each owner that has a reader, a pin or a running xid, in ascending order. A supervisor
   // can look among them for processes that have died. It finishes any xid whose `begin` stopped
@@ -170,7 +185,7 @@ class TableBase {
     return internal::Region::bytes_for<internal::TableBirth>() +
            internal::XidCounter<Policy>::bytes_for() +
            internal::FinishedXids<Policy>::bytes_for(sizes) +
-           internal::Pins<Policy, Lock>::bytes_for(options.max_readers) +
+           internal::ReaderSlots<Policy, Lock>::bytes_for(options.max_readers) +
            Stamps::bytes_for(options) + Committer::bytes_for(sizes) + Owners::bytes_for(sizes);
   }
 
@@ -195,22 +210,31 @@ class TableBase {
     if (region_.is_new()) birth_->record(options);
   }
 
+  // `make(pin, roster)` returns the table's Reader.
+  template <class Reader>
+  std::optional<Reader> open(Owner owner, ReaderKind kind, auto make) {
+    std::optional<Pin<Policy>> pin = pins_.open(owner);
+    if (!pin) return std::nullopt;
+    return make(*pin, pins_.enrol(*pin, kind));
+  }
+
+  template <class Reader>
+  std::optional<mvcckit::ExpirableReader<Reader>> open_expirable(Owner owner, auto make) {
+    using Expirable = mvcckit::ExpirableReader<Reader>;
+    return open<Expirable>(owner, ReaderKind::kExpirable, [&](auto& pin, const auto& roster) {
+      const ReaderId id = pins_.id_of(pin);
+      return Expirable(make(pin, roster), id);
+    });
+  }
+
   const internal::TableBirth& birth() const { return *birth_; }
   const internal::FinishedXids<Policy>& finished() const { return finished_; }
   const Stamps& stamps() const { return stamps_; }
-  internal::Pins<Policy, Lock>& pins() { return pins_; }
-  const internal::Pins<Policy, Lock>& pins() const { return pins_; }
+  internal::ReaderSlots<Policy, Lock>& pins() { return pins_; }
+  const internal::ReaderSlots<Policy, Lock>& pins() const { return pins_; }
 
  private:
-  friend struct internal::Importer;
-  template <class... Parts>
-  friend std::size_t running_count(const TableBase<Parts...>& table);
-  template <class... Parts>
-  friend std::optional<std::uint64_t> oldest_running(const TableBase<Parts...>& table);
-  template <class... Parts>
-  friend std::vector<std::uint64_t> running_xids(const TableBase<Parts...>& table);
-  template <class... Parts>
-  friend std::optional<HorizonHolder> horizon_holder(const TableBase<Parts...>& table);
+  friend struct internal::Inside;
 
   std::size_t max_running() const { return finished_.sizes().max_running; }
 
@@ -218,7 +242,7 @@ class TableBase {
   internal::TableBirth* birth_;
   internal::XidCounter<Policy> counter_;
   internal::FinishedXids<Policy> finished_;
-  internal::Pins<Policy, Lock> pins_;
+  internal::ReaderSlots<Policy, Lock> pins_;
   Stamps stamps_;
   Committer committer_;
   Owners owners_;

@@ -14,13 +14,16 @@ namespace mvcckit {
 
 enum class Csn : std::uint64_t;  // In csn_snapshot.h.
 
+// The default of `max_running`, for a table and for the parts that go with it.
+inline constexpr std::size_t kDefaultMaxRunning = std::size_t{1} << 17;
+
 struct TableOptions {
   // Readers and free-standing pins. From 1 to 2^20.
   std::size_t max_readers = 128;
 
   // Unfinished xids, subtransactions included. From 1 to 2^22. Each takes address space, but memory
   // and time only while it runs.
-  std::size_t max_running = std::size_t{1} << 17;
+  std::size_t max_running = kDefaultMaxRunning;
 
   // At most 2^63. Earlier xids count as finished, unless they are in doubt.
   std::uint64_t first_xid = 1;
@@ -40,8 +43,8 @@ struct TableOptions {
   // new database, give kNoCsn.
   std::optional<Csn> last_csn = std::nullopt;
 
-  // After a restart: at least every result that `advance_horizon` has given, if pins or imports
-  // must reach back that far. By default, and at most, the horizon starts at the oldest unfinished
+  // After a restart: at least every result of `advance_horizon` and of a census's `intact_from`,
+  // if pins or imports must reach back that far. By default, and at most, the horizon starts at the oldest unfinished
   // xid.
   std::uint64_t first_horizon = std::numeric_limits<std::uint64_t>::max();
 

@@ -26,14 +26,22 @@
 
 namespace mvcckit {
 
+template <internal::PolicyArgument Policy = DefaultPolicy,
+          internal::LockArgument Lock = DefaultLock>
+class TransactionTable;
+
 // TransactionTable::Reader, under any lock. It is a class so that compilers call it by this name.
 template <class Policy>
 class TransactionTableReader : public SnapshotCache<const internal::BitmapSource<Policy>, Policy> {
-  using TransactionTableReader::SnapshotCache::SnapshotCache;
+  template <internal::PolicyArgument, internal::LockArgument>
+  friend class TransactionTable;
+
+  TransactionTableReader(const internal::BitmapSource<Policy>& source, Pin<Policy> pin,
+                         const internal::RosterWriter<Policy>& roster)
+      : TransactionTableReader::SnapshotCache(source, std::move(pin), roster) {}
 };
 
-template <internal::PolicyArgument Policy = DefaultPolicy,
-          internal::LockArgument Lock = DefaultLock>
+template <internal::PolicyArgument Policy, internal::LockArgument Lock>
 class TransactionTable : public TableBase<internal::NoStamps, Policy, Lock> {
  public:
   // One connection's source of snapshots: `snapshot()`, `hits()` and `rebuilds()`. `snapshot` is
@@ -43,6 +51,8 @@ class TransactionTable : public TableBase<internal::NoStamps, Policy, Lock> {
   using Reader = TransactionTableReader<Policy>;
   using PinnedSnapshot = typename Reader::PinnedSnapshot;
   using Snapshot = mvcckit::Snapshot<>;
+  using ExpirableReader = mvcckit::ExpirableReader<Reader>;
+  using ExpirableSnapshot = mvcckit::ExpirableSnapshot<Reader>;
 
   explicit TransactionTable(const TableOptions& options = {})
       : TransactionTable(internal::Region(TransactionTable::bytes_for(options)), options) {}
@@ -52,9 +62,12 @@ class TransactionTable : public TableBase<internal::NoStamps, Policy, Lock> {
 
   // A reader, or none while `max_readers` are open. Lock-free, apart from allocation.
   [[nodiscard]] std::optional<Reader> open_reader(Owner owner = kNoOwner) {
-    auto pin = this->pins().open(owner);
-    if (!pin) return std::nullopt;
-    return Reader(source_, std::move(*pin));
+    return this->template open<Reader>(owner, ReaderKind::kReader, make_reader());
+  }
+
+  // The same for a reader that `expire` can stop.
+  [[nodiscard]] std::optional<ExpirableReader> open_expirable_reader(Owner owner = kNoOwner) {
+    return this->template open_expirable<Reader>(owner, make_reader());
   }
 
  private:
@@ -66,6 +79,10 @@ class TransactionTable : public TableBase<internal::NoStamps, Policy, Lock> {
 
   TransactionTable(internal::Region region, const TableOptions& options)
       : TransactionTable::TableBase(std::move(region), options, internal::TableStart(options)) {}
+
+  auto make_reader() {
+    return [this](auto& pin, const auto& roster) { return Reader(source_, std::move(pin), roster); };
+  }
 
   internal::BitmapSource<Policy> source_{this->finished(), this->birth().first_xid};
 };

@@ -13,6 +13,7 @@ cc_test(
     shard_count = 6,
     tags = ["manual"],
     deps = [
+        "//:census",
         "//:commit_log",
         "//:csn_table",
         "//:diagnosis",

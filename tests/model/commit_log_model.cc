@@ -1,4 +1,4 @@
-// A commit log of one word, as xid 70 takes the bit of xid 6, and xid 71 that of xid 7.
+// A commit log whose set moves between its two buffers while it is read.
 
 #include "mvcckit/commit_log.h"
 #include "tests/model/checker.h"
@@ -6,37 +6,32 @@
 namespace model {
 namespace {
 
-// Xid 6 committed and xid 7 aborted. Xid 70 aborts if it gets room, and xid 71 never does.
-struct NextLap : Execution {
-  static constexpr unsigned kThreads = 3;
-  NextLap() { log.mark_aborted(7); }
-
-  void thread(unsigned index) override {
-    if (index == 0) log.truncate(64);
-    if (index == 1 && log.has_room_for(70)) {
-      log.mark_aborted(70);
-      marked = true;
-    }
-    if (index == 2) MODEL_CHECK(!log.aborted(choose(2) == 0 ? 6ULL : 71ULL));
-  }
-
-  void after() override { MODEL_CHECK(log.aborted(70) == marked && !log.aborted(7)); }
-
-  mvcckit::CommitLog<Policy> log{{.capacity = 1}};
-  bool marked = false;
-};
-
-struct Neighbours : Execution {
+struct SmallLog : Execution {
   static constexpr unsigned kThreads = 2;
 
-  void thread(unsigned index) override { log.mark_aborted(6 + std::uint64_t{index}); }
-  void after() override { MODEL_CHECK(log.aborted(6) && log.aborted(7)); }
-
-  mvcckit::CommitLog<Policy> log{{.capacity = 1}};
+  mvcckit::CommitLog<Policy, Lock> log{{.capacity = 128, .max_running = 1}};
 };
 
-const bool added = add<NextLap>("commit log: a word is reused", {bounded(4)}) &&
-                   add<Neighbours>("commit log: two marks in a word", {exhaustive()});
+// Xid 70 has aborted throughout, and xid 71 never does. The second rebuild reuses the buffer.
+struct Rebuilding : SmallLog {
+  Rebuilding() { log.mark_aborted(70); }
+
+  void thread(unsigned index) override {
+    if (index == 1) return MODEL_CHECK(log.aborted(70) && !log.aborted(71));
+    log.mark_aborted(7);
+    log.sweep(8, [] {});
+  }
+
+  void after() override { MODEL_CHECK(log.aborted(70) && !log.aborted(7)); }
+};
+
+struct Neighbours : SmallLog {
+  void thread(unsigned index) override { log.mark_aborted(6 + std::uint64_t{index}); }
+  void after() override { MODEL_CHECK(log.aborted(6) && log.aborted(7)); }
+};
+
+const bool added = add<Rebuilding>("commit log: a buffer is reused", {bounded(2), random(20000)}) &&
+                   add<Neighbours>("commit log: two marks in a word", {bounded(2)});
 
 }  // namespace
 }  // namespace model

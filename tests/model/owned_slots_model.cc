@@ -77,7 +77,7 @@ struct ReapingTheLiving : Execution {
     if (index == 1) slots.reclaim(kMistaken);
     if (index != 2) return;
     next = slots.claim(kNewcomer);
-    if (next && next.copy() == 1) next.data("a newcomer").value.write(1);
+    if (next && next.tenure() % 2 == 1) next.data("a newcomer").value.write(1);
   }
 
   void after() override {

@@ -1,4 +1,4 @@
-// The two recipes for keeping a cache fresh in docs/invalidation_ring.md, and four near misses.
+// The two recipes for keeping a cache fresh in docs/adoption.md, and four near misses.
 
 #include <mutex>
 #include <optional>
@@ -52,56 +52,57 @@ struct WithALock : OneChange {
   bool changed = false;
 };
 
-template <bool kKeepMessages, bool kBypass>
+enum class Slip { kNone, kIgnoresVersions, kPublishesFirst };
+
+template <Slip kSlip>
 struct WithoutALock : OneChange {
   void thread(unsigned index) override {
     if (index == 0) {
+      if (kSlip != Slip::kPublishesFirst) is_written.store(1, std::memory_order_relaxed);
       ring_.publish(xid_);
+      if (kSlip == Slip::kPublishesFirst) is_written.store(1, std::memory_order_relaxed);
       if (choose(2) == 1) ring_.publish(0);  // About something else. It may force a reset.
       return table_.finish(xid_);
     }
     subscriber = ring_.subscribe();
-    start_over();
     read();
   }
 
   void after() override { read(); }
 
-  void start_over() {
-    cached_.reset();
-    trusted_from = kBypass ? table_.next_xid() : 0;
-  }
-
   void read() { read_under(reader_.snapshot()); }
 
   void read_under(const decltype(table_)::PinnedSnapshot& snapshot) {
     subscriber.drain([this](std::uint64_t xid) { pending |= xid == xid_; },
-                     [this] { start_over(); });
-    if (pending && (!kKeepMessages || snapshot->had_finished(xid_))) {
+                     [this] { cached_.reset(); });
+    if (pending && snapshot->had_finished(xid_)) {
       pending = false;
       cached_.reset();
     }
-    if (!cached_ && snapshot->xmin() >= trusted_from) cached_ = snapshot->had_finished(xid_);
-    MODEL_CHECK(!cached_ || *cached_ == snapshot->had_finished(xid_));
+    if (!cached_) {
+      cached_ = snapshot->had_finished(xid_);
+      const bool passes_a_version = !*cached_ && is_written.load(std::memory_order_relaxed) == 1;
+      pending |= passes_a_version && kSlip != Slip::kIgnoresVersions;
+    }
+    MODEL_CHECK(*cached_ == snapshot->had_finished(xid_));
   }
 
   Ring::Subscriber subscriber = ring_.subscribe();
   bool pending = false;
-  std::uint64_t trusted_from = 0;
+  Cell is_written{0};
 };
 
-// The cache is trusted and filled before the change begins.
-template <bool kKeepMessages>
-struct Warm : WithoutALock<kKeepMessages, true> {
-  Warm() { this->cached_ = false; }
+// The cache is filled before the change begins.
+struct Warm : WithoutALock<Slip::kNone> {
+  Warm() { cached_ = false; }
 
   void thread(unsigned index) override {
-    index == 0 ? WithoutALock<kKeepMessages, true>::thread(0) : this->read();
+    index == 0 ? WithoutALock::thread(0) : read();
   }
 };
 
 // The entry is dropped under a new snapshot, and loaded again under an old one.
-struct GoingBack : Warm<true> {
+struct GoingBack : Warm {
   void thread(unsigned index) override {
     if (index == 0) return Warm::thread(0);
     const auto older = reader_.snapshot();
@@ -115,13 +116,13 @@ constexpr Expect kCaught = Expect::kCaught;
 
 const bool added =
     add<WithALock<true>>("recipe: with a lock", {bounded(2), random(20000)}) &&
-    add<WithoutALock<true, true>>("recipe: without a lock, subscribing",
+    add<WithoutALock<Slip::kNone>>("recipe: without a lock, subscribing",
                                   {bounded(2), random(20000)}) &&
-    add<Warm<true>>("recipe: without a lock, warm", {bounded(2), random(20000)}) &&
+    add<Warm>("recipe: without a lock, warm", {bounded(2), random(20000)}) &&
     add<WithALock<false>>("wrong recipe: reload under the older snapshot", {bounded(3)}, kCaught) &&
-    add<WithoutALock<true, false>>("wrong recipe: no bypass", {bounded(3)}, kCaught) &&
-    add<GoingBack>("wrong recipe: go back to an older snapshot", {bounded(3)}, kCaught) &&
-    add<Warm<false>>("wrong recipe: act on a message at once", {bounded(3)}, kCaught);
+    add<WithoutALock<Slip::kIgnoresVersions>>("wrong recipe: ignore the versions that a load passes", {bounded(3)}, kCaught) &&
+    add<WithoutALock<Slip::kPublishesFirst>>("wrong recipe: publish before writing", {bounded(3)}, kCaught) &&
+    add<GoingBack>("wrong recipe: go back to an older snapshot", {bounded(3)}, kCaught);
 
 }  // namespace
 }  // namespace model

@@ -119,7 +119,7 @@ TEST(SharedMemory, LetsASubscriberAndACommitLogReadFromAReadOnlyMapping) {
   subscriber.drain([&](Xid message) { got.push_back(message); }, [] { ADD_FAILURE(); });
   EXPECT_EQ(got, std::vector<Xid>{42});
 
-  SharedPart<CommitLog<>> log({.capacity = 64, .oldest_xid = 500});
+  SharedPart<CommitLog<>> log({.capacity = 64});
   log->mark_aborted(501);
   EXPECT_TRUE(attach_read_only<CommitLog<>>(log.file().map(PROT_READ), {64}).value()->aborted(501));
 }
@@ -180,7 +180,7 @@ TEST(SharedMemory, RefusesMemoryThatIsBlankOrOfAnotherVersion) {
   ASSERT_TRUE(create_in<Ring>(memory));
   memory[4] = std::byte{9};
   EXPECT_EQ(error_of(attach_to<Ring>(memory)),
-            Failure(Error::kWrongVersion, "the layout version is 9 in the memory, but 3 here"));
+            Failure(Error::kWrongVersion, "the layout version is 9 in the memory, but 4 here"));
 }
 
 template <class Part>

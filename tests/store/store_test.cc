@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "examples/demo/bank.h"
+#include "examples/demo/long_readers.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
@@ -93,10 +94,69 @@ TYPED_TEST(StoreTest, CleanUpSparesWhatASnapshotCanSee) {
   Transaction reader(a, kRepeatableRead);
   scene.write(1, 12);
   scene.write(1, std::nullopt);
+  EXPECT_EQ(store.clean_up_below_horizon(), 1U);
   EXPECT_EQ(store.clean_up(), 1U);
   EXPECT_EQ(reader.get(table, 1), 11);
   reader.commit();
-  EXPECT_EQ(store.clean_up(), 3U);
+  EXPECT_EQ(store.clean_up(), 2U);
+}
+
+TYPED_TEST(StoreTest, AnOldWriterStillMeetsARowThatHasComeAndGone) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
+  Transaction old(a, kRepeatableRead);
+  scene.write(2, 20);
+  scene.write(2, std::nullopt);
+  EXPECT_EQ(store.clean_up(), 1U);
+  EXPECT_EQ(old.put(table, 2, 21), kConflict);
+}
+
+// `old` must precede `middle`, whose version of row 1 no snapshot sees. `middle` has read row 2, so
+// it must precede `old`. The later writer of row 1 shows nothing of that.
+TYPED_TEST(StoreTest, CleanUpHidesNoCycleThroughAMiddleVersion) {
+  for (const bool has_had_a_round : {false, true}) {
+    Scene<TypeParam> scene;
+    auto& [store, a, b, table] = scene;
+    if (has_had_a_round) store.clean_up();
+    Transaction old(a, kSerializable);
+    Transaction middle(b, kSerializable);
+    EXPECT_EQ(middle.get(table, 2), std::nullopt);
+    EXPECT_EQ(middle.put(table, 1, 11), kOk);
+    EXPECT_EQ(middle.commit(), kOk);
+    scene.write(1, 12);
+    for (int round = 0; round < 3; ++round) store.clean_up();
+    EXPECT_EQ(old.get(table, 1), 10);
+    old.put(table, 2, 20);
+    EXPECT_NE(old.commit(), kOk);
+  }
+}
+
+TYPED_TEST(StoreTest, ASafeSerializableReaderKeepsOnlyWhatItSees) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
+  Transaction report(a, kSerializable, {.read_only = true});
+  for (Value value = 11; value < 20; ++value) scene.write(1, value);
+  EXPECT_EQ(store.clean_up(), 8U);
+  EXPECT_EQ(report.get(table, 1), 10);
+  EXPECT_EQ(report.commit(), kOk);
+}
+
+TYPED_TEST(StoreTest, ShortSerializableTransactionsDoNotMakeALongReaderKeepMore) {
+  Scene<TypeParam> scene;
+  auto& [store, a, b, table] = scene;
+  Transaction report(a, kRepeatableRead);
+  for (Value value = 11; value < 100; ++value) {
+    const Transaction short_one(a, kSerializable);
+    scene.write(1, value);
+    store.clean_up();
+  }
+  EXPECT_EQ(table.rows->versions(), 3U);
+}
+
+TEST(LongReader, KeepsOneVersionOfEachRowForEachSnapshot) {
+  demo::LongReaders run({.rows = 100, .updates = 20000, .snapshots = 10, .round = 3000});
+  EXPECT_EQ(run.versions(), 1100U);
+  EXPECT_TRUE(run.snapshots_are_intact());
 }
 
 TYPED_TEST(StoreTest, ReportsItsLimits) {
@@ -158,21 +218,34 @@ class CatalogCacheTest : public testing::Test {
 };
 
 TEST_F(CatalogCacheTest, KeepsAMessageUntilItsTransactionHasFinished) {
-  CatalogCache cache(catalog, transactions);
+  CatalogCache cache(catalog);
   expect_old_until_finished(cache, publish(1));
 }
 
 TEST_F(CatalogCacheTest, IsNotFooledByAMessageFromBeforeItSubscribed) {
   const Xid change = publish(1);
-  CatalogCache cache(catalog, transactions);
+  CatalogCache cache(catalog);
   expect_old_until_finished(cache, change);
 }
 
 TEST_F(CatalogCacheTest, IsNotFooledByAMessageLostInAReset) {
-  CatalogCache cache(catalog, transactions);
+  CatalogCache cache(catalog);
   const Xid change = publish(1);
   catalog.changes.publish(std::vector<Change>(300));
   expect_old_until_finished(cache, change);
+}
+
+TEST_F(CatalogCacheTest, CachesBesideAnOldXidAfterSubscribingAndAfterAReset) {
+  ASSERT_TRUE(transactions.begin());
+  CatalogCache cache(catalog);
+  for (const std::uint64_t misses : {1U, 2U}) {
+    for (int i = 0; i < 3; ++i) {
+      mvcckit::commit_many(transactions, 1);
+      EXPECT_EQ(cache.find("t", *reader.snapshot())->minimum, 0);
+    }
+    EXPECT_EQ(cache.misses(), misses);
+    catalog.changes.publish(std::vector<Change>(300));
+  }
 }
 
 TYPED_TEST(StoreTest, ABankBalancesUnderConcurrentTransfersCleanUpAndSchemaChanges) {

@@ -30,57 +30,106 @@ TYPED_TEST(CommitLogAndTable, ShowOnlyWhatHadCommitted) {
   EXPECT_FALSE(log.visible(*snapshot, later));
 }
 
-TYPED_TEST(CommitLogTest, AnswersAsAPlainSetDoesForEveryLap) {
+void abort_one(CommitLog<>& log, auto& table) {
+  const Xid xid = table.begin().value();
+  ASSERT_TRUE(log.has_room_for(xid));
+  log.mark_aborted(xid);
+  table.finish(xid);
+}
+
+TYPED_TEST(CommitLogAndTable, LetWritersGoOnBesideAnOldSnapshotAndAnOldXid) {
+  TypeParam table;
+  CommitLog<> log({.capacity = 640, .max_running = 2});
+  auto reader = table.open_reader().value();
+  abort_one(log, table);
+  const auto old = reader.snapshot();
+  ASSERT_TRUE(table.begin());
+  for (int round = 0; round < 100; ++round) {
+    commit_many(table, 1000);
+    for (int i = 0; i < 100; ++i) abort_one(log, table);
+    log.sweep(table, [] {});
+    // Only the old snapshot can still ask about the first abort.
+    ASSERT_EQ(log.aborted_xids(), std::vector<Xid>{1});
+  }
+}
+
+TYPED_TEST(CommitLogAndTable, KeepAMarkUntilItsVersionsAreGoneAndNobodyCanAsk) {
+  TypeParam table;
+  CommitLog<> log;
+  auto reader = table.open_reader().value();
+  const Xid early = *table.begin(), late = *table.begin();
+  log.mark_aborted(early);
+  table.finish(early);
+  auto fetched = reader.snapshot();
+  log.sweep(table, [&] {
+    log.mark_aborted(late);  // The sweep may have passed its rows.
+    table.finish(late);
+  });
+  EXPECT_FALSE(log.visible(*fetched, early));
+  EXPECT_TRUE(log.aborted(late));
+
+  commit_many(table, 1);
+  fetched = reader.snapshot();
+  log.sweep(table, [] {});
+  EXPECT_EQ(log.aborted_xids(), std::vector<Xid>{late});
+  fetched.reset();
+  EXPECT_THROW(log.sweep(table, [] { throw std::runtime_error("no"); }), std::runtime_error);
+  EXPECT_TRUE(log.aborted(late));
+  log.sweep(table, [] {});
+  EXPECT_EQ(log.aborted_xids(), std::vector<Xid>{});
+}
+
+TYPED_TEST(CommitLogTest, AnswersAsAPlainSetDoes) {
   std::mt19937_64 random(1);
-  for (const Xid capacity : {1U, 64U, 65U, 193U}) {
-    Xid oldest = (Xid{1} << 40) + random() % 64;
-    CommitLog<TypeParam> log({capacity, oldest});
+  for (const Xid step : {Xid{3}, Xid{200}, Xid{1} << 40}) {
+    CommitLog<TypeParam> log({.capacity = 6400, .max_running = 1});
     std::set<Xid> aborted;
-    for (int round = 0; round < 200; ++round) {
-      ASSERT_TRUE(log.has_room_for(std::max(oldest, oldest / 64 * 64 + capacity - 1)));
-      for (Xid xid = oldest; log.has_room_for(xid); xid += 1 + random() % 64) {
-        log.mark_aborted(*aborted.insert(xid).first);
+    Xid next = 0;
+    for (int round = 0; round < 30; ++round) {
+      for (Xid left = random() % 200; left > 0 && log.has_room_for(next); --left) {
+        log.mark_aborted(*aborted.insert(std::exchange(next, next + 1 + random() % step)).first);
       }
-      const Xid to = oldest - 20 + random() % (round % 16 == 0 ? Xid{1} << 40 : 100);
-      log.truncate(to);
-      oldest = std::max(oldest, to);
-      ASSERT_EQ(log.oldest(), oldest);
-      for (Xid xid = oldest - 300; xid < oldest + 600; ++xid) {
-        ASSERT_EQ(log.aborted(xid), xid >= oldest && aborted.contains(xid));
+      for (const Xid xid : aborted) {
+        for (const Xid near : {xid - 1, xid, xid + 1, xid + 64, xid + 4096, xid + (Xid{1} << 37)}) {
+          ASSERT_EQ(log.aborted(near), aborted.contains(near));
+        }
       }
+      const Xid below = next - random() % (std::min(next, 50 * step) + 1);
+      log.sweep(below, [] {});
+      aborted.erase(aborted.begin(), aborted.lower_bound(below));
+      ASSERT_EQ(log.aborted_xids(), std::vector(aborted.begin(), aborted.end()));
     }
   }
 }
 
-TYPED_TEST(CommitLogTest, LosesNoMarkAndInventsNoneBesideTruncation) {
-  CommitLog<TypeParam> log({.capacity = 256, .oldest_xid = 0});
+TYPED_TEST(CommitLogTest, LosesNoMarkAndInventsNoneBesideSweeps) {
+  CommitLog<TypeParam> log({.capacity = 1 << 16, .max_running = 2});
   std::array<std::atomic<Xid>, 2> reached = {0, 0};
-  // Two threads share each word, and every third xid aborts, which differs from lap to lap.
+  // Two threads share each word, and every third xid aborts.
   run_threads(2, [&](std::size_t me) {
     for (Xid xid = me; xid < 30000; xid += 2) {
       reached[me] = xid;
-      while (!log.has_room_for(xid) || (me == 0 && xid > log.oldest() + 100)) {
-        if (me == 0) log.truncate(std::min<Xid>(xid, reached[1]));
-        std::this_thread::yield();
-      }
+      if (me == 0 && xid % 1000 == 0) log.sweep(std::min<Xid>(xid, reached[1]), [] {});
       if (xid % 3 == 0) log.mark_aborted(xid);
       EXPECT_EQ(log.aborted(xid), xid % 3 == 0);
       const Xid earlier = xid - 256;
       EXPECT_TRUE(!log.aborted(earlier) || earlier % 3 == 0);
     }
-    reached[me] = 30000;
-    while (me == 0 && reached[1] < 30000) log.truncate(reached[1]);
   });
 }
 
-TEST(CommitLog, RefusesAMarkThatItWouldLose) {
-  CommitLog<> log({.capacity = 1, .oldest_xid = 10});
-  EXPECT_FALSE(log.has_room_for(9) || log.has_room_for(64));
-  EXPECT_EQ(misuse_of([&] { log.mark_aborted(9); }), "CommitLog: xid 9 has been truncated");
-  EXPECT_EQ(misuse_of([&] { log.mark_aborted(64); }),
-            "CommitLog: xid 64 does not fit; ask has_room_for");
-  EXPECT_EQ(misuse_of([] { CommitLog<>({.capacity = 0}); }),
-            "CommitLogOptions: capacity is 0, not from 1 to 4294967296");
+TEST(CommitLog, LetsEveryRunningXidAbortWhenItIsFull) {
+  CommitLog<> log({.capacity = 1, .max_running = 2});
+  EXPECT_TRUE(log.has_room_for(100) && log.has_room_for(200));
+  log.mark_aborted(10);
+  EXPECT_TRUE(log.has_room_for(11));
+  EXPECT_FALSE(log.has_room_for(300));
+  log.mark_aborted(100);
+  log.mark_aborted(200);
+  EXPECT_EQ(misuse_of([&] { log.mark_aborted(300); }),
+            "CommitLog: xid 300 does not fit; ask has_room_for");
+  EXPECT_TRUE(misuse_of([] { CommitLog<>({.capacity = 0}); })
+                  .starts_with("CommitLogOptions: capacity is 0, not from 1 to "));
 }
 
 }  // namespace

@@ -56,11 +56,43 @@ TYPED_TEST(Diagnosis, NamesWhoHoldsTheHorizonBackAndByHowMuch) {
   EXPECT_FALSE(horizon_holder(table));
 }
 
+TYPED_TEST(Diagnosis, GivesTheWholeStateInOneCall) {
+  using enum ReaderKind;
+  TypeParam table({.max_readers = 8, .max_running = 16});
+  const auto idle = table.open_reader().value();
+  auto report = table.open_expirable_reader(Owner{7}).value();
+  const std::uint64_t old = table.begin().value();
+  commit_many(table, 10);
+  const auto first = report.snapshot();
+  commit_many(table, 20);
+  const auto second = report.snapshot();
+  const auto pin = table.pin_at(29, Owner{8}).value();
+
+  const TableState state = state_of(std::as_const(table));
+  using Row = std::tuple<ReaderKind, std::optional<Owner>, std::optional<std::uint64_t>, int>;
+  std::vector<Row> rows;
+  rows.reserve(state.readers.size());
+  for (const ReaderState& each : state.readers) {
+    rows.emplace_back(each.kind, each.owner, each.xmin, each.age);
+  }
+  EXPECT_EQ(rows, (std::vector<Row>{{kExpirable, Owner{7}, old, 20},
+                                    {kStandingPin, Owner{8}, 29, 3},
+                                    {kReader, std::nullopt, std::nullopt, 0}}));
+  EXPECT_EQ(state.readers[0].id, report.id());
+  EXPECT_EQ(state.running, Xids{old});
+  EXPECT_EQ(std::tuple(state.next_xid, state.horizon), std::tuple(32U, 1U));
+  EXPECT_EQ(std::tuple(state.max_readers.used, state.max_readers.limit), std::tuple(3U, 8U));
+  EXPECT_EQ(std::tuple(state.max_running.used, state.max_running.limit), std::tuple(1U, 16U));
+  table.expire(report.id());
+  EXPECT_EQ(state_of(table).readers[0].kind, kExpired);
+}
+
 TYPED_TEST(Diagnosis, LeavesThePastOpenToPins) {
   TypeParam table({});
   commit_many(table, 10);
   EXPECT_EQ(possible_horizon(std::as_const(table)), 11U);
   EXPECT_FALSE(horizon_holder(table));
+  EXPECT_EQ(state_of(table).horizon, 1U);
   EXPECT_TRUE(table.pin_at(1));
   EXPECT_EQ(table.advance_horizon(), 11U);
   EXPECT_FALSE(table.pin_at(1));

@@ -38,8 +38,9 @@ class CsnSource {
 
   std::uint64_t first_xid() const { return first_xid_; }
 
-  // For a new reader, since the last one here may have died.
-  void vacate_slots() const {
+  // For a new reader. The last one here may have died.
+  void start(bool shares) {
+    shares_ = shares;
     for (AtomicU64<Policy>& slot : pages_->slots(seat_)) slot.store(0, std::memory_order_relaxed);
   }
 
@@ -51,7 +52,7 @@ class CsnSource {
     const Cursor last = snapshot.slot_ == nullptr && finished_->is_recent(watch.frontier)
                             ? watch.frontier
                             : Cursor();
-    if (last.position != 0 || is_short(finished_->checkpoint()) || !try_share(snapshot, watch)) {
+    if (last.position != 0 || is_short(finished_->checkpoint()) || !shares_ || !try_share(snapshot, watch)) {
       snapshot.vacate();
       snapshot.old_ = SnapshotBuilder::build(snapshot.early_, [&](SnapshotBuilder& builder) {
         conclude(finished_->fill(builder, last), snapshot, watch);
@@ -124,6 +125,7 @@ class CsnSource {
   const CsnPages<Policy>* pages_;
   std::uint32_t seat_;
   bool knows_stamps_;
+  bool shares_ = false;
   std::uint64_t first_xid_;
 };
 

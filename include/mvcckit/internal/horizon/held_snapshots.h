@@ -8,6 +8,7 @@
 #ifndef MVCCKIT_INTERNAL_HORIZON_HELD_SNAPSHOTS_H_
 #define MVCCKIT_INTERNAL_HORIZON_HELD_SNAPSHOTS_H_
 
+#include <algorithm>
 #include <cinttypes>
 #include <cstddef>
 #include <cstdint>
@@ -18,6 +19,7 @@
 #include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/horizon/pin_word.h"
 #include "mvcckit/internal/horizon/reader_pin.h"
+#include "mvcckit/internal/horizon/roster.h"
 #include "mvcckit/misuse.h"
 
 namespace mvcckit::internal {
@@ -36,6 +38,7 @@ class HeldSnapshots {
     HeldSnapshots* owner = nullptr;
     std::uint64_t xmin = 0;
     bool is_imported = false;
+    RosterPlace place = RosterPlace::kNone;
     SnapshotType snapshot;
   };
 
@@ -83,8 +86,15 @@ class HeldSnapshots {
     return fresh;
   }
 
-  // Makes an entry with one handle, in its place by `xmin`. The pin covers that already, and the
-  // newest entry has a handle and no earlier xmin.
+  // For a table's reader, before it overwrites the newest entry. The pin then covers the result.
+  void open_roster() {
+    auto& word = pin_.word();
+    pin_.roster().open();
+    word.hold(std::min(word.own(), newest_->xmin));
+  }
+
+  // Makes an entry with one handle, in its place by `xmin`. The caller then makes the pin cover
+  // that. The newest entry has a handle and no earlier xmin.
   Entry& insert_older(std::uint64_t xmin) {
     Entry* newer = newest_;
     while (newer->older != nullptr && newer->older->xmin > xmin) newer = newer->older;
@@ -114,7 +124,10 @@ class HeldSnapshots {
       newer->older = older;
       if (older != nullptr) older->newer = newer;
       entry.older = std::exchange(spare_, &entry);
-      if (word != nullptr) retire(NoMoreHandles(), entry.snapshot);
+      if (word != nullptr) {
+        pin_.unlist(entry.place);
+        retire(NoMoreHandles(), entry.snapshot);
+      }
     }
     set_out_of_bounds(entry.snapshot, true);
     if (older != nullptr || word == nullptr) return;
@@ -128,6 +141,7 @@ class HeldSnapshots {
 
   bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
   Pin& pin() { return pin_.given(); }
+  ReaderPin<PolicyOrPin>& reader_pin() { return pin_; }
 
  private:
   Entry& make_entry(std::uint64_t xmin, Entry* older, Entry* newer) {

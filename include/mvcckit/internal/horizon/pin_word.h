@@ -1,5 +1,6 @@
-// The shared word behind a Pin: the xid at which its owner holds the horizon back. The owner writes
-// it, and anybody may read it. Every member is wait-free.
+// The shared words behind a Pin: the xid at which its owner holds the horizon back, and what kind of
+// holder that is. The owner writes them, and anybody may read them or expire the holder. Every
+// member is wait-free.
 
 #ifndef MVCCKIT_INTERNAL_HORIZON_PIN_WORD_H_
 #define MVCCKIT_INTERNAL_HORIZON_PIN_WORD_H_
@@ -12,6 +13,7 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/shared_memory/owned_slots.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/reader_id.h"
 
 namespace mvcckit::internal {
 
@@ -21,6 +23,15 @@ inline constexpr std::uint64_t kUnpinned = std::numeric_limits<std::uint64_t>::m
 inline void check_pinnable(std::uint64_t xid) {
   if (xid == kUnpinned) misuse("Horizon: %" PRIu64 " is too large to be an xid", xid);
 }
+
+struct PinView {
+  // Where it stops the horizon.
+  std::uint64_t holds() const { return kind == ReaderKind::kExpired ? kUnpinned : xid; }
+
+  std::uint64_t xid;
+  ReaderKind kind;
+  ReaderId id;
+};
 
 template <class Policy>
 class PinWord {
@@ -42,8 +53,45 @@ class PinWord {
   // Pairs with the stores in `hold` and `raise`.
   std::uint64_t held() const { return xid_.load(std::memory_order_seq_cst); }
 
+  // For the owner.
+  std::uint64_t own() const { return xid_.load(std::memory_order_relaxed); }
+
+  // For the owner, while the pin is clear.
+  void label(ReaderId id, ReaderKind kind) {
+    // Pairs with the acquire in `view`: who sees it sees what earlier owners read under this pin.
+    label_.store(pack(id, kind), std::memory_order_release);
+  }
+
+  // Returns whether the holder is that reader, and has now expired.
+  bool expire(ReaderId id) {
+    std::uint64_t seen = pack(id, ReaderKind::kExpirable);
+    const std::uint64_t expired = pack(id, ReaderKind::kExpired);
+    return label_.compare_exchange_strong(seen, expired, std::memory_order_relaxed) ||
+           seen == expired;
+  }
+
+  // A cleaner that has passed this pin has seen it expired. So has a reader that has acquired what
+  // that cleaner then changed.
+  bool is_expired() const {
+    return ReaderKind(label_.load(std::memory_order_relaxed) % 4) == ReaderKind::kExpired;
+  }
+
+  PinView view() const {
+    const std::uint64_t xid = held();
+    // Pairs with the release in `label`.
+    const std::uint64_t label = label_.load(std::memory_order_acquire);
+    return {xid, ReaderKind(label % 4), ReaderId{label / 4}};
+  }
+
+  bool has_roster = false;  // Only the owner uses it. Its table constructs rosters on demand.
+
  private:
+  static std::uint64_t pack(ReaderId id, ReaderKind kind) {
+    return static_cast<std::uint64_t>(id) * 4 + static_cast<std::uint64_t>(kind);
+  }
+
   AtomicU64<Policy> xid_{kUnpinned};
+  AtomicU64<Policy> label_;
 };
 
 template <class Policy>

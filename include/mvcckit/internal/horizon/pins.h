@@ -48,25 +48,47 @@ class Pins {
   std::optional<Pin<Policy>> open(Owner owner) {
     auto slot = slots_.claim(owner);
     if (!slot) return std::nullopt;
-    return Pin<Policy>(std::move(slot));
+    Pin<Policy> pin(std::move(slot));
+    // Null if the owner has been reclaimed already, which the pin's first use reports.
+    if (PinWord<Policy>* const word = word_of(pin)) word->label(id_of(pin), ReaderKind::kStandingPin);
+    return pin;
   }
 
-  // Makes `pin` cover `xid` too, unless the horizon has passed that.
+  // Makes `pin` cover `xid` too, unless a version that a later xid replaced may be gone.
   std::optional<Error> lower(Pin<Policy>& pin, std::uint64_t xid) {
+    PinWord<Policy>& word = pin.word();
+    if (xid >= word.own()) return std::nullopt;
+    return lower_if(pin, xid, [&] { return xid >= shared_->intact_from; });
+  }
+
+  // The same, but `admits()` decides about what a census has dropped. It runs under the lock.
+  std::optional<Error> lower_if(Pin<Policy>& pin, std::uint64_t xid, auto admits) {
     PinWord<Policy>& word = pin.word();
     std::unique_lock guard(shared_->lock);
     const std::uint64_t horizon = last();
-    if (horizon <= xid && xid < word.held()) word.hold(xid);
+    const std::uint64_t intact_from = shared_->intact_from;
+    if (horizon <= xid && admits()) {
+      if (xid < word.own()) word.hold(xid);
+      return std::nullopt;
+    }
     guard.unlock();
-    if (horizon <= xid) return std::nullopt;
     return Error{Error::kHorizonPassed,
-                 "the horizon is at " + std::to_string(horizon) + ", past " + std::to_string(xid)};
+                 (xid < horizon ? "the horizon is at " + std::to_string(horizon)
+                                : "a census has reached " + std::to_string(intact_from)) +
+                     ", past " + std::to_string(xid)};
+  }
+
+  // Sets `pin` at `xid`, or at the horizon if that is later.
+  void hold_from(Pin<Policy>& pin, std::uint64_t xid) {
+    PinWord<Policy>& word = pin.word();
+    const std::lock_guard guard(shared_->lock);
+    word.hold(std::max(xid, last()));
   }
 
   std::uint64_t advance(std::uint64_t xmin) {
     check_pinnable(xmin);
     const std::lock_guard guard(shared_->lock);
-    for (Slot& slot : slots_.all()) xmin = std::min(xmin, slot.data().held());
+    for (Slot& slot : slots_.all()) xmin = std::min(xmin, slot.data().view().holds());
     // A reader pins its stale snapshot before it learns that it is stale, so keep a maximum.
     const std::uint64_t horizon = std::max(xmin, last());
     shared_->horizon.store(horizon, std::memory_order_relaxed);
@@ -84,7 +106,7 @@ class Pins {
   std::optional<PinInfo> oldest() const {
     PinInfo oldest{kUnpinned, std::nullopt};
     for (Slot& slot : slots_.all()) {
-      const std::uint64_t xid = slot.data().held();
+      const std::uint64_t xid = slot.data().view().holds();
       if (xid >= oldest.xid) continue;
       if (const std::optional<Owner> owner = slot.owner()) oldest = {xid, owner};
     }
@@ -96,7 +118,7 @@ class Pins {
   // The last result of `advance`. Without the lock, it may be an earlier one.
   std::uint64_t last() const { return shared_->horizon.load(std::memory_order_relaxed); }
 
-  std::span<const Slot> slots() const { return slots_.all(); }
+  std::span<Slot> slots() const { return slots_.all(); }
 
   bool owns(const Pin<Policy>& pin) const {
     const std::less<const Slot*> less;
@@ -106,17 +128,31 @@ class Pins {
 
   // Numbers the pin words, of which each slot has two.
   std::size_t seat_of(const Pin<Policy>& pin) const {
-    return 2 * static_cast<std::size_t>(pin.slot_.slot() - slots().data()) + pin.slot_.copy();
+    return 2 * index_of(pin) + static_cast<std::size_t>(pin.slot_.tenure() % 2);
   }
 
- private:
+  ReaderId id_of(const Pin<Policy>& pin) const {
+    return ReaderId{pin.slot_.tenure() * kMaxSlots + index_of(pin)};
+  }
+
+ protected:
   struct Shared {
     void share() { lock.share(); }
 
     AtomicU64<Policy> horizon;
     PartLock<Lock> lock;
+    std::uint64_t intact_from = 0;  // No census has dropped what this xid or a later one replaced.
   };
 
+  static PinWord<Policy>* word_of(Pin<Policy>& pin) { return pin.slot_.data_if_mine(); }
+
+  std::size_t index_of(const Pin<Policy>& pin) const {
+    return static_cast<std::size_t>(pin.slot_.slot() - slots().data());
+  }
+
+  Shared& shared() const { return *shared_; }
+
+ private:
   Shared* shared_;
   PinSlots<Policy> slots_;
 };

@@ -1,7 +1,7 @@
 // The pin of one SnapshotCache: a Pin from our Horizon, or the engine's own.
 //
 // `word()` has PinWord's `hold`, `raise` and `clear`. `word_if_mine()` is null if this process may
-// no longer write the pin.
+// no longer write the pin. Only a reader of one of our tables has a roster.
 
 #ifndef MVCCKIT_INTERNAL_HORIZON_READER_PIN_H_
 #define MVCCKIT_INTERNAL_HORIZON_READER_PIN_H_
@@ -11,6 +11,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/horizon/pin_word.h"
+#include "mvcckit/internal/horizon/roster.h"
 #include "mvcckit/internal/shared_memory/process.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/pin.h"
@@ -38,6 +39,7 @@ class ReaderPin {
   void hold(std::uint64_t xid) { pin_.set(xid); }
   void raise(std::uint64_t xid) { pin_.set(xid); }
   void clear() { pin_.clear(); }
+  static void unlist(RosterPlace& /*place*/) {}
 
  private:
   Given pin_;
@@ -58,9 +60,12 @@ class ReaderPin<Policy> {
   void check_process() const { pin_.slot_.check_process("a snapshot handle"); }
 
   Given& given() { return pin_; }
+  RosterWriter<Policy>& roster() { return roster_; }
+  void unlist(RosterPlace& place) { roster_.unlist(place); }
 
  private:
   Given pin_;
+  RosterWriter<Policy> roster_;
 };
 
 }  // namespace mvcckit::internal

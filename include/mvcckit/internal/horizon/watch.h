@@ -50,16 +50,6 @@ std::uint64_t first_xid_of(Source& source) {
   }
 }
 
-// Returns the snapshot's xmin.
-template <class Source>
-std::uint64_t fill_from(Source& source, auto& snapshot, auto& watch) {
-  if constexpr (WatchedSource<Source>) {
-    return source.fill(snapshot, watch);
-  } else {
-    return source.fill(snapshot);
-  }
-}
-
 }  // namespace mvcckit::internal
 
 #endif  // MVCCKIT_INTERNAL_HORIZON_WATCH_H_

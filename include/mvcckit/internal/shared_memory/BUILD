@@ -4,7 +4,6 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 cc_library(
     name = "shared_memory",
     hdrs = glob(["*.h"]) + [
-        "//:include/mvcckit/commit_log.h",
         "//:include/mvcckit/owner.h",
         "//:include/mvcckit/shared_memory.h",
         "//:include/mvcckit/waiters.h",

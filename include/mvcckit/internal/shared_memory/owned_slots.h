@@ -68,7 +68,12 @@ class OwnedSlots {
     }
 
     // The copy that is in use. It may be the wrong one unless the caller keeps `reclaim` out.
-    Data& data() { return copy_for(tenure_.load(std::memory_order_relaxed)); }
+    Data& data() { return copies_[copy()]; }
+    std::size_t copy() const {
+      return static_cast<std::size_t>(tenure_.load(std::memory_order_relaxed) % 2);
+    }
+
+    std::array<Data, 2>& copies() { return copies_; }
     const std::array<Data, 2>& copies() const { return copies_; }
 
    private:
@@ -88,7 +93,7 @@ class OwnedSlots {
 
     explicit operator bool() const { return slot_ != nullptr; }
     const Slot* slot() const { return slot_.get(); }
-    std::size_t copy() const { return static_cast<std::size_t>(terms().tenure % 2); }
+    std::uint64_t tenure() const { return terms().tenure; }
 
     // Null if the slot is not this claim's to write. The claim is not empty.
     Data* data_if_mine() const { return terms().hold_for(*slot_) ? terms().data : nullptr; }

@@ -4,6 +4,9 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 cc_library(
     name = "table",
     hdrs = glob(["*.h"]) + [
+        "//:include/mvcckit/commit_log.h",
+        "//:include/mvcckit/expirable_reader.h",
+        "//:include/mvcckit/census.h",
         "//:include/mvcckit/begin_result.h",
         "//:include/mvcckit/diagnosis.h",
         "//:include/mvcckit/snapshot_import.h",

@@ -94,13 +94,12 @@ class FinishedXids {
     }
   }
 
-  // Lists the running xids below xmax, and returns xmax.
-  std::uint64_t list_running(std::vector<std::uint64_t>& xids) const {
-    Snapshot<> snapshot;
+  // Makes `snapshot` a copy of the state at the frontier, and returns that. Nothing is pinned.
+  Cursor copy_to(Snapshot<>& snapshot) const {
+    Cursor at;
     SnapshotBuilder::build(snapshot,
-                           [&](SnapshotBuilder& builder) { return fill(builder, {}).xmax; });
-    xids = snapshot.running();
-    return snapshot.xmax();
+                           [&](SnapshotBuilder& builder) { return (at = fill(builder, {})).xmax; });
+    return at;
   }
 
   // Whether `at` is at least as new as the latest checkpoint.

@@ -14,8 +14,11 @@
 #include <utility>
 #include <vector>
 
+#include "mvcckit/expirable_reader.h"
 #include "mvcckit/internal/base/stable_hash.h"
+#include "mvcckit/internal/horizon/roster.h"
 #include "mvcckit/internal/snapshot/parser.h"
+#include "mvcckit/internal/table/inside.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/result.h"
 #include "mvcckit/snapshot.h"
@@ -27,7 +30,7 @@ namespace mvcckit::internal {
 struct Importer {
   static std::string to_text(const auto& table, const auto& handle) {
     std::string text = to_string(*handle);
-    if (!table.pins_.owns(handle.entry_->owner->pin())) {
+    if (!Inside::readers(table).owns(handle.entry_->owner->pin())) {
       misuse("export_snapshot: the snapshot belongs to another table");
     }
     return text += seal_for(table, text);
@@ -55,10 +58,23 @@ struct Importer {
   static Result<PinnedSnapshot<typename Source::Snapshot, Policy>> from_storage(
       auto& table, SnapshotCache<Source, Policy>& reader, const Snapshot<>& stored) {
     // The table would hand those xids out again, and the snapshot would see their new writes.
-    if (stored.xmax() > table.birth().first_xid) {
-      return foreign("its xmax is past first_xid " + std::to_string(table.birth().first_xid));
+    if (stored.xmax() > Inside::birth(table).first_xid) {
+      return foreign("its xmax is past first_xid " + std::to_string(Inside::birth(table).first_xid));
     }
     return from_snapshot(table, reader, stored);
+  }
+
+  template <class Reader>
+  static Result<ExpirableSnapshot<Reader>> from_text(auto& table, ExpirableReader<Reader>& reader,
+                                                     std::string_view text) {
+    auto handle = from_text(table, reader.renewed(), text);
+    if (!handle) return handle.error();
+    return ExpirableSnapshot<Reader>(*std::move(handle));
+  }
+
+  template <class Reader>
+  static std::string to_text(const auto& table, const ExpirableSnapshot<Reader>& snapshot) {
+    return to_text(table, snapshot.handle_);
   }
 
   static auto from_value(auto& horizon, auto& cache, auto& theirs, std::uint64_t xmin) {
@@ -66,7 +82,7 @@ struct Importer {
       if (xmin > its_xmin) return not_finished(its_xmin);
       return std::nullopt;
     };
-    return cache.adopt(horizon.pins_, xmin, refusal,
+    return cache.adopt(horizon.pins_, {0, xmin, 0}, refusal,
                        [&](auto& snapshot) { snapshot = std::move(theirs); });
   }
 
@@ -86,13 +102,14 @@ struct Importer {
       }
       return std::nullopt;
     };
-    return reader.adopt(table.pins_, theirs.xmin(), refusal, [&](auto& snapshot) {
+    const SnapshotBounds bounds{theirs.xmax() - running.size(), theirs.xmin(), theirs.xmax()};
+    return reader.adopt(Inside::readers(table), bounds, refusal, [&](auto& snapshot) {
       reader.state().source->restore(snapshot, theirs.xmax(), running);
     });
   }
 
   static std::string seal_for(const auto& table, std::string_view text) {
-    std::uint64_t hash = table.birth().identity;
+    std::uint64_t hash = Inside::birth(table).identity;
     for (const char byte : text) hash = scramble(hash + static_cast<unsigned char>(byte));
     return '@' + std::to_string(hash);
   }

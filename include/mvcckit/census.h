@@ -1,0 +1,172 @@
+// Garbage collection beside a long reader: which old row versions any snapshot can still see.
+//
+//   Census census;              // one for each cleaner, kept from round to round
+//   census.take(table, ssi);    // once for a round; kNoSsi if nothing is serializable
+//   if (!census.needs(version.xid, next_version.xid)) remove(version);
+//
+// The horizon frees only versions that are older than every snapshot. A census also frees those
+// that were created and replaced between two snapshots. Its answers err only towards keeping, and
+// stay right however late they are used.
+//
+// `take` belongs to one thread at a time. The other members are safe from many threads at once.
+
+#ifndef MVCCKIT_CENSUS_H_
+#define MVCCKIT_CENSUS_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "mvcckit/internal/base/serial_times.h"
+#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/table/inside.h"
+#include "mvcckit/internal/table/reader_slots.h"
+#include "mvcckit/snapshot.h"
+#include "mvcckit/table.h"
+
+namespace mvcckit {
+
+// The type of kNoSsi.
+struct NoSsi {
+  friend internal::SerialTimes serial_times_of(internal::SerialTimes::Tag /*tag*/, NoSsi /*none*/) {
+    return {0, UINT64_MAX};
+  }
+};
+
+// Tells a census that no transaction on the table is serializable.
+inline constexpr NoSsi kNoSsi;
+
+// Until its first `take`, a census needs every version.
+class Census {
+ public:
+  // Finds the table's live snapshots in every process, and advances its horizon. From now on the
+  // table refuses imports and standing pins that would need a version which this census does not.
+  //
+  // `ssi` is the Ssi of the table's serializable transactions, or kNoSsi. Such a transaction must
+  // report each writer that it misses, so the census keeps every version after its snapshot, until
+  // it is known to be safe.
+  //
+  // It holds up neither commits nor snapshots, and is linear in `max_readers` and the running xids.
+  // It shares a lock with `advance_horizon`. If it throws, the last answers stand.
+  void take(AnyTable auto& table, auto&& ssi) {
+    Census next;
+    next.table_ = internal::Inside::birth(table).identity;
+    next.horizon_ = table.advance_horizon();
+
+    const auto now = std::make_shared<Round>();
+    now->csn = internal::Inside::finished(table).copy_to(now->snapshot).csn;
+    const internal::SerialTimes times = serial_times_of(internal::SerialTimes::Tag(), ssi);
+    now->time = times.now;
+    internal::Survey survey = internal::Inside::readers(table).take_census(
+        {now->csn, now->snapshot.xmin(), now->snapshot.xmax()}, next.intact_from_);
+
+    Rounds rounds = next.table_ == table_ ? rounds_ : Rounds();
+    rounds.push_back(now);
+    next.arrange(survey, rounds, times.oldest);
+    *this = std::move(next);
+  }
+
+  // Returns whether any live or future snapshot may see the version that `creator` wrote and that
+  // `replacer` updated or deleted, or a standing pin or SSI needs it. The replacer may be running,
+  // but must not have aborted: test an abort mark after `take`. Logarithmic in the snapshots.
+  [[nodiscard]] bool needs(internal::WideXid creator, internal::WideXid replacer) const {
+    if (replacer < horizon_) return false;
+    if (replacer >= pinned_from_ || !open_.has(replacer)) return true;
+    const auto first_with = std::ranges::partition_point(
+        snapshots_, [=](const Known& snapshot) { return !snapshot.has(replacer); });
+    return first_with != snapshots_.begin() && creator < std::prev(first_with)->xmax;
+  }
+
+  // Returns the horizon. A row whose last version is a delete must stay until the horizon has
+  // passed that delete, so that an older transaction which writes the row finds the conflict.
+  [[nodiscard]] std::uint64_t horizon() const { return horizon_; }
+
+  // Returns an xid such that no clean-up so far may drop a version which that xid or a later one
+  // replaced. An engine that logs its clean-up logs this, as the `first_horizon` for a restart.
+  [[nodiscard]] std::uint64_t intact_from() const { return std::max(intact_from_, horizon_); }
+
+ private:
+  // The table's exact state at one `take`.
+  struct Round {
+    Snapshot<> snapshot;
+    std::uint64_t csn = 0;
+    std::uint64_t time = 0;  // In SSI's clock.
+  };
+  using Rounds = std::vector<std::shared_ptr<const Round>>;
+
+  // What is known of a snapshot. Its bounds say little beside an old running xid, so it also has a
+  // round: each xid below `end` that had finished in that round had finished in the snapshot.
+  struct Known {
+    bool has(std::uint64_t xid) const {
+      return xid < xmin || (xid < end && round->snapshot.had_finished(xid));
+    }
+
+    // The xids below `below` that had finished in `from` were a state with the CSN `state`.
+    void learn(const Round& from, std::uint64_t below, std::uint64_t state) {
+      if (state >= csn) *this = {xmin, xmax, &from, below, state};
+    }
+
+    std::uint64_t xmin = 0;
+    std::uint64_t xmax = 0;
+    const Round* round = nullptr;
+    std::uint64_t end = 0;
+    std::uint64_t csn = 0;
+  };
+
+  // `rounds` ends with the present one. It keeps only those that a later `take` can use.
+  void arrange(internal::Survey& survey, const Rounds& rounds, std::uint64_t oldest_serializable) {
+    // Returns the last round whose `field` is at most `value`, if any.
+    const auto keep = [&](std::uint64_t Round::* field, std::uint64_t value) -> const Round* {
+      const auto after = std::ranges::upper_bound(rounds, value, {}, field);
+      return after == rounds.begin() ? nullptr : rounds_.emplace_back(*std::prev(after)).get();
+    };
+    const Round& now = *rounds_.emplace_back(rounds.back());
+    const std::vector<std::uint64_t> running = now.snapshot.running();
+    const Round* const before_ssi = keep(&Round::time, oldest_serializable);
+    const std::uint64_t serializable_from = before_ssi != nullptr ? before_ssi->csn : 0;
+
+    const auto learn = [&](Known& known, std::uint64_t csn) {
+      const Round* const round = keep(&Round::csn, csn);
+      if (round != nullptr) known.learn(*round, round->snapshot.xmax(), round->csn);
+    };
+
+    Known known;
+    std::ranges::sort(survey.listed, {}, &internal::SnapshotBounds::csn);
+    for (const auto& [csn, xmin, xmax] : survey.listed) {
+      known.xmin = xmin;
+      known.xmax = xmax;
+      learn(known, csn);
+      // If every xid that was running in the snapshot still runs, the snapshot is known exactly.
+      const auto still_running = std::ranges::lower_bound(running, xmax) - running.begin();
+      if (xmax - csn == static_cast<std::uint64_t>(still_running)) known.learn(now, xmax, csn);
+      snapshots_.push_back(known);
+
+      if (csn >= serializable_from && csn < survey.open_csn) {
+        survey.open_csn = csn;
+        survey.open_xmin = xmin;
+      }
+      if (csn <= survey.open_csn) open_ = known;
+    }
+    open_.xmin = std::max(open_.xmin, survey.open_xmin);
+    learn(open_, survey.open_csn);
+    pinned_from_ = survey.pinned_from;
+
+    std::ranges::sort(rounds_, {}, [](const auto& round) { return std::pair(round->csn, round->time); });
+    rounds_.erase(std::unique(rounds_.begin(), rounds_.end()), rounds_.end());
+  }
+
+  std::uint64_t table_ = 0;  // Its identity.
+  std::uint64_t horizon_ = 0;
+  std::uint64_t intact_from_ = 0;
+  std::uint64_t pinned_from_ = 0;
+  Known open_;                    // Any snapshot from this one on may be live.
+  std::vector<Known> snapshots_;  // Oldest first.
+  Rounds rounds_;                 // Oldest first.
+};
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_CENSUS_H_

@@ -1,0 +1,102 @@
+// A reader whose snapshots an operator can take away, as Oracle does with "snapshot too old".
+//
+//   auto reader = table.open_expirable_reader().value();
+//   auto snapshot = reader.snapshot();
+//   Result<Row> row = snapshot.read([&](const auto& view) { return find_row(key, view); });
+//   if (!row) return report(row.error().message);  // somebody has called table.expire(reader.id())
+//
+// An expired reader holds nothing back, so clean-up may remove versions while the reader looks at
+// them. The snapshot can therefore be asked only inside `read`, which checks for expiry afterwards
+// and withholds a result that clean-up may have spoiled.
+//
+// The engine must keep the memory of its versions safe by other means than the snapshot, such as a
+// latch. If it has no latches, clean-up must unlink a version with release, and a reader must
+// follow links with acquire.
+
+#ifndef MVCCKIT_EXPIRABLE_READER_H_
+#define MVCCKIT_EXPIRABLE_READER_H_
+
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+#include "mvcckit/reader_id.h"
+#include "mvcckit/result.h"
+#include "mvcckit/snapshot_cache.h"
+
+namespace mvcckit {
+
+// A handle on a snapshot of an ExpirableReader. It belongs to its reader's thread, but many threads
+// may call `read` at once. It can be moved, and must not outlive its reader.
+template <class Reader>
+class [[nodiscard]] ExpirableSnapshot {
+ public:
+  // Calls `look(snapshot)` and returns its result, or fails with kExpired if the reader has been
+  // expired. `look` may meet the wrong versions, so it must only collect what it finds, and return
+  // that by value. It is a misuse if the handle has been moved from. Wait-free.
+  template <class Look>
+  auto read(Look&& look) const {
+    const auto& snapshot = *handle_;
+    const auto answer = [&] {
+      if constexpr (std::is_void_v<decltype(look(snapshot))>) {
+        look(snapshot);
+        return std::monostate();
+      } else {
+        return look(snapshot);
+      }
+    };
+    using Answer = Result<decltype(answer())>;
+    if (is_expired()) return Answer(too_old());
+    auto found = answer();
+    return is_expired() ? Answer(too_old()) : Answer(std::move(found));
+  }
+
+ private:
+  friend class ExpirableReader<Reader>;
+  friend struct internal::Importer;
+
+  explicit ExpirableSnapshot(typename Reader::PinnedSnapshot handle) : handle_(std::move(handle)) {}
+
+  static Error too_old() { return {Error::kExpired, "snapshot too old: its reader was expired"}; }
+
+  bool is_expired() const {
+    const auto* const word = handle_.entry_->owner->reader_pin().word_if_mine();
+    return word == nullptr || word->is_expired();
+  }
+
+  typename Reader::PinnedSnapshot handle_;
+};
+
+// One connection's source of expirable snapshots. It belongs to one thread at a time, can be moved,
+// and must not outlive a table on the heap. Programs name it as `Table::ExpirableReader`.
+template <class Reader>
+class ExpirableReader {
+ public:
+  // Returns a snapshot, as a plain reader does. Expiry ends all of a reader's snapshots, and those
+  // that it takes while a handle on an expired one is left. After that the reader works again.
+  ExpirableSnapshot<Reader> snapshot() { return ExpirableSnapshot<Reader>(renewed().snapshot()); }
+
+  // Returns the id that the table's `expire` takes, which `state_of` also reports.
+  [[nodiscard]] ReaderId id() const { return id_; }
+
+ private:
+  template <class, class, class>
+  friend class TableBase;
+  friend struct internal::Importer;
+
+  ExpirableReader(Reader reader, ReaderId id) : reader_(std::move(reader)), id_(id) {}
+
+  Reader& renewed() {
+    auto& held = reader_.state().held;
+    auto& word = held.reader_pin().word();
+    if (word.is_expired() && !held.any_handles()) word.label(id_, ReaderKind::kExpirable);
+    return reader_;
+  }
+
+  Reader reader_;
+  ReaderId id_;
+};
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_EXPIRABLE_READER_H_

@@ -1,0 +1,16 @@
+// How the parts that are built on a table reach its insides.
+
+#ifndef MVCCKIT_INTERNAL_TABLE_INSIDE_H_
+#define MVCCKIT_INTERNAL_TABLE_INSIDE_H_
+
+namespace mvcckit::internal {
+
+struct Inside {
+  static auto& birth(const auto& table) { return *table.birth_; }
+  static auto& finished(const auto& table) { return table.finished_; }
+  static auto& readers(auto& table) { return table.pins_; }
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_TABLE_INSIDE_H_

@@ -1,0 +1,170 @@
+// A table's pins, with each reader's roster: what a census finds, and which imports it rules out.
+//
+// A census holds the horizon's lock, as imports and standing pins do. Readers take no lock.
+
+#ifndef MVCCKIT_INTERNAL_TABLE_READER_SLOTS_H_
+#define MVCCKIT_INTERNAL_TABLE_READER_SLOTS_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "mvcckit/internal/horizon/pin_word.h"
+#include "mvcckit/internal/horizon/pins.h"
+#include "mvcckit/internal/horizon/roster.h"
+#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/pin.h"
+#include "mvcckit/reader_id.h"
+#include "mvcckit/result.h"
+
+namespace mvcckit::internal {
+
+// Each snapshot that a scan has found is listed, or is in the open range.
+struct Survey {
+  std::vector<SnapshotBounds> listed;
+  std::uint64_t open_csn;  // The open range has the snapshots with at least this CSN and xmin.
+  std::uint64_t open_xmin;
+  std::uint64_t pinned_from = kUnpinned;  // The oldest standing pin.
+};
+
+template <class Policy, class Lock>
+class ReaderSlots : public Pins<Policy, Lock> {
+  using Base = Pins<Policy, Lock>;
+
+ public:
+  static std::size_t bytes_for(std::size_t count) {
+    return Base::bytes_for(count) + Region::bytes_for<Covered>() +
+           Region::bytes_for<std::uint64_t>(count) + Region::bytes_for<Roster<Policy>>(2 * count);
+  }
+
+  ReaderSlots(Region& region, std::size_t count, std::uint64_t first_horizon)
+      : Base(region, count, first_horizon),
+        covered_(region.place<Covered>().data()),
+        missed_(region.place<std::uint64_t>(count)),
+        rosters_(region.reserve<Roster<Policy>>(2 * count)),
+        is_on_heap_(region.is_on_heap()) {}
+
+  ~ReaderSlots() {
+    for (std::size_t seat = 0; is_on_heap_ && seat < 2 * missed_.size(); ++seat) {
+      if (this->slots()[seat / 2].copies()[seat % 2].has_roster) std::destroy_at(rosters_ + seat);
+    }
+  }
+
+  // Makes a new pin a reader's, and returns the writer of its roster.
+  RosterWriter<Policy> enrol(Pin<Policy>& pin, ReaderKind kind) {
+    RosterWriter<Policy> writer;
+    PinWord<Policy>* const word = Base::word_of(pin);
+    if (word == nullptr) return writer;
+    Roster<Policy>* const roster = rosters_ + this->seat_of(pin);
+    if (!word->has_roster) std::construct_at(roster);
+    word->has_roster = true;
+    writer.start(*roster);
+    word->label(this->id_of(pin), kind);
+    return writer;
+  }
+
+  bool expire(ReaderId id) {
+    const auto number = static_cast<std::uint64_t>(id);
+    const auto index = static_cast<std::size_t>(number % kMaxSlots);
+    if (index >= missed_.size() || !this->slots()[index].owner()) return false;
+    return this->slots()[index].copies()[number / kMaxSlots % 2 != 0].expire(id);
+  }
+
+  // Calls visit(index, PinView, roster) for each slot. The roster is null unless the pin is a
+  // reader's and is set.
+  void for_each(auto visit) const {
+    for (std::size_t index = 0; index < missed_.size(); ++index) {
+      const std::size_t copy = this->slots()[index].copy();
+      const PinView pin = this->slots()[index].copies()[copy].view();
+      const bool is_reading = pin.xid != kUnpinned && pin.kind != ReaderKind::kStandingPin;
+      visit(index, pin, is_reading ? rosters_ + 2 * index + copy : nullptr);
+    }
+  }
+
+  // Finds the snapshots that are live.
+  Survey survey() {
+    const std::lock_guard guard(this->shared().lock);
+    return scan({kUnlisted, kUnpinned, kUnpinned}, [](std::size_t /*index*/) {});
+  }
+
+  // Adds those from the state `now` on, for a caller that has seen that state and will drop what
+  // none of them needs. Sets `intact_from`.
+  Survey take_census(const SnapshotBounds& now, std::uint64_t& intact_from) {
+    const std::lock_guard guard(this->shared().lock);
+    Survey found = scan(now, [&](std::size_t index) { raise(missed_[index], now.csn); });
+    raise(covered_->csn, found.open_csn);
+    raise(covered_->xmin, found.open_xmin);
+    intact_from = raise(this->shared().intact_from, std::min(found.pinned_from, now.xmax));
+    return found;
+  }
+
+  // Lets the reader with `pin` adopt a snapshot, unless a version that it needs may be gone. That
+  // reader holds a new snapshot meanwhile. `list()` enters the adopted one in its roster.
+  std::optional<Error> admit(Pin<Policy>& pin, const SnapshotBounds& snapshot, auto list) {
+    return this->lower_if(pin, snapshot.xmin, [&] {
+      const bool is_covered = snapshot.csn >= covered_->csn && snapshot.xmin >= covered_->xmin;
+      if (!is_covered && snapshot.xmin < this->shared().intact_from && !is_held(snapshot.csn)) {
+        return false;
+      }
+      missed_[this->index_of(pin)] = 0;
+      list();
+      return true;
+    });
+  }
+
+ private:
+  // Every census has had the snapshots from here on in its open range.
+  struct Covered {
+    std::uint64_t csn = 0;
+    std::uint64_t xmin = 0;
+  };
+
+  static std::uint64_t raise(std::uint64_t& value, std::uint64_t least) {
+    return value = std::max(value, least);
+  }
+
+  Survey scan(const SnapshotBounds& now, auto on_idle) const {
+    Survey found{{}, now.csn, now.xmin};
+    for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
+      if (pin.holds() == kUnpinned) return on_idle(index);
+      if (roster == nullptr) {
+        found.pinned_from = std::min(found.pinned_from, pin.xid);
+        return on_idle(index);
+      }
+      const std::uint64_t open_from = roster->read([&](const SnapshotBounds& snapshot) {
+        if (snapshot.csn < now.csn) found.listed.push_back(snapshot);
+      });
+      if (open_from >= now.csn) return;
+      found.open_csn = std::min(found.open_csn, open_from);
+      found.open_xmin = std::min(found.open_xmin, pin.xid);
+    });
+    return found;
+  }
+
+  // Whether some reader has held that snapshot during every later census. Being listed is not
+  // enough, since a reader pins its cached snapshot before it learns that it is stale.
+  bool is_held(std::uint64_t csn) const {
+    bool found = false;
+    for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
+      if (roster == nullptr || pin.kind == ReaderKind::kExpired || csn < missed_[index]) return;
+      roster->read([&](const SnapshotBounds& snapshot) { found |= snapshot.csn == csn; });
+    });
+    return found;
+  }
+
+  // The lock guards these two.
+  Covered* covered_;
+  std::span<std::uint64_t> missed_;  // For each slot, the CSN of the last census that left it out.
+
+  Roster<Policy>* rosters_;  // One for each seat.
+  bool is_on_heap_;
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_TABLE_READER_SLOTS_H_

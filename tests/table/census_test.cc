@@ -1,0 +1,309 @@
+#include "mvcckit/census.h"
+
+#include <array>
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <random>
+
+#include "mvcckit/snapshot_import.h"
+#include "tests/support/processes.h"
+#include "tests/support/support.h"
+#include "tests/support/tables.h"
+
+namespace mvcckit {
+namespace {
+
+using Xid = std::uint64_t;
+using Chain = std::vector<Xid>;  // The writers of one row's versions, oldest first.
+
+Xid read(const Chain& chain, const auto& snapshot) {
+  const auto seen = [&](Xid writer) { return snapshot.had_finished(writer); };
+  const auto version = std::find_if(chain.rbegin(), chain.rend(), seen);
+  return version == chain.rend() ? 0 : *version;
+}
+
+void clean(Chain& chain, const Census& census) {
+  Chain kept;
+  for (std::size_t i = 0; i < chain.size(); ++i) {
+    if (i + 1 == chain.size() || census.needs(chain[i], chain[i + 1])) kept.push_back(chain[i]);
+  }
+  chain = kept;
+}
+
+template <class Table>
+class CensusTest : public testing::Test {
+ protected:
+  void update(int times) {
+    for (; times > 0; --times) table.finish(row.emplace_back(table.begin().value()));
+  }
+
+  const Chain& cleaned() {
+    census.take(table, kNoSsi);
+    clean(row, census);
+    return row;
+  }
+
+  Table table{{.max_readers = 4}};
+  typename Table::Reader reader = table.open_reader().value();
+  typename Table::Reader other = table.open_reader().value();
+  Census census;
+  Chain row;
+};
+TYPED_TEST_SUITE(CensusTest, DefaultTables, );
+
+TYPED_TEST(CensusTest, KeepsOneVersionForEachSnapshot) {
+  EXPECT_TRUE(this->census.needs(1, 2));
+  this->update(3);
+  auto first = this->reader.snapshot();
+  this->update(10);
+  auto second = this->other.snapshot();
+  this->update(10);
+  const auto third = this->reader.snapshot();
+  this->update(10);
+  EXPECT_EQ(this->cleaned(), (Chain{3, 13, 23, 33}));
+  EXPECT_EQ(this->census.horizon(), 4U);
+  first.reset();
+  second.reset();
+  EXPECT_EQ(this->cleaned(), (Chain{23, 33}));
+}
+
+TYPED_TEST(CensusTest, KeepsWhatARunningXidReplaces) {
+  this->update(2);
+  this->row.push_back(this->table.begin().value());
+  commit_many(this->table, 5);
+  EXPECT_EQ(this->cleaned(), (Chain{2, 3}));
+}
+
+TYPED_TEST(CensusTest, IsNotBlindedByAnOldRunningXid) {
+  ASSERT_TRUE(this->table.begin());
+  this->update(10);
+  const auto exact = this->reader.snapshot();
+  this->update(10);
+  EXPECT_EQ(this->cleaned(), (Chain{11, 21}));
+
+  // An xid has finished since this snapshot, so only the last round says what the snapshot has.
+  for (int round = 0; round < 20; ++round) {
+    const Xid passing = this->table.begin().value();
+    this->update(5);
+    const auto recent = this->other.snapshot();
+    this->table.finish(passing);
+    this->update(5);
+    EXPECT_LE(this->cleaned().size(), 8U);
+  }
+}
+
+TYPED_TEST(CensusTest, KeepsEverythingAfterAReadersFifteenthSnapshot) {
+  std::vector<typename TypeParam::PinnedSnapshot> held;
+  for (int i = 0; i < 16; ++i) {
+    this->update(10);
+    held.push_back(this->reader.snapshot());
+  }
+  this->update(10);
+  EXPECT_EQ(this->cleaned().size(), 14U + 21U);
+  const std::string text = export_snapshot(this->table, held.back());
+  EXPECT_TRUE(import_snapshot(this->table, this->other, text));
+  held.resize(2);
+  held.push_back(this->reader.snapshot());
+  this->update(10);
+  EXPECT_EQ(this->cleaned(), (Chain{10, 20, 170, 180}));
+}
+
+TYPED_TEST(CensusTest, AStandingPinKeepsEveryLaterVersion) {
+  this->update(1);
+  const auto old = this->reader.snapshot();
+  this->update(9);
+  auto pin = this->table.pin_at(9).value();
+  this->update(2);
+  EXPECT_EQ(this->cleaned(), (Chain{1, 8, 9, 10, 11, 12}));
+  EXPECT_EQ(this->census.intact_from(), 9U);
+  EXPECT_EQ(error_of(pin.move_to(8)),
+            Failure(Error::kHorizonPassed, "a census has reached 9, past 8"));
+  EXPECT_FALSE(this->table.pin_at(8));
+  EXPECT_TRUE(this->table.pin_at(9));
+}
+
+TYPED_TEST(CensusTest, APinCanAlwaysKeepThePresent) {
+  this->update(1);
+  const Xid old = this->row.emplace_back(this->table.begin().value());
+  commit_many(this->table, 10);
+  this->cleaned();
+  EXPECT_FALSE(this->table.pin_at(old));
+  auto pin = this->table.pin_now().value();
+  this->table.finish(old);
+  EXPECT_EQ(this->cleaned(), (Chain{1, old}));
+  EXPECT_TRUE(pin.move_to(old + 1));
+  EXPECT_EQ(this->cleaned(), Chain{old});
+}
+
+TYPED_TEST(CensusTest, RefusesOnlyAnImportWhoseVersionsMayBeGone) {
+  const auto oldest = this->other.snapshot();
+  this->update(5);
+  const std::string dropped = export_snapshot(this->table, this->reader.snapshot());
+  this->update(5);
+  auto exporter = this->reader.snapshot();
+  const std::string held = export_snapshot(this->table, exporter);
+  this->update(5);
+  EXPECT_EQ(this->cleaned(), (Chain{10, 15}));
+  const std::string later = export_snapshot(this->table, this->other.snapshot());
+  this->update(5);
+
+  EXPECT_EQ(error_of(import_snapshot(this->table, this->other, dropped)),
+            Failure(Error::kHorizonPassed, "a census has reached 16, past 6"));
+  EXPECT_TRUE(import_snapshot(this->table, this->other, later));
+  const auto imported = import_snapshot(this->table, this->other, held).value();
+  exporter.reset();
+  this->update(5);
+  EXPECT_EQ(read(this->cleaned(), *imported), 10U);
+  EXPECT_TRUE(import_snapshot(this->table, this->reader, held));
+}
+
+TYPED_TEST(CensusTest, SeesTheSnapshotsOfAnotherViewUntilItsOwnerIsReclaimed) {
+  SharedPart<TypeParam> shared({.max_readers = 2, .max_running = 8});
+  auto theirs = shared.attach()->open_reader(Owner{7}).value();
+  commit_many(*shared, 5);
+  const auto snapshot = theirs.snapshot();
+  commit_many(*shared, 5);
+  this->census.take(*shared, kNoSsi);
+  EXPECT_TRUE(this->census.needs(5, 6));
+  EXPECT_FALSE(this->census.needs(6, 7));
+  shared->reclaim(Owner{7});
+  this->census.take(*shared, kNoSsi);
+  EXPECT_FALSE(this->census.needs(5, 6));
+}
+
+// A store that is cleaned up, beside one that drops nothing.
+template <class Table>
+class TwoStores {
+ public:
+  explicit TwoStores(unsigned seed) : random_(seed), table_({.max_readers = 5, .max_running = 8}) {
+    for (int i = 0; i < 3; ++i) readers_.push_back(table_.open_reader().value());
+  }
+
+  void step() {
+    const auto choice = random_() % 100;
+    if (choice < 30) return write();
+    if (choice < 55) return finish();
+    if (choice < 70) return take_snapshot();
+    if (choice < 80 && !held_.empty()) held_.erase(any_of(held_));
+    if (choice == 80) pin_.reset();
+    if (choice == 81) pin();
+    if (choice > 81 && choice < 90) import();
+    if (choice > 94) censuses_[choice % 2].take(table_, kNoSsi);
+    if (choice >= 90) clean(cleaned_[random_() % kRows], censuses_[random_() % 2]);
+  }
+
+  void check() {
+    for (std::size_t row = 0; row < kRows; ++row) {
+      for (const auto& held : held_) ASSERT_EQ(read(cleaned_[row], *held), read(all_[row], *held));
+      for (std::size_t i = 1; pin_ && i < all_[row].size(); ++i) {
+        ASSERT_TRUE(all_[row][i] < pinned_ || std::ranges::count(cleaned_[row], all_[row][i - 1]));
+      }
+    }
+  }
+
+  std::size_t imports = 0;
+  std::size_t refusals = 0;
+
+ private:
+  static constexpr std::size_t kRows = 3;
+
+  auto any_of(auto& list) {
+    // The later ones are likelier, so that some grow old.
+    const std::size_t index = std::max(random_() % list.size(), random_() % list.size());
+    return std::next(list.begin(), static_cast<std::ptrdiff_t>(index));
+  }
+
+  void write() {
+    if (running_.size() < 6 && (running_.empty() || random_() % 4 != 0)) {
+      running_.push_back(table_.begin().value());
+    }
+    const std::size_t row = random_() % kRows;
+    if (!all_[row].empty() && table_.is_running(all_[row].back())) return;
+    cleaned_[row].push_back(all_[row].emplace_back(*any_of(running_)));
+  }
+
+  void finish() {
+    if (running_.empty()) return;
+    const auto xid = any_of(running_);
+    table_.finish(*xid);
+    running_.erase(xid);
+  }
+
+  void take_snapshot() {
+    exports_.push_back(export_snapshot(table_, held_.emplace_back(any_of(readers_)->snapshot())));
+  }
+
+  void pin() {
+    const Xid xid = table_.next_xid() - std::min<Xid>(table_.next_xid(), random_() % 12);
+    if (auto pin = table_.pin_at(xid)) {
+      pin_ = *std::move(pin);
+      pinned_ = xid;
+    }
+  }
+
+  void import() {
+    if (exports_.size() > 8) exports_.erase(exports_.begin(), exports_.end() - 8);
+    if (exports_.empty()) return;
+    auto imported = import_snapshot(table_, *any_of(readers_), *any_of(exports_));
+    ++(imported ? imports : refusals);
+    if (imported) held_.push_back(*std::move(imported));
+    while (held_.size() > 40) held_.erase(any_of(held_));
+  }
+
+  std::mt19937 random_;
+  Table table_;
+  std::vector<typename Table::Reader> readers_;
+  std::list<typename Table::PinnedSnapshot> held_;
+  std::optional<typename Table::StandingPin> pin_;
+  Xid pinned_ = 0;
+  std::vector<Xid> running_;
+  std::vector<std::string> exports_;
+  std::array<Census, 2> censuses_;
+  std::array<Chain, kRows> all_;
+  std::array<Chain, kRows> cleaned_;
+};
+
+TYPED_TEST(CensusTest, EverySnapshotReadsWhatAStoreThatDropsNothingHas) {
+  std::size_t imports = 0, refusals = 0;
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    TwoStores<TypeParam> stores(seed);
+    for (int step = 0; step < 600; ++step) {
+      stores.step();
+      stores.check();
+      ASSERT_FALSE(this->HasFailure()) << "seed " << seed << ", step " << step;
+    }
+    imports += stores.imports;
+    refusals += stores.refusals;
+  }
+  EXPECT_GT(imports, 100U);
+  EXPECT_GT(refusals, 20U);
+}
+
+// Each xid writes the row, so a snapshot must read the version just below its xmax.
+TYPED_TEST(CensusTest, NeverDropsWhatARacingSnapshotReads) {
+  std::mutex latch;
+  std::atomic<bool> is_done = false;
+  const auto old = this->reader.snapshot();
+  run_threads(3, [&](std::size_t thread) {
+    for (int i = 0; thread == 0 && i < 20000; ++i) {
+      const std::lock_guard guard(latch);
+      this->update(1);
+    }
+    if (thread == 0) is_done = true;
+    while (thread == 1 && !is_done) {
+      this->census.take(this->table, kNoSsi);
+      const std::lock_guard guard(latch);
+      clean(this->row, this->census);
+    }
+    for (typename TypeParam::PinnedSnapshot snapshot; thread == 2 && !is_done;) {
+      snapshot = this->other.snapshot();
+      const std::lock_guard guard(latch);
+      ASSERT_EQ(read(this->row, *snapshot), snapshot->xmax() - 1);
+      if (snapshot->xmax() % 2 == 0) snapshot.reset();
+    }
+  });
+}
+
+}  // namespace
+}  // namespace mvcckit
