@@ -117,8 +117,8 @@ cc_binary(
     args = ["$(rootpath //tests/data:schedule.txt)"],
     data = ["//tests/data:schedule.txt"],
     deps = [
-        ":long_readers",
         ":bank",
+        ":long_readers",
         ":schedule",
         ":write_skew",
         "//:transaction_table",

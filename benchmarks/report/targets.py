@@ -67,6 +67,7 @@ TARGETS = [
     Target("Certify", ".*/threads:1", "mvcckit", ("postgres",), 1),
     Target("Certify", ".*/threads:2", "mvcckit", ("postgres",), 1),
     Target("BesideOld", ".*", "after_a_million", ("after_10000",), 0.9),
+    Target("LongRead", ".*", "after_a_million", ("after_10000",), 0.9),
     Target("Peers", "unchanged/.*", "mvcckit", ("rocksdb", "wiredtiger"), 10),
     Target("Peers", "changed/1000", "mvcckit", ("wiredtiger",), 10),
     # The same instructions, so equal within the noise.

@@ -169,7 +169,9 @@ class ScanningTable : public mvcckit::TransactionTable<> {
   using PinnedSnapshot = Reader::Handle;
   using TransactionTable::TransactionTable;
 
-  std::optional<Reader> open_reader(mvcckit::Owner /*owner*/) { return Reader({TransactionTable::open_reader().value()}); }
+  std::optional<Reader> open_reader(mvcckit::Owner /*owner*/) {
+    return Reader({TransactionTable::open_reader().value()});
+  }
 };
 
 // PostgreSQL's invalidation queue.

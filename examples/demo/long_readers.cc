@@ -41,8 +41,9 @@ void LongReaders::show_state(std::ostream& out) {
     reader.xmin ? out << " has a snapshot that is " << reader.age << " transactions old\n"
                 : out << " has no snapshot\n";
   }
-  out << "  " << state.max_readers.used << " of " << state.max_readers.limit << " readers are open, and "
-      << state.max_running.used << " of " << state.max_running.limit << " xids run\n";
+  out << "  " << state.max_readers.used << " of " << state.max_readers.limit
+      << " readers are open, and " << state.max_running.used << " of " << state.max_running.limit
+      << " xids run\n";
 }
 
 bool show_long_readers(std::ostream& out) {

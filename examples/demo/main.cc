@@ -24,7 +24,8 @@ int main(int argc, char** argv) {
             << replay.rows.asked << "\n  snapshots matched:          " << replay.snapshots.matched
             << " of " << replay.snapshots.asked << '\n';
   if (!replay.error.empty()) std::cerr << argv[1] << ", " << replay.error << '\n';
-  if (!replay.ok() || !demo::show_write_skew(std::cout) || !demo::show_long_readers(std::cout)) return 1;
+  if (!replay.ok() || !demo::show_write_skew(std::cout) || !demo::show_long_readers(std::cout))
+    return 1;
 
   constexpr std::chrono::seconds kDuration(3);
   std::cout << "A bank on the example store, for " << kDuration.count() << " seconds\n"

@@ -41,7 +41,8 @@ template <class Transactions>
 std::size_t Store<Transactions>::clean_up_below_horizon() {
   const std::lock_guard guard(storage_mutex_);
   const Xid horizon = transactions_.advance_horizon();
-  return remove_versions(horizon, [=](Xid /*creator*/, Xid replacer) { return replacer >= horizon; });
+  return remove_versions(horizon,
+                         [=](Xid /*creator*/, Xid replacer) { return replacer >= horizon; });
 }
 
 template <class Transactions>

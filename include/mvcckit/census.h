@@ -154,7 +154,8 @@ class Census {
     learn(open_, survey.open_csn);
     pinned_from_ = survey.pinned_from;
 
-    std::ranges::sort(rounds_, {}, [](const auto& round) { return std::pair(round->csn, round->time); });
+    std::ranges::sort(rounds_, {},
+                      [](const auto& round) { return std::pair(round->csn, round->time); });
     rounds_.erase(std::unique(rounds_.begin(), rounds_.end()), rounds_.end());
   }
 

@@ -66,7 +66,8 @@ struct HorizonHolder {
 // None if the horizon could reach `next_xid()`. Linear in `max_readers`.
 template <class... Parts>
 [[nodiscard]] std::optional<HorizonHolder> horizon_holder(const TableBase<Parts...>& table) {
-  HorizonHolder holder{internal::Inside::finished(table).oldest_unfinished(), 0, std::nullopt, true};
+  HorizonHolder holder{internal::Inside::finished(table).oldest_unfinished(), 0, std::nullopt,
+                       true};
   const std::optional<PinInfo> pin = internal::Inside::readers(table).oldest();
   if (pin && pin->xid < holder.xid) holder = {pin->xid, 0, pin->owner};
   const std::uint64_t next = table.next_xid();

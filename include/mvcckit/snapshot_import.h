@@ -6,8 +6,9 @@
 //
 // If the exporter keeps its handle until the import has returned, the import succeeds, and at no
 // moment is the snapshot unpinned. After that it fails with kHorizonPassed once the horizon has
-// passed its xmin, or a census may have dropped a version that it sees. The result is one more handle of `reader`. Importing takes
-// the horizon's lock, and time linear in the number of running xids.
+// passed its xmin, or a census may have dropped a version that it sees. The result is one more
+// handle of `reader`. Importing takes the horizon's lock, and time linear in the number of running
+// xids.
 
 #ifndef MVCCKIT_SNAPSHOT_IMPORT_H_
 #define MVCCKIT_SNAPSHOT_IMPORT_H_

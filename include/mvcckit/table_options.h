@@ -44,8 +44,8 @@ struct TableOptions {
   std::optional<Csn> last_csn = std::nullopt;
 
   // After a restart: at least every result of `advance_horizon` and of a census's `intact_from`,
-  // if pins or imports must reach back that far. By default, and at most, the horizon starts at the oldest unfinished
-  // xid.
+  // if pins or imports must reach back that far. By default, and at most, the horizon starts at the
+  // oldest unfinished xid.
   std::uint64_t first_horizon = std::numeric_limits<std::uint64_t>::max();
 
   // For CsnTable: how many of the latest xids `csn_of` has room for, at 10 bytes each. From 4 to

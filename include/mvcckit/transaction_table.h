@@ -81,7 +81,8 @@ class TransactionTable : public TableBase<internal::NoStamps, Policy, Lock> {
       : TransactionTable::TableBase(std::move(region), options, internal::TableStart(options)) {}
 
   auto make_reader() {
-    return [this](auto& pin, const auto& roster) { return Reader(source_, std::move(pin), roster); };
+    return
+        [this](auto& pin, const auto& roster) { return Reader(source_, std::move(pin), roster); };
   }
 
   internal::BitmapSource<Policy> source_{this->finished(), this->birth().first_xid};

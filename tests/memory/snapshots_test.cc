@@ -3,6 +3,8 @@
 #include <functional>
 #include <optional>
 
+#include "mvcckit/census.h"
+#include "mvcckit/commit_log.h"
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/snapshot_import.h"
 #include "tests/support/heap.h"
@@ -101,6 +103,26 @@ TEST(OutOfMemory, InASubscribersCallbackLosesNoMessageOrReset) {
       if (!shortage.survives(drain)) drain();
     }
     EXPECT_EQ(got, (std::vector{1, 2, 3, 4, 0}));
+  });
+}
+
+TEST(CleanUpOutOfMemory, KeepsWhatASnapshotNeedsAndGoesOn) {
+  at_each_allocation(8, [](Shortage& shortage) {
+    TransactionTable<> table({.max_readers = 1, .max_running = 2});
+    CommitLog<> log({.capacity = 64, .max_running = 2});
+    auto reader = table.open_reader().value();
+    Census census;
+    commit_many(table, 5);
+    const auto snapshot = reader.snapshot();
+    log.mark_aborted(5);
+    commit_many(table, 5);
+    log.mark_aborted(10);
+    shortage.survives([&] { census.take(table, kNoSsi); });
+    shortage.survives([&] { log.sweep(table, [] {}); });
+    EXPECT_TRUE(census.needs(4, 6) && log.aborted(5));
+    census.take(table, kNoSsi);
+    log.sweep(table, [] {});
+    EXPECT_FALSE(census.needs(6, 7) || log.aborted(10));
   });
 }
 

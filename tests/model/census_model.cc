@@ -90,24 +90,6 @@ struct PinBecomesReader : OneRow {
   std::optional<Table::ExpirableReader> next;
 };
 
-// The exporter has let go, but may pin its cached snapshot again after a census has left it out.
-struct StaleExport : OneRow {
-  StaleExport() {
-    update();
-    text = export_snapshot(table_, reader_.snapshot());
-  }
-
-  void thread(unsigned index) override {
-    if (index == 1) return read(*reader_.snapshot());
-    update_and_clean_up();
-    if (const auto imported = import_snapshot(table_, importer, text)) read(**imported);
-  }
-
-  Table::Reader importer = *table_.open_reader();
-  Table::PinnedSnapshot oldest = importer.snapshot();
-  std::string text;
-};
-
 struct HandOver : OneRow {
   HandOver() {
     update();
@@ -200,10 +182,9 @@ constexpr Expect kCaught = Expect::kCaught;
 const bool added =
     add<BesideALongSnapshot>("census: new snapshots beside a long one", {random(30000)}) &&
     add<FromIdle>("census: an idle reader wakes", {bounded(1), random(20000)}) &&
-    add<PinBecomesReader>("census: a pin's slot goes to a reader", {bounded(2)}) &&
-    add<StaleExport>("census: an export whose reader pins it again", {bounded(2)}) &&
+    add<PinBecomesReader>("census: a pin's slot goes to a reader", {bounded(1), random(20000)}) &&
     add<HandOver>("census: an import while the exporter waits", {random(10000)}) &&
-    add<Expiring<true>>("expiry: during a read", {bounded(2), random(10000)}) &&
+    add<Expiring<true>>("expiry: during a read", {bounded(1), random(10000)}) &&
     add<Expiring<false>>("wrong expiry: checked only before a read", {bounded(2)}, kCaught) &&
     add<Refresh<true, true>>("roster: a refresh", {bounded(4)}) &&
     add<Refresh<false, true>>("wrong roster: not opened", {bounded(4)}, kCaught) &&

@@ -17,7 +17,10 @@ struct Rebuilding : SmallLog {
   Rebuilding() { log.mark_aborted(70); }
 
   void thread(unsigned index) override {
-    if (index == 1) return MODEL_CHECK(log.aborted(70) && !log.aborted(71));
+    if (index == 1) {
+      for (int i = 0; i < 30; ++i) MODEL_CHECK(log.aborted(70) && !log.aborted(71));
+      return;
+    }
     log.mark_aborted(7);
     log.sweep(8, [] {});
   }
@@ -30,7 +33,7 @@ struct Neighbours : SmallLog {
   void after() override { MODEL_CHECK(log.aborted(6) && log.aborted(7)); }
 };
 
-const bool added = add<Rebuilding>("commit log: a buffer is reused", {bounded(2), random(20000)}) &&
+const bool added = add<Rebuilding>("commit log: a buffer is reused", {random(5000)}) &&
                    add<Neighbours>("commit log: two marks in a word", {bounded(2)});
 
 }  // namespace

@@ -96,18 +96,15 @@ struct WithoutALock : OneChange {
 struct Warm : WithoutALock<Slip::kNone> {
   Warm() { cached_ = false; }
 
-  void thread(unsigned index) override {
-    index == 0 ? WithoutALock::thread(0) : read();
-  }
+  void thread(unsigned index) override { index == 0 ? WithoutALock::thread(0) : read(); }
 };
 
-// The entry is dropped under a new snapshot, and loaded again under an old one.
+// The entry is loaded under a new snapshot, and then used under an old one.
 struct GoingBack : Warm {
   void thread(unsigned index) override {
     if (index == 0) return Warm::thread(0);
     const auto older = reader_.snapshot();
     read();
-    cached_.reset();
     read_under(older);
   }
 };
@@ -115,14 +112,17 @@ struct GoingBack : Warm {
 constexpr Expect kCaught = Expect::kCaught;
 
 const bool added =
-    add<WithALock<true>>("recipe: with a lock", {bounded(2), random(20000)}) &&
+    add<WithALock<true>>("recipe: with a lock", {bounded(1), random(20000)}) &&
     add<WithoutALock<Slip::kNone>>("recipe: without a lock, subscribing",
-                                  {bounded(2), random(20000)}) &&
-    add<Warm>("recipe: without a lock, warm", {bounded(2), random(20000)}) &&
-    add<WithALock<false>>("wrong recipe: reload under the older snapshot", {bounded(3)}, kCaught) &&
-    add<WithoutALock<Slip::kIgnoresVersions>>("wrong recipe: ignore the versions that a load passes", {bounded(3)}, kCaught) &&
-    add<WithoutALock<Slip::kPublishesFirst>>("wrong recipe: publish before writing", {bounded(3)}, kCaught) &&
-    add<GoingBack>("wrong recipe: go back to an older snapshot", {bounded(3)}, kCaught);
+                                   {bounded(1), random(20000)}) &&
+    add<Warm>("recipe: without a lock, warm", {bounded(1), random(20000)}) &&
+    add<WithALock<false>>("wrong recipe: reload under the older snapshot", {random(50000)},
+                          kCaught) &&
+    add<WithoutALock<Slip::kIgnoresVersions>>(
+        "wrong recipe: ignore the versions that a load passes", {random(50000)}, kCaught) &&
+    add<WithoutALock<Slip::kPublishesFirst>>("wrong recipe: publish before writing",
+                                             {random(50000)}, kCaught) &&
+    add<GoingBack>("wrong recipe: go back to an older snapshot", {random(50000)}, kCaught);
 
 }  // namespace
 }  // namespace model

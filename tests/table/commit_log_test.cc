@@ -128,8 +128,9 @@ TEST(CommitLog, LetsEveryRunningXidAbortWhenItIsFull) {
   log.mark_aborted(200);
   EXPECT_EQ(misuse_of([&] { log.mark_aborted(300); }),
             "CommitLog: xid 300 does not fit; ask has_room_for");
-  EXPECT_TRUE(misuse_of([] { CommitLog<>({.capacity = 0}); })
-                  .starts_with("CommitLogOptions: capacity is 0, not from 1 to "));
+  EXPECT_TRUE(misuse_of([] {
+                CommitLog<>({.capacity = 0});
+              }).starts_with("CommitLogOptions: capacity is 0, not from 1 to "));
 }
 
 }  // namespace

@@ -5,9 +5,11 @@
 #include <set>
 #include <thread>
 
+#include "mvcckit/census.h"
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/table/buffers.h"
+#include "mvcckit/snapshot_import.h"
 #include "tests/support/interruptions.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
@@ -191,6 +193,34 @@ TYPED_TEST(Interrupted, TheLaterOfTwoCallsThatFinishOneXidReportsIt) {
       ASSERT_EQ(running_count(table), 0U);
     }
   }
+}
+
+// The exporter has let go, and pins its cached snapshot again after a census has left it out.
+TEST(InterruptedSnapshot, NeverVouchesForAnExportThatACensusHasDropped) {
+  int refusals = 0;
+  for (int pause = 0; pause < 8; ++pause) {
+    TransactionTable<InterruptedPolicy> table(small());
+    auto exporter = table.open_reader().value();
+    auto importer = table.open_reader().value();
+    const auto oldest = importer.snapshot();
+    commit_many(table, 1);
+    const std::string text = export_snapshot(table, exporter.snapshot());
+    Census census;
+    int step = 0;
+    before_each_step = [&](Step /*kind*/) {
+      if (step++ == pause) {
+        commit_many(table, 2);
+        census.take(table, kNoSsi);
+      }
+      if (census.needs(1, 2)) return;
+      EXPECT_FALSE(import_snapshot(table, importer, text));
+      ++refusals;
+    };
+    const auto snapshot = exporter.snapshot();
+    before_each_step = nullptr;
+    EXPECT_TRUE(snapshot->had_finished(3) || census.needs(1, 2));
+  }
+  EXPECT_GT(refusals, 0);
 }
 
 }  // namespace

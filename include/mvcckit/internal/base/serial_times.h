@@ -11,7 +11,7 @@ namespace mvcckit::internal {
 struct SerialTimes {
   struct Tag {};
 
-  std::uint64_t now;     // A transaction that begins from then on takes its snapshot after the call.
+  std::uint64_t now;  // A transaction that begins from then on takes its snapshot after the call.
   std::uint64_t oldest;  // No transaction that must still report missed writers began earlier.
 };
 

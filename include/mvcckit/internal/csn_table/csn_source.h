@@ -52,7 +52,8 @@ class CsnSource {
     const Cursor last = snapshot.slot_ == nullptr && finished_->is_recent(watch.frontier)
                             ? watch.frontier
                             : Cursor();
-    if (last.position != 0 || is_short(finished_->checkpoint()) || !shares_ || !try_share(snapshot, watch)) {
+    if (last.position != 0 || is_short(finished_->checkpoint()) || !shares_ ||
+        !try_share(snapshot, watch)) {
       snapshot.vacate();
       snapshot.old_ = SnapshotBuilder::build(snapshot.early_, [&](SnapshotBuilder& builder) {
         conclude(finished_->fill(builder, last), snapshot, watch);

@@ -4,9 +4,9 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 cc_library(
     name = "horizon",
     hdrs = glob(["*.h"]) + [
-        "//:include/mvcckit/reader_id.h",
         "//:include/mvcckit/horizon.h",
         "//:include/mvcckit/pin.h",
+        "//:include/mvcckit/reader_id.h",
         "//:include/mvcckit/snapshot_cache.h",
         "//:include/mvcckit/standing_pin.h",
     ],

@@ -1,5 +1,5 @@
-// The shared words behind a Pin: the xid at which its owner holds the horizon back, and what kind of
-// holder that is. The owner writes them, and anybody may read them or expire the holder. Every
+// The shared words behind a Pin: the xid at which its owner holds the horizon back, and what kind
+// of holder that is. The owner writes them, and anybody may read them or expire the holder. Every
 // member is wait-free.
 
 #ifndef MVCCKIT_INTERNAL_HORIZON_PIN_WORD_H_

@@ -50,7 +50,8 @@ class Pins {
     if (!slot) return std::nullopt;
     Pin<Policy> pin(std::move(slot));
     // Null if the owner has been reclaimed already, which the pin's first use reports.
-    if (PinWord<Policy>* const word = word_of(pin)) word->label(id_of(pin), ReaderKind::kStandingPin);
+    if (PinWord<Policy>* const word = word_of(pin))
+      word->label(id_of(pin), ReaderKind::kStandingPin);
     return pin;
   }
 

@@ -4,11 +4,11 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 cc_library(
     name = "table",
     hdrs = glob(["*.h"]) + [
-        "//:include/mvcckit/commit_log.h",
-        "//:include/mvcckit/expirable_reader.h",
-        "//:include/mvcckit/census.h",
         "//:include/mvcckit/begin_result.h",
+        "//:include/mvcckit/census.h",
+        "//:include/mvcckit/commit_log.h",
         "//:include/mvcckit/diagnosis.h",
+        "//:include/mvcckit/expirable_reader.h",
         "//:include/mvcckit/snapshot_import.h",
         "//:include/mvcckit/table.h",
         "//:include/mvcckit/table_options.h",

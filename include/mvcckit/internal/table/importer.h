@@ -59,7 +59,8 @@ struct Importer {
       auto& table, SnapshotCache<Source, Policy>& reader, const Snapshot<>& stored) {
     // The table would hand those xids out again, and the snapshot would see their new writes.
     if (stored.xmax() > Inside::birth(table).first_xid) {
-      return foreign("its xmax is past first_xid " + std::to_string(Inside::birth(table).first_xid));
+      return foreign("its xmax is past first_xid " +
+                     std::to_string(Inside::birth(table).first_xid));
     }
     return from_snapshot(table, reader, stored);
   }

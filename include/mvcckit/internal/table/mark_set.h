@@ -149,7 +149,9 @@ class MarkSet {
     Buffer<Policy> buffer;
   };
 
-  static std::size_t slots_for(std::size_t groups) { return std::bit_ceil(groups + groups / 2 + 2); }
+  static std::size_t slots_for(std::size_t groups) {
+    return std::bit_ceil(groups + groups / 2 + 2);
+  }
   static std::size_t words_for(std::size_t groups) { return 3 * slots_for(groups); }
 
   Table latest() const {
