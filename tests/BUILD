@@ -313,6 +313,34 @@ component_test(
 )
 
 component_test(
+    name = "commit_queue_test",
+    src = "log/commit_queue_test.cc",
+    deps = [
+        ":interruptions",
+        ":processes",
+        ":support",
+        ":tables",
+        "//:commit_queue",
+        "//:snapshot_import",
+    ],
+)
+
+component_test(
+    name = "follower_test",
+    src = "log/follower_test.cc",
+    data = ["//tests/data:standby.txt"],
+    one_thread = True,
+    deps = [
+        ":support",
+        ":tables",
+        "//:census",
+        "//:commit_queue",
+        "//:follower",
+        "//:snapshot_import",
+    ],
+)
+
+component_test(
     name = "invalidation_ring_test",
     src = "ring/invalidation_ring_test.cc",
     by_policy = True,

@@ -138,6 +138,7 @@ class ArrayTable {
     if (!xids.empty()) connections_[slot].commit();
   }
   bool is_running(std::uint64_t xid) const { return table_.is_running(xid); }
+  static bool follows_log() { return false; }
 
  private:
   struct alignas(128) Padded : Connection {

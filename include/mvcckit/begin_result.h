@@ -26,9 +26,11 @@ class BeginResult : public std::optional<std::uint64_t> {
   BeginResult(Optional xid, std::size_t max_running = 0)
       : Optional(xid), max_running_(max_running) {}
 
-  // The code is kFull, and the message names the limit. It is a misuse if there is an xid.
+  // Returns kFull with a message that names the limit, or kFollower from a table that has not been
+  // promoted. It is a misuse if there is an xid.
   [[nodiscard]] Error error() const {
     if (has_value()) internal::misuse("a result that has a value was asked for its error");
+    if (max_running_ == 0) return {Error::kFollower, "the table is a follower, and gives no xids"};
     return {Error::kFull, "max_running is " + std::to_string(max_running_) +
                               ", and that many xids have not finished"};
   }
@@ -43,7 +45,7 @@ class BeginResult : public std::optional<std::uint64_t> {
  private:
   const Optional& xid() const { return *this; }
 
-  std::size_t max_running_ = 0;
+  std::size_t max_running_ = 0;  // Zero for a follower.
 };
 
 }  // namespace mvcckit

@@ -49,18 +49,21 @@ class CsnSnapshot {
   CsnSnapshot(const CsnSnapshot&) = delete;
   CsnSnapshot& operator=(const CsnSnapshot&) = delete;
 
-  // That of the last `finish` that it includes, and at least `last_csn`.
-  [[nodiscard]] Csn csn() const { return Csn{csn_}; }
+  // Returns the CSN of the newest transaction that this snapshot includes. It is never less than
+  // `TableOptions::last_csn`.
+  [[nodiscard]] Csn csn() const { return Csn{stamp_}; }
 
   // The same as `had_finished` of the xid that `finish` or `csn_of` returned `csn` for. It is a
-  // misuse if the table started with a `first_xid` above 1 and no `last_csn`.
+  // misuse if the table started with a `first_xid` above 1 and no `last_csn`, or if it follows a
+  // log and this snapshot is from `restore_snapshot`.
   [[nodiscard]] bool includes(Csn csn) const {
     if (!knows_stamps_) [[unlikely]] {
       internal::misuse(
-          "includes: the table has a first_xid but no last_csn; give it the highest stamp on disk, "
-          "or kNoCsn");
+          stamp_ == 0 ? "includes: the table follows a log, and a restored snapshot has no LSN"
+                      : "includes: the table has a first_xid but no last_csn; give it the highest "
+                        "stamp on disk, or kNoCsn");
     }
-    return static_cast<std::uint64_t>(csn) - 1 < csn_;
+    return static_cast<std::uint64_t>(csn) - 1 < stamp_;
   }
 
   // The rest is as in Snapshot.
@@ -146,7 +149,8 @@ class CsnSnapshot {
     std::exchange(slot_, nullptr)->store(0, std::memory_order_release);
   }
 
-  std::uint64_t csn_ = 0;
+  std::uint64_t csn_ = 0;    // How many xids had finished, which is what the pages hold.
+  std::uint64_t stamp_ = 0;  // The same, unless the table follows a log.
   std::uint64_t xmax_ = 0;
   // `pages_` answers for `shared_` xids from `split_` on, and `early_` for all the others.
   std::uint64_t split_ = 0;

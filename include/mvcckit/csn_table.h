@@ -41,8 +41,8 @@ class CsnTableReader : public SnapshotCache<const internal::CsnSource<Policy>, P
   friend class CsnTable;
 
   CsnTableReader(const internal::CsnSource<Policy>& source, Pin<Policy> pin,
-                 const internal::RosterWriter<Policy>& roster)
-      : CsnTableReader::SnapshotCache(source, std::move(pin), roster) {}
+                 const internal::Enrolment<Policy>& enrolment)
+      : CsnTableReader::SnapshotCache(source, std::move(pin), enrolment) {}
 };
 
 template <internal::PolicyArgument Policy, internal::LockArgument Lock>
@@ -76,11 +76,12 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
   // A stamp for the rows of `xid`, which every live or future snapshot `includes` exactly if the
   // xid had finished. It is the CSN while the table still has that. Once the entry is gone, it is
   // kAncientCsn if the xid precedes the horizon.
-  // Otherwise, and until the xid has finished, it is kNoCsn: ask `had_finished`. Lock-free.
+  // Otherwise, and until the xid has finished, it is kNoCsn: ask `had_finished`. A table that
+  // follows a log keeps no entries, since `csn_at` gives the CSN. Lock-free.
   [[nodiscard]] Csn csn_of(internal::WideXid xid) const {
     const std::optional<std::uint64_t> found = this->finished().find(xid);
     if (!found) return kNoCsn;
-    const std::uint64_t csn = *found != 0 ? *found : this->stamps().history().csn_of(xid);
+    const std::uint64_t csn = this->follows_log() ? 0 : *found != 0 ? *found : this->stamps().history().csn_of(xid);
     return csn == 0 && xid < this->pins().last() ? kAncientCsn : Csn{csn};
   }
 
@@ -103,10 +104,10 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
   }
 
   auto make_reader(bool shares) {
-    return [this, shares](auto& pin, const auto& roster) {
+    return [this, shares](auto& pin, const auto& enrolment) {
       internal::CsnSource<Policy>& source = sources_[this->pins().seat_of(pin)];
       source.start(shares);
-      return Reader(source, std::move(pin), roster);
+      return Reader(source, std::move(pin), enrolment);
     };
   }
 

@@ -28,9 +28,11 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/commit_queue.h"
 #include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
 #include "mvcckit/lock.h"
+#include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
 #include "mvcckit/predicate_lock_types.h"
@@ -51,7 +53,7 @@ struct TransactionOptions {
 enum class WriteStatus {
   kOk,
   kConflict,  // The engine declined the write, or SSI has refused the transaction.
-  kFull,      // The table has no xid to give. Nothing was written.
+  kFull,      // The table has no xid to give, or is a follower. Nothing was written.
 };
 
 // A moment in a transaction, to which it can roll back.
@@ -213,7 +215,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   }
 
   // Decides whether the transaction can commit, and gives up its snapshot. If so, `commit` will
-  // succeed, and an engine with a log flushes it in between. Otherwise the transaction has aborted,
+  // succeed, and an engine with a log goes on to `enqueue`. Otherwise the transaction has aborted,
   // and the session's `conflict` says why.
   [[nodiscard]] bool prepare() {
     if (is_prepared_) return true;
@@ -242,32 +244,65 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   void leave_in_doubt() {
     check_prepared("leave_in_doubt");
     xids_.clear();
-    abort();
+    end_aborted();
+  }
+
+  // Commits a prepared transaction of a table that follows a log. It takes the place `lsn` in
+  // `queue`, and then calls `write_record`. If the queue refuses, or `write_record` throws, the
+  // transaction is still prepared, and the log must have no commit record there. Otherwise it can no
+  // longer abort: `abort` and the destructor wait as `await_commit` does. The queue must outlive it.
+  Result<> enqueue(auto& queue, Lsn lsn, std::invocable auto write_record) {
+    check_prepared("enqueue");
+    if (awaited_) internal::misuse("enqueue: the transaction is queued already");
+    Result<> queued = queue.enqueue(this->xids(), lsn);
+    if (!queued) return queued;
+    internal::undo_on_throw(write_record, [&] { queue.withdraw(lsn); });
+    lsn_ = lsn;
+    queue_ = &queue;
+    awaited_ = [](ScopedTransaction& self, std::chrono::duration<double> timeout) {
+      auto* const its_queue = static_cast<std::remove_reference_t<decltype(queue)>*>(self.queue_);
+      return its_queue->wait(*self.table_, self.lsn_, timeout);
+    };
+    return queued;
+  }
+
+  // Waits for the flush of a queued transaction. The transaction has ended unless the result is
+  // kWaiting. After kInDoubt its xids stay running, and its writes stay in place.
+  [[nodiscard]] CommitStatus await_commit(std::chrono::duration<double> timeout) {
+    if (!is_queued()) internal::misuse("await_commit: the transaction is not queued");
+    const CommitStatus status = awaited_(*this, timeout);
+    if (status == CommitStatus::kInDoubt) leave_in_doubt();
+    if (status != CommitStatus::kCommitted) return status;
+    if (!xids_.empty()) csn_ = csn_at(lsn_);
+    end_committed();
+    return status;
   }
 
   // Prepares if need be, and then makes every write visible in one instant. Returns false if the
-  // transaction has aborted instead.
+  // transaction has aborted instead. If the table follows a log, it is a misuse unless the
+  // transaction has written nothing.
   [[nodiscard]] bool commit() {
+    if (is_queued() || (table_->follows_log() && !xids_.empty())) {
+      internal::misuse("commit: the table follows a log; use enqueue and await_commit");
+    }
     if (!prepare()) return false;
     if constexpr (std::is_void_v<decltype(table_->finish(this->xids()))>) {
       table_->finish(this->xids());
     } else {
       csn_ = table_->finish(this->xids());
     }
-    xids_.clear();
-    if (ssi_) ssi_->commit();
-    end();
+    end_committed();
     return true;
   }
 
-  // Returns the CSN that a CsnTable gave the commit, or else kNoCsn.
+  // Returns the stamp for the commit's rows in a CsnTable, or kNoCsn if it has none.
   [[nodiscard]] Csn csn() const { return csn_; }
 
   // Undoes every write. Once the transaction has ended, it does nothing.
   void abort() {
-    if (ssi_) ssi_->abort();
-    if (!xids_.empty()) undo_from(0);
-    end();
+    while (is_queued() && await_commit(std::chrono::hours(1)) == CommitStatus::kWaiting) {
+    }
+    end_aborted();
   }
 
  private:
@@ -279,6 +314,20 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
 
   void check_prepared(const char* call) const {
     if (!is_prepared_) internal::misuse("%s: the transaction has not prepared", call);
+  }
+
+  bool is_queued() const { return is_prepared_ && awaited_ != nullptr; }
+
+  void end_aborted() {
+    if (ssi_) ssi_->abort();
+    if (!xids_.empty()) undo_from(0);
+    end();
+  }
+
+  void end_committed() {
+    xids_.clear();
+    if (ssi_) ssi_->commit();
+    end();
   }
 
   void hold(Handle snapshot) {
@@ -338,6 +387,12 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   Undo undo_;
   TransactionOptions options_;
   Csn csn_{};
+
+  // These are set once the transaction is queued.
+  void* queue_ = nullptr;
+  Lsn lsn_{};
+  CommitStatus (*awaited_)(ScopedTransaction&, std::chrono::duration<double>) = nullptr;
+
   bool needs_xid_ = true;
   bool is_spoiled_ = false;
 };

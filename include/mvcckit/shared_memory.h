@@ -5,8 +5,8 @@
 //   auto table = create_in<Table>(memory, options).value();  // in one process
 //   auto table = attach_to<Table>(memory, options).value();  // in the others, at any address
 //
-// A part is a table, a Horizon, a ring, a CommitLog, a SubscriberRegistry, XidWaiters or
-// MessageWaiters. `options` is what its constructor takes, if anything. Its lock must work across
+// A part is a table, a Horizon, a ring, a CommitLog, a CommitQueue, a SubscriberRegistry,
+// XidWaiters or MessageWaiters. `options` is what its constructor takes, if anything. Its lock must work across
 // processes, as DefaultLock does, and its messages must hold no pointers.
 //
 // The result points to this process's view. Each reader, pin and member keeps its view alive.

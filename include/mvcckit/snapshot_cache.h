@@ -36,6 +36,7 @@ namespace mvcckit {
 
 namespace internal {
 struct Importer;
+struct Inside;
 }  // namespace internal
 
 template <class Reader>
@@ -192,15 +193,16 @@ class SnapshotCache {
 
  protected:
   // For a reader of one of our tables.
-  SnapshotCache(Source& source, typename Held::Pin pin, const auto& roster)
+  SnapshotCache(Source& source, typename Held::Pin pin, const auto& enrolment)
       : SnapshotCache(source, std::move(pin)) {
-    state_->held.reader_pin().roster() = roster;
+    state_->held.reader_pin().enrol(enrolment);
   }
 
  private:
   template <class>
   friend class ExpirableReader;
   friend struct internal::Importer;
+  friend struct internal::Inside;
 
   static constexpr bool kIsTables = internal::WatchedSource<Source>;
   using Watch = decltype(internal::first_watch(std::declval<Source&>()));
@@ -210,7 +212,7 @@ class SnapshotCache {
     State(Source& engine, typename Held::Pin pin)
         : source(&engine),
           watch(internal::first_watch(engine)),
-          held(std::move(pin), internal::first_xid_of(engine)) {}
+          held(std::move(pin)) {}
 
     Source* source;
     Watch watch;

@@ -67,25 +67,30 @@ class TableBase {
  public:
   using StandingPin = mvcckit::StandingPin<Policy, Lock>;
 
-  // Returns the next xid, or none while `max_running` are unfinished. If the calling process may be
+  // Returns the next xid, or none while `max_running` are unfinished or the table is a follower. If the calling process may be
   // killed, name it as the `owner`, so that `xids_left_by` can find the xid. That owner must be
   // below 2^32 - 1. Lock-free; once owners are in use, as lock-free as `finish`.
   [[nodiscard, gnu::flatten]] BeginResult begin(Owner owner = kNoOwner) {
     if (owner != kNoOwner) {
       Owners::check(owner);
+      if (!owners_.is_on() && counter_.is_closed()) return std::nullopt;
       owners_.turn_on();
     }
     for (;;) {
       auto xid = counter_.draw([this] { return finished_.frontier().csn + max_running(); });
-      if (!xid || !owners_.is_on() || owners_.note(*xid, owner)) return {xid, max_running()};
+      if (!xid) [[unlikely]] {
+        return {xid, counter_.is_closed() ? 0 : max_running()};
+      }
+      if (!owners_.is_on() || owners_.note(*xid, owner)) return {xid, max_running()};
     }
   }
 
   // Commits or aborts `xid`. It is a misuse unless `xid` is running. Returns nothing from a
-  // TransactionTable, and the CSN from a CsnTable. It allocates nothing. It waits for another
+  // TransactionTable, and the CSN from a CsnTable. If the table follows a log, this call is only for
+  // aborts, and the CSN is kNoCsn. It allocates nothing. It waits for another
   // caller only for some microseconds, unless three are descheduled inside one short step at once.
   Stamp finish(internal::WideXid xid) {
-    return static_cast<Stamp>(committer_.finish(std::uint64_t{xid}));
+    return stamp_from(committer_.finish(std::uint64_t{xid}));
   }
 
   // Finishes a transaction and its subtransactions in one instant. Any order will do. It is a
@@ -96,7 +101,7 @@ class TableBase {
       internal::misuse("finish: %zu xids, but max_running is %zu", xids.size(), max_running());
     }
     if (xids.size() == 1) return finish(xids[0]);
-    return static_cast<Stamp>(xids.empty() ? 0 : committer_.finish(xids));
+    return stamp_from(xids.empty() ? 0 : committer_.finish(xids));
   }
 
   Stamp finish(std::initializer_list<internal::WideXid> xids) {
@@ -113,6 +118,9 @@ class TableBase {
 
   // The xid that `begin` hands out next. Wait-free.
   [[nodiscard]] std::uint64_t next_xid() const { return counter_.next(); }
+
+  // Returns whether the table was made with `last_lsn`. Wait-free.
+  [[nodiscard]] bool follows_log() const { return birth_->follows_log; }
 
   // Moves the horizon as far as it can go, and returns it, for a round of clean-up. Every xid below
   // the result has finished, and every live or future snapshot says so; imports and pins that would
@@ -201,16 +209,18 @@ class TableBase {
   TableBase(internal::Region region, const TableOptions& options, const internal::TableStart& start)
       : region_(std::move(region)),
         birth_(region_.place<internal::TableBirth>().data()),
-        counter_(region_, start.next_xid),
+        counter_(region_, start.next_xid, options.is_follower),
         finished_(region_, internal::TableSizes(options.max_running)),
         pins_(region_, options.max_readers, std::min(start.xmin(), options.first_horizon)),
         stamps_(region_, options, start.next_xid, pins_.slots()),
         committer_(region_, start, finished_, counter_, stamps_),
         owners_(region_, finished_, counter_, committer_) {
-    if (region_.is_new()) birth_->record(options);
+    if (!region_.is_new()) return;
+    birth_->record(options);
+    pins_.set_first_own_xid(options.is_follower ? UINT64_MAX : options.first_xid);
   }
 
-  // `make(pin, roster)` returns the table's Reader.
+  // `make(pin, enrolment)` returns the table's Reader.
   template <class Reader>
   std::optional<Reader> open(Owner owner, ReaderKind kind, auto make) {
     std::optional<Pin<Policy>> pin = pins_.open(owner);
@@ -221,9 +231,9 @@ class TableBase {
   template <class Reader>
   std::optional<mvcckit::ExpirableReader<Reader>> open_expirable(Owner owner, auto make) {
     using Expirable = mvcckit::ExpirableReader<Reader>;
-    return open<Expirable>(owner, ReaderKind::kExpirable, [&](auto& pin, const auto& roster) {
+    return open<Expirable>(owner, ReaderKind::kExpirable, [&](auto& pin, const auto& enrolment) {
       const ReaderId id = pins_.id_of(pin);
-      return Expirable(make(pin, roster), id);
+      return Expirable(make(pin, enrolment), id);
     });
   }
 
@@ -236,6 +246,7 @@ class TableBase {
  private:
   friend struct internal::Inside;
 
+  Stamp stamp_from(std::uint64_t csn) const { return static_cast<Stamp>(follows_log() ? 0 : csn); }
   std::size_t max_running() const { return finished_.sizes().max_running; }
 
   internal::Region region_;

@@ -10,9 +10,9 @@
 #include <optional>
 #include <vector>
 
-namespace mvcckit {
+#include "mvcckit/lsn.h"
 
-enum class Csn : std::uint64_t;  // In csn_snapshot.h.
+namespace mvcckit {
 
 // The default of `max_running`, for a table and for the parts that go with it.
 inline constexpr std::size_t kDefaultMaxRunning = std::size_t{1} << 17;
@@ -51,6 +51,14 @@ struct TableOptions {
   // For CsnTable: how many of the latest xids `csn_of` has room for, at 10 bytes each. From 4 to
   // 2^27. The table takes at most 32 times the greater of `max_running` and `max_readers`.
   std::size_t csn_history = std::size_t{1} << 17;
+
+  // If this is given, the table follows a log: its transactions commit through a CommitQueue or a
+  // Follower, and `finish` is only for aborts. It is the LSN of the last commit so far, or Lsn{0}.
+  // A commit's CSN is then `csn_at` its LSN, so `last_csn` is not needed.
+  std::optional<Lsn> last_lsn = std::nullopt;
+
+  // Whether the table starts as a replica's, which hands out no xids. `following` sets this.
+  bool is_follower = false;
 };
 
 }  // namespace mvcckit

@@ -37,8 +37,8 @@ class TransactionTableReader : public SnapshotCache<const internal::BitmapSource
   friend class TransactionTable;
 
   TransactionTableReader(const internal::BitmapSource<Policy>& source, Pin<Policy> pin,
-                         const internal::RosterWriter<Policy>& roster)
-      : TransactionTableReader::SnapshotCache(source, std::move(pin), roster) {}
+                         const internal::Enrolment<Policy>& enrolment)
+      : TransactionTableReader::SnapshotCache(source, std::move(pin), enrolment) {}
 };
 
 template <internal::PolicyArgument Policy, internal::LockArgument Lock>
@@ -82,10 +82,10 @@ class TransactionTable : public TableBase<internal::NoStamps, Policy, Lock> {
 
   auto make_reader() {
     return
-        [this](auto& pin, const auto& roster) { return Reader(source_, std::move(pin), roster); };
+        [this](auto& pin, const auto& enrolment) { return Reader(source_, std::move(pin), enrolment); };
   }
 
-  internal::BitmapSource<Policy> source_{this->finished(), this->birth().first_xid};
+  internal::BitmapSource<Policy> source_{this->finished()};
 };
 
 }  // namespace mvcckit

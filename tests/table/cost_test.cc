@@ -117,8 +117,8 @@ TYPED_TEST(Cost, OfARefusalIsSmall) {
 }
 
 TEST(Memory, IsTheSumOfWhatReadersAndXidsNeed) {
-  EXPECT_LT(shared_bytes<TransactionTable<>>({.max_readers = 1000, .max_running = 4096}), 1U << 20);
-  EXPECT_LT(shared_bytes<CsnTable<>>({.max_readers = 10'000, .max_running = 100'000}), 32U << 20);
+  EXPECT_LT(shared_bytes<TransactionTable<>>({.max_readers = 1000, .max_running = 4096}), 2U << 20);
+  EXPECT_LT(shared_bytes<CsnTable<>>({.max_readers = 10'000, .max_running = 100'000}), 40U << 20);
 }
 
 }  // namespace

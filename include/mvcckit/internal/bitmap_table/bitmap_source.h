@@ -17,10 +17,8 @@ class BitmapSource {
  public:
   using Snapshot = mvcckit::Snapshot<>;
 
-  BitmapSource(const FinishedXids<Policy>& finished, std::uint64_t first_xid)
-      : finished_(finished), first_xid_(first_xid) {}
+  explicit BitmapSource(const FinishedXids<Policy>& finished) : finished_(finished) {}
 
-  std::uint64_t first_xid() const { return first_xid_; }
   auto first_watch() const { return finished_.first_watch(); }
 
   // Lock-free. Returns xmin.
@@ -35,13 +33,12 @@ class BitmapSource {
 
   // Makes `snapshot` one that `fill` gave before. `running` is ascending.
   static void restore(Snapshot& snapshot, std::uint64_t xmax,
-                      std::span<const std::uint64_t> running) {
+                      std::span<const std::uint64_t> running, std::uint64_t /*stamp*/) {
     SnapshotBuilder::restore(snapshot, xmax, running);
   }
 
  private:
   FinishedXids<Policy> finished_;
-  std::uint64_t first_xid_;
 };
 
 }  // namespace mvcckit::internal

@@ -34,9 +34,7 @@ class CsnSource {
         pages_(&pages),
         seat_(static_cast<std::uint32_t>(seat)),
         knows_stamps_(birth.knows_stamps),
-        first_xid_(birth.first_xid) {}
-
-  std::uint64_t first_xid() const { return first_xid_; }
+        follows_log_(birth.follows_log) {}
 
   // For a new reader. The last one here may have died.
   void start(bool shares) {
@@ -64,12 +62,14 @@ class CsnSource {
   }
 
   // Makes `snapshot`, which has no slot, one that `fill` gave before. `running` is ascending.
+  // `stamp` is its `csn()`, or zero if that is not known.
   void restore(Snapshot& snapshot, std::uint64_t xmax,
-               std::span<const std::uint64_t> running) const {
+               std::span<const std::uint64_t> running, std::uint64_t stamp) const {
     snapshot.old_ = SnapshotBuilder::restore(snapshot.early_, xmax, running);
     snapshot.csn_ = xmax - running.size();
+    snapshot.stamp_ = follows_log_ ? stamp : snapshot.csn_;
     snapshot.xmax_ = xmax;
-    snapshot.knows_stamps_ = knows_stamps_;
+    snapshot.knows_stamps_ = follows_log_ ? stamp != 0 : knows_stamps_;
   }
 
  private:
@@ -84,6 +84,7 @@ class CsnSource {
 
   void conclude(Cursor frontier, Snapshot& snapshot, FrontierWatch<Policy>& watch) const {
     snapshot.csn_ = frontier.csn;
+    snapshot.stamp_ = follows_log_ ? frontier.stamp : frontier.csn;
     snapshot.xmax_ = frontier.xmax;
     snapshot.knows_stamps_ = knows_stamps_;
     watch = finished_->watch(frontier);
@@ -126,8 +127,8 @@ class CsnSource {
   const CsnPages<Policy>* pages_;
   std::uint32_t seat_;
   bool knows_stamps_;
+  bool follows_log_;
   bool shares_ = false;
-  std::uint64_t first_xid_;
 };
 
 }  // namespace mvcckit::internal

@@ -44,9 +44,7 @@ class HeldSnapshots {
 
   using Pin = typename ReaderPin<PolicyOrPin>::Given;
 
-  HeldSnapshots(Pin pin, std::uint64_t first_xid) : pin_(std::move(pin)), first_xid_(first_xid) {
-    first_.owner = this;
-  }
+  explicit HeldSnapshots(Pin pin) : pin_(std::move(pin)) { first_.owner = this; }
   HeldSnapshots(const HeldSnapshots&) = delete;
   HeldSnapshots& operator=(const HeldSnapshots&) = delete;
 
@@ -136,7 +134,8 @@ class HeldSnapshots {
 
   // See snapshot_origin.h.
   std::uint64_t unknown_below(const Entry& entry) const {
-    return entry.is_imported ? UINT64_MAX : entry.xmin < first_xid_ ? first_xid_ : 0;
+    const std::uint64_t first = entry.is_imported ? UINT64_MAX : pin_.first_own_xid();
+    return entry.xmin < first ? first : 0;
   }
 
   bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
@@ -158,7 +157,6 @@ class HeldSnapshots {
 
   ReaderPin<PolicyOrPin> pin_;
   Entry* newest_ = &first_;
-  std::uint64_t first_xid_;  // Of the table. An earlier xid that runs is in doubt.
   Entry* spare_ = nullptr;   // Linked through `older`.
   Entry first_;              // In place, which spares most readers a cache miss.
   std::forward_list<Padded<Entry>> others_;

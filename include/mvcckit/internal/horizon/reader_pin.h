@@ -6,6 +6,7 @@
 #ifndef MVCCKIT_INTERNAL_HORIZON_READER_PIN_H_
 #define MVCCKIT_INTERNAL_HORIZON_READER_PIN_H_
 
+#include <atomic>
 #include <cstdint>
 #include <utility>
 
@@ -17,6 +18,13 @@
 #include "mvcckit/pin.h"
 
 namespace mvcckit::internal {
+
+// What a table gives each of its readers besides the pin.
+template <class Policy>
+struct Enrolment {
+  RosterWriter<Policy> roster;
+  const AtomicU64<Policy>* first_own_xid = nullptr;
+};
 
 template <class EnginePin>
 class ReaderPin {
@@ -40,6 +48,7 @@ class ReaderPin {
   void raise(std::uint64_t xid) { pin_.set(xid); }
   void clear() { pin_.clear(); }
   static void unlist(RosterPlace& /*place*/) {}
+  static std::uint64_t first_own_xid() { return 0; }
 
  private:
   Given pin_;
@@ -60,12 +69,19 @@ class ReaderPin<Policy> {
   void check_process() const { pin_.slot_.check_process("a snapshot handle"); }
 
   Given& given() { return pin_; }
-  RosterWriter<Policy>& roster() { return roster_; }
-  void unlist(RosterPlace& place) { roster_.unlist(place); }
+  void enrol(const Enrolment<Policy>& enrolment) { enrolment_ = enrolment; }
+  RosterWriter<Policy>& roster() { return enrolment_.roster; }
+  void unlist(RosterPlace& place) { roster().unlist(place); }
+
+  // An earlier xid that runs is in doubt. Zero over an engine's own table.
+  std::uint64_t first_own_xid() const {
+    const AtomicU64<Policy>* const word = enrolment_.first_own_xid;
+    return word != nullptr ? word->load(std::memory_order_relaxed) : 0;
+  }
 
  private:
   Given pin_;
-  RosterWriter<Policy> roster_;
+  Enrolment<Policy> enrolment_;
 };
 
 }  // namespace mvcckit::internal

@@ -40,16 +40,6 @@ auto first_watch(Source& source) {
   }
 }
 
-// Where one of our tables started, or zero for an engine's own.
-template <class Source>
-std::uint64_t first_xid_of(Source& source) {
-  if constexpr (WatchedSource<Source>) {
-    return source.first_xid();
-  } else {
-    return 0;
-  }
-}
-
 }  // namespace mvcckit::internal
 
 #endif  // MVCCKIT_INTERNAL_HORIZON_WATCH_H_

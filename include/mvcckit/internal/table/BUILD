@@ -4,6 +4,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 cc_library(
     name = "table",
     hdrs = glob(["*.h"]) + [
+        "//:include/mvcckit/lsn.h",
         "//:include/mvcckit/begin_result.h",
         "//:include/mvcckit/census.h",
         "//:include/mvcckit/commit_log.h",
@@ -16,6 +17,7 @@ cc_library(
     strip_include_prefix = "/include",
     visibility = [
         "//:insiders",
+        "//include/mvcckit/internal/log:__pkg__",
         "//include/mvcckit/internal/bitmap_table:__pkg__",
         "//include/mvcckit/internal/csn_table:__pkg__",
         "//include/mvcckit/internal/transaction:__pkg__",

@@ -2,7 +2,7 @@
 //
 // Words are numbered by xid / 64, and a set bit is an xid that had not finished. The words from
 // `base` up to that of xmax are dense. Each earlier word that may have a bit is an old word, which
-// is kept with its number. The buffer holds the CSN, xmax, `base` and the count of old words, then
+// is kept with its number. The buffer holds the CSN, xmax, `base`, the count of old words and the stamp, then
 // the old words, and then the dense ones.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_CHECKPOINT_H_
@@ -26,7 +26,7 @@ namespace mvcckit::internal {
 // until `is_intact` has been checked.
 template <class Policy>
 class Checkpoint {
-  static constexpr std::size_t kHeader = 4;
+  static constexpr std::size_t kHeader = 5;
 
  public:
   // The most words that a buffer needs. Besides the running xids' words, a fold may make old words
@@ -41,7 +41,7 @@ class Checkpoint {
   static Checkpoint latest(const Versions<Policy>& versions) {
     for (;;) {
       Buffer<Policy> buffer = versions.latest();
-      Cursor start{Versions<Policy>::version_of(buffer), buffer[0], buffer[1]};
+      Cursor start{Versions<Policy>::version_of(buffer), buffer[0], buffer[1], buffer[4]};
       Checkpoint checkpoint(buffer, start, buffer[2], static_cast<std::size_t>(buffer[3]));
       if (buffer.is_intact()) return checkpoint;
     }
@@ -88,7 +88,7 @@ class Checkpoint {
       word < base ? append(out, at, word, bits) : void(dense |= bits);
     });
     out.set(at, dense);
-    return Checkpoint(out, {position, start.csn(), start.next_xid}, base, (at - kHeader) / 2)
+    return Checkpoint(out, {position, start.csn(), start.next_xid, start.stamp}, base, (at - kHeader) / 2)
         .with_header()
         .buffer_;
   }
@@ -142,6 +142,7 @@ class Checkpoint {
     buffer_.set(1, start_.xmax);
     buffer_.set(2, base_);
     buffer_.set(3, old_count_);
+    buffer_.set(4, start_.stamp);
     return *this;
   }
 

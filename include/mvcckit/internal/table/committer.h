@@ -32,6 +32,13 @@
 
 namespace mvcckit::internal {
 
+// How an attempt to finish some xids has ended.
+struct Outcome {
+  std::uint64_t csn = 0;
+  const char* problem = nullptr;  // What is wrong with `xid`, if anything.
+  std::uint64_t xid = 0;
+};
+
 template <class Policy, class Lock, class Stamps>
 class Committer {
   using Log = FinishLog<Policy>;
@@ -83,16 +90,23 @@ class Committer {
 
   // There are from 1 to `max_running` xids.
   [[gnu::noinline]] std::uint64_t finish(Xids xids) const {
-    Outcome outcome{.problem = kTooFar};
-    if (xids.size() <= std::max<std::size_t>(sizes().max_group, 1)) {
-      std::array<std::uint64_t, 64> room;
-      outcome = append(sorted(xids, room.data()), std::nullopt);
-    }
-    if (outcome.problem == kTooFar) outcome = append_batch(xids);
+    const Outcome outcome = try_finish(xids, 0);
     if (outcome.problem != nullptr) {
       misuse("finish: xid %" PRIu64 " %s", outcome.xid, outcome.problem);
     }
     return outcome.csn;
+  }
+
+  // The same, but it returns a misuse and has then changed nothing. A `stamp` other than zero
+  // becomes the table's. Such a call draws no ticket, so any number may race with the same xids.
+  Outcome try_finish(Xids xids, std::uint64_t stamp) const {
+    if (xids.size() > sizes().max_running) return {0, "is among too many", xids.back()};
+    Outcome outcome{.problem = kTooFar};
+    if (xids.size() <= std::max<std::size_t>(sizes().max_group, stamp == 0)) {
+      std::array<std::uint64_t, 64> room;
+      outcome = append(sorted(xids, room.data()), stamp, std::nullopt);
+    }
+    return outcome.problem == kTooFar ? append_batch(xids, stamp) : outcome;
   }
 
   // Makes every `finish` that has filled a slot behind a gap take effect. False if there can be
@@ -112,11 +126,6 @@ class Committer {
   }
 
  private:
-  struct Outcome {
-    std::uint64_t csn = 0;
-    const char* problem = nullptr;  // A misuse, or kTooFar.
-    std::uint64_t xid = 0;          // That has the problem.
-  };
   static constexpr char kTooFar[] = "needs a batch";
   static constexpr char kFinished[] = "has already finished";
 
@@ -133,30 +142,31 @@ class Committer {
     return finish(Xids(&xid, 1));
   }
 
-  Outcome append_batch(Xids xids) const {
+  Outcome append_batch(Xids xids, std::uint64_t stamp) const {
     auto draft = *batch_writers_.take(0, Log::kBatches, /*waits=*/true);
     // The buffer's last writer may have died with its slot in the tail. Folding also lets the
     // checkpoints alone say which xids have finished, however long asking them takes.
     settle();
     xids = sorted(xids, sorting_room_ + draft.index() * sizes().max_running);
     // Its label must fit in a slot.
-    Buffer<Policy> batch = draft.start(draft.next_use() % (1U << 30), xids.size() + 1);
+    Buffer<Policy> batch = draft.start(draft.next_use() % (1U << 30), xids.size() + 2);
     batch.set(0, xids.size());
+    batch.set(1, stamp);
     for (std::size_t i = 0; i < xids.size(); ++i) {
       if (finished_.is_folded(xids[i])) return {0, kFinished, xids[i]};
-      batch.set(i + 1, xids[i]);
+      batch.set(i + 2, xids[i]);
     }
-    const Outcome outcome = append(xids, batch.label());
+    const Outcome outcome = append(xids, stamp, batch.label());
     settle();  // So that nobody has to replay so many xids.
     return outcome;
   }
 
   // `xids` are ascending. With a label they are in that batch, and no checkpoint had any of them.
-  Outcome append(Xids xids, std::optional<std::uint64_t> label) const {
+  Outcome append(Xids xids, std::uint64_t stamp, std::optional<std::uint64_t> label) const {
     if (const auto twice = std::ranges::adjacent_find(xids); twice != xids.end()) {
       return {0, "is listed twice", *twice};
     }
-    const std::uint64_t slots = label || xids.size() == 1 ? 1 : xids.size() + 1;
+    const std::uint64_t slots = label || (xids.size() == 1 && stamp == 0) ? 1 : xids.size() + 1;
     std::optional<std::uint64_t> twice;
     const auto check = [&twice, xids](const Finished& one) {
       if (one.xid - xids.front() > xids.back() - xids.front()) return;
@@ -176,9 +186,13 @@ class Committer {
       if (twice) return {0, kFinished, *twice};
       if (xids.back() >= at.xmax && xids.back() >= counter_.next())
         return {0, "has not begun", xids.back()};
-      if (!label && !Log::is_near(xids.front(), at)) return {0, kTooFar};
+      if (stamp != 0 && stamp <= at.stamp) return {0, "commits out of log order", xids.front()};
+      const std::uint64_t rise = stamp != 0 ? stamp - at.stamp : 0;
+      if (!label && (!Log::is_near(xids.front(), at) || rise >> (32 - Log::kCountBits) != 0)) {
+        return {0, kTooFar};
+      }
 
-      if (ticket < at.position && tickets_.is_crowded(start))
+      if (stamp == 0 && ticket < at.position && tickets_.is_crowded(start))
         ticket = tickets_.draw(slots, at.position);
       const std::uint64_t place = std::max(ticket, at.position);
       if (place + slots > start + sizes().log) {
@@ -192,7 +206,9 @@ class Committer {
         await(at, place, check);
         continue;
       }
-      if (!write(place, xids, label, is_ahead && Stamps::kHasReceipts ? Log::kReceipt : 0)) {
+      if (!write(place, xids, rise, label, is_ahead && Stamps::kHasReceipts ? Log::kReceipt : 0)) {
+        // Without a ticket, a group could lose one of its slots again and again.
+        if (stamp != 0 && !label) return {0, kTooFar};
         ticket = 0;
         if (++losses >= sizes().losses) tickets_.crowd(at.position);
         continue;
@@ -206,16 +222,17 @@ class Committer {
   }
 
   // Fills the slots from `place` on, the first one last. False if one was taken.
-  bool write(std::uint64_t place, Xids xids, std::optional<std::uint64_t> label,
+  bool write(std::uint64_t place, Xids xids, std::uint64_t rise, std::optional<std::uint64_t> label,
              std::uint64_t flag) const {
     if (label) return log().fill(place, Log::kBatch | flag, *label);
-    if (xids.size() == 1) return log().fill(place, Log::kXid | flag, xids[0]);
+    if (xids.size() == 1 && rise == 0) return log().fill(place, Log::kXid | flag, xids[0]);
     bool is_whole = true;
     for (std::size_t i = 0; i < xids.size(); ++i) {
       is_whole &= log().fill(place + 1 + i, Log::kPart, xids[i]);
     }
     // Otherwise it leaves a skip, so that nobody waits for this slot.
-    return log().fill(place, is_whole ? Log::kGroup | flag : Log::kPart, xids.size()) && is_whole;
+    const std::uint64_t head = rise << Log::kCountBits | xids.size();
+    return log().fill(place, is_whole ? Log::kGroup | flag : Log::kPart, head) && is_whole;
   }
 
   // Replays from `at` until the frontier has reached `end`, and skips the gaps that stay empty.

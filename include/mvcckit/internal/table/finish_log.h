@@ -28,6 +28,7 @@ struct Cursor {
   std::uint64_t position = 0;
   std::uint64_t csn = 0;
   std::uint64_t xmax = 0;
+  std::uint64_t stamp = 0;  // If the table follows a log, the stamp of its last commit. Else zero.
 };
 
 // Why a replay ended.
@@ -54,16 +55,19 @@ class FinishLog {
   // payload.
   enum Kind : std::uint64_t {
     kXid = 0,    // The low half of an xid.
-    kGroup = 2,  // A count. That many slots of kPart follow, and their xids finish here.
-    kBatch = 4,  // The label of a buffer with a count and then that many xids, which finish here.
+    kGroup = 2,  // A count. That many slots of kPart follow, and their xids finish here. The bits
+                 // from kCountBits on are added to the stamp.
+    kBatch = 4,  // The label of a buffer with a count, a new stamp or zero, and then that many xids,
+                 // which finish here.
     kPart = 6,   // The low half of an xid of a group. By itself it is a skip.
   };
   static constexpr std::uint64_t kReceipt = 1;
   static constexpr std::size_t kBatches = 2;
+  static constexpr int kCountBits = 7;
 
   static std::size_t bytes_for(const TableSizes& sizes) {
     return Region::bytes_for<Word>(sizes.log + 1) +
-           Buffers<Policy, kBatches>::bytes_for(sizes.max_running + 1);
+           Buffers<Policy, kBatches>::bytes_for(sizes.max_running + 2);
   }
 
   // The first position is the ring's size, so that a slot of zero is empty.
@@ -71,7 +75,7 @@ class FinishLog {
       : slots_(region.place<Word>(sizes.log + 1).data()),
         mask_(sizes.log - 1),
         shift_(std::countr_zero(sizes.log)),
-        batches_(region, sizes.max_running + 1) {
+        batches_(region, sizes.max_running + 2) {
     // Stops `pass_others` at the ring's end.
     if (region.is_new()) slots_[sizes.log].store(kPart << 32, std::memory_order_relaxed);
   }
@@ -163,8 +167,11 @@ class FinishLog {
     const std::uint64_t kind = value >> 32 & kPart;
     const std::uint64_t payload = value & 0xffffffff;
     Buffer<Policy> batch = batches_[payload];
-    // A batch has at least one xid, so the first check of its label covers this count too.
-    const std::uint64_t count = kind == kGroup ? payload : kind == kBatch ? batch[0] : 0;
+    // A batch has at least one xid, so the first check of its label covers these two words too.
+    const std::uint64_t count =
+        kind == kGroup ? payload % (1U << kCountBits) : kind == kBatch ? batch[0] : 0;
+    const std::uint64_t stamp =
+        kind == kGroup ? at.stamp + (payload >> kCountBits) : kind == kBatch ? batch[1] : 0;
     std::uint64_t xmax = at.xmax;
     for (std::size_t i = 1; i <= count; ++i) {
       std::uint64_t xid = 0;
@@ -172,13 +179,13 @@ class FinishLog {
         const std::uint64_t part = read(slot(at.position + i));
         if ((part ^ lap_bits(at.position + i)) >> 32 != kPart) return false;
         xid = widen(part, origin);
-      } else if (xid = batch[i]; !batch.is_intact()) {
+      } else if (xid = batch[i + 1]; !batch.is_intact()) {
         return false;
       }
       xmax = std::max(xmax, xid + 1);
       visit(Finished{xid, at.csn + count, at.position, i == 1 && (value >> 32 & kReceipt) != 0});
     }
-    at = {at.position + 1 + (kind == kGroup ? count : 0), at.csn + count, xmax};
+    at = {at.position + 1 + (kind == kGroup ? count : 0), at.csn + count, xmax, std::max(at.stamp, stamp)};
     return true;
   }
 

@@ -1,12 +1,14 @@
 // Checks that a snapshot has come from a table or horizon, and has a cache adopt it.
 // snapshot_import.h has the contracts.
 //
-// An export is a snapshot's text, '@', and a seal: a hash of that text and the table's identity.
+// An export is a snapshot's text, '@', and a seal: a hash of that text and the table's identity. If a
+// CsnTable follows a log, '@' and the snapshot's CSN come before that.
 // The seal guards against accidents, and not against forgery.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_IMPORTER_H_
 #define MVCCKIT_INTERNAL_TABLE_IMPORTER_H_
 
+#include <charconv>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -33,6 +35,9 @@ struct Importer {
     if (!Inside::readers(table).owns(handle.entry_->owner->pin())) {
       misuse("export_snapshot: the snapshot belongs to another table");
     }
+    if constexpr (requires { handle->csn(); }) {
+      if (table.follows_log()) text += '@' + std::to_string(static_cast<std::uint64_t>(handle->csn()));
+    }
     return text += seal_for(table, text);
   }
 
@@ -40,18 +45,21 @@ struct Importer {
   static Result<PinnedSnapshot<typename Source::Snapshot, Policy>> from_text(
       auto& table, SnapshotCache<Source, Policy>& reader, std::string_view text) {
     text = trimmed(text);
-    const std::string_view plain = text.substr(0, text.find('@'));
-    if (plain == text) {
+    const std::string_view sealed = text.substr(0, text.rfind('@'));
+    if (sealed == text) {
       return Error{Error::kBadSnapshot,
                    "the text has no seal: it is cut short, or is not from export_snapshot"};
     }
-    if (text.substr(plain.size()) != seal_for(table, plain)) {
+    if (text.substr(sealed.size()) != seal_for(table, sealed)) {
       return Error{Error::kBadSnapshot,
                    "the text's seal is wrong: it is damaged, or is from another table"};
     }
+    const std::string_view plain = sealed.substr(0, sealed.find('@'));
     const auto parsed = parse_snapshot(plain);
     if (!parsed) return parsed.error();
-    return from_snapshot(table, reader, *parsed);
+    std::uint64_t stamp = 0;
+    if (plain != sealed) std::from_chars(&text[plain.size() + 1], &text[sealed.size()], stamp);
+    return from_snapshot(table, reader, *parsed, stamp);
   }
 
   template <class Source, class Policy>
@@ -62,7 +70,7 @@ struct Importer {
       return foreign("its xmax is past first_xid " +
                      std::to_string(Inside::birth(table).first_xid));
     }
-    return from_snapshot(table, reader, stored);
+    return from_snapshot(table, reader, stored, 0);
   }
 
   template <class Reader>
@@ -90,7 +98,7 @@ struct Importer {
  private:
   template <class Source, class Policy>
   static Result<PinnedSnapshot<typename Source::Snapshot, Policy>> from_snapshot(
-      auto& table, SnapshotCache<Source, Policy>& reader, const Snapshot<>& theirs) {
+      auto& table, SnapshotCache<Source, Policy>& reader, const Snapshot<>& theirs, std::uint64_t stamp) {
     const std::vector<std::uint64_t> running = theirs.running();
     if (theirs.xmin() != (running.empty() ? theirs.xmax() : running.front())) {
       return foreign("its xmin is neither a running xid nor xmax");
@@ -105,7 +113,7 @@ struct Importer {
     };
     const SnapshotBounds bounds{theirs.xmax() - running.size(), theirs.xmin(), theirs.xmax()};
     return reader.adopt(Inside::readers(table), bounds, refusal, [&](auto& snapshot) {
-      reader.state().source->restore(snapshot, theirs.xmax(), running);
+      reader.state().source->restore(snapshot, theirs.xmax(), running, stamp);
     });
   }
 

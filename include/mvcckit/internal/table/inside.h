@@ -7,8 +7,13 @@ namespace mvcckit::internal {
 
 struct Inside {
   static auto& birth(const auto& table) { return *table.birth_; }
+  static auto& committer(const auto& table) { return table.committer_; }
+  static auto& counter(const auto& table) { return table.counter_; }
   static auto& finished(const auto& table) { return table.finished_; }
   static auto& readers(auto& table) { return table.pins_; }
+
+  // The state that the reader's newest snapshot shows.
+  static auto& frontier_of(const auto& reader) { return reader.state().watch.frontier; }
 };
 
 }  // namespace mvcckit::internal

@@ -16,6 +16,7 @@
 
 #include "mvcckit/internal/horizon/pin_word.h"
 #include "mvcckit/internal/horizon/pins.h"
+#include "mvcckit/internal/horizon/reader_pin.h"
 #include "mvcckit/internal/horizon/roster.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/pin.h"
@@ -38,12 +39,13 @@ class ReaderSlots : public Pins<Policy, Lock> {
 
  public:
   static std::size_t bytes_for(std::size_t count) {
-    return Base::bytes_for(count) + Region::bytes_for<Covered>() +
+    return Base::bytes_for(count) + Region::bytes_for<AtomicU64<Policy>>() + Region::bytes_for<Covered>() +
            Region::bytes_for<std::uint64_t>(count) + Region::bytes_for<Roster<Policy>>(2 * count);
   }
 
   ReaderSlots(Region& region, std::size_t count, std::uint64_t first_horizon)
       : Base(region, count, first_horizon),
+        first_own_xid_(region.place<AtomicU64<Policy>>().data()),
         covered_(region.place<Covered>().data()),
         missed_(region.place<std::uint64_t>(count)),
         rosters_(region.reserve<Roster<Policy>>(2 * count)),
@@ -55,17 +57,20 @@ class ReaderSlots : public Pins<Policy, Lock> {
     }
   }
 
-  // Makes a new pin a reader's, and returns the writer of its roster.
-  RosterWriter<Policy> enrol(Pin<Policy>& pin, ReaderKind kind) {
-    RosterWriter<Policy> writer;
+  // An earlier xid that runs was begun by another table: before a restart, or on a primary.
+  void set_first_own_xid(std::uint64_t xid) { first_own_xid_->store(xid, std::memory_order_relaxed); }
+
+  // Makes a new pin a reader's.
+  Enrolment<Policy> enrol(Pin<Policy>& pin, ReaderKind kind) {
+    Enrolment<Policy> enrolment{{}, first_own_xid_};
     PinWord<Policy>* const word = Base::word_of(pin);
-    if (word == nullptr) return writer;
+    if (word == nullptr) return enrolment;
     Roster<Policy>* const roster = rosters_ + this->seat_of(pin);
     if (!word->has_roster) std::construct_at(roster);
     word->has_roster = true;
-    writer.start(*roster);
+    enrolment.roster.start(*roster);
     word->label(this->id_of(pin), kind);
-    return writer;
+    return enrolment;
   }
 
   bool expire(ReaderId id) {
@@ -101,6 +106,29 @@ class ReaderSlots : public Pins<Policy, Lock> {
     raise(covered_->xmin, found.open_xmin);
     intact_from = raise(this->shared().intact_from, std::min(found.pinned_from, now.xmax));
     return found;
+  }
+
+  // For a follower in the state `now`, which will drop versions that xids below `bound` replaced.
+  // Returns the readers and pins that may need one, and rules out imports that would.
+  std::vector<ReaderId> harmed_by(std::uint64_t bound, const SnapshotBounds& now) {
+    std::vector<ReaderId> harmed;
+    const std::lock_guard guard(this->shared().lock);
+    for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
+      if (pin.holds() >= bound && pin.holds() != kUnpinned) return;
+      raise(missed_[index], now.csn);
+      if (pin.holds() >= bound) return;
+      std::uint64_t oldest = 0;
+      if (roster != nullptr) {
+        oldest = kUnlisted;
+        const auto open_from = roster->read([&](auto& one) { oldest = std::min(oldest, one.csn); });
+        oldest = std::min(oldest, open_from);
+      }
+      if (oldest < now.csn) harmed.push_back(pin.id);
+    });
+    raise(covered_->csn, now.csn);
+    raise(covered_->xmin, now.xmin);
+    raise(this->shared().intact_from, bound);
+    return harmed;
   }
 
   // Lets the reader with `pin` adopt a snapshot, unless a version that it needs may be gone. That
@@ -156,6 +184,8 @@ class ReaderSlots : public Pins<Policy, Lock> {
     });
     return found;
   }
+
+  AtomicU64<Policy>* first_own_xid_;
 
   // The lock guards these two.
   Covered* covered_;

@@ -2,7 +2,8 @@
 //
 // One word holds the end of a block of xids that fit, and a count that reaches kFull when the block
 // is used up. A draw beyond that gives nothing and changes no answer. Its caller opens the next
-// block or is refused, and puts the count back either way. Every member is lock-free.
+// block or is refused, and puts the count back either way. A follower's counter is closed: its count
+// starts at kClosed, and no block is opened. Every member is lock-free.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_XID_COUNTER_H_
 #define MVCCKIT_INTERNAL_TABLE_XID_COUNTER_H_
@@ -25,10 +26,10 @@ class XidCounter {
  public:
   static std::size_t bytes_for() { return 2 * Region::bytes_for<Word>(); }
 
-  XidCounter(Region& region, std::uint64_t first)
+  XidCounter(Region& region, std::uint64_t first, bool is_closed = false)
       : word_(region.place<Word>().data()), anchor_(region.place<Word>().data()) {
     if (!region.is_new()) return;
-    word_->store(pack(first, 0), std::memory_order_relaxed);
+    word_->store(pack(first, 0, is_closed), std::memory_order_relaxed);
     anchor_->store(first, std::memory_order_relaxed);
   }
 
@@ -45,7 +46,7 @@ class XidCounter {
   }
 
   std::uint64_t next() const {
-    // Pairs with the release in `open_block`: who sees an xid begun sees the finishes that made
+    // Pairs with the release in `replace`: who sees an xid begun sees the finishes that made
     // room for it.
     return next_in(word_->load(std::memory_order_acquire));
   }
@@ -56,12 +57,21 @@ class XidCounter {
     return next_in(word_->fetch_add(0, std::memory_order_release));
   }
 
+  bool is_closed() const { return count_in(word_->load(std::memory_order_relaxed)) >= kClosed; }
+
+  // For the one thread that drives a closed counter: makes `next` the next xid.
+  void move_to(std::uint64_t next, bool stays_closed) const {
+    while (!replace(word_->load(std::memory_order_relaxed), next, 0, stays_closed)) {
+    }
+  }
+
  private:
   static constexpr int kCountBits = 20;
   static constexpr std::uint64_t kFull = 1U << (kCountBits - 1);
+  static constexpr std::uint64_t kClosed = kFull + kFull / 2;
 
-  static std::uint64_t pack(std::uint64_t next, std::uint64_t room) {
-    return (next + room) << kCountBits | (kFull - room);
+  static std::uint64_t pack(std::uint64_t next, std::uint64_t room, bool is_closed) {
+    return (next + room) << kCountBits | (is_closed ? kClosed : kFull - room);
   }
 
   static std::uint64_t count_in(std::uint64_t word) { return word % (2 * kFull); }
@@ -76,19 +86,22 @@ class XidCounter {
   // Whether there is room for another draw.
   [[gnu::noinline]] bool open_block(auto limit) const {
     for (;;) {
-      // Pairs with the release below, so that `limit` is at least what made the last block.
-      std::uint64_t word = word_->load(std::memory_order_acquire);
+      // Pairs with the release in `replace`, so that `limit` is at least what made the last block.
+      const std::uint64_t word = word_->load(std::memory_order_acquire);
       if (count_in(word) < kFull) return true;
+      const bool is_closed = count_in(word) >= kClosed;
       const std::uint64_t next = next_in(word);
-      const std::uint64_t room = std::min(limit() - next, kFull);
-      if ((next ^ anchor_->load(std::memory_order_relaxed)) >> 32 != 0) {
-        anchor_->store(next, std::memory_order_relaxed);
-      }
-      // Pairs with the acquires in `next` and above.
-      if (word_->compare_exchange_weak(word, pack(next, room), std::memory_order_release)) {
-        return room != 0;
-      }
+      const std::uint64_t room = is_closed ? 0 : std::min(limit() - next, kFull);
+      if (replace(word, next, room, is_closed)) return room != 0;
     }
+  }
+
+  bool replace(std::uint64_t word, std::uint64_t next, std::uint64_t room, bool is_closed) const {
+    if ((next ^ anchor_->load(std::memory_order_relaxed)) >> 32 != 0) {
+      anchor_->store(next, std::memory_order_relaxed);
+    }
+    // Pairs with the acquires in `next` and `open_block`.
+    return word_->compare_exchange_weak(word, pack(next, room, is_closed), std::memory_order_release);
   }
 
   Word* word_;

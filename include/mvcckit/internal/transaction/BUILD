@@ -10,6 +10,7 @@ cc_library(
     strip_include_prefix = "/include",
     visibility = ["//:insiders"],
     deps = [
+        "//include/mvcckit/internal/log",
         "//include/mvcckit/internal/base",
         "//include/mvcckit/internal/predicate_locks",
         "//include/mvcckit/internal/shared_memory",

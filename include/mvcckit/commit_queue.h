@@ -1,0 +1,241 @@
+// Makes commits visible in the order of their log records, and only once those are durable.
+//
+//   TransactionTable<> table({.last_lsn = Lsn{0}});
+//   CommitQueue<> queue;
+//
+//   const Lsn lsn = log.reserve(record);      // a committer
+//   if (queue.enqueue(xids, lsn)) log.write(lsn, record);
+//   queue.wait(table, lsn, timeout);
+//
+//   log.sync(end) ? queue.flushed(table, end) : queue.fail();  // whoever flushes
+//
+// Every snapshot then shows a prefix of the log, on the primary as on each replica. The queue knows
+// nothing of files or records. Its one rule is that a commit is enqueued before the log can be
+// flushed past its record, and that the flusher sees this, as it does through a latch on the log.
+//
+// Once its record is written, a committer has nothing left to do, so it may stall or die. So may a
+// flusher, whose work the waiters then finish. Every member is safe from many threads at once, and
+// processes can share a queue. One queue goes with one table.
+
+#ifndef MVCCKIT_COMMIT_QUEUE_H_
+#define MVCCKIT_COMMIT_QUEUE_H_
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cinttypes>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <utility>
+#include <variant>
+
+#include "absl/container/inlined_vector.h"
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/futex.h"
+#include "mvcckit/internal/base/signal.h"
+#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/log/queued_xids.h"
+#include "mvcckit/internal/shared_memory/layout.h"
+#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/table/inside.h"
+#include "mvcckit/internal/table/table_start.h"
+#include "mvcckit/lsn.h"
+#include "mvcckit/misuse.h"
+#include "mvcckit/result.h"
+#include "mvcckit/table.h"
+#include "mvcckit/table_options.h"
+
+namespace mvcckit {
+
+// The limit of a CommitQueue.
+struct CommitQueueOptions {
+  // How many xids can wait for a flush, subxids included. From 1 to 2^23. Each takes 32 bytes.
+  std::size_t capacity = kDefaultMaxRunning;
+};
+
+// How far a queued commit has come.
+enum class CommitStatus {
+  kCommitted,  // It is durable, and every new snapshot has it.
+  kWaiting,    // The timeout has passed. It will be visible once the log is flushed.
+  kInDoubt,    // The log has failed. It is not visible, and recovery will find its record or not.
+};
+
+// `Futex` is a parameter for the models. Programs leave it out.
+template <internal::PolicyArgument Policy = DefaultPolicy, class Futex = internal::Futex>
+class CommitQueue {
+ public:
+  // Makes an empty queue on the heap.
+  explicit CommitQueue(const CommitQueueOptions& options = {})
+      : CommitQueue(internal::Region(bytes_for(options)), options) {}
+  // A part cannot be copied or moved. `volatile` keeps `CommitQueue part({})` from being ambiguous.
+  CommitQueue(const volatile CommitQueue&) = delete;
+
+  // Gives a transaction, with all its running xids, the place of its commit record at `lsn`. Calls
+  // may come in any order, but it is a misuse if the log has been flushed up to `lsn`. It fails with
+  // kFull or kLogFailed, and the engine must then write no commit record there. Lock-free.
+  Result<> enqueue(internal::WideXids xids, Lsn lsn) {
+    check_unflushed("enqueue", lsn);
+    if (has_failed()) return Error{Error::kLogFailed, "a flush of the log has failed"};
+    if (queued_.add(number(lsn), xids)) return std::monostate();
+    withdraw(lsn);
+    return Error{Error::kFull, "the commit queue is full of xids that wait for a flush"};
+  }
+  Result<> enqueue(std::initializer_list<internal::WideXid> xids, Lsn lsn) {
+    return enqueue(absl::InlinedVector<std::uint64_t, 64>(xids.begin(), xids.end()), lsn);
+  }
+
+  // Takes back the commit at `lsn`, if there is one, so that its transaction can abort. The engine
+  // calls it when it gives that record up, as after its committer has died, and before the log can
+  // be flushed past it. Lock-free.
+  void withdraw(Lsn lsn) {
+    check_unflushed("withdraw", lsn);
+    queued_.remove(number(lsn));
+  }
+
+  // Reports that the log is durable up to `lsn`. It finishes every commit up to there in one batch,
+  // and wakes their waiters. After `fail` it does nothing. It is a misuse if the table follows no
+  // log, or if a queued xid is not running. As lock-free as the table's `finish`.
+  void flushed(AnyTable auto& table, Lsn lsn) {
+    if (!table.follows_log()) internal::misuse("CommitQueue: the table was made without last_lsn");
+    internal::check_range("flushed", "lsn", number(lsn), 0, internal::kMaxLsn);
+    if (has_failed()) return;
+    raise(ends_->durable, number(lsn));
+    finish_up_to(table, number(lsn));
+  }
+
+  // Reports that a flush has failed, which a later one cannot be trusted to repair. No further
+  // commit becomes visible. Their xids stay running, and the engine must restart and recover.
+  void fail() {
+    ends_->has_failed.store(1, std::memory_order_relaxed);
+    signal_->notify();
+  }
+
+  // Waits until the log is durable up to `lsn` and every commit up to there is visible. A timeout of
+  // zero or less only asks.
+  [[nodiscard]] CommitStatus wait(AnyTable auto& table, Lsn lsn,
+                                  std::chrono::duration<double> timeout) {
+    using internal::Seconds;
+    const auto is_done = [&] { return read(ends_->finished) >= number(lsn); };
+    if (is_done()) return CommitStatus::kCommitted;
+    for (int spins = Futex::kSpins; spins > 0 && timeout > Seconds::zero(); --spins) {
+      Futex::pause();
+      if (is_done()) return CommitStatus::kCommitted;
+    }
+    const auto start = std::chrono::steady_clock::now();
+    for (Seconds left = timeout;;) {
+      signal_->wait(std::min(left, kPatience), [&] { return is_done() || has_failed(); });
+      if (is_done()) return CommitStatus::kCommitted;
+      if (const std::uint64_t durable = read(ends_->durable); durable >= number(lsn)) {
+        finish_up_to(table, durable);
+        return CommitStatus::kCommitted;
+      }
+      if (has_failed()) return CommitStatus::kInDoubt;
+      left = timeout - (std::chrono::steady_clock::now() - start);
+      if (left <= Seconds::zero()) return CommitStatus::kWaiting;
+    }
+  }
+
+ private:
+  friend struct internal::Sharing<CommitQueue>;
+  using Options = CommitQueueOptions;
+  using Word = AtomicU64<Policy>;
+
+  // How long a waiter sleeps before it looks whether the flusher has stopped halfway.
+  static constexpr internal::Seconds kPatience{0.05};
+
+  struct Ends {
+    Word durable;   // An LSN.
+    Word finished;  // Every commit up to this LSN is visible.
+    Word has_failed;
+  };
+
+  static std::size_t bytes_for(const Options& options) {
+    internal::check_range("CommitQueueOptions", "capacity", options.capacity, 1, 1U << 23);
+    return internal::Region::bytes_for<Ends>() +
+           internal::Region::bytes_for<internal::Signal<Futex>>() +
+           internal::QueuedXids<Policy>::bytes_for(options.capacity);
+  }
+
+  static internal::Layout layout(const Options& options) {
+    return internal::Layout{"CommitQueue", bytes_for(options), {{"capacity", options.capacity}}}
+        .with_policy<Policy>();
+  }
+
+  CommitQueue(internal::Region region, const Options& options)
+      : region_(std::move(region)),
+        ends_(region_.place<Ends>().data()),
+        signal_(region_.place<internal::Signal<Futex>>().data()),
+        queued_(region_, options.capacity) {}
+
+  static std::uint64_t number(Lsn lsn) { return static_cast<std::uint64_t>(lsn); }
+
+  static std::uint64_t read(const Word& end) {
+    // Pairs with the release in `raise`: who sees an end sees the entries or finishes before it.
+    return end.load(std::memory_order_acquire);
+  }
+
+  static void raise(Word& end, std::uint64_t lsn) {
+    std::uint64_t seen = end.load(std::memory_order_relaxed);
+    // Pairs with the acquire in `read`.
+    while (seen < lsn && !end.compare_exchange_weak(seen, lsn, std::memory_order_release)) {
+    }
+  }
+
+  bool has_failed() const { return ends_->has_failed.load(std::memory_order_relaxed) != 0; }
+
+  void check_unflushed(const char* call, Lsn lsn) const {
+    const std::uint64_t durable = ends_->durable.load(std::memory_order_relaxed);
+    internal::check_range(call, "lsn", number(lsn), durable + 1, internal::kMaxLsn);
+  }
+
+  // Any number of callers may do the same work at once. The table lets one of them succeed.
+  void finish_up_to(auto& table, std::uint64_t durable) {
+    while (!try_finish_up_to(table, durable)) {
+    }
+    raise(ends_->finished, durable);
+    signal_->notify();
+    queued_.release(durable);
+  }
+
+  bool try_finish_up_to(auto& table, std::uint64_t durable) {
+    const auto& state = internal::Inside::finished(table);
+    const std::uint64_t done = state.frontier().stamp - 1;  // An LSN.
+    absl::InlinedVector<std::uint64_t, 128> xids;
+    std::uint64_t last = 0;
+    std::uint64_t stale = 0;  // An LSN that the table had passed when its xid was enqueued.
+    const bool is_whole = queued_.scan([&](std::uint64_t /*ticket*/, const internal::QueuedXid& one) {
+      if (one.lsn > durable) return;
+      if (one.lsn <= done) return void(stale = table.is_running(one.xid) ? one.lsn : stale);
+      xids.push_back(one.xid);
+      last = std::max(last, one.lsn);
+    });
+    if (!is_whole) return false;
+    if (stale != 0) {
+      queued_.remove(stale);
+      internal::misuse("CommitQueue: a commit has the LSN %" PRIu64 ", but the table is at %" PRIu64,
+                       stale, done);
+    }
+    if (xids.empty()) return true;
+    const internal::Outcome outcome =
+        internal::Inside::committer(table).try_finish(xids, internal::stamp_of(Lsn{last}));
+    if (outcome.problem == nullptr) return true;
+    if (state.frontier().stamp - 1 != done) return false;
+    // The commit goes first, so that the others can finish if the handler lets the process live.
+    queued_.scan([&](std::uint64_t /*ticket*/, const internal::QueuedXid& one) {
+      if (one.xid == outcome.xid) stale = std::max(stale, one.lsn);
+    });
+    queued_.remove(stale);
+    internal::misuse("CommitQueue: xid %" PRIu64 " %s", outcome.xid, outcome.problem);
+  }
+
+  internal::Region region_;
+  Ends* ends_;
+  internal::Signal<Futex>* signal_;
+  internal::QueuedXids<Policy> queued_;
+};
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_COMMIT_QUEUE_H_

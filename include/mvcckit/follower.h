@@ -1,0 +1,188 @@
+// Replays a primary's transactions into a replica's table, or a log into a table that recovers.
+//
+//   TransactionTable<> table(following(checkpoint));
+//   Follower follower(table);
+//   follower.appear(xid).value();           // before the first row version under that xid
+//   follower.commit(xids, lsn).value();     // at a commit record
+//   follower.catch_up(later, undo).value(); // at a record with a later checkpoint
+//   follower.promote(prepared, undo);       // the table now hands out xids itself
+//
+// The table's readers are ordinary ones, and each snapshot shows a prefix of the primary's commits.
+// An xid that has not appeared counts as running if a later one has, until a record ends it.
+//
+// One thread at a time replays, and it alone finishes xids. A Follower keeps no state of its own, so
+// another can take over, also in another process. A call that fails can be repeated.
+
+#ifndef MVCCKIT_FOLLOWER_H_
+#define MVCCKIT_FOLLOWER_H_
+
+#include <algorithm>
+#include <cinttypes>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "mvcckit/diagnosis.h"
+#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/table/inside.h"
+#include "mvcckit/internal/table/table_start.h"
+#include "mvcckit/log_checkpoint.h"
+#include "mvcckit/lsn.h"
+#include "mvcckit/misuse.h"
+#include "mvcckit/reader_id.h"
+#include "mvcckit/result.h"
+#include "mvcckit/table.h"
+
+namespace mvcckit {
+
+// The table must outlive it. Every call is a misuse unless the table is a follower.
+template <AnyTable Table>
+class Follower {
+  using Xids = std::vector<std::uint64_t>;
+
+ public:
+  // Makes a follower for a table whose options came from `following`.
+  explicit Follower(Table& table) : table_(&table) { check(); }
+
+  // Reports that a record names `xid`, which then runs. Xids may appear in any order, and many
+  // times. It fails with kBadRecord if the xid has finished, and with kFull if more than
+  // `max_running` would run, counting those that have not appeared.
+  Result<> appear(internal::WideXid xid) {
+    if (Result<> reached = reach(xid); !reached || table_->is_running(xid)) return reached;
+    return bad_xid(xid, "has already finished");
+  }
+
+  // Makes a transaction and its subtransactions visible in one instant. They need not have appeared.
+  // It fails as `appear` does, and with kBadRecord unless `lsn` is after the last commit's.
+  Result<> commit(internal::WideXids xids, Lsn lsn) {
+    if (xids.empty()) return std::monostate();
+    if (static_cast<std::uint64_t>(lsn) > internal::kMaxLsn) return bad_xid(xids[0], "has a bad LSN");
+    if (Result<> reached = reach(std::ranges::max(xids)); !reached) return reached;
+    const internal::Outcome outcome =
+        internal::Inside::committer(*table_).try_finish(xids, internal::stamp_of(lsn));
+    if (outcome.problem != nullptr) return bad_xid(outcome.xid, outcome.problem);
+    return std::monostate();
+  }
+  Result<> commit(std::initializer_list<internal::WideXid> xids, Lsn lsn) {
+    return commit(Xids(xids.begin(), xids.end()), lsn);
+  }
+
+  // Finishes xids whose versions the engine has removed or marked. It ignores those that have
+  // finished, and fails with kFull as `appear` does.
+  Result<> abort(internal::WideXids xids) {
+    for (const std::uint64_t xid : xids) {
+      if (Result<> reached = reach(xid); !reached) return reached;
+      if (table_->is_running(xid)) table_->finish(xid);
+    }
+    return std::monostate();
+  }
+  Result<> abort(std::initializer_list<internal::WideXid> xids) {
+    return abort(Xids(xids.begin(), xids.end()));
+  }
+
+  // Aborts each xid that had finished at the primary's checkpoint and still runs here: those that
+  // never reached the log, and those that a crash cut off. It first calls `undo(xid)` for each one
+  // that may have appeared. It fails with kBadRecord if a commit from before the checkpoint has not
+  // been replayed, or if the checkpoint is more than 2^28 xids ahead, and with kFull.
+  Result<> catch_up(const LogCheckpoint& checkpoint, std::invocable<std::uint64_t> auto undo) {
+    check();
+    if (checkpoint.last_lsn > last_lsn()) {
+      return Error{Error::kBadRecord, "the checkpoint has commits that have not been replayed"};
+    }
+    if (checkpoint.next_xid > table_->next_xid() + kMaxLeap) {
+      return bad_xid(checkpoint.next_xid, "is more than 2^28 ahead");
+    }
+    Xids running = checkpoint.running;
+    std::ranges::sort(running);
+    const auto goes_on = [&](std::uint64_t xid) {
+      return xid >= checkpoint.next_xid || std::ranges::binary_search(running, xid);
+    };
+    abort_unless(running_xids(*table_), goes_on, undo);
+    // The xids that lie ahead are passed in as many steps as `max_running` makes necessary.
+    for (std::uint64_t next = 0; (next = table_->next_xid()) < checkpoint.next_xid;) {
+      Xids ahead(static_cast<std::size_t>(std::clamp<std::uint64_t>(room(), 1, checkpoint.next_xid - next)));
+      for (std::uint64_t& xid : ahead) xid = next++;
+      if (Result<> reached = reach(ahead.back()); !reached) return reached;
+      abort_unless(std::move(ahead), goes_on, [](std::uint64_t /*xid*/) {});
+    }
+    return std::monostate();
+  }
+
+  // For a clean-up record that removes versions whose replacers are all below `xid`: returns the
+  // readers and standing pins that may still need one. Replay waits for them or expires them, and
+  // applies the record once the list is empty. Imports that would need such a version fail from now
+  // on. Linear in `max_readers`.
+  [[nodiscard]] std::vector<ReaderId> readers_harmed_by(internal::WideXid xid) {
+    check();
+    const auto& finished = internal::Inside::finished(*table_);
+    const internal::Cursor now = finished.frontier();
+    return internal::Inside::readers(*table_).harmed_by(
+        xid, {now.csn, finished.oldest_unfinished(), now.xmax});
+  }
+
+  // Makes the table a primary's, while its readers go on. It calls `undo(xid)` for each running xid
+  // that is not among those of the `prepared` transactions, and aborts it. New xids come after all
+  // that the table has heard of, and new commits must have LSNs after `last_lsn()`.
+  void promote(internal::WideXids prepared, std::invocable<std::uint64_t> auto undo) {
+    check();
+    Xids in_doubt(prepared.begin(), prepared.end());
+    std::ranges::sort(in_doubt);
+    for (const std::uint64_t xid : in_doubt) {
+      if (!table_->is_running(xid)) internal::misuse("promote: xid %" PRIu64 " is not running", xid);
+    }
+    const auto is_prepared = [&](auto xid) { return std::ranges::binary_search(in_doubt, xid); };
+    abort_unless(running_xids(*table_), is_prepared, undo);
+    internal::Inside::readers(*table_).set_first_own_xid(table_->next_xid());
+    internal::Inside::counter(*table_).move_to(table_->next_xid(), /*stays_closed=*/false);
+  }
+
+  // Returns the LSN of the last commit that is visible.
+  [[nodiscard]] Lsn last_lsn() const {
+    return Lsn{internal::Inside::finished(*table_).frontier().stamp - 1};
+  }
+
+ private:
+  static constexpr std::uint64_t kMaxLeap = 1U << 28;
+
+  static Error bad_xid(std::uint64_t xid, const char* problem) {
+    return {Error::kBadRecord, "xid " + std::to_string(xid) + " " + problem};
+  }
+
+  void check() const {
+    if (internal::Inside::counter(*table_).is_closed()) return;
+    internal::misuse("Follower: the table is not from `following`, or has been promoted");
+  }
+
+  std::size_t max_running() const { return internal::Inside::finished(*table_).sizes().max_running; }
+  std::size_t room() const { return max_running() - running_count(*table_); }
+
+  // Begins every xid up to `xid`.
+  Result<> reach(std::uint64_t xid) {
+    check();
+    const std::uint64_t next = table_->next_xid();
+    if (xid < next) return std::monostate();
+    if (xid - next >= room()) {
+      return Error{Error::kFull, "max_running is " + std::to_string(max_running()) + ", and xid " +
+                                     std::to_string(xid) + " needs more; log checkpoints more often"};
+    }
+    internal::Inside::counter(*table_).move_to(xid + 1, /*stays_closed=*/true);
+    return std::monostate();
+  }
+
+  void abort_unless(Xids xids, const auto& goes_on, auto&& undo) {
+    std::erase_if(xids, goes_on);
+    for (auto xid = xids.rbegin(); xid != xids.rend(); ++xid) undo(std::uint64_t{*xid});
+    table_->finish(xids);
+  }
+
+  Table* table_;
+};
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_FOLLOWER_H_

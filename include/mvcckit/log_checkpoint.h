@@ -1,0 +1,73 @@
+// A table's state at one point of the engine's log, from which a replica or a restart can start.
+//
+//   auto [snapshot, checkpoint] = take_checkpoint(table, reader);
+//   save(checkpoint, rows_visible_in(*snapshot));
+//
+//   TransactionTable<> replica(following(checkpoint));  // in another process, or after a crash
+//
+// Transactions go on while a checkpoint is taken. It is a misuse if the table follows no log.
+
+#ifndef MVCCKIT_LOG_CHECKPOINT_H_
+#define MVCCKIT_LOG_CHECKPOINT_H_
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "mvcckit/internal/table/inside.h"
+#include "mvcckit/lsn.h"
+#include "mvcckit/misuse.h"
+#include "mvcckit/snapshot.h"
+#include "mvcckit/table.h"
+#include "mvcckit/table_options.h"
+
+namespace mvcckit {
+
+// A plain value, which the engine stores in its own format.
+struct LogCheckpoint {
+  Lsn last_lsn{};                           // Every commit up to here has finished, and no later one.
+  std::uint64_t next_xid = 1;               // No xid from here on has finished.
+  std::vector<std::uint64_t> running = {};  // The earlier xids that have not finished.
+};
+
+namespace internal {
+
+LogCheckpoint checkpoint_from(const auto& table, const auto& snapshot, std::uint64_t stamp) {
+  if (!table.follows_log()) misuse("take_checkpoint: the table was made without last_lsn");
+  return {Lsn{stamp - 1}, snapshot.xmax(), snapshot.running()};
+}
+
+}  // namespace internal
+
+// Returns the table's state now, for a record that tells followers which xids have ended. Lock-free,
+// and linear in the running xids.
+[[nodiscard]] LogCheckpoint take_checkpoint(const AnyTable auto& table) {
+  Snapshot<> now;
+  const std::uint64_t stamp = internal::Inside::finished(table).copy_to(now).stamp;
+  return internal::checkpoint_from(table, now, stamp);
+}
+
+// The same, together with a snapshot of that state, under which the engine can copy its rows.
+// `reader` is one of the table's.
+template <AnyTable Table>
+[[nodiscard]] std::pair<typename Table::PinnedSnapshot, LogCheckpoint> take_checkpoint(
+    const Table& table, typename Table::Reader& reader) {
+  auto snapshot = reader.snapshot();
+  LogCheckpoint checkpoint =
+      internal::checkpoint_from(table, *snapshot, internal::Inside::frontier_of(reader).stamp);
+  return {std::move(snapshot), std::move(checkpoint)};
+}
+
+// Returns `options`, changed so that a table starts at `checkpoint` as a follower. The default
+// checkpoint is that of a new database.
+[[nodiscard]] inline TableOptions following(LogCheckpoint checkpoint, TableOptions options = {}) {
+  options.first_xid = checkpoint.next_xid;
+  options.in_doubt = std::move(checkpoint.running);
+  options.last_lsn = checkpoint.last_lsn;
+  options.is_follower = true;
+  return options;
+}
+
+}  // namespace mvcckit
+
+#endif  // MVCCKIT_LOG_CHECKPOINT_H_
