@@ -34,6 +34,11 @@ system_library(
 )
 
 system_library(
+    name = "zlib",
+    targets = {":zlib": "zlib"},
+)
+
+system_library(
     name = "boost.lockfree",
     targets = {":boost.lockfree": ""},
 )

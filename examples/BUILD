@@ -58,6 +58,21 @@ cc_library(
     ],
 )
 
+# Manual, because only this and the crash test need zlib.
+cc_library(
+    name = "durable",
+    srcs = ["durable/files.cc"],
+    hdrs = glob(["durable/*.h"]),
+    tags = ["manual"],
+    deps = [
+        ":store",
+        "//:commit_queue",
+        "//:follower",
+        "//:log_checkpoint",
+        "@zlib",
+    ],
+)
+
 cc_library(
     name = "schedule",
     hdrs = ["demo/schedule.h"],

@@ -440,7 +440,9 @@ component_test(
     one_thread = True,
     deps = [
         ":support",
+        "//:commit_queue",
         "//:csn_table",
+        "//:follower",
         "//:scoped_transaction",
         "//:transaction_table",
     ],
@@ -623,6 +625,21 @@ cc_binary(
         "//:subscriber_registry",
         "//:transaction_table",
         "//:waiters",
+        "@abseil-cpp//absl/cleanup",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+cc_binary(
+    name = "crashtest",
+    srcs = [
+        "log/crash_node.h",
+        "log/crashtest.cc",
+    ],
+    tags = ["manual"],
+    deps = [
+        ":processes",
+        "//examples:durable",
         "@abseil-cpp//absl/cleanup",
         "@abseil-cpp//absl/strings",
     ],

@@ -182,7 +182,7 @@ need_linters() {
   machine=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
   # clang-tidy 22 passes over system headers, and so takes a third of the time that 19 does.
   need_packages git clang-format-22 clang-tidy-22 shellcheck g++ libabsl-dev libgtest-dev \
-    libbenchmark-dev libboost1.81-dev relacy-dev librocksdb-dev libwiredtiger-dev
+    libbenchmark-dev libboost1.81-dev relacy-dev librocksdb-dev libwiredtiger-dev zlib1g-dev
   need_program buildifier "$buildifier" \
     "https://github.com/bazelbuild/buildtools/releases/download/v$buildifier/buildifier-linux-$machine"
   need_program actionlint "$actionlint" \

@@ -38,7 +38,11 @@ class Atomic {
   T exchange(T value, Order /*order*/ = kSeqCst) { return std::exchange(locked(), value); }
   T fetch_add(T delta, Order /*order*/ = kSeqCst) { return (locked() += delta) - delta; }
   T fetch_sub(T delta) { return (locked() -= delta) + delta; }
-  void fetch_or(T bits) { locked() |= bits; }
+  T fetch_or(T bits, Order /*order*/ = kSeqCst) {
+    const T before = locked();
+    value_ |= bits;
+    return before;
+  }
   void fetch_and(T bits) { locked() &= bits; }
 
   bool compare_exchange_strong(T& expected, T desired, Order /*success*/, Order /*failure*/) {
@@ -70,7 +74,8 @@ struct Host {
 
     static void pause() { spend(&Costs::pause); }
 
-    void sleep_while(std::uint32_t value) {
+    // It never times out.
+    void sleep_while(std::uint32_t value, mvcckit::internal::Seconds /*at_most*/ = {}) {
       spend(&Costs::system_call);
       if (load() == value) sleep_on(this);
     }
@@ -78,6 +83,11 @@ struct Host {
     void wake_one() {
       spend(&Costs::system_call);
       machine::wake_one(this);
+    }
+
+    void wake_all() {
+      spend(&Costs::system_call);
+      machine::wake_all(this);
     }
   };
 
@@ -89,6 +99,7 @@ struct Host {
 
   using Lock = mvcckit::internal::SpinThenSleepLock<Futex>;
 
+  static void work(double nanoseconds) { spend(nanoseconds); }
   static void read(const auto& object) { touch(&object, Access::kLoad); }
   static void write(const auto& object) { touch(&object, Access::kStore); }
   static void read_all(const auto& objects) {

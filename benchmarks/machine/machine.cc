@@ -165,4 +165,8 @@ void wake_one(const void* address) {
   sleepers.erase(first);
 }
 
+void wake_all(const void* address) {
+  while (sleepers.contains(address)) wake_one(address);
+}
+
 }  // namespace machine

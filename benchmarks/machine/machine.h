@@ -47,6 +47,7 @@ void spend(double Costs::* cost);
 
 void sleep_on(const void* address);
 void wake_one(const void* address);
+void wake_all(const void* address);
 
 }  // namespace machine
 

@@ -68,6 +68,7 @@ TARGETS = [
     Target("Certify", ".*/threads:2", "mvcckit", ("postgres",), 1),
     Target("BesideOld", ".*", "after_a_million", ("after_10000",), 0.9),
     Target("LongRead", ".*", "after_a_million", ("after_10000",), 0.9),
+    Target("LoggedCommit", ".*", "mvcckit", ("mutex_and_condvar",), 1),
     Target("Peers", "unchanged/.*", "mvcckit", ("rocksdb", "wiredtiger"), 10),
     Target("Peers", "changed/1000", "mvcckit", ("wiredtiger",), 10),
     # The same instructions, so equal within the noise.

@@ -5,6 +5,7 @@
 #define MVCCKIT_BENCHMARKS_RIVALS_HOST_H_
 
 #include <atomic>
+#include <chrono>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/futex.h"
@@ -18,6 +19,15 @@ struct RealHost {
   using Futex = mvcckit::internal::Futex;
   using Policy = mvcckit::DefaultPolicy;
   using Lock = mvcckit::DefaultLock;
+
+  // Keeps the core busy.
+  static void work(double nanoseconds) {
+    if (nanoseconds == 0) return;
+    const auto end =
+        std::chrono::steady_clock::now() + std::chrono::duration<double, std::nano>(nanoseconds);
+    while (std::chrono::steady_clock::now() < end) {
+    }
+  }
 
   static void read(const auto& /*object*/) {}
   static void write(const auto& /*object*/) {}

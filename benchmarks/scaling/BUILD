@@ -12,6 +12,7 @@ cc_library(
     ],
     hdrs = glob(["*.h"]),
     deps = [
+        "//:commit_queue",
         "//:csn_table",
         "//:ssi",
         "//:transaction_table",

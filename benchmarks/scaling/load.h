@@ -36,6 +36,9 @@ struct Load {
 std::vector<Load> real_loads();
 std::vector<Load> modelled_loads();
 
+// Commits that wait for a log, whose flush takes that many nanoseconds.
+Load modelled_logged_commits(double flush_time);
+
 }  // namespace bench
 
 #endif  // MVCCKIT_BENCHMARKS_SCALING_LOAD_H_

@@ -65,6 +65,20 @@ void print_by_load(const std::vector<Load>& loads) {
   }
 }
 
+void print_logged_commits() {
+  const Load heading = modelled_logged_commits(0);
+  print("\n## Commits in log order\n\n" + heading.transaction + " A transfer takes 60 ns.\n\n" +
+        table_head({"flush, µs", "cores"}, heading));
+  for (const double flush_time : {0, 20'000}) {
+    const Load load = modelled_logged_commits(flush_time);
+    for (const std::size_t cores : {1U, 8U, 32U, 80U}) {
+      print(
+          table_row({figure(flush_time / 1e3), absl::StrCat(cores)}, load, load,
+                    [&](const auto& one) { return figure(modelled_rate(one, cores, 60, kWork)); }));
+    }
+  }
+}
+
 // A virtual machine's cores may move, so the transfer time is measured anew for each run.
 std::string rate_and_error(const Contender& modelled, const Contender& real, double work,
                            const std::vector<Cpu>& cpus) {
@@ -110,9 +124,10 @@ int main() {
 
   print(
       "# How the tables scale on the model\n\n"
-      "Every rate is in millions of transactions a second. Those in the first two tables are\n"
+      "Every rate is in millions of transactions a second. Those in the first three tables are\n"
       "modelled, with 2 µs of work in each transaction.\n");
   print_by_cores(loads[0]);
   print_by_load(loads);
+  print_logged_commits();
   print_errors(loads[0], real_loads()[0]);
 }

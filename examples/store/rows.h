@@ -37,6 +37,14 @@ class Rows {
     }
   }
 
+  // The same for every row.
+  void for_each(auto sees, auto visit) const {
+    const std::lock_guard guard(latch_);
+    for (const auto& row : chains_) {
+      if (const auto value = visible(row, sees)) visit(row.first, *value);
+    }
+  }
+
   // Writes a version; no value means a delete. Fails unless `may_overwrite` accepts the xid of
   // the newest version. If it runs out of memory, it leaves at most an empty chain.
   template <class MayOverwrite>

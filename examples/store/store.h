@@ -44,6 +44,13 @@ enum class Status {
   kEnded,         // The transaction had already committed or rolled back, or never began.
 };
 
+struct Written {
+  Xid xid;
+  Rows<Key, Value>* rows;
+  Key key;
+  std::optional<Value> value;  // None for a delete.
+};
+
 using Ssi = mvcckit::Ssi<Key>;
 
 template <class Transactions = mvcckit::TransactionTable<>>
@@ -67,6 +74,9 @@ class Store {
 
   // For comparison: removes only the versions that are older than every snapshot.
   std::size_t clean_up_below_horizon();
+
+  // The rows under that name, whether or not the catalog has a definition. For recovery.
+  Table storage(const std::string& name);
 
   Transactions& transactions() { return transactions_; }
 
@@ -155,13 +165,10 @@ class Transaction {
   Status commit();
   void abort();
 
- private:
-  struct Written {
-    Xid xid;
-    Rows<Key, Value>* rows;
-    Key key;
-  };
+  // Its writes that have not been rolled back, oldest first. For the log.
+  const std::vector<Written>& written() const { return written_; }
 
+ private:
   typename Scoped::Undo undo();
   auto begin_statement(const Table& table);
   Status write(const Table& table, Key key, std::optional<Value> value);

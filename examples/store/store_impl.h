@@ -4,6 +4,8 @@
 #ifndef MVCCKIT_EXAMPLES_STORE_STORE_IMPL_H_
 #define MVCCKIT_EXAMPLES_STORE_STORE_IMPL_H_
 
+#include <limits>
+
 #include "examples/store/store.h"
 
 namespace store {
@@ -53,10 +55,15 @@ std::size_t Store<Transactions>::remove_versions(Xid horizon, auto needs) {
 }
 
 template <class Transactions>
+Table Store<Transactions>::storage(const std::string& name) {
+  const std::lock_guard guard(storage_mutex_);
+  return {&storage_[name], std::numeric_limits<Value>::min(), mvcckit::RelationId{hash_of(name)}};
+}
+
+template <class Transactions>
 Status Connection<Transactions>::define_table(const std::string& name, Value minimum) {
-  std::unique_lock guard(store_->storage_mutex_);
-  const Table table{&store_->storage_[name], minimum, mvcckit::RelationId{hash_of(name)}};
-  guard.unlock();
+  Table table = store_->storage(name);
+  table.minimum = minimum;
 
   Transactions& transactions = store_->transactions_;
   const std::optional<Xid> xid = transactions.begin();
@@ -120,7 +127,7 @@ Transaction<Transactions>::Transaction(Connection<Transactions>& connection,
 template <class Transactions>
 void Transaction<Transactions>::redo(const Table& table, Key key, std::optional<Value> value) {
   const Xid xid = scoped().xids().front();
-  written_.push_back({xid, table.rows, key});
+  written_.push_back({xid, table.rows, key, value});
   table.rows->write(xid, key, value, [](Xid) { return true; });
 }
 
@@ -166,7 +173,6 @@ Status Transaction<Transactions>::put(const Table& table, Key key, Value value) 
 template <class Transactions>
 Status Transaction<Transactions>::commit() {
   if (!is_open()) return Status::kEnded;
-  // An engine with a log calls `prepare` here, and then flushes the log.
   return scoped_->commit() ? Status::kOk : Status::kConflict;
 }
 
@@ -185,7 +191,8 @@ Status Transaction<Transactions>::write(const Table& table, Key key, std::option
            scoped_->owns(writer);
   };
   const mvcckit::WriteStatus status = scoped_->write(table.id, key, mvcckit::kNoPage, [&](Xid xid) {
-    written_.push_back({xid, table.rows, key});  // First, so that no version escapes a rollback.
+    written_.push_back(
+        {xid, table.rows, key, value});  // First, so that no version escapes a rollback.
     return table.rows->write(xid, key, value, may_overwrite);
   });
   if (status == mvcckit::WriteStatus::kFull) return Status::kBusy;

@@ -15,12 +15,11 @@
 #define MVCCKIT_COMMIT_LOG_H_
 
 #include <algorithm>
+#include <atomic>
 #include <cinttypes>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <iterator>
-#include <map>
 #include <utility>
 #include <vector>
 
@@ -42,9 +41,10 @@ namespace mvcckit {
 
 // The limits of a CommitLog. Both take address space, but memory only as marks need it.
 struct CommitLogOptions {
-  // The log has room for this many aborts, from 1 to 2^32, or to 2^29 on a 32-bit target. It counts
-  // in groups of 64 consecutive xids, so an abort with no other in its group counts as 64.
-  std::uint64_t capacity = std::uint64_t{1} << 26;
+  // The log has room for this many aborts between sweeps, from 1 to 2^32, or to 2^28 on a 32-bit
+  // target. It counts in groups of 64 consecutive xids, so an abort with no other in its group
+  // counts as 64.
+  std::uint64_t capacity = std::uint64_t{1} << 25;
 
   // At least the table's `max_running`, so that every running xid can still abort in a full log.
   std::size_t max_running = kDefaultMaxRunning;
@@ -63,7 +63,8 @@ class CommitLog {
   // Returns whether the new `xid` can be marked, now or later. If not, it must write nothing until
   // a sweep has made room. Lock-free.
   [[nodiscard]] bool has_room_for(internal::WideXid xid) const {
-    return marks_.groups() < groups_ || marks_.bits_of(xid / 64) != 0;
+    const std::uint64_t limit = groups_ + retained_->load(std::memory_order_relaxed);
+    return marks_.groups() < limit || marks_.bits_of(xid / 64) != 0;
   }
 
   // Marks `xid` as aborted. It is a misuse if the log is full and `has_room_for` has not said true
@@ -74,8 +75,10 @@ class CommitLog {
                      std::uint64_t{xid});
   }
 
-  // Returns whether `xid` has a mark. Ask while holding the latch under which the xid was read, or
-  // a snapshot that was taken before it was read. Lock-free.
+  // Returns whether `xid` has a mark. A sweep removes the version first and then the mark. So ask
+  // under the latch under which the xid was read, or make sure afterwards that the version is still
+  // in place. `visible` needs neither, if its snapshot was taken before the xid was read.
+  // Lock-free.
   [[nodiscard]] bool aborted(internal::WideXid xid) const { return marks_.contains(xid); }
 
   // Returns whether `xid` had committed when the snapshot was taken. Lock-free.
@@ -88,10 +91,9 @@ class CommitLog {
   // Returns every xid that has a mark, in ascending order, for the engine's checkpoint.
   [[nodiscard]] std::vector<std::uint64_t> aborted_xids() const {
     std::vector<std::uint64_t> xids;
-    marks_.for_each([&](std::uint64_t group, std::uint64_t bits) {
+    for (auto [group, bits] : marks_.list()) {
       for (; bits != 0; bits &= bits - 1) xids.push_back(group * 64 + internal::lowest_bit(bits));
-    });
-    std::ranges::sort(xids);
+    }
     return xids;
   }
 
@@ -102,50 +104,58 @@ class CommitLog {
   void sweep(AnyTable auto& table, std::invocable auto remove) {
     Snapshot<> before;
     internal::Inside::finished(table).copy_to(before);
-    Groups fresh;
-    for (const std::uint64_t xid : aborted_xids()) {
-      if (before.had_finished(xid)) fresh[xid / 64] |= internal::bit_of(xid);
-    }
+    Groups fresh = marks_.list();
+    for (auto& [group, bits] : fresh) bits &= bits_below(before.xmax(), group);
+    for (const std::uint64_t xid : before.running())
+      clear(fresh, {xid / 64, internal::bit_of(xid)});
+    for (const Swept& old : swept_) clear(fresh, old.marks);
     remove();
     const std::uint64_t csn = internal::Inside::finished(table).frontier().csn;
-    for (const Swept& old : swept_) fresh[old.group] &= ~old.bits;
-    for (const auto& [group, bits] : fresh) {
-      if (bits != 0) swept_.push_back({group, bits, csn});
+    for (const internal::MarkGroup& marks : fresh) {
+      if (marks.bits != 0) swept_.push_back({marks, csn});
     }
-    forget_swept(internal::Inside::readers(table).survey());
+    forget_swept(internal::Inside::readers(table).live_snapshots());
   }
 
-  // The same for an engine with a table of its own, where every xid below `finished_below` has
-  // finished. Their marks go as soon as `remove` returns, so it must also wait for any reader that
-  // has fetched such a version and has yet to ask. A reader that asks under a latch needs no wait.
+  // The same with any table, in which every xid below `finished_below` has finished. Their marks go
+  // as soon as `remove` returns, so it must also wait for any reader that has fetched such a
+  // version and has yet to ask. A reader that asks under a latch needs no wait.
   void sweep(internal::WideXid finished_below, std::invocable auto remove) {
     remove();
-    marks_.remove([&](std::uint64_t group) { return bits_below(finished_below, group); });
+    Groups unwanted = marks_.list();
+    for (auto& [group, bits] : unwanted) bits &= bits_below(finished_below, group);
+    marks_.remove(unwanted);
   }
 
  private:
   friend struct internal::Sharing<CommitLog>;
   using Options = CommitLogOptions;
   using Marks = internal::MarkSet<Policy, Lock>;
-  using Groups = std::map<std::uint64_t, std::uint64_t>;  // The bits of each group of 64 xids.
+  using Groups = std::vector<internal::MarkGroup>;
   static constexpr bool kWorksReadOnly = !Policy::kLoadsWrite;
 
   // Marks whose versions were gone when the table's CSN was `csn`.
   struct Swept {
-    std::uint64_t group;
-    std::uint64_t bits;
+    internal::MarkGroup marks;
     std::uint64_t csn;
   };
 
   static std::size_t groups_for(const Options& options) {
     internal::check_range("CommitLogOptions", "capacity", options.capacity, 1,
-                          1ULL << (sizeof(std::size_t) < 8 ? 29 : 32));
+                          1ULL << (sizeof(std::size_t) < 8 ? 28 : 32));
     internal::check_range("CommitLogOptions", "max_running", options.max_running, 1, 1U << 22);
     return static_cast<std::size_t>((options.capacity + 63) / 64);
   }
 
+  // The most that the log can hold between two sweeps. It has as much room again for marks that old
+  // snapshots retain.
+  static std::size_t most_groups(const Options& options) {
+    return groups_for(options) + options.max_running;
+  }
+
   static std::size_t bytes_for(const Options& options) {
-    return Marks::bytes_for(groups_for(options) + options.max_running);
+    return internal::Region::bytes_for<AtomicU64<Policy>>() +
+           Marks::bytes_for(2 * most_groups(options));
   }
 
   static internal::Layout layout(const Options& options) {
@@ -159,36 +169,45 @@ class CommitLog {
   CommitLog(internal::Region region, const Options& options)
       : region_(std::move(region)),
         groups_(groups_for(options)),
-        marks_(region_, groups_ + options.max_running) {}
+        most_retained_(most_groups(options)),
+        retained_(region_.place<AtomicU64<Policy>>().data()),
+        marks_(region_, 2 * most_groups(options)) {}
+
+  // `groups` is in ascending order.
+  static void clear(Groups& groups, const internal::MarkGroup& marks) {
+    const auto found =
+        std::ranges::lower_bound(groups, marks.group, {}, &internal::MarkGroup::group);
+    if (found != groups.end() && found->group == marks.group) found->bits &= ~marks.bits;
+  }
 
   static std::uint64_t bits_below(std::uint64_t xid, std::uint64_t group) {
     return group < xid / 64 ? ~std::uint64_t{0} : group == xid / 64 ? internal::bit_of(xid) - 1 : 0;
   }
 
   // A snapshot from before a sweep needs only the marks below its xmax, since it sees no others.
-  void forget_swept(internal::Survey live) {
-    constexpr auto kCsn = &internal::SnapshotBounds::csn;
-    std::ranges::sort(live.listed, {}, kCsn);
+  void forget_swept(std::vector<internal::SnapshotBounds> live) {
+    std::ranges::sort(live, {}, &internal::SnapshotBounds::csn);
     Groups unwanted;
-    for (const Swept& each : swept_) {
-      if (each.csn >= live.open_csn) continue;
-      const auto later = std::ranges::upper_bound(live.listed, each.csn, {}, kCsn);
-      const std::uint64_t xmax = later == live.listed.begin() ? 0 : std::prev(later)->xmax;
-      unwanted[each.group] |= each.bits & ~bits_below(xmax, each.group);
+    std::vector<Swept> kept;
+    std::uint64_t xmax = 0;
+    auto next = live.begin();
+    for (const auto& [marks, csn] : swept_) {
+      for (; next != live.end() && next->csn <= csn; ++next) xmax = std::max(xmax, next->xmax);
+      const std::uint64_t needed = marks.bits & bits_below(xmax, marks.group);
+      if (needed != 0) kept.push_back({{marks.group, needed}, csn});
+      if (needed != marks.bits) unwanted.push_back({marks.group, marks.bits & ~needed});
     }
-    const auto bits_of = [&](std::uint64_t group) {
-      const auto found = unwanted.find(group);
-      return found == unwanted.end() ? 0 : found->second;
-    };
-    marks_.remove(bits_of);
-    for (Swept& each : swept_) each.bits &= ~bits_of(each.group);
-    std::erase_if(swept_, [](const Swept& each) { return each.bits == 0; });
+    marks_.remove(unwanted);
+    swept_ = std::move(kept);
+    retained_->store(std::min(swept_.size(), most_retained_), std::memory_order_relaxed);
   }
 
   internal::Region region_;
   std::size_t groups_;  // How many fit before new xids are refused.
+  std::size_t most_retained_;
+  AtomicU64<Policy>* retained_;  // How many more fit, because they have been swept.
   Marks marks_;
-  std::vector<Swept> swept_;  // This process's.
+  std::vector<Swept> swept_;  // This process's, the oldest first.
 };
 
 }  // namespace mvcckit

@@ -73,8 +73,8 @@ class CommitQueue {
   CommitQueue(const volatile CommitQueue&) = delete;
 
   // Gives a transaction, with all its running xids, the place of its commit record at `lsn`. Calls
-  // may come in any order, but it is a misuse if the log has been flushed up to `lsn`. It fails with
-  // kFull or kLogFailed, and the engine must then write no commit record there. Lock-free.
+  // may come in any order, but it is a misuse if the log has been flushed up to `lsn`. It fails
+  // with kFull or kLogFailed, and the engine must then write no commit record there. Lock-free.
   Result<> enqueue(internal::WideXids xids, Lsn lsn) {
     check_unflushed("enqueue", lsn);
     if (has_failed()) return Error{Error::kLogFailed, "a flush of the log has failed"};
@@ -112,8 +112,8 @@ class CommitQueue {
     signal_->notify();
   }
 
-  // Waits until the log is durable up to `lsn` and every commit up to there is visible. A timeout of
-  // zero or less only asks.
+  // Waits until the log is durable up to `lsn` and every commit up to there is visible. A timeout
+  // of zero or less only asks.
   [[nodiscard]] CommitStatus wait(AnyTable auto& table, Lsn lsn,
                                   std::chrono::duration<double> timeout) {
     using internal::Seconds;
@@ -205,16 +205,18 @@ class CommitQueue {
     absl::InlinedVector<std::uint64_t, 128> xids;
     std::uint64_t last = 0;
     std::uint64_t stale = 0;  // An LSN that the table had passed when its xid was enqueued.
-    const bool is_whole = queued_.scan([&](std::uint64_t /*ticket*/, const internal::QueuedXid& one) {
-      if (one.lsn > durable) return;
-      if (one.lsn <= done) return void(stale = table.is_running(one.xid) ? one.lsn : stale);
-      xids.push_back(one.xid);
-      last = std::max(last, one.lsn);
-    });
+    const bool is_whole =
+        queued_.scan([&](std::uint64_t /*ticket*/, const internal::QueuedXid& one) {
+          if (one.lsn > durable) return;
+          if (one.lsn <= done) return void(stale = table.is_running(one.xid) ? one.lsn : stale);
+          xids.push_back(one.xid);
+          last = std::max(last, one.lsn);
+        });
     if (!is_whole) return false;
     if (stale != 0) {
       queued_.remove(stale);
-      internal::misuse("CommitQueue: a commit has the LSN %" PRIu64 ", but the table is at %" PRIu64,
+      internal::misuse("CommitQueue: a commit has the LSN %" PRIu64
+                       ", but the table is at %" PRIu64,
                        stale, done);
     }
     if (xids.empty()) return true;

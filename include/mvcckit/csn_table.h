@@ -81,7 +81,9 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
   [[nodiscard]] Csn csn_of(internal::WideXid xid) const {
     const std::optional<std::uint64_t> found = this->finished().find(xid);
     if (!found) return kNoCsn;
-    const std::uint64_t csn = this->follows_log() ? 0 : *found != 0 ? *found : this->stamps().history().csn_of(xid);
+    const std::uint64_t csn = this->follows_log() ? 0
+                              : *found != 0       ? *found
+                                                  : this->stamps().history().csn_of(xid);
     return csn == 0 && xid < this->pins().last() ? kAncientCsn : Csn{csn};
   }
 

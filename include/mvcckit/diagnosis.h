@@ -128,7 +128,7 @@ template <class... Parts>
     if (owner != kNoOwner) reader.owner = owner;
     if (pin.xid == internal::kUnpinned) return;
     reader.xmin = pin.xid;
-    reader.age = roster != nullptr ? csn - std::min(csn, roster->oldest())
+    reader.age = roster != nullptr ? csn - std::min(csn, roster->oldest(/*with_unfinished=*/false))
                                    : state.next_xid - std::min(state.next_xid, pin.xid);
   });
   std::ranges::stable_sort(state.readers, std::greater(), &ReaderState::age);

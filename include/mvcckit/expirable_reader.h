@@ -20,20 +20,22 @@
 #include <utility>
 #include <variant>
 
+#include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/reader_id.h"
 #include "mvcckit/result.h"
 #include "mvcckit/snapshot_cache.h"
 
 namespace mvcckit {
 
-// A handle on a snapshot of an ExpirableReader. It belongs to its reader's thread, but many threads
-// may call `read` at once. It can be moved, and must not outlive its reader.
+// A handle on a snapshot of an ExpirableReader. It belongs to its reader's thread; a parallel
+// worker imports it instead. It can be moved, and must not outlive its reader.
 template <class Reader>
 class [[nodiscard]] ExpirableSnapshot {
  public:
   // Calls `look(snapshot)` and returns its result, or fails with kExpired if the reader has been
   // expired. `look` may meet the wrong versions, so it must only collect what it finds, and return
-  // that by value. It is a misuse if the handle has been moved from. Wait-free.
+  // that by value. If the reader has been expired, a std::exception from `look` becomes kExpired
+  // too. It is a misuse if the handle is empty. Wait-free.
   template <class Look>
   auto read(Look&& look) const {
     const auto& snapshot = *handle_;
@@ -47,9 +49,15 @@ class [[nodiscard]] ExpirableSnapshot {
     };
     using Answer = Result<decltype(answer())>;
     if (is_expired()) return Answer(too_old());
-    auto found = answer();
-    return is_expired() ? Answer(too_old()) : Answer(std::move(found));
+    const auto checked = [&] {
+      auto found = answer();
+      return is_expired() ? Answer(too_old()) : Answer(std::move(found));
+    };
+    return internal::unless_excused(checked, [this] { return is_expired(); }, too_old);
   }
+
+  // Lets go of the snapshot, and leaves the handle empty.
+  void reset() { handle_.reset(); }
 
  private:
   friend class ExpirableReader<Reader>;
@@ -61,7 +69,7 @@ class [[nodiscard]] ExpirableSnapshot {
 
   bool is_expired() const {
     const auto* const word = handle_.entry_->owner->reader_pin().word_if_mine();
-    return word == nullptr || word->is_expired();
+    return word == nullptr || word->is_expired() || handle_.entry_->is_detached();
   }
 
   typename Reader::PinnedSnapshot handle_;
@@ -72,8 +80,8 @@ class [[nodiscard]] ExpirableSnapshot {
 template <class Reader>
 class ExpirableReader {
  public:
-  // Returns a snapshot, as a plain reader does. Expiry ends all of a reader's snapshots, and those
-  // that it takes while a handle on an expired one is left. After that the reader works again.
+  // Returns a snapshot, as a plain reader does. Expiry ends only the snapshots that the reader has
+  // at the time, so a retry takes a new one.
   ExpirableSnapshot<Reader> snapshot() { return ExpirableSnapshot<Reader>(renewed().snapshot()); }
 
   // Returns the id that the table's `expire` takes, which `state_of` also reports.
@@ -89,7 +97,10 @@ class ExpirableReader {
   Reader& renewed() {
     auto& held = reader_.state().held;
     auto& word = held.reader_pin().word();
-    if (word.is_expired() && !held.any_handles()) word.label(id_, ReaderKind::kExpirable);
+    if (!word.is_expired()) return reader_;
+    reader_.invalidate();
+    held.detach_all();
+    word.label(id_, ReaderKind::kExpirable);
     return reader_;
   }
 

@@ -10,8 +10,8 @@
 // The table's readers are ordinary ones, and each snapshot shows a prefix of the primary's commits.
 // An xid that has not appeared counts as running if a later one has, until a record ends it.
 //
-// One thread at a time replays, and it alone finishes xids. A Follower keeps no state of its own, so
-// another can take over, also in another process. A call that fails can be repeated.
+// One thread at a time replays, and it alone finishes xids. A Follower keeps no state of its own,
+// so another can take over, also in another process. A call that fails can be repeated.
 
 #ifndef MVCCKIT_FOLLOWER_H_
 #define MVCCKIT_FOLLOWER_H_
@@ -57,11 +57,13 @@ class Follower {
     return bad_xid(xid, "has already finished");
   }
 
-  // Makes a transaction and its subtransactions visible in one instant. They need not have appeared.
-  // It fails as `appear` does, and with kBadRecord unless `lsn` is after the last commit's.
+  // Makes a transaction and its subtransactions visible in one instant. They need not have
+  // appeared. It fails as `appear` does, and with kBadRecord unless `lsn` is after the last
+  // commit's.
   Result<> commit(internal::WideXids xids, Lsn lsn) {
     if (xids.empty()) return std::monostate();
-    if (static_cast<std::uint64_t>(lsn) > internal::kMaxLsn) return bad_xid(xids[0], "has a bad LSN");
+    if (static_cast<std::uint64_t>(lsn) > internal::kMaxLsn)
+      return bad_xid(xids[0], "has a bad LSN");
     if (Result<> reached = reach(std::ranges::max(xids)); !reached) return reached;
     const internal::Outcome outcome =
         internal::Inside::committer(*table_).try_finish(xids, internal::stamp_of(lsn));
@@ -105,7 +107,8 @@ class Follower {
     abort_unless(running_xids(*table_), goes_on, undo);
     // The xids that lie ahead are passed in as many steps as `max_running` makes necessary.
     for (std::uint64_t next = 0; (next = table_->next_xid()) < checkpoint.next_xid;) {
-      Xids ahead(static_cast<std::size_t>(std::clamp<std::uint64_t>(room(), 1, checkpoint.next_xid - next)));
+      Xids ahead(static_cast<std::size_t>(
+          std::clamp<std::uint64_t>(room(), 1, checkpoint.next_xid - next)));
       for (std::uint64_t& xid : ahead) xid = next++;
       if (Result<> reached = reach(ahead.back()); !reached) return reached;
       abort_unless(std::move(ahead), goes_on, [](std::uint64_t /*xid*/) {});
@@ -133,7 +136,8 @@ class Follower {
     Xids in_doubt(prepared.begin(), prepared.end());
     std::ranges::sort(in_doubt);
     for (const std::uint64_t xid : in_doubt) {
-      if (!table_->is_running(xid)) internal::misuse("promote: xid %" PRIu64 " is not running", xid);
+      if (!table_->is_running(xid))
+        internal::misuse("promote: xid %" PRIu64 " is not running", xid);
     }
     const auto is_prepared = [&](auto xid) { return std::ranges::binary_search(in_doubt, xid); };
     abort_unless(running_xids(*table_), is_prepared, undo);
@@ -158,7 +162,9 @@ class Follower {
     internal::misuse("Follower: the table is not from `following`, or has been promoted");
   }
 
-  std::size_t max_running() const { return internal::Inside::finished(*table_).sizes().max_running; }
+  std::size_t max_running() const {
+    return internal::Inside::finished(*table_).sizes().max_running;
+  }
   std::size_t room() const { return max_running() - running_count(*table_); }
 
   // Begins every xid up to `xid`.
@@ -168,7 +174,8 @@ class Follower {
     if (xid < next) return std::monostate();
     if (xid - next >= room()) {
       return Error{Error::kFull, "max_running is " + std::to_string(max_running()) + ", and xid " +
-                                     std::to_string(xid) + " needs more; log checkpoints more often"};
+                                     std::to_string(xid) +
+                                     " needs more; log checkpoints more often"};
     }
     internal::Inside::counter(*table_).move_to(xid + 1, /*stays_closed=*/true);
     return std::monostate();

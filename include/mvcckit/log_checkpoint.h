@@ -25,8 +25,8 @@ namespace mvcckit {
 
 // A plain value, which the engine stores in its own format.
 struct LogCheckpoint {
-  Lsn last_lsn{};                           // Every commit up to here has finished, and no later one.
-  std::uint64_t next_xid = 1;               // No xid from here on has finished.
+  Lsn last_lsn{};              // Every commit up to here has finished, and no later one.
+  std::uint64_t next_xid = 1;  // No xid from here on has finished.
   std::vector<std::uint64_t> running = {};  // The earlier xids that have not finished.
 };
 
@@ -39,8 +39,8 @@ LogCheckpoint checkpoint_from(const auto& table, const auto& snapshot, std::uint
 
 }  // namespace internal
 
-// Returns the table's state now, for a record that tells followers which xids have ended. Lock-free,
-// and linear in the running xids.
+// Returns the table's state now, for a record that tells followers which xids have ended.
+// Lock-free, and linear in the running xids.
 [[nodiscard]] LogCheckpoint take_checkpoint(const AnyTable auto& table) {
   Snapshot<> now;
   const std::uint64_t stamp = internal::Inside::finished(table).copy_to(now).stamp;
@@ -62,6 +62,7 @@ template <AnyTable Table>
 // checkpoint is that of a new database.
 [[nodiscard]] inline TableOptions following(LogCheckpoint checkpoint, TableOptions options = {}) {
   options.first_xid = checkpoint.next_xid;
+  options.first_horizon = checkpoint.next_xid;
   options.in_doubt = std::move(checkpoint.running);
   options.last_lsn = checkpoint.last_lsn;
   options.is_follower = true;

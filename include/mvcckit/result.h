@@ -28,10 +28,10 @@ struct Error {
     kFull,            // A capacity is used up. The message says which.
     kHorizonPassed,   // What the xid or snapshot needs may have been cleaned up.
     kBadSnapshot,     // The text is no snapshot, or none that this table has given.
-    kBadRecord,       // A record from the engine's log is damaged, or does not fit what came before.
-    kExpired,         // The snapshot's reader has been expired.
-    kFollower,        // The table is a replica's, where nothing can be written.
-    kLogFailed,       // A flush of the engine's log has failed.
+    kBadRecord,  // A record from the engine's log is damaged, or does not fit what came before.
+    kExpired,    // The snapshot's reader has been expired.
+    kFollower,   // The table is a replica's, where nothing can be written.
+    kLogFailed,  // A flush of the engine's log has failed.
   };
 
   Code code;

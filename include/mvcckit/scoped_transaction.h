@@ -249,8 +249,9 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
 
   // Commits a prepared transaction of a table that follows a log. It takes the place `lsn` in
   // `queue`, and then calls `write_record`. If the queue refuses, or `write_record` throws, the
-  // transaction is still prepared, and the log must have no commit record there. Otherwise it can no
-  // longer abort: `abort` and the destructor wait as `await_commit` does. The queue must outlive it.
+  // transaction is still prepared, and the log must have no commit record there. Otherwise it can
+  // no longer abort: `abort` and the destructor wait as `await_commit` does. The queue must outlive
+  // it.
   Result<> enqueue(auto& queue, Lsn lsn, std::invocable auto write_record) {
     check_prepared("enqueue");
     if (awaited_) internal::misuse("enqueue: the transaction is queued already");

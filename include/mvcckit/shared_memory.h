@@ -6,8 +6,8 @@
 //   auto table = attach_to<Table>(memory, options).value();  // in the others, at any address
 //
 // A part is a table, a Horizon, a ring, a CommitLog, a CommitQueue, a SubscriberRegistry,
-// XidWaiters or MessageWaiters. `options` is what its constructor takes, if anything. Its lock must work across
-// processes, as DefaultLock does, and its messages must hold no pointers.
+// XidWaiters or MessageWaiters. `options` is what its constructor takes, if anything. Its lock must
+// work across processes, as DefaultLock does, and its messages must hold no pointers.
 //
 // The result points to this process's view. Each reader, pin and member keeps its view alive.
 // Destroying a view changes nothing in the memory, so the creator may leave first. The memory stays

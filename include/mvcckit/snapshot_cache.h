@@ -153,7 +153,7 @@ class SnapshotCache {
   // This cache's old handles may live until `other` is destroyed, which is all that `other` is then
   // fit for. So a struct that holds a cache and then its handle can be assigned member by member.
   SnapshotCache& operator=(SnapshotCache&& other) noexcept {
-    if (state_ != nullptr && state_->held.any_handles()) {
+    if (state_ != nullptr && state_->held.has_borrowers()) {
       state_.swap(other.state_);
     } else {
       state_ = std::move(other.state_);
@@ -210,9 +210,7 @@ class SnapshotCache {
   // On the heap, so that handles survive a move and no two readers write one cache line.
   struct alignas(internal::kPadding) State {
     State(Source& engine, typename Held::Pin pin)
-        : source(&engine),
-          watch(internal::first_watch(engine)),
-          held(std::move(pin)) {}
+        : source(&engine), watch(internal::first_watch(engine)), held(std::move(pin)) {}
 
     Source* source;
     Watch watch;
@@ -252,7 +250,7 @@ class SnapshotCache {
     if constexpr (kIsTables) {
       state.held.open_roster();
       const std::uint64_t xmin = state.source->fill(entry.snapshot, watch);
-      state.held.reader_pin().roster().list(entry.place,
+      state.held.reader_pin().roster().list(entry.listing,
                                             {watch.frontier.csn, xmin, watch.frontier.xmax});
       state.held.set_xmin(entry, xmin);
     } else {
@@ -278,7 +276,7 @@ class SnapshotCache {
     PinnedSnapshot handle(held.insert_older(bounds.xmin));
     if constexpr (kIsTables) {
       error = pins.admit(held.pin(), bounds,
-                         [&] { held.reader_pin().roster().list(handle.entry_->place, bounds); });
+                         [&] { held.reader_pin().roster().list(handle.entry_->listing, bounds); });
     } else {
       error = pins.lower(held.pin(), bounds.xmin);
     }

@@ -30,8 +30,9 @@ template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class StandingPin {
  public:
-  // Moves the pin forwards or back. Moving back takes the horizon's lock. It fails with
-  // kHorizonPassed where `pin_at` would, and the pin then stays where it was.
+  // Moves the pin forwards or back. Moving forwards only lets versions go, and always succeeds.
+  // Moving back takes the horizon's lock. That fails with kHorizonPassed where `pin_at` would, and
+  // the pin then stays where it was.
   Result<> move_to(internal::WideXid xid) {
     if (std::optional<Error> error = pins_->lower(pin_, xid)) return *std::move(error);
     pin_.set(xid);

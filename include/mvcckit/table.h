@@ -67,9 +67,10 @@ class TableBase {
  public:
   using StandingPin = mvcckit::StandingPin<Policy, Lock>;
 
-  // Returns the next xid, or none while `max_running` are unfinished or the table is a follower. If the calling process may be
-  // killed, name it as the `owner`, so that `xids_left_by` can find the xid. That owner must be
-  // below 2^32 - 1. Lock-free; once owners are in use, as lock-free as `finish`.
+  // Returns the next xid, or none while `max_running` are unfinished or the table is a follower. If
+  // the calling process may be killed, name it as the `owner`, so that `xids_left_by` can find the
+  // xid. That owner must be below 2^32 - 1. Lock-free; once owners are in use, as lock-free as
+  // `finish`.
   [[nodiscard, gnu::flatten]] BeginResult begin(Owner owner = kNoOwner) {
     if (owner != kNoOwner) {
       Owners::check(owner);
@@ -86,12 +87,10 @@ class TableBase {
   }
 
   // Commits or aborts `xid`. It is a misuse unless `xid` is running. Returns nothing from a
-  // TransactionTable, and the CSN from a CsnTable. If the table follows a log, this call is only for
-  // aborts, and the CSN is kNoCsn. It allocates nothing. It waits for another
-  // caller only for some microseconds, unless three are descheduled inside one short step at once.
-  Stamp finish(internal::WideXid xid) {
-    return stamp_from(committer_.finish(std::uint64_t{xid}));
-  }
+  // TransactionTable, and the CSN from a CsnTable. If the table follows a log, this call is only
+  // for aborts, and the CSN is kNoCsn. It allocates nothing. It waits for another caller only for
+  // some microseconds, unless three are descheduled inside one short step at once.
+  Stamp finish(internal::WideXid xid) { return stamp_from(committer_.finish(std::uint64_t{xid})); }
 
   // Finishes a transaction and its subtransactions in one instant. Any order will do. It is a
   // misuse unless each is running and listed once. They share one CSN. With no xids it does
@@ -217,6 +216,9 @@ class TableBase {
         owners_(region_, finished_, counter_, committer_) {
     if (!region_.is_new()) return;
     birth_->record(options);
+    if (options.first_horizon != TableOptions().first_horizon) {
+      pins_.start_after_census(start.csn(), std::min(options.first_horizon, options.first_xid));
+    }
     pins_.set_first_own_xid(options.is_follower ? UINT64_MAX : options.first_xid);
   }
 

@@ -81,8 +81,9 @@ class TransactionTable : public TableBase<internal::NoStamps, Policy, Lock> {
       : TransactionTable::TableBase(std::move(region), options, internal::TableStart(options)) {}
 
   auto make_reader() {
-    return
-        [this](auto& pin, const auto& enrolment) { return Reader(source_, std::move(pin), enrolment); };
+    return [this](auto& pin, const auto& enrolment) {
+      return Reader(source_, std::move(pin), enrolment);
+    };
   }
 
   internal::BitmapSource<Policy> source_{this->finished()};

@@ -88,8 +88,9 @@ TYPED_TEST(CommitQueueTest, NamesEachMisuseAndGoesOn) {
   queue.enqueue({xids[0]}, Lsn{10}).value();
   EXPECT_EQ(misuse_of([&] { queue.flushed(table, Lsn{11}); }),
             "CommitQueue: a commit has the LSN 10, but the table is at 10");
-  EXPECT_TRUE(misuse_of([&] { return queue.enqueue({xids[0]}, Lsn{11}); })
-                  .starts_with("enqueue: lsn is 11, not from 12 to"));
+  EXPECT_TRUE(misuse_of([&] {
+                return queue.enqueue({xids[0]}, Lsn{11});
+              }).starts_with("enqueue: lsn is 11, not from 12 to"));
   queue.enqueue({xids[1]}, Lsn{12}).value();
   queue.enqueue({xids[2]}, Lsn{13}).value();
   table.finish(xids[1]);
@@ -138,7 +139,8 @@ TYPED_TEST(CommitQueueTest, KeepsTheOrderAmongThreads) {
       const auto snapshot = reader.snapshot();
       const std::lock_guard guard(latch);
       const auto recent = std::span(log).last(std::min<std::size_t>(log.size(), 16));
-      ASSERT_TRUE(std::ranges::is_partitioned(recent, [&](Xid x) { return snapshot->had_finished(x); }));
+      ASSERT_TRUE(
+          std::ranges::is_partitioned(recent, [&](Xid x) { return snapshot->had_finished(x); }));
     }
     for (std::size_t i = 0; thread > 0 && i < 2000; ++i) {
       const Xids xids = begin_many(table, 1 + i % 3);
@@ -190,7 +192,8 @@ TEST(CommitQueue, GoesOnWhereverACommitterOrAFlusherStops) {
 
 TEST(CommitQueue, GivesStampsThatAbortsAndBatchesDoNotChange) {
   std::mt19937_64 random(1);
-  CsnTable<> table({.max_running = 256, .first_xid = 50, .last_csn = Csn{900}, .last_lsn = Lsn{899}});
+  CsnTable<> table(
+      {.max_running = 256, .first_xid = 50, .last_csn = Csn{900}, .last_lsn = Lsn{899}});
   CommitQueue<> queue({.capacity = 256});
   auto reader = table.open_reader().value();
   EXPECT_EQ(table.next_xid(), 50U);
@@ -212,10 +215,12 @@ TEST(CommitQueue, GivesStampsThatAbortsAndBatchesDoNotChange) {
     EXPECT_EQ(snapshots.back()->csn(), csn_at(Lsn{lsn}));
   }
   for (const auto& snapshot : snapshots) {
-    for (const auto& [xid, csn] : stamps) ASSERT_EQ(snapshot->includes(csn), snapshot->had_finished(xid));
+    for (const auto& [xid, csn] : stamps)
+      ASSERT_EQ(snapshot->includes(csn), snapshot->had_finished(xid));
   }
-  EXPECT_TRUE(misuse_of([] { CsnTable<>({.last_csn = Csn{900}, .last_lsn = Lsn{5}}); })
-                  .starts_with("TableOptions: last_lsn is 5, not from 899"));
+  EXPECT_TRUE(misuse_of([] {
+                CsnTable<>({.last_csn = Csn{900}, .last_lsn = Lsn{5}});
+              }).starts_with("TableOptions: last_lsn is 5, not from 899"));
 }
 
 }  // namespace

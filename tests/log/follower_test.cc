@@ -76,7 +76,8 @@ TYPED_TEST(FollowerTest, IsPromotedUnderItsReadersAndReusesNothing) {
   const auto before = reader.snapshot();
 
   Xids undone;
-  EXPECT_EQ(misuse_of([&] { follower.promote(Xids{2}, no_undo); }), "promote: xid 2 is not running");
+  EXPECT_EQ(misuse_of([&] { follower.promote(Xids{2}, no_undo); }),
+            "promote: xid 2 is not running");
   follower.promote(Xids{4}, [&](Xid xid) { undone.push_back(xid); });
   EXPECT_EQ(undone, (Xids{5, 3, 1}));
   EXPECT_EQ(table.begin(Owner{3}), 6U);

@@ -15,8 +15,10 @@ cc_test(
     deps = [
         "//:census",
         "//:commit_log",
+        "//:commit_queue",
         "//:csn_table",
         "//:diagnosis",
+        "//:follower",
         "//:horizon",
         "//:invalidation_ring",
         "//:lock",
@@ -32,6 +34,7 @@ cc_test(
         "//:xid_set",
         "//include/mvcckit/internal/csn_table",
         "//include/mvcckit/internal/horizon",
+        "//include/mvcckit/internal/log",
         "//include/mvcckit/internal/shared_memory",
         "//include/mvcckit/internal/snapshot",
         "//include/mvcckit/internal/table",

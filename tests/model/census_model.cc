@@ -140,7 +140,6 @@ struct Expiring : OneRow {
 template <bool kOpens, bool kPinsAgain>
 struct Refresh : Execution {
   static constexpr unsigned kThreads = 2;
-  using Place = mvcckit::internal::RosterPlace;
 
   Refresh() {
     writer.start(roster);
@@ -170,7 +169,7 @@ struct Refresh : Execution {
 
   mvcckit::internal::Roster<Policy> roster;
   mvcckit::internal::RosterWriter<Policy> writer;
-  Place place = Place::kNone;
+  mvcckit::internal::Listing place;
   Cell commits{0};
   Cell pin{0};
   std::uint64_t taken = 0;

@@ -218,7 +218,7 @@ TEST(SharedMemory, NamesTheParameterThatDiffers) {
 }
 
 // If this fails, the layout has changed: raise kLayoutVersion, and then update the figures.
-TEST(SharedMemory, KeepsTheSizesOfLayoutVersion3) {
+TEST(SharedMemory, KeepsTheSizesOfLayoutVersion4) {
   const std::vector<std::size_t> sizes = {shared_bytes<Table>(),
                                           shared_bytes<CsnTable<>>(),
                                           shared_bytes<Horizon<>>(10),
@@ -228,7 +228,7 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion3) {
                                           shared_bytes<SubscriberRegistry<Ring>>(10),
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
-  EXPECT_EQ(internal::kLayoutVersion, 3U);
+  EXPECT_EQ(internal::kLayoutVersion, 4U);
   EXPECT_EQ(sizes, (std::vector<std::size_t>{23929344, 33710848, 1664, 512, 1152, 8388864, 1536,
                                              4224, 256}));
 }

@@ -1,10 +1,13 @@
 #include "mvcckit/scoped_transaction.h"
 
 #include <algorithm>
+#include <chrono>
 #include <map>
 #include <memory>
 
+#include "mvcckit/commit_queue.h"
 #include "mvcckit/csn_table.h"
+#include "mvcckit/follower.h"
 #include "mvcckit/transaction_table.h"
 #include "tests/support/support.h"
 
@@ -211,6 +214,61 @@ TEST_F(Scoped, ThatHasPreparedCanOutliveItsConnectionOrBeLeftInDoubt) {
     EXPECT_EQ(table.is_running(rows[1].back()), !commits);
   }
   EXPECT_EQ(undone, Xids{});
+}
+
+class ScopedWithALog : public testing::Test, public Engine<CsnTable<>> {
+ protected:
+  static constexpr std::chrono::seconds kNoWait{0};
+
+  ScopedWithALog() : Engine({.last_lsn = Lsn{0}}) {}
+
+  CommitQueue<> queue{{.capacity = 8}};
+};
+
+TEST_F(ScopedWithALog, CommitsOnlyThroughTheQueueAndStillRefusesWriteSkew) {
+  Transaction first = begin(0), second = begin(1);
+  read(first, 1), read(second, 2);
+  ASSERT_TRUE(write(first, 2) && write(second, 1) && first.prepare());
+  EXPECT_EQ(misuse_of([&] { return first.commit(); }),
+            "commit: the table follows a log; use enqueue and await_commit");
+  first.enqueue(queue, Lsn{8}, [] {}).value();
+  EXPECT_EQ(first.await_commit(kNoWait), CommitStatus::kWaiting);
+  EXPECT_FALSE(second.prepare());
+  queue.flushed(table, Lsn{9});
+  EXPECT_EQ(first.await_commit(kNoWait), CommitStatus::kCommitted);
+  EXPECT_EQ(first.csn(), csn_at(Lsn{8}));
+  Transaction later = begin(0);
+  EXPECT_EQ(read(later, 2), 1U);
+  EXPECT_TRUE(later.commit());
+}
+
+TEST_F(ScopedWithALog, CanAbortOnlyUntilItsRecordIsWritten) {
+  Transaction unwritten = begin(0), written = begin(1), in_doubt = begin(2);
+  ASSERT_TRUE(write(unwritten, 1) && write(written, 2) && write(in_doubt, 3));
+  ASSERT_TRUE(unwritten.prepare() && written.prepare() && in_doubt.prepare());
+  EXPECT_THROW(static_cast<void>(unwritten.enqueue(queue, Lsn{1}, [] { throw std::bad_alloc(); })),
+               std::bad_alloc);
+  unwritten.abort();
+  written.enqueue(queue, Lsn{1}, [] {}).value();
+  in_doubt.enqueue(queue, Lsn{2}, [] {}).value();
+  queue.flushed(table, Lsn{1});
+  queue.fail();
+  written.abort();
+  in_doubt.abort();
+  EXPECT_EQ(undone, Xids{1});
+  EXPECT_EQ(running_xids(table), Xids{3});
+}
+
+TEST(ScopedAfterPromotion, RefusesWhoeverMissesAPreparedWriterThatWasNotRecovered) {
+  Engine<CsnTable<>> engine(following({}));
+  Follower follower(engine.table);
+  follower.appear(7).value();
+  engine.rows[1] = {7};
+  follower.promote(Xids{7}, [](std::uint64_t /*xid*/) {});
+  auto transaction = engine.begin(0);
+  engine.read(transaction, 1);
+  EXPECT_FALSE(transaction.commit());
+  EXPECT_EQ(engine.sessions[0].conflict()->cause, FailureCause::kInDoubt);
 }
 
 TEST_F(Scoped, ReportsMisuse) {

@@ -91,6 +91,8 @@ class Child {
     if (pid_ != 0) kill();
   }
 
+  pid_t pid() const { return pid_; }
+
   // The exit status, or minus the signal that ended it.
   int wait() {
     int status = 0;

@@ -93,7 +93,7 @@ TYPED_TEST(CensusTest, IsNotBlindedByAnOldRunningXid) {
   }
 }
 
-TYPED_TEST(CensusTest, KeepsEverythingAfterAReadersFifteenthSnapshot) {
+TYPED_TEST(CensusTest, KeepsEverythingAfterAReadersFourteenthSnapshot) {
   std::vector<typename TypeParam::PinnedSnapshot> held;
   for (int i = 0; i < 16; ++i) {
     this->update(10);
@@ -107,6 +107,32 @@ TYPED_TEST(CensusTest, KeepsEverythingAfterAReadersFifteenthSnapshot) {
   held.push_back(this->reader.snapshot());
   this->update(10);
   EXPECT_EQ(this->cleaned(), (Chain{10, 20, 170, 180}));
+}
+
+TYPED_TEST(CensusTest, FollowsARollingWindowOfManySnapshots) {
+  const auto oldest = this->reader.snapshot();
+  std::list<typename TypeParam::PinnedSnapshot> held;
+  for (int i = 0; i < 300; ++i) {
+    this->update(3);
+    held.push_back(this->reader.snapshot());
+    if (held.size() > 40) held.pop_front();
+  }
+  EXPECT_LT(this->cleaned().size(), 150U);
+  for (const auto& each : held) EXPECT_EQ(read(this->row, *each), each->xmax() - 1);
+}
+
+TYPED_TEST(CensusTest, IsRememberedAfterARestartWithAnXidInDoubt) {
+  const Xid prepared = this->table.begin().value();
+  this->update(1);
+  const std::string stored = to_string(*this->reader.snapshot());
+  this->update(1);
+  EXPECT_EQ(this->cleaned(), Chain{3});
+  TypeParam next(
+      {.first_xid = 4, .in_doubt = {prepared}, .first_horizon = this->census.intact_from()});
+  auto its_reader = next.open_reader().value();
+  EXPECT_FALSE(next.pin_at(prepared));
+  EXPECT_FALSE(restore_snapshot(next, its_reader, parse_snapshot(stored).value()));
+  EXPECT_TRUE(import_snapshot(next, its_reader, export_snapshot(next, its_reader.snapshot())));
 }
 
 TYPED_TEST(CensusTest, AStandingPinKeepsEveryLaterVersion) {
@@ -130,8 +156,10 @@ TYPED_TEST(CensusTest, APinCanAlwaysKeepThePresent) {
   this->cleaned();
   EXPECT_FALSE(this->table.pin_at(old));
   auto pin = this->table.pin_now().value();
+  const std::string text = export_snapshot(this->table, this->reader.snapshot());
   this->table.finish(old);
   EXPECT_EQ(this->cleaned(), (Chain{1, old}));
+  EXPECT_TRUE(import_snapshot(this->table, this->other, text));
   EXPECT_TRUE(pin.move_to(old + 1));
   EXPECT_EQ(this->cleaned(), Chain{old});
 }
@@ -236,7 +264,10 @@ class TwoStores {
 
   void pin() {
     const Xid xid = table_.next_xid() - std::min<Xid>(table_.next_xid(), random_() % 12);
-    if (auto pin = table_.pin_at(xid)) {
+    if (random_() % 2 == 0) {
+      pin_ = table_.pin_now().value();
+      pinned_ = table_.next_xid();
+    } else if (auto pin = table_.pin_at(xid)) {
       pin_ = *std::move(pin);
       pinned_ = xid;
     }

@@ -53,6 +53,28 @@ TYPED_TEST(CommitLogAndTable, LetWritersGoOnBesideAnOldSnapshotAndAnOldXid) {
   }
 }
 
+TYPED_TEST(CommitLogAndTable, LetWritersGoOnBesideManySnapshotsOfAFullLog) {
+  TypeParam table;
+  CommitLog<> log({.capacity = 640, .max_running = 2});
+  auto reader = table.open_reader().value();
+  const auto fill = [&] {
+    std::size_t aborts = 0;
+    for (; log.has_room_for(table.next_xid()); ++aborts) abort_one(log, table);
+    return aborts;
+  };
+  const std::size_t first = fill();
+  std::vector<typename TypeParam::PinnedSnapshot> held;
+  for (int i = 0; i < 20; ++i) {
+    held.push_back(reader.snapshot());
+    commit_many(table, 1);
+  }
+  for (int round = 0; round < 10; ++round) {
+    log.sweep(table, [] {});
+    EXPECT_GT(fill(), first - 128);
+  }
+  EXPECT_TRUE(log.aborted(1));
+}
+
 TYPED_TEST(CommitLogAndTable, KeepAMarkUntilItsVersionsAreGoneAndNobodyCanAsk) {
   TypeParam table;
   CommitLog<> log;
@@ -124,10 +146,9 @@ TEST(CommitLog, LetsEveryRunningXidAbortWhenItIsFull) {
   log.mark_aborted(10);
   EXPECT_TRUE(log.has_room_for(11));
   EXPECT_FALSE(log.has_room_for(300));
-  log.mark_aborted(100);
-  log.mark_aborted(200);
-  EXPECT_EQ(misuse_of([&] { log.mark_aborted(300); }),
-            "CommitLog: xid 300 does not fit; ask has_room_for");
+  for (Xid xid = 100; xid <= 500; xid += 100) log.mark_aborted(xid);
+  EXPECT_EQ(misuse_of([&] { log.mark_aborted(600); }),
+            "CommitLog: xid 600 does not fit; ask has_room_for");
   EXPECT_TRUE(misuse_of([] {
                 CommitLog<>({.capacity = 0});
               }).starts_with("CommitLogOptions: capacity is 0, not from 1 to "));

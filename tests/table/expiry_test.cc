@@ -19,7 +19,7 @@ Result<Xid> xmax_of(const auto& snapshot) {
   return snapshot.read([](const auto& view) { return view.xmax(); });
 }
 
-TYPED_TEST(Expiry, GivesTheHorizonBackAndFailsTheReadsUntilTheHandlesAreGone) {
+TYPED_TEST(Expiry, GivesTheHorizonBackAndFailsTheReadsOfItsSnapshots) {
   TypeParam table;
   auto reader = table.open_expirable_reader().value();
   commit_many(table, 1);
@@ -37,18 +37,50 @@ TYPED_TEST(Expiry, GivesTheHorizonBackAndFailsTheReadsUntilTheHandlesAreGone) {
     EXPECT_FALSE(census.needs(1, 2));
     EXPECT_EQ(error_of(snapshot.read([](const auto&) { ADD_FAILURE(); })),
               Failure(Error::kExpired, "snapshot too old: its reader was expired"));
-    EXPECT_FALSE(xmax_of(reader.snapshot()));
+
+    const auto again = reader.snapshot();
+    commit_many(table, 1);
+    EXPECT_EQ(xmax_of(again).value(), 11U);
+    EXPECT_FALSE(xmax_of(snapshot));
+    EXPECT_EQ(table.advance_horizon(), 11U);
   }
-  const auto again = reader.snapshot();
-  commit_many(table, 1);
-  EXPECT_EQ(xmax_of(again).value(), 11U);
-  EXPECT_EQ(table.advance_horizon(), 11U);
+  EXPECT_EQ(table.advance_horizon(), 12U);
+}
+
+TYPED_TEST(Expiry, LetsARetryTakeANewSnapshotBesideAnyNumberOfExpiredOnes) {
+  TypeParam table;
+  auto reader = table.open_expirable_reader().value();
+  std::vector<typename TypeParam::ExpirableSnapshot> old;
+  for (int round = 0; round < 3; ++round) {
+    for (int i = 0; i < 20; ++i) {
+      commit_many(table, 1);
+      old.push_back(reader.snapshot());
+    }
+    table.expire(reader.id());
+    old.back() = reader.snapshot();
+    const Xid xmax = xmax_of(old.back()).value();
+    old.erase(old.begin() + 5);
+    commit_many(table, 1);
+    Census census;
+    census.take(table, kNoSsi);
+    EXPECT_EQ(census.horizon(), xmax);
+    EXPECT_TRUE(census.needs(xmax - 1, xmax));
+    EXPECT_EQ(std::ranges::count_if(old, [](auto& each) { return xmax_of(each).has_value(); }), 1);
+  }
 }
 
 TYPED_TEST(Expiry, WithholdsAnAnswerFromAReadThatItInterrupts) {
   TypeParam table;
   auto reader = table.open_expirable_reader().value();
   EXPECT_FALSE(reader.snapshot().read([&](const auto&) { return table.expire(reader.id()); }));
+  const auto fail = [&](bool expires) {
+    return reader.snapshot().read([&](const auto&) {
+      if (expires) table.expire(reader.id());
+      throw std::runtime_error("no such row");
+    });
+  };
+  EXPECT_EQ(fail(true).error().code, Error::kExpired);
+  EXPECT_THROW(static_cast<void>(fail(false)), std::runtime_error);
 }
 
 TYPED_TEST(Expiry, SparesOtherReadersAndNewcomers) {

@@ -5,6 +5,7 @@
 #define MVCCKIT_INTERNAL_BASE_EXCEPTIONS_H_
 
 #include <cstddef>
+#include <exception>
 #include <new>
 
 namespace mvcckit::internal {
@@ -43,6 +44,21 @@ void make_room(auto& vector, std::size_t size) {
   if (size > vector.capacity()) [[unlikely]] {
     vector.reserve(size + vector.size());
   }
+}
+
+// Returns what `action` does. If that throws and `is_excused()`, it returns `instead()`.
+auto unless_excused(const auto& action, [[maybe_unused]] const auto& is_excused,
+                    [[maybe_unused]] const auto& instead) -> decltype(action()) {
+#ifdef __cpp_exceptions
+  try {
+    return action();
+  } catch (const std::exception&) {
+    if (!is_excused()) throw;
+    return instead();
+  }
+#else
+  return action();
+#endif
 }
 
 }  // namespace mvcckit::internal

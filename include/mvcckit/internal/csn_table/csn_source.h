@@ -63,8 +63,8 @@ class CsnSource {
 
   // Makes `snapshot`, which has no slot, one that `fill` gave before. `running` is ascending.
   // `stamp` is its `csn()`, or zero if that is not known.
-  void restore(Snapshot& snapshot, std::uint64_t xmax,
-               std::span<const std::uint64_t> running, std::uint64_t stamp) const {
+  void restore(Snapshot& snapshot, std::uint64_t xmax, std::span<const std::uint64_t> running,
+               std::uint64_t stamp) const {
     snapshot.old_ = SnapshotBuilder::restore(snapshot.early_, xmax, running);
     snapshot.csn_ = xmax - running.size();
     snapshot.stamp_ = follows_log_ ? stamp : snapshot.csn_;

@@ -15,6 +15,7 @@
 #include <forward_list>
 #include <utility>
 
+#include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/lifetime.h"
 #include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/horizon/pin_word.h"
@@ -32,13 +33,16 @@ template <class SnapshotType, class PolicyOrPin>
 class HeldSnapshots {
  public:
   struct Entry {
+    // A detached entry is a ring of its own, so `release` leaves the others and the pin alone.
+    bool is_detached() const { return older == this; }
+
     std::size_t handles = 0;
     Entry* older = nullptr;
     Entry* newer = nullptr;
     HeldSnapshots* owner = nullptr;
     std::uint64_t xmin = 0;
     bool is_imported = false;
-    RosterPlace place = RosterPlace::kNone;
+    Listing listing;
     SnapshotType snapshot;
   };
 
@@ -50,7 +54,7 @@ class HeldSnapshots {
 
   // Inlined into a std::optional, it draws a false warning from GCC.
   [[gnu::noinline]] ~HeldSnapshots() {
-    if (any_handles()) misuse("a reader was destroyed before its snapshot handles");
+    if (has_borrowers()) misuse("a reader was destroyed before its snapshot handles");
     set_out_of_bounds(first_.snapshot, false);
     for (const auto& other : others_) set_out_of_bounds(other.value.snapshot, false);
     if (pin_.word_if_mine() != nullptr) retire(NoMoreHandles(), newest_->snapshot);
@@ -123,13 +127,27 @@ class HeldSnapshots {
       if (older != nullptr) older->newer = newer;
       entry.older = std::exchange(spare_, &entry);
       if (word != nullptr) {
-        pin_.unlist(entry.place);
+        unlist(entry);
         retire(NoMoreHandles(), entry.snapshot);
       }
     }
     set_out_of_bounds(entry.snapshot, true);
     if (older != nullptr || word == nullptr) return;
     newer != nullptr && newer->handles != 0 ? word->raise(newer->xmin) : word->clear();
+  }
+
+  // Lets go of every snapshot that has a handle, though the handles stay. The newest entry then has
+  // no snapshot.
+  void detach_all() {
+    if (!any_handles()) return;
+    count_newest();
+    undo_on_throw([this] { unshare_newest().handles = 0; }, [this] { --newest_->handles; });
+    while (Entry* const entry = newest_->older) {
+      newest_->older = entry->older;
+      entry->older = entry->newer = entry;
+      unlist(*entry);
+    }
+    pin_.word().clear();
   }
 
   // See snapshot_origin.h.
@@ -139,10 +157,26 @@ class HeldSnapshots {
   }
 
   bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
+
+  // The same, with the handles of detached entries.
+  bool has_borrowers() const {
+    return first_.handles != 0 ||
+           std::ranges::any_of(others_, [](const auto& other) { return other.value.handles != 0; });
+  }
+
   Pin& pin() { return pin_.given(); }
   ReaderPin<PolicyOrPin>& reader_pin() { return pin_; }
 
  private:
+  void unlist([[maybe_unused]] Entry& entry) {
+    if constexpr (requires { pin_.roster(); }) {
+      pin_.roster().unlist(entry.listing, [this](auto visit) {
+        for (const Entry* other = newest_; other != nullptr; other = other->older)
+          visit(other->listing);
+      });
+    }
+  }
+
   Entry& make_entry(std::uint64_t xmin, Entry* older, Entry* newer) {
     Entry& entry = spare_ ? *std::exchange(spare_, spare_->older) : others_.emplace_front().value;
     entry.handles = 1;
@@ -157,8 +191,8 @@ class HeldSnapshots {
 
   ReaderPin<PolicyOrPin> pin_;
   Entry* newest_ = &first_;
-  Entry* spare_ = nullptr;   // Linked through `older`.
-  Entry first_;              // In place, which spares most readers a cache miss.
+  Entry* spare_ = nullptr;  // Linked through `older`.
+  Entry first_;             // In place, which spares most readers a cache miss.
   std::forward_list<Padded<Entry>> others_;
 };
 

@@ -47,7 +47,6 @@ class ReaderPin {
   void hold(std::uint64_t xid) { pin_.set(xid); }
   void raise(std::uint64_t xid) { pin_.set(xid); }
   void clear() { pin_.clear(); }
-  static void unlist(RosterPlace& /*place*/) {}
   static std::uint64_t first_own_xid() { return 0; }
 
  private:
@@ -71,7 +70,6 @@ class ReaderPin<Policy> {
   Given& given() { return pin_; }
   void enrol(const Enrolment<Policy>& enrolment) { enrolment_ = enrolment; }
   RosterWriter<Policy>& roster() { return enrolment_.roster; }
-  void unlist(RosterPlace& place) { roster().unlist(place); }
 
   // An earlier xid that runs is in doubt. Zero over an engine's own table.
   std::uint64_t first_own_xid() const {

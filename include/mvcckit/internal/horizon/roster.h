@@ -19,6 +19,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/padding.h"
@@ -36,7 +37,7 @@ struct SnapshotBounds {
 template <class Policy>
 class alignas(kPadding) Roster {
  public:
-  static constexpr std::size_t kPlaces = 15;
+  static constexpr std::size_t kPlaces = 14;  // The roster then fills three lines.
 
   // Calls visit(SnapshotBounds) for each listed snapshot. Returns the CSN from which the roster is
   // open, or kUnlisted.
@@ -51,11 +52,17 @@ class alignas(kPadding) Roster {
     return open_from;
   }
 
-  // The CSN of the oldest snapshot that the reader holds, or has cached, or kUnlisted.
-  std::uint64_t oldest() const {
+  // After `read`: no snapshot in the open range has a lesser xmin, or a greater xmax.
+  std::uint64_t open_xmin() const { return get(open_xmin_); }
+  std::uint64_t open_xmax() const { return get(open_xmax_); }
+
+  // At most the CSN of each snapshot that the reader holds or has cached, or kUnlisted.
+  // `with_unfinished` adds one that is being built, which makes an idle reader look old for a
+  // moment.
+  std::uint64_t oldest(bool with_unfinished) const {
     std::uint64_t csn = kUnlisted;
     const std::uint64_t open_from = read([&](const auto& one) { csn = std::min(csn, one.csn); });
-    return get(used_) == kPlaces ? std::min(csn, open_from) : csn;
+    return with_unfinished || open_xmax() != kUnlisted ? std::min(csn, open_from) : csn;
   }
 
  private:
@@ -79,12 +86,20 @@ class alignas(kPadding) Roster {
   }
 
   AtomicU64<Policy> open_from_;
+  AtomicU64<Policy> open_xmin_;
+  AtomicU64<Policy> open_xmax_;
   AtomicU64<Policy> used_;  // Later places are free, whatever they hold.
   std::array<Place, kPlaces> places_;
 };
 
-// Where one snapshot stands in its reader's roster: the index of a place, or one of these.
-enum class RosterPlace : std::uint8_t { kOverflow = 254, kNone = 255 };
+// Where one snapshot stands in its reader's roster.
+struct Listing {
+  static constexpr std::uint32_t kOverflow = 254;
+  static constexpr std::uint32_t kNone = 255;
+
+  std::uint32_t place = kNone;  // An index, or one of the above.
+  SnapshotBounds bounds{};      // Only in the overflow.
+};
 
 // The reader's side.
 template <class Policy>
@@ -96,68 +111,112 @@ class RosterWriter {
   void start(Shared& roster) {
     roster_ = &roster;
     Shared::set(roster.used_, 0);
+    Shared::set(roster.open_xmin_, 0);
+    Shared::set(roster.open_xmax_, kUnlisted);
     Shared::set(roster.open_from_, kUnlisted);
   }
 
   // Comes before a new snapshot is built. The next `list` ends it.
-  void open() { Shared::set(roster_->open_from_, std::min(newest_, overflow_from_)); }
-
-  // Lists a snapshot instead of the one at `place`, if there is one.
-  void list(RosterPlace& place, const SnapshotBounds& bounds) {
-    newest_ = std::max(newest_, bounds.csn);
-    if (place >= RosterPlace::kOverflow) take(place);
-    if (place == RosterPlace::kOverflow) [[unlikely]] {
-      overflow_from_ = std::min(overflow_from_, bounds.csn);
-    } else {
-      auto& words = roster_->places_[static_cast<std::size_t>(place)];
-      Shared::set(words.csn, kUnlisted);
-      Shared::set(words.xmin, bounds.xmin);
-      Shared::set(words.xmax, bounds.xmax);
-      Shared::set(words.csn, bounds.csn);
+  void open() {
+    if (overflow_.count != 0) [[unlikely]] {
+      Shared::set(roster_->open_xmax_, kUnlisted);
     }
-    Shared::set(roster_->open_from_, overflow_from_);
+    Shared::set(roster_->open_from_, std::min(newest_, overflow_.csn));
   }
 
-  void unlist(RosterPlace& place) {
-    if (place < RosterPlace::kOverflow) [[likely]] {
-      Shared::set(roster_->places_[static_cast<std::size_t>(place)].csn, kUnlisted);
-      taken_ ^= 1U << static_cast<unsigned>(place);
-    } else if (place == RosterPlace::kOverflow) {
-      leave_overflow();
-      Shared::set(roster_->open_from_, overflow_from_);
+  // Lists a snapshot instead of the one that `listing` had, if any.
+  void list(Listing& listing, const SnapshotBounds& bounds) {
+    newest_ = std::max(newest_, bounds.csn);
+    if (listing.place >= Listing::kOverflow) take_place(listing);
+    if (listing.place == Listing::kOverflow) [[unlikely]] {
+      listing.bounds = bounds;
+      overflow_.cover(bounds);
+    } else {
+      auto& place = roster_->places_[listing.place];
+      Shared::set(place.csn, kUnlisted);
+      Shared::set(place.xmin, bounds.xmin);
+      Shared::set(place.xmax, bounds.xmax);
+      Shared::set(place.csn, bounds.csn);
     }
-    place = RosterPlace::kNone;
+    if (overflow_.count != 0) [[unlikely]] {
+      publish_overflow();
+    }
+    Shared::set(roster_->open_from_, overflow_.csn);
+  }
+
+  // for_each_other(visit) calls visit(Listing) for the reader's other snapshots.
+  void unlist(Listing& listing, auto for_each_other) {
+    const std::uint32_t place = std::exchange(listing.place, Listing::kNone);
+    if (place < Listing::kOverflow) [[likely]] {
+      Shared::set(roster_->places_[place].csn, kUnlisted);
+      taken_ ^= 1U << place;
+    } else if (place == Listing::kOverflow) {
+      leave_overflow();
+      narrow_overflow(for_each_other);
+    }
   }
 
  private:
-  void take(RosterPlace& place) {
-    if (place == RosterPlace::kOverflow) [[unlikely]] {
+  // The snapshots that have no place.
+  struct Overflow {
+    void cover(const SnapshotBounds& one) {
+      csn = std::min(csn, one.csn);
+      xmin = std::min(xmin, one.xmin);
+      xmax = std::max(xmax, one.xmax);
+    }
+
+    std::size_t count = 0;
+    std::size_t departures = 0;  // Since the bounds were exact.
+    std::uint64_t csn = kUnlisted;
+    std::uint64_t xmin = kUnlisted;
+    std::uint64_t xmax = 0;
+  };
+
+  void publish_overflow() {
+    Shared::set(roster_->open_xmin_, overflow_.xmin);
+    Shared::set(roster_->open_xmax_, overflow_.xmax);
+  }
+
+  void take_place(Listing& listing) {
+    if (listing.place == Listing::kOverflow) [[unlikely]] {
       leave_overflow();
     }
-    const auto index = static_cast<std::uint32_t>(std::countr_one(taken_));
-    if (index >= used_) [[unlikely]] {
-      if (index == Shared::kPlaces) {
-        place = RosterPlace::kOverflow;
-        ++overflowed_;
+    listing.place = static_cast<std::uint32_t>(std::countr_one(taken_));
+    if (listing.place >= used_) [[unlikely]] {
+      if (listing.place == Shared::kPlaces) {
+        listing.place = Listing::kOverflow;
+        ++overflow_.count;
         return;
       }
-      Shared::set(roster_->places_[index].csn, kUnlisted);
+      Shared::set(roster_->places_[listing.place].csn, kUnlisted);
       Shared::set(roster_->used_, ++used_);
     }
-    place = static_cast<RosterPlace>(index);
-    taken_ |= 1U << index;
+    taken_ |= 1U << listing.place;
   }
 
   void leave_overflow() {
-    if (--overflowed_ == 0) overflow_from_ = kUnlisted;
+    if (--overflow_.count != 0) return;
+    overflow_ = {};
+    Shared::set(roster_->open_xmax_, kUnlisted);
+  }
+
+  // It looks at the others only so often that each departure pays for a few.
+  [[gnu::noinline]] void narrow_overflow(auto for_each_other) {
+    if (overflow_.count != 0 && ++overflow_.departures > overflow_.count / 16) {
+      overflow_ = {overflow_.count};
+      for_each_other([this](const Listing& other) {
+        if (other.place == Listing::kOverflow) overflow_.cover(other.bounds);
+      });
+      publish_overflow();
+    }
+    Shared::set(roster_->open_from_, overflow_.csn);
   }
 
   Shared* roster_ = nullptr;
   std::uint64_t newest_ = 0;  // A CSN.
-  std::uint64_t overflow_from_ = kUnlisted;
-  std::size_t overflowed_ = 0;
-  std::uint32_t taken_ = 0;  // A bit for each place.
+  std::uint32_t taken_ = 0;   // A bit for each place.
   std::uint32_t used_ = 0;
+  Overflow overflow_;
 };
 
 }  // namespace mvcckit::internal

@@ -4,9 +4,9 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 cc_library(
     name = "log",
     hdrs = glob(["*.h"]) + [
-        "//:include/mvcckit/log_checkpoint.h",
-        "//:include/mvcckit/follower.h",
         "//:include/mvcckit/commit_queue.h",
+        "//:include/mvcckit/follower.h",
+        "//:include/mvcckit/log_checkpoint.h",
     ],
     strip_include_prefix = "/include",
     visibility = [

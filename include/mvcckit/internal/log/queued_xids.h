@@ -80,7 +80,8 @@ class QueuedXids {
     return true;
   }
 
-  // Frees the oldest entries, whose LSNs are at most `lsn`. The caller has seen their xids finished.
+  // Frees the oldest entries, whose LSNs are at most `lsn`. The caller has seen their xids
+  // finished.
   void release(std::uint64_t lsn) const {
     std::uint64_t first = tail();
     const std::uint64_t last = end(first);
@@ -130,7 +131,8 @@ class QueuedXids {
   }
 
   // Gives a word the ticket's lap and `half`, if it has the lap `from`.
-  bool replace(std::uint64_t ticket, std::size_t index, std::uint32_t from, std::uint64_t half) const {
+  bool replace(std::uint64_t ticket, std::size_t index, std::uint32_t from,
+               std::uint64_t half) const {
     Word& cell = word(ticket, index);
     const std::uint64_t filled = std::uint64_t{lap_of(ticket)} << 32 | (half & 0xffffffff);
     std::uint64_t seen = cell.load(std::memory_order_relaxed);

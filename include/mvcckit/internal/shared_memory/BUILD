@@ -11,11 +11,11 @@ cc_library(
     strip_include_prefix = "/include",
     visibility = [
         "//:insiders",
-        "//include/mvcckit/internal/log:__pkg__",
         "//include/mvcckit/internal/bitmap_table:__pkg__",
         "//include/mvcckit/internal/c_api:__pkg__",
         "//include/mvcckit/internal/csn_table:__pkg__",
         "//include/mvcckit/internal/horizon:__pkg__",
+        "//include/mvcckit/internal/log:__pkg__",
         "//include/mvcckit/internal/ring:__pkg__",
         "//include/mvcckit/internal/table:__pkg__",
         "//include/mvcckit/internal/transaction:__pkg__",

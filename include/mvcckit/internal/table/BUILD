@@ -4,12 +4,12 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 cc_library(
     name = "table",
     hdrs = glob(["*.h"]) + [
-        "//:include/mvcckit/lsn.h",
         "//:include/mvcckit/begin_result.h",
         "//:include/mvcckit/census.h",
         "//:include/mvcckit/commit_log.h",
         "//:include/mvcckit/diagnosis.h",
         "//:include/mvcckit/expirable_reader.h",
+        "//:include/mvcckit/lsn.h",
         "//:include/mvcckit/snapshot_import.h",
         "//:include/mvcckit/table.h",
         "//:include/mvcckit/table_options.h",
@@ -17,9 +17,9 @@ cc_library(
     strip_include_prefix = "/include",
     visibility = [
         "//:insiders",
-        "//include/mvcckit/internal/log:__pkg__",
         "//include/mvcckit/internal/bitmap_table:__pkg__",
         "//include/mvcckit/internal/csn_table:__pkg__",
+        "//include/mvcckit/internal/log:__pkg__",
         "//include/mvcckit/internal/transaction:__pkg__",
     ],
     deps = [

@@ -2,8 +2,8 @@
 //
 // Words are numbered by xid / 64, and a set bit is an xid that had not finished. The words from
 // `base` up to that of xmax are dense. Each earlier word that may have a bit is an old word, which
-// is kept with its number. The buffer holds the CSN, xmax, `base`, the count of old words and the stamp, then
-// the old words, and then the dense ones.
+// is kept with its number. The buffer holds the CSN, xmax, `base`, the count of old words and the
+// stamp, then the old words, and then the dense ones.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_CHECKPOINT_H_
 #define MVCCKIT_INTERNAL_TABLE_CHECKPOINT_H_
@@ -88,7 +88,8 @@ class Checkpoint {
       word < base ? append(out, at, word, bits) : void(dense |= bits);
     });
     out.set(at, dense);
-    return Checkpoint(out, {position, start.csn(), start.next_xid, start.stamp}, base, (at - kHeader) / 2)
+    return Checkpoint(out, {position, start.csn(), start.next_xid, start.stamp}, base,
+                      (at - kHeader) / 2)
         .with_header()
         .buffer_;
   }

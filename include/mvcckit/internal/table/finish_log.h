@@ -57,9 +57,9 @@ class FinishLog {
     kXid = 0,    // The low half of an xid.
     kGroup = 2,  // A count. That many slots of kPart follow, and their xids finish here. The bits
                  // from kCountBits on are added to the stamp.
-    kBatch = 4,  // The label of a buffer with a count, a new stamp or zero, and then that many xids,
-                 // which finish here.
-    kPart = 6,   // The low half of an xid of a group. By itself it is a skip.
+    kBatch = 4,  // The label of a buffer with a count, a new stamp or zero, and then that many
+                 // xids, which finish here.
+    kPart = 6,  // The low half of an xid of a group. By itself it is a skip.
   };
   static constexpr std::uint64_t kReceipt = 1;
   static constexpr std::size_t kBatches = 2;
@@ -168,10 +168,12 @@ class FinishLog {
     const std::uint64_t payload = value & 0xffffffff;
     Buffer<Policy> batch = batches_[payload];
     // A batch has at least one xid, so the first check of its label covers these two words too.
-    const std::uint64_t count =
-        kind == kGroup ? payload % (1U << kCountBits) : kind == kBatch ? batch[0] : 0;
-    const std::uint64_t stamp =
-        kind == kGroup ? at.stamp + (payload >> kCountBits) : kind == kBatch ? batch[1] : 0;
+    const std::uint64_t count = kind == kGroup   ? payload % (1U << kCountBits)
+                                : kind == kBatch ? batch[0]
+                                                 : 0;
+    const std::uint64_t stamp = kind == kGroup   ? at.stamp + (payload >> kCountBits)
+                                : kind == kBatch ? batch[1]
+                                                 : 0;
     std::uint64_t xmax = at.xmax;
     for (std::size_t i = 1; i <= count; ++i) {
       std::uint64_t xid = 0;
@@ -185,7 +187,8 @@ class FinishLog {
       xmax = std::max(xmax, xid + 1);
       visit(Finished{xid, at.csn + count, at.position, i == 1 && (value >> 32 & kReceipt) != 0});
     }
-    at = {at.position + 1 + (kind == kGroup ? count : 0), at.csn + count, xmax, std::max(at.stamp, stamp)};
+    at = {at.position + 1 + (kind == kGroup ? count : 0), at.csn + count, xmax,
+          std::max(at.stamp, stamp)};
     return true;
   }
 

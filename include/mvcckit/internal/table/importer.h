@@ -1,9 +1,9 @@
 // Checks that a snapshot has come from a table or horizon, and has a cache adopt it.
 // snapshot_import.h has the contracts.
 //
-// An export is a snapshot's text, '@', and a seal: a hash of that text and the table's identity. If a
-// CsnTable follows a log, '@' and the snapshot's CSN come before that.
-// The seal guards against accidents, and not against forgery.
+// An export is a snapshot's text, '@', and a seal: a hash of that text and the table's identity. If
+// a CsnTable follows a log, '@' and the snapshot's CSN come before that. The seal guards against
+// accidents, and not against forgery.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_IMPORTER_H_
 #define MVCCKIT_INTERNAL_TABLE_IMPORTER_H_
@@ -36,7 +36,8 @@ struct Importer {
       misuse("export_snapshot: the snapshot belongs to another table");
     }
     if constexpr (requires { handle->csn(); }) {
-      if (table.follows_log()) text += '@' + std::to_string(static_cast<std::uint64_t>(handle->csn()));
+      if (table.follows_log())
+        text += '@' + std::to_string(static_cast<std::uint64_t>(handle->csn()));
     }
     return text += seal_for(table, text);
   }
@@ -98,7 +99,8 @@ struct Importer {
  private:
   template <class Source, class Policy>
   static Result<PinnedSnapshot<typename Source::Snapshot, Policy>> from_snapshot(
-      auto& table, SnapshotCache<Source, Policy>& reader, const Snapshot<>& theirs, std::uint64_t stamp) {
+      auto& table, SnapshotCache<Source, Policy>& reader, const Snapshot<>& theirs,
+      std::uint64_t stamp) {
     const std::vector<std::uint64_t> running = theirs.running();
     if (theirs.xmin() != (running.empty() ? theirs.xmax() : running.front())) {
       return foreign("its xmin is neither a running xid nor xmax");

@@ -16,6 +16,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <span>
+#include <vector>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/part_lock.h"
@@ -24,6 +26,11 @@
 #include "mvcckit/internal/table/buffers.h"
 
 namespace mvcckit::internal {
+
+struct MarkGroup {
+  std::uint64_t group;  // xid / 64
+  std::uint64_t bits;
+};
 
 template <class Policy, class Lock>
 class MarkSet {
@@ -81,23 +88,28 @@ class MarkSet {
     return true;
   }
 
-  // Calls visit(group, bits) for each group, in no order, with the lock held.
-  void for_each(auto visit) const {
-    const std::lock_guard guard(shared_->lock);
-    latest().for_each(visit);
+  // In ascending order.
+  std::vector<MarkGroup> list() const {
+    std::vector<MarkGroup> found;
+    found.reserve(groups());
+    std::unique_lock guard(shared_->lock);
+    latest().for_each([&](auto group, auto bits) { found.push_back({group, bits}); });
+    guard.unlock();
+    std::ranges::sort(found, {}, &MarkGroup::group);
+    return found;
   }
 
-  // Removes the xids that unwanted(group) gives the bits of.
-  void remove(auto unwanted) {
+  void remove(std::span<const MarkGroup> unwanted) {
+    if (unwanted.empty()) return;
     const std::lock_guard guard(shared_->lock);
-    const auto for_each_kept = [&, old = latest()](auto visit) {
-      old.for_each([&](std::uint64_t group, std::uint64_t bits) {
-        if (const std::uint64_t kept = bits & ~unwanted(group)) visit(group, kept);
-      });
-    };
+    const Table old = latest();
+    for (const auto& [group, bits] : unwanted) {
+      const std::size_t at = old.find(group) + 1;
+      old.buffer.set(at, old.buffer[at] & ~bits);
+    }
     std::size_t count = 0;
-    for_each_kept([&](std::uint64_t /*group*/, std::uint64_t /*bits*/) { ++count; });
-    rebuild(count, for_each_kept);
+    old.for_each([&](std::uint64_t /*group*/, std::uint64_t /*bits*/) { ++count; });
+    rebuild(count, [&](auto visit) { old.for_each(visit); });
     shared_->groups.store(count, std::memory_order_relaxed);
   }
 

@@ -25,7 +25,7 @@
 
 namespace mvcckit::internal {
 
-// Each snapshot that a scan has found is listed, or is in the open range.
+// Every snapshot that is live, or that a reader takes later, is listed or is in the open range.
 struct Survey {
   std::vector<SnapshotBounds> listed;
   std::uint64_t open_csn;  // The open range has the snapshots with at least this CSN and xmin.
@@ -39,8 +39,9 @@ class ReaderSlots : public Pins<Policy, Lock> {
 
  public:
   static std::size_t bytes_for(std::size_t count) {
-    return Base::bytes_for(count) + Region::bytes_for<AtomicU64<Policy>>() + Region::bytes_for<Covered>() +
-           Region::bytes_for<std::uint64_t>(count) + Region::bytes_for<Roster<Policy>>(2 * count);
+    return Base::bytes_for(count) + Region::bytes_for<AtomicU64<Policy>>() +
+           Region::bytes_for<Covered>() + Region::bytes_for<std::uint64_t>(count) +
+           Region::bytes_for<Roster<Policy>>(2 * count);
   }
 
   ReaderSlots(Region& region, std::size_t count, std::uint64_t first_horizon)
@@ -57,8 +58,16 @@ class ReaderSlots : public Pins<Policy, Lock> {
     }
   }
 
+  // For a new table in the state `csn`, whose rows lack versions that xids below `xid` replaced.
+  void start_after_census(std::uint64_t csn, std::uint64_t xid) {
+    covered_->csn = csn;
+    this->shared().intact_from = xid;
+  }
+
   // An earlier xid that runs was begun by another table: before a restart, or on a primary.
-  void set_first_own_xid(std::uint64_t xid) { first_own_xid_->store(xid, std::memory_order_relaxed); }
+  void set_first_own_xid(std::uint64_t xid) {
+    first_own_xid_->store(xid, std::memory_order_relaxed);
+  }
 
   // Makes a new pin a reader's.
   Enrolment<Policy> enrol(Pin<Policy>& pin, ReaderKind kind) {
@@ -91,19 +100,26 @@ class ReaderSlots : public Pins<Policy, Lock> {
     }
   }
 
-  // Finds the snapshots that are live.
-  Survey survey() {
+  // Lists the live snapshots. An open roster counts as one with its least CSN and greatest xmax.
+  std::vector<SnapshotBounds> live_snapshots() {
+    std::vector<SnapshotBounds> live;
     const std::lock_guard guard(this->shared().lock);
-    return scan({kUnlisted, kUnpinned, kUnpinned}, [](std::size_t /*index*/) {});
+    for_each([&](std::size_t /*index*/, const PinView& pin, const Roster<Policy>* roster) {
+      if (roster == nullptr || pin.kind == ReaderKind::kExpired) return;
+      const std::uint64_t open_from = roster->read([&](auto& one) { live.push_back(one); });
+      if (open_from != kUnlisted) live.push_back({open_from, pin.xid, roster->open_xmax()});
+    });
+    return live;
   }
 
-  // Adds those from the state `now` on, for a caller that has seen that state and will drop what
-  // none of them needs. Sets `intact_from`.
+  // For a caller that has seen the table in the state `now`, and will drop what no snapshot in the
+  // result needs. Sets `intact_from`.
   Survey take_census(const SnapshotBounds& now, std::uint64_t& intact_from) {
     const std::lock_guard guard(this->shared().lock);
-    Survey found = scan(now, [&](std::size_t index) { raise(missed_[index], now.csn); });
-    raise(covered_->csn, found.open_csn);
-    raise(covered_->xmin, found.open_xmin);
+    Survey found = scan(now);
+    // A pin below the open range keeps that range and more.
+    if (found.pinned_from > found.open_xmin) raise(covered_->csn, found.open_csn);
+    raise(covered_->xmin, std::min(found.open_xmin, found.pinned_from));
     intact_from = raise(this->shared().intact_from, std::min(found.pinned_from, now.xmax));
     return found;
   }
@@ -117,13 +133,8 @@ class ReaderSlots : public Pins<Policy, Lock> {
       if (pin.holds() >= bound && pin.holds() != kUnpinned) return;
       raise(missed_[index], now.csn);
       if (pin.holds() >= bound) return;
-      std::uint64_t oldest = 0;
-      if (roster != nullptr) {
-        oldest = kUnlisted;
-        const auto open_from = roster->read([&](auto& one) { oldest = std::min(oldest, one.csn); });
-        oldest = std::min(oldest, open_from);
-      }
-      if (oldest < now.csn) harmed.push_back(pin.id);
+      if (roster == nullptr || roster->oldest(/*with_unfinished=*/true) < now.csn)
+        harmed.push_back(pin.id);
     });
     raise(covered_->csn, now.csn);
     raise(covered_->xmin, now.xmin);
@@ -139,14 +150,15 @@ class ReaderSlots : public Pins<Policy, Lock> {
       if (!is_covered && snapshot.xmin < this->shared().intact_from && !is_held(snapshot.csn)) {
         return false;
       }
-      missed_[this->index_of(pin)] = 0;
+      const PinWord<Policy>* const word = Base::word_of(pin);
+      if (word != nullptr && !word->is_expired()) missed_[this->index_of(pin)] = 0;
       list();
       return true;
     });
   }
 
  private:
-  // Every census has had the snapshots from here on in its open range.
+  // Every census has kept all that the snapshots from here on see.
   struct Covered {
     std::uint64_t csn = 0;
     std::uint64_t xmin = 0;
@@ -156,20 +168,20 @@ class ReaderSlots : public Pins<Policy, Lock> {
     return value = std::max(value, least);
   }
 
-  Survey scan(const SnapshotBounds& now, auto on_idle) const {
+  Survey scan(const SnapshotBounds& now) {
     Survey found{{}, now.csn, now.xmin};
     for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
-      if (pin.holds() == kUnpinned) return on_idle(index);
-      if (roster == nullptr) {
-        found.pinned_from = std::min(found.pinned_from, pin.xid);
-        return on_idle(index);
+      if (roster == nullptr || pin.kind == ReaderKind::kExpired) {
+        found.pinned_from = std::min(found.pinned_from, pin.holds());
+        raise(missed_[index], now.csn);
+        return;
       }
       const std::uint64_t open_from = roster->read([&](const SnapshotBounds& snapshot) {
         if (snapshot.csn < now.csn) found.listed.push_back(snapshot);
       });
       if (open_from >= now.csn) return;
       found.open_csn = std::min(found.open_csn, open_from);
-      found.open_xmin = std::min(found.open_xmin, pin.xid);
+      found.open_xmin = std::min(found.open_xmin, std::max(pin.xid, roster->open_xmin()));
     });
     return found;
   }

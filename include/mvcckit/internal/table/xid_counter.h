@@ -2,8 +2,8 @@
 //
 // One word holds the end of a block of xids that fit, and a count that reaches kFull when the block
 // is used up. A draw beyond that gives nothing and changes no answer. Its caller opens the next
-// block or is refused, and puts the count back either way. A follower's counter is closed: its count
-// starts at kClosed, and no block is opened. Every member is lock-free.
+// block or is refused, and puts the count back either way. A follower's counter is closed: its
+// count starts at kClosed, and no block is opened. Every member is lock-free.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_XID_COUNTER_H_
 #define MVCCKIT_INTERNAL_TABLE_XID_COUNTER_H_
@@ -101,7 +101,8 @@ class XidCounter {
       anchor_->store(next, std::memory_order_relaxed);
     }
     // Pairs with the acquires in `next` and `open_block`.
-    return word_->compare_exchange_weak(word, pack(next, room, is_closed), std::memory_order_release);
+    return word_->compare_exchange_weak(word, pack(next, room, is_closed),
+                                        std::memory_order_release);
   }
 
   Word* word_;

@@ -10,8 +10,8 @@ cc_library(
     strip_include_prefix = "/include",
     visibility = ["//:insiders"],
     deps = [
-        "//include/mvcckit/internal/log",
         "//include/mvcckit/internal/base",
+        "//include/mvcckit/internal/log",
         "//include/mvcckit/internal/predicate_locks",
         "//include/mvcckit/internal/shared_memory",
         "//include/mvcckit/internal/ssi",
