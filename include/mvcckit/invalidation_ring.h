@@ -30,7 +30,7 @@
 #include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/base/part_lock.h"
-#include "mvcckit/internal/ring/message_slot.h"
+#include "mvcckit/internal/ring/message_entry.h"
 #include "mvcckit/internal/ring/ring_ends.h"
 #include "mvcckit/internal/ring/ring_layout.h"
 #include "mvcckit/internal/shared_memory/layout.h"
@@ -70,7 +70,7 @@ class InvalidationRing {
       const std::uint64_t head = ring.head_.end();
       // One at a time, so that no message waits in a buffer while a callback moves the cursor.
       for (std::uint64_t at = cursor_.position; at < head; at = cursor_.position) {
-        const auto copy = ring.slots_[index(at)].read();
+        const auto copy = ring.entries_[index(at)].read();
         const auto go_back = [this, at] { cursor_.position = at; };
         if (ring.head_.has_lapped(at, Capacity)) [[unlikely]] {
           cursor_.skip_to(ring.head_);
@@ -86,7 +86,7 @@ class InvalidationRing {
     PollResult poll(std::span<Message> out) {
       const InvalidationRing& ring = *ring_;
       const auto count = cursor_.poll(ring.head_, Capacity, out.size(), [&](auto at, auto i) {
-        ring.slots_[index(at)].read(out.data() + i);
+        ring.entries_[index(at)].read(out.data() + i);
       });
       return {count.value_or(0), !count};
     }
@@ -121,7 +121,7 @@ class InvalidationRing {
   // subscriber.
   std::uint64_t publish(std::span<const Message> messages) {
     return head_.publish(messages.size(), Capacity,
-                         [&](auto at, auto i) { slots_[index(at)].write(messages[i]); });
+                         [&](auto at, auto i) { entries_[index(at)].write(messages[i]); });
   }
 
   // Gives every subscriber a reset, in place of messages that a dead process failed to publish. It
@@ -142,7 +142,8 @@ class InvalidationRing {
   }
 
   alignas(internal::kPadding) internal::RingHead<Policy> head_;
-  alignas(internal::kPadding) std::array<internal::MessageSlot<Message, Policy>, Capacity> slots_;
+  alignas(
+      internal::kPadding) std::array<internal::MessageEntry<Message, Policy>, Capacity> entries_;
 };
 
 // An InvalidationRing on which any thread may publish. Producers take a lock; subscribers do not.

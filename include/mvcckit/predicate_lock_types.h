@@ -81,11 +81,11 @@ struct PredicateLockOptions {
   std::size_t heap_bytes_per_key = 0;
 };
 
-// What a probe meets: a lock that is held, or the stamp of the newest retired one on a target.
+// What a probe meets: a lock that is held, or the remnant of the newest retired one on a target.
 struct FoundLock {
   Granularity granularity;
   std::optional<std::size_t> holder;  // Its `index`, if the lock is held.
-  std::uint64_t stamp = 0;            // Else what was passed to `retire`.
+  std::uint64_t retired_at = 0;       // Else what was passed to `retire`.
   std::uint64_t name = 0;
   bool is_promoted = false;  // Whether the library has made it cover more than the holder locked.
 };

@@ -81,11 +81,11 @@ class PredicateLocks {
     // Drops every lock.
     void release() { held().release({}); }
 
-    // Turns every lock into a stamp, which probes with an earlier `since` still find. The stamp is
+    // Turns every lock into a remnant, which probes with an earlier `since` still find. The time is
     // any point in the engine's time from 1 to 2^63, and the name is only passed on.
-    void retire(std::uint64_t stamp, std::uint64_t name) {
-      internal::check_range("retire", "stamp", stamp, 1, kMaxStamp);
-      held().release({stamp, name});
+    void retire(std::uint64_t time, std::uint64_t name) {
+      internal::check_range("retire", "time", time, 1, kMaxTime);
+      held().release({time, name});
     }
 
     // How many locks this holder has ever put in the table. A covered read adds none.
@@ -115,20 +115,20 @@ class PredicateLocks {
     return Holder(std::move(held));
   }
 
-  // Calls `visit` for each held lock that covers the tuple, the caller's own too, and each stamp
+  // Calls `visit` for each held lock that covers the tuple, the caller's own too, and each remnant
   // after `since`, which is at most 2^63. A holder may come up more than once. It cannot get
   // through `release` or `retire` while `visit` runs, and `visit` must not call into this table.
   // With kNoPage, the tuple counts as lying on every locked page of the relation.
   void probe(RelationId relation, const KeyView<Key>& key, PageId page, std::uint64_t since,
              std::invocable<const FoundLock&> auto visit) {
-    internal::check_range("probe", "since", since, 0, kMaxStamp);
+    internal::check_range("probe", "since", since, 0, kMaxTime);
     table_.probe(relation, key, page, since, visit);
   }
 
   // The same for a write to all of a relation, which truncates or drops it. Linear in the table.
   void probe(RelationId relation, std::uint64_t since,
              std::invocable<const FoundLock&> auto visit) {
-    internal::check_range("probe", "since", since, 0, kMaxStamp);
+    internal::check_range("probe", "since", since, 0, kMaxTime);
     table_.probe(relation, since, visit);
   }
 
@@ -149,11 +149,9 @@ class PredicateLocks {
   // Keep readers and writers out of both meanwhile. Linear in the table.
   void drop_relation(RelationId relation, RelationId heir) { table_.copy_relation(relation, heir); }
 
-  // Promises that no probe will again have a `since` before `stamp`. Stamps up to there are dropped
-  // as their partitions fill. Wait-free.
-  void forget_up_to(std::uint64_t stamp) {
-    table_.budget().forget_up_to(std::min(stamp, kMaxStamp));
-  }
+  // Promises that no probe will again have a `since` before `time`. Remnants up to there are
+  // dropped as their partitions fill. Wait-free.
+  void forget_up_to(std::uint64_t time) { table_.budget().forget_up_to(std::min(time, kMaxTime)); }
 
   // Drops them now, and returns how many entries the table has left. Linear in the table.
   std::size_t sweep() { return table_.relief().sweep(); }
@@ -166,7 +164,7 @@ class PredicateLocks {
   }
 
  private:
-  static constexpr std::uint64_t kMaxStamp = std::uint64_t{1} << 63;
+  static constexpr std::uint64_t kMaxTime = std::uint64_t{1} << 63;
 
   internal::LockTable<Key, Policy, Lock> table_;
 };

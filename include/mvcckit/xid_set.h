@@ -168,8 +168,8 @@ class XidSet {
   void fill(Hash& hash) const {
     // In a fuller table many lookups probe twice, at random. A tiny one may grow to shed
     // tombstones.
-    const std::size_t slots = std::max<std::size_t>(sparse_.size() * 7 / 2, 32);
-    if (hash.capacity() < slots) hash = Hash(slots);
+    const std::size_t buckets = std::max<std::size_t>(sparse_.size() * 7 / 2, 32);
+    if (hash.capacity() < buckets) hash = Hash(buckets);
     hash.erase(hash.begin(), hash.end());  // Unlike `clear`, this keeps the memory.
     hash.insert(sparse_.begin(), sparse_.end());
   }

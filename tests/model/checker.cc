@@ -47,8 +47,8 @@ rl::memory_order translate(std::memory_order order) {
 struct Schedule {
   bool threads_running = false;
   unsigned burst = 0;
-  std::optional<unsigned> may_freeze;  // A thread.
-  bool thawed = false;
+  std::optional<unsigned> may_stall;  // A thread.
+  bool resumed = false;
   std::optional<unsigned> may_die;  // A thread.
   bool died = false;
   std::optional<unsigned> turn;  // The only thread that may run, after a `hand_over_after`.
@@ -65,7 +65,7 @@ class Step {
  public:
   Step() {
     if (!schedule->threads_running) return;
-    if (schedule->may_freeze == rl::thread_index() && !schedule->thawed && choose(2) == 1) {
+    if (schedule->may_stall == rl::thread_index() && !schedule->resumed && choose(2) == 1) {
       schedule->burst = 0;
       schedule->sleepers.wait(rl::ctx(), false, false, here());
     }
@@ -173,10 +173,10 @@ void check(bool condition, const char* text, const char* file, unsigned line) {
 
 unsigned choose(unsigned limit) { return rl::rand(limit); }
 
-void may_freeze_during(const std::function<void()>& action) {
-  schedule->may_freeze = rl::thread_index();
+void may_stall_during(const std::function<void()>& action) {
+  schedule->may_stall = rl::thread_index();
   action();
-  schedule->may_freeze.reset();
+  schedule->may_stall.reset();
 }
 
 bool may_die_during(const std::function<void()>& action) {
@@ -196,8 +196,8 @@ void lose_races(unsigned count, const std::function<void()>& rival,
 
 void hand_over_after(unsigned steps) { schedule->steps_left[rl::thread_index()] = steps; }
 
-void thaw() {
-  schedule->thawed = true;
+void resume() {
+  schedule->resumed = true;
   schedule->sleepers.wake(rl::ctx(), 1, here());
 }
 

@@ -29,9 +29,9 @@ void check(bool condition, const char* text, const char* file, unsigned line);
 unsigned choose(unsigned limit);
 
 // Runs `action`, but may stop this thread before any one atomic operation in it until another
-// thread has called `thaw`. If that thread waits for this one, the execution fails.
-void may_freeze_during(const std::function<void()>& action);
-void thaw();
+// thread has called `resume`. If that thread waits for this one, the execution fails.
+void may_stall_during(const std::function<void()>& action);
+void resume();
 
 // Runs `action`, but this thread may die before any one store in it: that and all later ones are
 // then dropped. Returns whether it died. Only for an action whose course does not depend on them.

@@ -93,17 +93,17 @@ struct Waiting : Logged {
   Plain flush;
 };
 
-struct FrozenFlusher : Logged {
+struct StalledFlusher : Logged {
   static constexpr unsigned kThreads = 2;
 
   void thread(unsigned index) override {
-    if (index == 0) return may_freeze_during([this] { queue_.flushed(table_, first); });
+    if (index == 0) return may_stall_during([this] { queue_.flushed(table_, first); });
     for (int round = 0; round < 3; ++round) {
       queue_.flushed(table_, append());
       look();
     }
     MODEL_CHECK(running_count(table_) == 0);
-    thaw();
+    resume();
   }
 
   Lsn first = append();
@@ -193,7 +193,7 @@ struct Promotion : Execution {
 const bool added =
     add<RacingFlushers>("queue: racing flushers, an abort and a reader", {random(10000)}) &&
     add<Waiting>("queue: waiting for a flush or its failure", {bounded(1), random(5000)}) &&
-    add<FrozenFlusher>("queue: a frozen flusher", {random(5000)}) &&
+    add<StalledFlusher>("queue: a stalled flusher", {random(5000)}) &&
     add<EachForItself>("wrong queue: each finishes for itself", {random(1000)}, Expect::kCaught) &&
     add<Released>("queue: an entry is released and reused", {random(20000)}) &&
     add<MadeVoid>("queue: an unfinished entry is made void", {random(20000)}) &&

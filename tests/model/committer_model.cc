@@ -1,6 +1,6 @@
-// The finish log, its tickets and its checkpoints, through both tables.
+// The finish log, its tickets and its baselines, through both tables.
 //
-// With max_running 1, 2 and 4 the log has 2, 4 and 8 slots, and is folded after half of them. Two
+// With max_running 1, 2 and 4 the log has 2, 4 and 8 entries, and is folded after half of them. Two
 // xids are a batch if max_running is 2, and a group if it is 4.
 
 #include <string>
@@ -29,7 +29,7 @@ class LogModel : public Referee<Table> {
   typename Table::Reader reader_ = *this->table_.open_reader();
 };
 
-// The log, the checkpoints' buffers and the batches' buffers are all reused under a reader.
+// The log, the baselines' buffers and the batches' buffers are all reused under a reader.
 template <class Table, std::size_t kRunning, std::size_t kAtATime>
 struct Lapping : LogModel<Table> {
   static constexpr unsigned kThreads = 2;
@@ -85,18 +85,18 @@ struct BatchAndGroup : LogModel<Table> {
 };
 
 // One thread stops anywhere in `finish`, and the others go on for more than a lap of the log. With
-// three threads, it may have filled a slot behind a gap.
+// three threads, it may have filled an entry behind a gap.
 template <class Table, unsigned kCount>
 struct StoppedFinisher : LogModel<Table> {
   static constexpr unsigned kThreads = kCount;
   StoppedFinisher() : LogModel<Table>(4, kCount == 3 || choose(2) == 1) {}
 
   void run(Thread& me, unsigned index) override {
-    if (index == 0) return may_freeze_during([&] { this->finish(me, xids); });
+    if (index == 0) return may_stall_during([&] { this->finish(me, xids); });
     if (index == 2) return this->commit(me, 1);
     this->commit(me, 14);
     this->ask_anything(me, xids[0]);
-    thaw();
+    resume();
   }
 
   Xids xids = [this] {
@@ -109,7 +109,7 @@ struct StoppedFinisher : LogModel<Table> {
 template <class Table>
 bool add_all(const std::string& name) {
   return add<Lapping<Table, 1, 1>>(name + "the log is reused", {random(20000)}) &&
-         add<Lapping<Table, 4, 2>>(name + "a group's slots are reused", {random(5000)}) &&
+         add<Lapping<Table, 4, 2>>(name + "a group's entries are reused", {random(5000)}) &&
          add<Lapping<Table, 2, 2>>(name + "a batch's buffer is reused", {random(5000)}) &&
          add<Racing<Table, false>>(name + "racing for the frontier", {random(10000)}) &&
          add<Racing<Table, true>>(name + "racing with tickets", {random(10000)}) &&

@@ -10,9 +10,9 @@ struct RacingLookups : Execution {
   static constexpr unsigned kThreads = 3;
 
   void thread(unsigned index) override {
-    if (index == 0) return may_freeze_during([this] { look_up(); });
+    if (index == 0) return may_stall_during([this] { look_up(); });
     look_up();
-    if (++done == 2) thaw();
+    if (++done == 2) resume();
   }
 
   void look_up() {
@@ -27,7 +27,7 @@ struct RacingLookups : Execution {
   int done = 0;
 };
 
-const bool added = add<RacingLookups>("hash: racing lookups, one frozen", {exhaustive()});
+const bool added = add<RacingLookups>("hash: racing lookups, one stalled", {exhaustive()});
 
 }  // namespace
 }  // namespace model

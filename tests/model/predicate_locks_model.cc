@@ -30,7 +30,7 @@ class LockModel : public Execution {
   Locks::Holder holder_ = locks_.open_holder().value();
 };
 
-// A tuple's lock becomes a page's, a relation's and a stamp.
+// A tuple's lock becomes a page's, a relation's and a remnant.
 template <PageId kNamed>
 struct Promotion : LockModel {
   static constexpr unsigned kThreads = 2;

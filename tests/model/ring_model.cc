@@ -110,18 +110,18 @@ struct Reloading : OneProducer<2> {
 };
 
 // A poll and a drain must return, though the producer sleeps in the middle of a publish.
-struct FrozenProducer : OneProducer<2> {
+struct StalledProducer : OneProducer<2> {
   static constexpr unsigned kThreads = 2;
 
   void thread(unsigned index) override {
     if (index == 0) {
       publish(2);
-      return may_freeze_during([this] { publish(1); });
+      return may_stall_during([this] { publish(1); });
     }
     if (!poll(subscriber, seen)) {
       subscriber.drain([this](const Message& message) { receive(message, seen); }, [] {});
     }
-    thaw();
+    resume();
   }
 
   Ring::Subscriber subscriber = ring_.subscribe();
@@ -199,7 +199,7 @@ const bool added =
     add<Lapping<2, 2, 1>>("ring: a batch, then a lap", {exhaustive()}) &&
     add<Lapping<2, 1, 3>>("ring: a batch larger than the ring", {exhaustive()}) &&
     add<Reloading>("ring: subscribing and reloading during a publish", {bounded(4)}) &&
-    add<FrozenProducer>("ring: frozen producer", {bounded(3)}) &&
+    add<StalledProducer>("ring: stalled producer", {bounded(3)}) &&
     add<DyingProducer>("ring: a producer dies", {bounded(1), random(50000)}) &&
     add<TwoProducers>("ring: two producers", {bounded(3)});
 

@@ -165,7 +165,7 @@ struct RingOfThree : Engine {
 };
 
 // The importer joins in a slot that a scan has passed, and the exporter leaves one that it has not.
-// The importer has a write skew with 2, which only 2's stamp and place can show.
+// The importer has a write skew with 2, which only 2's remnant and place can show.
 struct ImportBesideASweep : Engine {
   static constexpr unsigned kThreads = 2;
   ImportBesideASweep() {

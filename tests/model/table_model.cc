@@ -130,20 +130,20 @@ struct GrowingOld : TableModel<Table> {
 // Nothing that a reader calls may wait for a writer, here one with as large a batch as there can
 // be.
 template <class Table>
-struct FrozenFinisher : TableModel<Table> {
+struct StalledFinisher : TableModel<Table> {
   static constexpr unsigned kThreads = 2;
-  FrozenFinisher() : TableModel<Table>(2, 63) { this->skip_to(kAlmostOld + choose(3)); }
+  StalledFinisher() : TableModel<Table>(2, 63) { this->skip_to(kAlmostOld + choose(3)); }
 
   void run(Thread& me, unsigned index) override {
     if (index == 0) {
       const Xids xids = {old, this->begin()};
-      return may_freeze_during([&] { this->finish(me, xids); });
+      return may_stall_during([&] { this->finish(me, xids); });
     }
     this->take(me, this->reader_);
     this->ask_if_running(me, old);
     this->clean_up(me);
     this->take(me, this->reader_);
-    thaw();
+    resume();
   }
 
   Xid old = this->begin();
@@ -166,7 +166,7 @@ bool add_all(const std::string& name, unsigned preemptions) {
          add<GrowingOld<Table, 0>>(name + "is_running as an xid grows old", {random(20000)}) &&
          add<GrowingOld<Table, 1>>(name + "horizon as an xid grows old", {random(20000)}) &&
          add<GrowingOld<Table, 2>>(name + "a refresh as an xid grows old", {random(20000)}) &&
-         add<FrozenFinisher<Table>>(name + "frozen finisher", {random(20000)});
+         add<StalledFinisher<Table>>(name + "stalled finisher", {random(20000)});
 }
 
 const bool added = add_all<TransactionTable>("bitmap: ", 1) && add_all<CsnTable>("csn: ", 0);

@@ -53,9 +53,9 @@ struct StoppedBeginner : Lapped {
   static constexpr unsigned kThreads = 2;
 
   void thread(unsigned index) override {
-    if (index == 0) return may_freeze_during([&] { xid = *table_.begin(kAlive); });
+    if (index == 0) return may_stall_during([&] { xid = *table_.begin(kAlive); });
     commit(20);
-    thaw();
+    resume();
   }
 
   void after() override {

@@ -208,13 +208,13 @@ TEST(PredicateLocks, ACursorLeavesNoTupleUnlocked) {
 TEST(PredicateLocks, ARetiredLockIsFoundUntilItIsForgotten) {
   Locks locks;
   auto holder = locks.open_holder().value();
-  for (const std::uint64_t stamp : {7U, 5U}) {
+  for (const std::uint64_t time : {7U, 5U}) {
     holder.lock_tuple(kTable, 1);
-    holder.retire(stamp, 10 * stamp);
+    holder.retire(time, 10 * time);
   }
   FoundLock found{kPartition, 0};
   locks.probe(kTable, 1, kNoPage, 6, [&](const FoundLock& lock) { found = lock; });
-  EXPECT_TRUE(!found.holder && found.stamp == 7 && found.name == 70);
+  EXPECT_TRUE(!found.holder && found.retired_at == 7 && found.name == 70);
   EXPECT_EQ(meet(locks, 1, kNoPage, kTable, 7), Kinds{});
   locks.forget_up_to(6);
   EXPECT_EQ(locks.sweep(), 1U);
@@ -335,7 +335,7 @@ TEST(PredicateLocks, ReportLimitsAndMisuse) {
   EXPECT_EQ(misuse_of([&] { holder->lock_page(kTable, kNoPage); }),
             "kNoPage cannot be locked, split or merged");
   EXPECT_EQ(misuse_of([&] { holder->retire(0, 0); }),
-            "retire: stamp is 0, not from 1 to 9223372036854775808");
+            "retire: time is 0, not from 1 to 9223372036854775808");
   EXPECT_EQ(misuse_of([] { Locks({.partitions = 0}); }),
             "PredicateLockOptions: partitions is 0, not from 1 to 65536");
   holder.reset();

@@ -25,7 +25,7 @@ void expect_exact_ranges(const std::vector<Key>& keys) {
   PredicateLocks<Key> locks;
   std::array holders = {*locks.open_holder(), *locks.open_holder(), *locks.open_holder()};
   std::map<int, std::set<std::size_t>> held;
-  std::map<int, std::uint64_t> stamps;
+  std::map<int, std::uint64_t> remnants;
   std::minstd_rand random(1);
   for (std::uint64_t now = 1; now < 3000; ++now) {
     auto& holder = holders[random() % holders.size()];
@@ -35,28 +35,28 @@ void expect_exact_ranges(const std::vector<Key>& keys) {
     KeyRange<Key> range{.includes_low = random() % 2 == 0, .includes_high = random() % 2 == 0};
     if (low >= 0 && low < count) range.low = key_at(low);
     if (high >= 0 && high < count) range.high = key_at(high);
-    const std::uint64_t stamp = now + random() % 20;
+    const std::uint64_t time = now + random() % 20;
     const std::uint64_t since = now / 64 * 64;
     roll == 0   ? holder.release()
-    : roll == 1 ? holder.retire(stamp, 0)
+    : roll == 1 ? holder.retire(time, 0)
                 : holder.lock_range(kTable, range);
     locks.forget_up_to(since);
     for (int key = 0; key < count; ++key) {
       if (roll < 2) {
         const bool was_held = held[key].erase(holder.index()) == 1;
-        if (was_held && roll == 1) stamps[key] = std::max(stamps[key], stamp);
+        if (was_held && roll == 1) remnants[key] = std::max(remnants[key], time);
       } else if ((!range.low || key > low - range.includes_low) &&
                  (!range.high || key < high + range.includes_high)) {
         held[key].insert(holder.index());
       }
       std::set<std::size_t> found;
-      std::uint64_t found_stamp = since;
+      std::uint64_t found_time = since;
       locks.probe(kTable, key_at(key), kNoPage, since, [&](const FoundLock& lock) {
         if (lock.holder) found.insert(*lock.holder);
-        found_stamp = std::max(found_stamp, lock.stamp);
+        found_time = std::max(found_time, lock.retired_at);
       });
       ASSERT_EQ(found, held[key]) << now;
-      ASSERT_EQ(found_stamp, std::max(stamps[key], since)) << now;
+      ASSERT_EQ(found_time, std::max(remnants[key], since)) << now;
     }
   }
   for (auto& holder : holders) holder.release();
@@ -123,12 +123,12 @@ std::size_t pairs_that_share_a_lock(auto key_at) {
   auto holder = locks.open_holder().value();
   std::map<const void*, std::size_t> users;
   std::size_t pairs = 0;
-  for (std::uint64_t stamp = 1; stamp <= 64; ++stamp) {
-    const int first = static_cast<int>(stamp) * 100'000 + 1;
+  for (std::uint64_t time = 1; time <= 64; ++time) {
+    const int first = static_cast<int>(time) * 100'000 + 1;
     locks_taken.clear();
     holder.lock_range(kTable, {key_at(first), key_at(first + 5)});
     locks.probe(kTable, key_at(first), kNoPage, 0, [](const FoundLock&) {});
-    holder.retire(stamp, 0);
+    holder.retire(time, 0);
     for (const void* lock : locks_taken) pairs += users[lock]++;
   }
   return pairs;

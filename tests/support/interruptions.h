@@ -71,7 +71,7 @@ inline constexpr Traffic kEveryTraffic[] = {Traffic::kCalm, Traffic::kCrowded,
 // least 16.
 void in_traffic(Traffic traffic, auto& table, const std::function<void()>& body) {
   if (traffic == Traffic::kCalm) return body();
-  // One `finish` loses its slot again and again, until it draws a ticket.
+  // One `finish` loses its entry again and again, until it draws a ticket.
   const std::uint64_t xid = table.begin().value();
   bool has_ticket = false;
   bool has_run = false;
@@ -84,7 +84,7 @@ void in_traffic(Traffic traffic, auto& table, const std::function<void()>& body)
   before_each_step = nullptr;
   if (traffic == Traffic::kCrowded) return body();
 
-  // Another draws a ticket, and stops before it fills that slot.
+  // Another draws a ticket, and stops before it fills that entry.
   const std::uint64_t late = table.begin().value();
   has_ticket = false;
   before_each_step = [&](Step step) {

@@ -24,7 +24,7 @@ using InterruptedTables =
     testing::Types<TransactionTable<InterruptedPolicy>, CsnTable<InterruptedPolicy>>;
 MVCCKIT_TYPED_SUITE(Interrupted, InterruptedTables);
 
-// The log has 32 slots, a group has up to 8 xids, and the ring of owners has 64 notes.
+// The log has 32 entries, a group has up to 8 xids, and the ring of owners has 64 notes.
 TableOptions small() { return {.max_readers = 2, .max_running = 16, .csn_history = 4}; }
 
 // The CSN of the latest finish that a snapshot includes.

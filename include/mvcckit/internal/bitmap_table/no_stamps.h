@@ -18,7 +18,7 @@ struct NoStamps {
   static constexpr bool kHasReceipts = false;
 
   struct Receipt {
-    // The CSN of the `finish`, once a checkpoint has passed its slot.
+    // The CSN of the `finish`, once a baseline has passed its entry.
     static std::uint64_t csn() { return 0; }
   };
 
@@ -26,7 +26,7 @@ struct NoStamps {
   NoStamps(Region& /*region*/, const TableOptions& /*options*/, std::uint64_t /*first_xid*/,
            const auto& /*pins*/) {}
 
-  // Comes before a slot beyond the frontier is filled. Without a receipt it is not.
+  // Comes before an entry beyond the frontier is filled. Without a receipt it is not.
   static std::optional<Receipt> try_receipt(std::uint64_t /*position*/) { return Receipt(); }
 
   // Returns what a fold calls for each xid. Folds overlap, repeat each other, and may stop or die.

@@ -12,7 +12,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/part_lock.h"
-#include "mvcckit/internal/ring/message_slot.h"
+#include "mvcckit/internal/ring/message_entry.h"
 #include "mvcckit/internal/ring/ring_ends.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"
@@ -47,7 +47,7 @@ class SizedRing {
       const std::size_t size = ring_->message_size();
       const auto count = cursor_.poll(
           *head_, ring_->options_.capacity, out.size() / size,
-          [&](auto at, auto i) { read_message(ring_->slot(at), &out[i * size], size); });
+          [&](auto at, auto i) { read_message(ring_->entry(at), &out[i * size], size); });
       return {count.value_or(0), !count};
     }
 
@@ -66,7 +66,7 @@ class SizedRing {
   std::uint64_t publish(const std::byte* messages, std::size_t count) noexcept {
     const std::lock_guard guard(*lock_);
     return head_->publish(count, options_.capacity, [&](auto at, auto i) {
-      write_message(slot(at), messages + i * message_size(), message_size());
+      write_message(entry(at), messages + i * message_size(), message_size());
     });
   }
 
@@ -98,7 +98,7 @@ class SizedRing {
         head_(region.place<Head>().data()),
         words_(region.place<Word>(options.capacity * options.words()).data()) {}
 
-  Word* slot(std::uint64_t position) const {
+  Word* entry(std::uint64_t position) const {
     return words_ +
            (static_cast<std::size_t>(position) & (options_.capacity - 1)) * options_.words();
   }

@@ -2,7 +2,7 @@
 // bitmap.
 //
 // Xids are divided into runs of one page's size. A directory has a page for each of the latest
-// runs, or says that the run has none. If it has one, then every xid of the run that a checkpoint
+// runs, or says that the run has none. If it has one, then every xid of the run that a baseline
 // counts as finished has its CSN there. An entry is written once, by a compare-exchange from a
 // blank that names the run, so a late writer spoils nothing. A snapshot keeps its pages from being
 // reused by listing them in one of its reader's slots. page_opener.h assigns pages, and

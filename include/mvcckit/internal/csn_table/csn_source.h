@@ -50,7 +50,7 @@ class CsnSource {
     const Cursor last = snapshot.slot_ == nullptr && finished_->is_recent(watch.frontier)
                             ? watch.frontier
                             : Cursor();
-    if (last.position != 0 || is_short(finished_->checkpoint()) || !shares_ ||
+    if (last.position != 0 || is_short(finished_->baseline()) || !shares_ ||
         !try_share(snapshot, watch)) {
       snapshot.vacate();
       snapshot.old_ = SnapshotBuilder::build(snapshot.early_, [&](SnapshotBuilder& builder) {
@@ -78,7 +78,7 @@ class CsnSource {
     return std::clamp<std::uint64_t>(finished_->sizes().max_running / 64, 1, 128);
   }
 
-  bool is_short(const Checkpoint<Policy>& from) const {
+  bool is_short(const Baseline<Policy>& from) const {
     return from.end() - from.base() <= short_words();
   }
 
@@ -92,7 +92,7 @@ class CsnSource {
 
   [[gnu::noinline, gnu::flatten]] bool try_share(Snapshot& snapshot,
                                                  FrontierWatch<Policy>& watch) const {
-    Checkpoint<Policy> from = finished_->checkpoint();
+    Baseline<Policy> from = finished_->baseline();
     for (AtomicU64<Policy>& slot : pages_->slots(seat_)) {
       if (snapshot.slot_ != nullptr) break;
       if (slot.load(std::memory_order_relaxed) == 0) snapshot.slot_ = &slot;

@@ -1,4 +1,4 @@
-// What a CsnTable's folds write besides the checkpoint. bitmap_table/no_stamps.h has the interface.
+// What a CsnTable's folds write besides the baseline. bitmap_table/no_stamps.h has the interface.
 
 #ifndef MVCCKIT_INTERNAL_CSN_TABLE_CSN_STAMPS_H_
 #define MVCCKIT_INTERNAL_CSN_TABLE_CSN_STAMPS_H_

@@ -1,8 +1,8 @@
-// Where a `finish` that has filled a slot beyond the frontier finds its CSN, if it sleeps until the
-// finish log has been reused.
+// Where a `finish` that has filled an entry beyond the frontier finds its CSN, if it sleeps until
+// the finish log has been reused.
 //
 // The caller locks the receipt of its position and writes the position there. Every fold that comes
-// to the slot tries to replace that with the CSN. The lock only keeps later callers away, and a
+// to the entry tries to replace that with the CSN. The lock only keeps later callers away, and a
 // dead caller's is freed by the system.
 
 #ifndef MVCCKIT_INTERNAL_CSN_TABLE_RECEIPTS_H_
@@ -38,7 +38,7 @@ class Receipts {
    public:
     explicit Receipt(Box& box) : word_(&box.word), lock_(box.lock, std::adopt_lock) {}
 
-    // The caller has acquired a checkpoint that is past its slot.
+    // The caller has acquired a baseline that is past its entry.
     std::uint64_t csn() const { return word_->load(std::memory_order_relaxed); }
 
    private:
@@ -52,7 +52,7 @@ class Receipts {
 
   Receipts(Region& region, const TableSizes& sizes) : boxes_(region.place<Box>(count_for(sizes))) {}
 
-  // None while an earlier caller has that receipt. Filling the slot releases what this writes.
+  // None while an earlier caller has that receipt. Filling the entry releases what this writes.
   std::optional<Receipt> try_take(std::uint64_t position) const {
     Box& box = box_of(position);
     if (!box.lock.try_lock()) return std::nullopt;

@@ -2,7 +2,7 @@
 //
 // Nothing is refused here. Whoever has added to the total asks `is_short`, and relief.h then takes
 // memory back. That succeeds because what cannot be taken back has a limit: `share` for each
-// holder's locks, for its copies and for its dependencies, and `stamps_floor` for each partition.
+// holder's locks, for its copies and for its dependencies, and `remnants_floor` for each partition.
 // The last eighth of the budget is for the empty partitions, and for what is not charged yet.
 
 #ifndef MVCCKIT_INTERNAL_PREDICATE_LOCKS_BUDGET_H_
@@ -55,7 +55,7 @@ class Budget {
   // How many partitions each kind of entry has.
   std::size_t partitions() const { return partitions_; }
   std::size_t share() const { return share_; }
-  std::size_t stamps_floor() const { return bytes_ / 4 / (kKinds * partitions_); }
+  std::size_t remnants_floor() const { return bytes_ / 4 / (kKinds * partitions_); }
   std::size_t slack() const { return slack_; }
   std::size_t bytes_per_key() const { return bytes_per_key_; }
 
@@ -76,9 +76,9 @@ class Budget {
     return is_over;
   }
 
-  // Nobody needs a stamp up to this one.
+  // Nobody needs a remnant up to this one.
   std::uint64_t forgotten() const { return forgotten_.load(std::memory_order_relaxed); }
-  void forget_up_to(std::uint64_t stamp) { forgotten_.store(stamp, std::memory_order_relaxed); }
+  void forget_up_to(std::uint64_t time) { forgotten_.store(time, std::memory_order_relaxed); }
 
  private:
   // Tuples, pages, relations and SSI's writers, and twice as many for ranges.

@@ -71,14 +71,14 @@ class alignas(kPadding) HeldLocks {
     change(id, [&] { return records_.lock_relation(id); });
   }
 
-  void release(const Stamp& stamp) {
+  void release(const Remnant& remnant) {
     if (is_large_) [[unlikely]] {
       const std::lock_guard guard(shared_.records_lock);
       shared_.large = nullptr;
       shared_.weight.store(0, std::memory_order_relaxed);
       is_large_ = false;
     }
-    records_.release(stamp);
+    records_.release(remnant);
     if (any_locked_) forget_locked();
     epoch_ += 0x9e3779b97f4a7c15U;
   }

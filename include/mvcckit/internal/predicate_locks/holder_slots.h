@@ -112,9 +112,10 @@ class HolderSlots {
   }
 
   // The holder's own locks have gone, but a copy can be copied.
-  void remove_copies(Slot& slot, const Stamp& stamp) {
+  void remove_copies(Slot& slot, const Remnant& remnant) {
     // The lock of the partition that a copy came from orders the flag.
-    while (slot.has_copies.load(std::memory_order_relaxed) != 0) remove_listed_copies(slot, stamp);
+    while (slot.has_copies.load(std::memory_order_relaxed) != 0)
+      remove_listed_copies(slot, remnant);
   }
 
   void add_to(LockCounters& counters) {
@@ -130,12 +131,12 @@ class HolderSlots {
  private:
   static constexpr std::size_t kCopyBytes = 2 * sizeof(Copy);  // A vector may be half empty.
 
-  [[gnu::noinline]] void remove_listed_copies(Slot& slot, const Stamp& stamp) {
+  [[gnu::noinline]] void remove_listed_copies(Slot& slot, const Remnant& remnant) {
     std::unique_lock guard(slot.copies_lock);
     slot.has_copies.store(0, std::memory_order_relaxed);
     const auto copies = std::exchange(slot.copies, {});
     guard.unlock();
-    for (const Copy& copy : copies) copy.partition->remove(copy.point, copy.tag, stamp);
+    for (const Copy& copy : copies) copy.partition->remove(copy.point, copy.tag, remnant);
     budget_.change(copies.size() * kCopyBytes, 0);
   }
 

@@ -20,11 +20,11 @@
 namespace mvcckit::internal {
 
 // What a retired lock leaves behind. A value of zero is none.
-struct Stamp {
-  void raise_to(const Stamp& other) {
+struct Remnant {
+  void raise_to(const Remnant& other) {
     if (other.value > value) *this = other;
   }
-  bool operator==(const Stamp&) const = default;
+  bool operator==(const Remnant&) const = default;
 
   std::uint64_t value = 0;
   std::uint64_t name = 0;
@@ -55,13 +55,13 @@ struct Readers {
   }
 
   // False if `holder` was not here.
-  [[gnu::always_inline]] bool remove(std::uint32_t holder, const Stamp& left_behind) {
+  [[gnu::always_inline]] bool remove(std::uint32_t holder, const Remnant& left_behind) {
     if (holders.size() == 1 && holders[0] == holder) [[likely]] {
       holders.pop_back();
     } else if (!remove_among_others(holder)) {
       return false;
     }
-    stamp.raise_to({left_behind.value, left_behind.name, is_promoted(holder)});
+    remnant.raise_to({left_behind.value, left_behind.name, is_promoted(holder)});
     return true;
   }
 
@@ -69,14 +69,14 @@ struct Readers {
     const auto place = std::ranges::lower_bound(holders, holder);
     if (place == holders.end() || *place != holder) return false;
     holders.erase(place);
-    // A stamp can stay for long, and should not keep the memory of a crowd.
+    // A remnant can stay for long, and should not keep the memory of a crowd.
     if (holders.capacity() > 4 * holders.size()) if_memory_allows([&] { holders.shrink_to_fit(); });
     return true;
   }
 
   void clear() {
     holders.clear();
-    stamp = {};
+    remnant = {};
   }
 
   // What the list of holders has on the heap.
@@ -84,12 +84,12 @@ struct Readers {
     return holders.capacity() > kInPlace ? heap_bytes(4 * holders.capacity()) : 0;
   }
 
-  bool empty() const { return holders.empty() && stamp.value == 0; }
+  bool empty() const { return holders.empty() && remnant.value == 0; }
   bool operator==(const Readers&) const = default;
 
   static constexpr std::size_t kInPlace = 4;
   absl::InlinedVector<std::uint32_t, kInPlace> holders;  // Ascending.
-  Stamp stamp;
+  Remnant remnant;
 };
 
 // A relation, and a key's hash, a page, or zero for the whole relation.
@@ -103,11 +103,11 @@ class PointIndex {
   explicit PointIndex(std::size_t /*bytes_per_key*/) {}
 
   std::size_t size() const { return map_.size(); }
-  std::size_t stamps() const { return size() - held_; }
+  std::size_t remnants() const { return size() - held_; }
   std::size_t bytes() const { return map_.bytes() + crowds_bytes_; }
   bool has_holders() const { return held_ != 0; }
 
-  // False if nothing changed. Nobody needs a stamp up to `forgotten`.
+  // False if nothing changed. Nobody needs a remnant up to `forgotten`.
   bool add(const Point& point, std::uint32_t holder, std::uint64_t forgotten) {
     Readers& readers = find_or_add(point, forgotten);
     if (!readers.holders.empty()) return change_crowd(readers, [&] { return readers.add(holder); });
@@ -115,20 +115,22 @@ class PointIndex {
     return readers.add(holder);
   }
 
-  void add(const Point& point, const Stamp& stamp) { find_or_add(point, 0).stamp.raise_to(stamp); }
+  void add(const Point& point, const Remnant& remnant) {
+    find_or_add(point, 0).remnant.raise_to(remnant);
+  }
 
-  void remove(const Point& point, std::uint32_t holder, const Stamp& stamp) {
+  void remove(const Point& point, std::uint32_t holder, const Remnant& remnant) {
     Readers* const readers = map_.find(point);
     if (readers == nullptr) return;
     if (readers->holders.size() > 1) {
-      change_crowd(*readers, [&] { return readers->remove(holder, stamp); });
-    } else if (readers->remove(holder, stamp)) {
+      change_crowd(*readers, [&] { return readers->remove(holder, remnant); });
+    } else if (readers->remove(holder, remnant)) {
       --held_;
       if (readers->empty()) map_.erase(point);
     }
   }
 
-  // It may leave out those that have only a stamp up to `since`.
+  // It may leave out those that have only a remnant up to `since`.
   void for_each(const Point& point, std::uint64_t /*since*/, auto visit) {
     if (const Readers* const readers = map_.find(point)) visit(*readers);
   }
@@ -139,15 +141,15 @@ class PointIndex {
     });
   }
 
-  // Calls `change` on each entry's stamp, and drops the entries that it leaves empty.
+  // Calls `change` on each entry's remnant, and drops the entries that it leaves empty.
   void sweep(auto change) {
-    map_.sweep([&](const Point& /*point*/, Readers& readers) { change(readers.stamp); });
+    map_.sweep([&](const Point& /*point*/, Readers& readers) { change(readers.remnant); });
   }
 
  private:
   Readers& find_or_add(const Point& point, std::uint64_t forgotten) {
     return map_.find_or_add(point, [=](const Readers& readers) {
-      return readers.holders.empty() && readers.stamp.value <= forgotten;
+      return readers.holders.empty() && readers.remnant.value <= forgotten;
     });
   }
 

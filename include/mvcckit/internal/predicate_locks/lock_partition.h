@@ -1,6 +1,7 @@
 // One part of the table of predicate locks: an index and its lock.
 //
-// A stamp that has been summarised counts as a read of every target here. So nothing is ever lost.
+// A remnant that has been summarised counts as a read of every target here. So nothing is ever
+// lost.
 
 #ifndef MVCCKIT_INTERNAL_PREDICATE_LOCKS_LOCK_PARTITION_H_
 #define MVCCKIT_INTERNAL_PREDICATE_LOCKS_LOCK_PARTITION_H_
@@ -43,13 +44,13 @@ class alignas(kPadding) LockPartition final : public Partition<Policy, Lock> {
   }
 
   [[gnu::always_inline]] void remove(const Target& target, std::uint32_t holder,
-                                     const Stamp& stamp) {
+                                     const Remnant& remnant) {
     const std::lock_guard guard(lock());
-    index_.remove(target, holder, stamp);
-    publish(stamp);
+    index_.remove(target, holder, remnant);
+    publish(remnant);
   }
 
-  // With the lock held, calls `visit` for each lock that covers `what`, and each stamp after
+  // With the lock held, calls `visit` for each lock that covers `what`, and each remnant after
   // `since`. Wait-free if the partition has neither.
   [[gnu::always_inline]] void probe(const auto& what, Granularity granularity, std::uint64_t since,
                                     auto& visit) {
@@ -62,28 +63,28 @@ class alignas(kPadding) LockPartition final : public Partition<Policy, Lock> {
 
   Readers readers_of(const auto& what) {
     Readers all;
-    all.stamp = summary_;
+    all.remnant = summary_;
     index_.for_each(what, 0, [&](const Readers& readers) {
       for (const std::uint32_t holder : readers.holders) all.add(holder);
-      all.stamp.raise_to(readers.stamp);
+      all.remnant.raise_to(readers.remnant);
     });
     return all;
   }
 
-  void add_locked(const Target& target, const Stamp& stamp) {
+  void add_locked(const Target& target, const Remnant& remnant) {
     this->note_insertion();
-    index_.add(target, stamp);
+    index_.add(target, remnant);
     announce();
-    publish(stamp);
+    publish(remnant);
   }
 
  private:
   [[gnu::noinline]] void look(const auto& what, Granularity granularity, std::uint64_t since,
                               auto& visit) {
     const auto report = [&](const FoundLock& found) { visit(found); };
-    const auto report_stamp = [&](const Stamp& stamp, Granularity kind) {
-      if (stamp.value > since) {
-        report({kind, std::nullopt, stamp.value, stamp.name, stamp.is_promoted});
+    const auto report_remnant = [&](const Remnant& remnant, Granularity kind) {
+      if (remnant.value > since) {
+        report({kind, std::nullopt, remnant.value, remnant.name, remnant.is_promoted});
       }
     };
     const std::lock_guard guard(lock());
@@ -91,9 +92,9 @@ class alignas(kPadding) LockPartition final : public Partition<Policy, Lock> {
       for (const std::uint32_t tag : readers.holders) {
         report({granularity, slot_of(tag), 0, 0, is_promoted(tag)});
       }
-      report_stamp(readers.stamp, granularity);
+      report_remnant(readers.remnant, granularity);
     });
-    report_stamp(summary_, Granularity::kPartition);
+    report_remnant(summary_, Granularity::kPartition);
   }
 
   void announce() {
@@ -103,30 +104,30 @@ class alignas(kPadding) LockPartition final : public Partition<Policy, Lock> {
     newest_.store(kNever, std::memory_order_seq_cst);
   }
 
-  void publish(const Stamp& stamp) {
-    if (stamp.value != 0) this->note_stamp(stamp.value);
+  void publish(const Remnant& remnant) {
+    if (remnant.value != 0) this->note_remnant(remnant.value);
     this->charge(index_.bytes());
     if (index_.has_holders()) return;
     // Pairs with the load in `probe`: who sees a fine lock gone sees the coarse one in its place.
     // Blind spot "seq_cst order": the checker lets that load stand in for this release.
-    newest_.store(this->newest_stamp(), std::memory_order_release);
+    newest_.store(this->newest_remnant(), std::memory_order_release);
   }
 
   PartitionLoad load() const override {
-    return {index_.size() + (summary_.value != 0), index_.stamps(), index_.bytes()};
+    return {index_.size() + (summary_.value != 0), index_.remnants(), index_.bytes()};
   }
 
   void drop(Sweep& sweep) override {
     if (summary_.value <= sweep.forgotten) summary_ = {};
-    index_.sweep([&](Stamp& stamp) {
-      const auto summarise = [&] { summary_.raise_to({stamp.value, stamp.name, true}); };
-      if (sweep.drops(stamp.value, summarise)) stamp = {};
+    index_.sweep([&](Remnant& remnant) {
+      const auto summarise = [&] { summary_.raise_to({remnant.value, remnant.name, true}); };
+      if (sweep.drops(remnant.value, summarise)) remnant = {};
     });
   }
 
-  AtomicU64<Policy> newest_;  // kNever while a lock is held, and otherwise the newest stamp.
+  AtomicU64<Policy> newest_;  // kNever while a lock is held, and otherwise the newest remnant.
   Index index_;
-  Stamp summary_;
+  Remnant summary_;
 };
 
 }  // namespace mvcckit::internal

@@ -121,11 +121,11 @@ class LockRecords {
     }
   }
 
-  void release(const Stamp& stamp) {
-    remove_relations(stamp);
-    table_.slots().remove_copies(shared_, stamp);
+  void release(const Remnant& remnant) {
+    remove_relations(remnant);
+    table_.slots().remove_copies(shared_, remnant);
     if (std::exchange(has_everything_, false)) [[unlikely]] {
-      table_.everything().remove(Point(), tag_of(slot_, true), stamp);
+      table_.everything().remove(Point(), tag_of(slot_, true), remnant);
     }
     if (relations_.size() > kRecentRelations || bytes_ > table_.budget().share()) drop_records();
   }
@@ -209,9 +209,9 @@ class LockRecords {
     shared_.bytes.store(bytes, std::memory_order_relaxed);
   }
 
-  void remove_relations(const Stamp& stamp) {
+  void remove_relations(const Remnant& remnant) {
     for (; used_ != nullptr; used_ = used_->next_used) {
-      used_->remove_all(stamp);
+      used_->remove_all(remnant);
       used_->is_used = false;
       weigh(*used_);
     }

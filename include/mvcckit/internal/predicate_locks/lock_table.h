@@ -94,7 +94,7 @@ class LockTable {
   }
 
   // The same, but it leaves held locks alone, and so needs no memory.
-  void relieve_of_stamps() {
+  void relieve_of_remnants() {
     if (budget_.is_short()) relief_.run([] { return false; });
   }
 
@@ -265,8 +265,8 @@ class LockTable {
       slots_.give({&to, target, promotes ? promoted : tag},
                   {&whole, point_of(target.first), promoted});
     }
-    readers.stamp.is_promoted |= promotes;
-    if (readers.stamp.value != 0) to.add_locked(target, readers.stamp);
+    readers.remnant.is_promoted |= promotes;
+    if (readers.remnant.value != 0) to.add_locked(target, readers.remnant);
   }
 
   Budget<Policy> budget_;

@@ -1,8 +1,8 @@
 // What the partitions of predicate locks and of SSI's writers have in common: a lock, a part of the
-// budget, and entries that a finished transaction leaves with a stamp.
+// budget, and entries that a finished transaction leaves with a remnant.
 //
-// A stamp goes when nobody needs it any more. If memory is short, older stamps go sooner, and the
-// partition keeps one summary of them.
+// A remnant goes when nobody needs it any more. If memory is short, older remnants go sooner, and
+// the partition keeps one summary of them.
 
 #ifndef MVCCKIT_INTERNAL_PREDICATE_LOCKS_PARTITIONS_H_
 #define MVCCKIT_INTERNAL_PREDICATE_LOCKS_PARTITIONS_H_
@@ -22,17 +22,17 @@ namespace mvcckit::internal {
 
 inline constexpr std::uint64_t kNever = std::numeric_limits<std::uint64_t>::max();
 
-// One pass over a partition's stamps.
+// One pass over a partition's remnants.
 struct Sweep {
-  // Whether the stamp goes. If so, it calls `summarise` unless nobody needs the stamp.
-  bool drops(std::uint64_t stamp, auto summarise) {
-    if (stamp > cutoff) {
-      oldest_kept = std::min(oldest_kept, stamp);
-    } else if (stamp > forgotten) {
+  // Whether the remnant goes. If so, it calls `summarise` unless nobody needs the remnant.
+  bool drops(std::uint64_t remnant, auto summarise) {
+    if (remnant > cutoff) {
+      oldest_kept = std::min(oldest_kept, remnant);
+    } else if (remnant > forgotten) {
       summarise();
       ++summarised;
     }
-    return stamp <= cutoff;
+    return remnant <= cutoff;
   }
 
   std::uint64_t forgotten;
@@ -42,8 +42,8 @@ struct Sweep {
 };
 
 struct PartitionLoad {
-  std::size_t entries;  // With the summary, if there is one.
-  std::size_t stamps;   // How many entries may go with their stamps.
+  std::size_t entries;   // With the summary, if there is one.
+  std::size_t remnants;  // How many entries may go with their remnants.
   std::size_t bytes;
 };
 
@@ -55,21 +55,21 @@ class Partition {
   Partition& operator=(const Partition&) = delete;
   virtual ~Partition() = default;
 
-  // Drops the stamps that nobody needs, and returns how many entries are left.
+  // Drops the remnants that nobody needs, and returns how many entries are left.
   std::size_t sweep() {
     const std::lock_guard guard(lock_);
     drop_up_to(0);
     return load().entries;
   }
 
-  // Drops the older half of the stamps, if that is worth a pass. False if it is not.
+  // Drops the older half of the remnants, if that is worth a pass. False if it is not.
   bool give_back(bool may_summarise) {
     const std::lock_guard guard(lock_);
-    const auto [entries, stamps, bytes] = load();
-    if (stamps == 0 || stamps < entries / 8) return false;
-    const std::uint64_t cutoff = std::midpoint(oldest_stamp_, newest_stamp_);
+    const auto [entries, remnants, bytes] = load();
+    if (remnants == 0 || remnants < entries / 8) return false;
+    const std::uint64_t cutoff = std::midpoint(oldest_remnant_, newest_remnant_);
     if (cutoff > budget().forgotten() &&
-        (!may_summarise || bytes / entries * stamps <= budget().stamps_floor())) {
+        (!may_summarise || bytes / entries * remnants <= budget().remnants_floor())) {
       return false;
     }
     drop_up_to(cutoff);
@@ -91,11 +91,11 @@ class Partition {
   Lock& lock() { return lock_; }
   Budget<Policy>& budget() const { return account_.budget(); }
   void charge(std::size_t bytes) { account_.set(bytes); }
-  std::uint64_t newest_stamp() const { return newest_stamp_; }
+  std::uint64_t newest_remnant() const { return newest_remnant_; }
 
-  void note_stamp(std::uint64_t stamp) {
-    newest_stamp_ = std::max(newest_stamp_, stamp);
-    oldest_stamp_ = std::min(oldest_stamp_, stamp);
+  void note_remnant(std::uint64_t remnant) {
+    newest_remnant_ = std::max(newest_remnant_, remnant);
+    oldest_remnant_ = std::min(oldest_remnant_, remnant);
   }
 
   // A sweep is due after about as many insertions as it has entries to look at.
@@ -107,7 +107,7 @@ class Partition {
 
  private:
   [[gnu::noinline]] void sweep_if_useful() {
-    if (oldest_stamp_ <= budget().forgotten()) drop_up_to(0);
+    if (oldest_remnant_ <= budget().forgotten()) drop_up_to(0);
     insertions_left_ = static_cast<std::uint32_t>(32 + load().entries / 2);
   }
 
@@ -115,15 +115,15 @@ class Partition {
     const std::uint64_t forgotten = budget().forgotten();
     Sweep sweep{forgotten, std::max(forgotten, cutoff)};
     drop(sweep);
-    oldest_stamp_ = sweep.oldest_kept;
+    oldest_remnant_ = sweep.oldest_kept;
     summarised_ += sweep.summarised;
     charge(load().bytes);
   }
 
   Lock lock_;
   std::uint32_t insertions_left_ = 32;
-  std::uint64_t newest_stamp_ = 0;
-  std::uint64_t oldest_stamp_ = kNever;  // Or earlier.
+  std::uint64_t newest_remnant_ = 0;
+  std::uint64_t oldest_remnant_ = kNever;  // Or earlier.
   Account<Policy> account_;
   std::uint64_t summarised_ = 0;
 };

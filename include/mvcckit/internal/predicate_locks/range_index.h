@@ -30,44 +30,44 @@ class RangeIndex {
       : bytes_per_key_(bytes_per_key), rest_(bytes_per_key) {}
 
   std::size_t size() const { return used_places() + rest_.size(); }
-  std::size_t stamps() const { return used_places() - held_ + rest_.stamps(); }
+  std::size_t remnants() const { return used_places() - held_ + rest_.remnants(); }
   std::size_t bytes() const { return few_.capacity() * sizeof(Place) + key_bytes_ + rest_.bytes(); }
   bool has_holders() const { return held_ != 0 || rest_.has_holders(); }
 
   // Returns what RangeMap::add does, if the range goes there.
   std::size_t add(const Span<Key>& span, std::uint32_t holder, std::uint64_t forgotten) {
     auto place = few_.begin();
-    while (place != few_.end() && place->stamp.value > forgotten) ++place;
+    while (place != few_.end() && place->remnant.value > forgotten) ++place;
     if (place == few_.end()) [[unlikely]] {
       if (few_.size() == kFew) return rest_.add(span, holder);
       place = few_.emplace(place);
     }
-    place->stamp.value = 0;  // A copy may throw.
+    place->remnant.value = 0;  // A copy may throw.
     place->low = span.low;
     place->high = span.high;
     count_keys(*place);
-    place->stamp.value = kNever;
+    place->remnant.value = kNever;
     place->holder = holder;
     ++held_;
     return 0;
   }
 
   // `span` is all of one range that `holder` has, which it may have added in several parts.
-  void remove(const Span<Key>& span, std::uint32_t holder, const Stamp& stamp) {
+  void remove(const Span<Key>& span, std::uint32_t holder, const Remnant& remnant) {
     for (Place& place : few_) {
       if (place.holder == holder && !CutOrder()(place.low, span.low) &&
           !CutOrder()(span.high, place.high)) {
-        place.stamp = {stamp.value, stamp.name, is_promoted(holder)};
+        place.remnant = {remnant.value, remnant.name, is_promoted(holder)};
         place.holder = kNobody;
         --held_;
       }
     }
-    if (rest_.has_holders()) rest_.remove(span, holder, stamp);
+    if (rest_.has_holders()) rest_.remove(span, holder, remnant);
   }
 
   void for_each(const Cut<const KeyView<Key>*>& key, std::uint64_t since, auto visit) const {
     for (const Place& place : few_) {
-      if (!is_plainly_outside(*key.key, place) && place.stamp.value > since &&
+      if (!is_plainly_outside(*key.key, place) && place.remnant.value > since &&
           !CutOrder()(key, place.low) && CutOrder()(key, place.high)) {
         visit(place.readers());
       }
@@ -84,13 +84,13 @@ class RangeIndex {
 
   void sweep(auto change) {
     for (Place& place : few_) {
-      if (place.holder == kNobody) change(place.stamp);
-      if (place.stamp.value != 0) continue;
+      if (place.holder == kNobody) change(place.remnant);
+      if (place.remnant.value != 0) continue;
       place.low.key.reset();
       place.high.key.reset();
       count_keys(place);
     }
-    while (!few_.empty() && few_.back().stamp.value == 0) few_.pop_back();
+    while (!few_.empty() && few_.back().remnant.value == 0) few_.pop_back();
     rest_.sweep(change);
   }
 
@@ -100,10 +100,10 @@ class RangeIndex {
 
   struct Place {
     Readers readers() const {
-      return holder != kNobody ? Readers{{holder}, {}} : Readers{{}, stamp};
+      return holder != kNobody ? Readers{{holder}, {}} : Readers{{}, remnant};
     }
 
-    Stamp stamp;  // Its value is kNever while there is a holder.
+    Remnant remnant;  // Its value is kNever while there is a holder.
     std::uint32_t holder = kNobody;
     Cut<std::optional<Key>> low{};
     Cut<std::optional<Key>> high{};
@@ -124,7 +124,7 @@ class RangeIndex {
 
   std::size_t used_places() const {
     return static_cast<std::size_t>(
-        std::ranges::count_if(few_, [](const Place& place) { return place.stamp.value != 0; }));
+        std::ranges::count_if(few_, [](const Place& place) { return place.remnant.value != 0; }));
   }
 
   void count_keys(Place& place) {

@@ -55,7 +55,7 @@ class RangeMap {
   explicit RangeMap(std::size_t bytes_per_key) : bytes_per_key_(bytes_per_key) {}
 
   std::size_t size() const { return map_.size(); }
-  std::size_t stamps() const { return stamps_; }
+  std::size_t remnants() const { return remnants_; }
   std::size_t bytes() const { return bytes_; }
   bool has_holders() const { return held_ != 0; }
 
@@ -76,9 +76,10 @@ class RangeMap {
   }
 
   // `holder` holds nothing that goes on beyond an end of `span`.
-  [[gnu::noinline]] void remove(const Span<Key>& span, std::uint32_t holder, const Stamp& stamp) {
+  [[gnu::noinline]] void remove(const Span<Key>& span, std::uint32_t holder,
+                                const Remnant& remnant) {
     change_from(map_.lower_bound(span.low), span.high,
-                [&](Readers& readers) { readers.remove(holder, stamp); });
+                [&](Readers& readers) { readers.remove(holder, remnant); });
   }
 
   void for_each(const Cut<const KeyView<Key>*>& key, auto visit) const {
@@ -92,9 +93,9 @@ class RangeMap {
 
   void sweep(auto change) {
     for (auto entry = map_.begin(); entry != map_.end(); entry = merge_back(entry)) {
-      stamps_ -= entry->second.stamp.value != 0;
-      change(entry->second.stamp);
-      stamps_ += entry->second.stamp.value != 0;
+      remnants_ -= entry->second.remnant.value != 0;
+      change(entry->second.remnant);
+      remnants_ += entry->second.remnant.value != 0;
     }
   }
 
@@ -137,19 +138,19 @@ class RangeMap {
 
   void count_in(const Readers& readers) {
     held_ += !readers.holders.empty();
-    stamps_ += readers.stamp.value != 0;
+    remnants_ += readers.remnant.value != 0;
     bytes_ += readers.bytes();
   }
 
   void count_out(const Readers& readers) {
     held_ -= !readers.holders.empty();
-    stamps_ -= readers.stamp.value != 0;
+    remnants_ -= readers.remnant.value != 0;
     bytes_ -= readers.bytes();
   }
 
   Map map_;
   std::size_t held_ = 0;  // Entries that have holders.
-  std::size_t stamps_ = 0;
+  std::size_t remnants_ = 0;
   std::size_t bytes_ = 0;
   std::size_t bytes_per_key_;
   Readers nobody_;

@@ -176,9 +176,9 @@ class RelationLocks {
     pages_.shrink();
   }
 
-  void remove_all(const Stamp& stamp) {
-    remove_fine_locks(stamp);
-    if (whole_) table_.relations(id_).remove(point_of(id_), *whole_, stamp);
+  void remove_all(const Remnant& remnant) {
+    remove_fine_locks(remnant);
+    if (whole_) table_.relations(id_).remove(point_of(id_), *whole_, remnant);
     whole_.reset();
   }
 
@@ -236,39 +236,39 @@ class RelationLocks {
     return kNodeBytes<Ranges> + bytes_owned(low.key, declared) + bytes_owned(high.key, declared);
   }
 
-  void remove_tuple(std::uint64_t hash, const Stamp& stamp) {
+  void remove_tuple(std::uint64_t hash, const Remnant& remnant) {
     const Point point{id_, hash};
-    table_.tuples(point).remove(point, tag_of(slot_, false), stamp);
+    table_.tuples(point).remove(point, tag_of(slot_, false), remnant);
   }
 
-  void remove_tuples(const Stamp& stamp) {
-    tuples_.drain([&](const Tuple& tuple) { remove_tuple(tuple.first, stamp); });
+  void remove_tuples(const Remnant& remnant) {
+    tuples_.drain([&](const Tuple& tuple) { remove_tuple(tuple.first, remnant); });
     hash_on_two_pages_ = false;
     hull_ = kEmpty;
   }
 
-  static void remove_range(const typename Ranges::value_type& entry, const Stamp& stamp) {
+  static void remove_range(const typename Ranges::value_type& entry, const Remnant& remnant) {
     const auto& [low, range] = entry;
-    range.partition->remove({low, range.high}, range.tag, stamp);
+    range.partition->remove({low, range.high}, range.tag, remnant);
   }
 
-  void remove_fine_locks(const Stamp& stamp) {
-    remove_tuples(stamp);
-    if (has_marker_ || !pages_.empty()) remove_pages(stamp);
+  void remove_fine_locks(const Remnant& remnant) {
+    remove_tuples(remnant);
+    if (has_marker_ || !pages_.empty()) remove_pages(remnant);
     if (ranges_.empty()) return;
-    for (const auto& entry : ranges_) remove_range(entry, stamp);
+    for (const auto& entry : ranges_) remove_range(entry, remnant);
     if (ranges_bytes_ == kNodeBytes<Ranges>) spare_ = ranges_.extract(ranges_.begin());
     ranges_.clear();
     ranges_bytes_ = crowd_bytes_ = 0;
   }
 
-  [[gnu::noinline]] void remove_pages(const Stamp& stamp) {
+  [[gnu::noinline]] void remove_pages(const Remnant& remnant) {
     for (const auto& [page, record] : pages_) {
       const Point point = point_of(id_, page);
-      if (record.tag) table_.pages(point).remove(point, *record.tag, stamp);
+      if (record.tag) table_.pages(point).remove(point, *record.tag, remnant);
     }
     if (const Point marker = marker_of(id_, slot_); std::exchange(has_marker_, false)) {
-      table_.pages(marker).remove(marker, tag_of(slot_, true), stamp);
+      table_.pages(marker).remove(marker, tag_of(slot_, true), remnant);
     }
     pages_.clear();
     locked_pages_ = 0;

@@ -1,5 +1,5 @@
-// Takes memory back when the budget is short, in the order of least harm: stamps that nobody needs,
-// then older stamps, and then the locks of the largest holders.
+// Takes memory back when the budget is short, in the order of least harm: remnants that nobody
+// needs, then older remnants, and then the locks of the largest holders.
 //
 // One thread does that at a time, and others that want memory wait for it. Its lock comes before
 // every other, so a caller must hold none.

@@ -42,7 +42,7 @@ class SafeTable : private Table {
     count_room();
   }
 
-  // Gives memory back if most slots are vacant.
+  // Gives memory back if most buckets are vacant.
   void shrink() {
     if (this->capacity() <= 4 * size() + 16) return;
     empty() ? clear() : if_memory_allows([this] { rebuild(size()); });
@@ -52,8 +52,8 @@ class SafeTable : private Table {
 
   // Shortly before it grows, this includes the next table, since it will then have both.
   std::size_t bytes() const {
-    const std::size_t slots = this->capacity() * (room_ < this->capacity() / 64 ? 3 : 1);
-    return has_memory() ? 48 + slots * (sizeof(typename Table::value_type) + 1) : 0;
+    const std::size_t buckets = this->capacity() * (room_ < this->capacity() / 64 ? 3 : 1);
+    return has_memory() ? 48 + buckets * (sizeof(typename Table::value_type) + 1) : 0;
   }
 
  private:

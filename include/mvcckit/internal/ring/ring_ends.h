@@ -1,5 +1,5 @@
-// The protocol of a ring, apart from its slots: where the producer is, and where a subscriber is. A
-// position counts the messages since the ring was made. invalidation_ring.h has the contract.
+// The protocol of a ring, apart from its entries: where the producer is, and where a subscriber is.
+// A position counts the messages since the ring was made. invalidation_ring.h has the contract.
 
 #ifndef MVCCKIT_INTERNAL_RING_RING_ENDS_H_
 #define MVCCKIT_INTERNAL_RING_RING_ENDS_H_

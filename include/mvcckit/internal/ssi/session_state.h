@@ -234,7 +234,7 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
     }
     for (const std::uint64_t xid : xids_) shared_.writers.of(xid).commit(xid, tick, placement);
     end();
-    shared_.locks.relieve_of_stamps();
+    shared_.locks.relieve_of_remnants();
   }
 
   void abort() {
@@ -294,7 +294,7 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
     if (reader != nullptr) return judge(me_->follows(*reader, std::move(link)));
     lock.granularity == Granularity::kPartition ? link.rests_on(FailureCause::kSummary)
                                                 : void(link.dependency.reader = lock.name);
-    judge(me_->follows(lock.stamp, std::move(link)));
+    judge(me_->follows(lock.retired_at, std::move(link)));
   }
 
   void drop_xids_from(std::size_t level) {
@@ -303,9 +303,9 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
     }
   }
 
-  void release(const Stamp& stamp) {
-    held_.release(stamp);
-    for (; !workers_.empty(); workers_.pop_back()) workers_.back()->held_.release(stamp);
+  void release(const Remnant& remnant) {
+    held_.release(remnant);
+    for (; !workers_.empty(); workers_.pop_back()) workers_.back()->held_.release(remnant);
   }
 
   void commit_reader() {

@@ -49,7 +49,7 @@ struct SsiShared {
   void forget_in_time(std::size_t index, std::uint64_t late) {
     if (--seats[index].until_forgetting != 0) return;
     seats[index].until_forgetting = 8 + clock.slots() / 8;
-    clock.pass(late);  // The stamps of those that only read lie just after a tick.
+    clock.pass(late);  // The remnants of those that only read lie just after a tick.
     locks.budget().forget_up_to(clock.horizon());
   }
 

@@ -61,7 +61,7 @@ class alignas(kPadding) WriterPartition final : public Partition<Policy, Lock> {
     --running_;
     link_bytes_ += bytes_of(placement);
     latest_[commits_++ % latest_.size()] = {xid, tick};
-    this->note_stamp(tick);
+    this->note_remnant(tick);
     this->note_insertion();
     this->charge(load().bytes);
   }

@@ -1,4 +1,4 @@
-// Finishes xids: writes them to the finish log, and now and then folds the log into a checkpoint.
+// Finishes xids: writes them to the finish log, and now and then folds the log into a baseline.
 //
 // A caller may stop or die at any instruction. Its `finish` has then happened wholly or not at all,
 // and the others go on. docs/commit_path.md has the design.
@@ -21,8 +21,8 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/futex.h"
 #include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/table/baseline.h"
 #include "mvcckit/internal/table/buffers.h"
-#include "mvcckit/internal/table/checkpoint.h"
 #include "mvcckit/internal/table/finish_log.h"
 #include "mvcckit/internal/table/finished_xids.h"
 #include "mvcckit/internal/table/table_start.h"
@@ -43,12 +43,12 @@ template <class Policy, class Lock, class Stamps>
 class Committer {
   using Log = FinishLog<Policy>;
   using Xids = std::span<const std::uint64_t>;
-  using CheckpointWriters = typename Versions<Policy>::template Writers<Lock>;
+  using BaselineWriters = typename Versions<Policy>::template Writers<Lock>;
   using BatchWriters = BufferWriters<Policy, Lock, Log::kBatches>;
 
  public:
   static std::size_t bytes_for(const TableSizes& sizes) {
-    return CheckpointWriters::bytes_for() + BatchWriters::bytes_for() +
+    return BaselineWriters::bytes_for() + BatchWriters::bytes_for() +
            Region::bytes_for<std::uint64_t>(Log::kBatches * sizes.max_running) +
            Tickets<Policy>::bytes_for();
   }
@@ -58,13 +58,13 @@ class Committer {
       : finished_(finished),
         counter_(counter),
         stamps_(stamps),
-        checkpoint_writers_(region, finished.checkpoints().buffers()),
+        baseline_writers_(region, finished.baselines().buffers()),
         batch_writers_(region, finished.log().batches()),
         sorting_room_(region.reserve<std::uint64_t>(Log::kBatches * sizes().max_running)),
         tickets_(region, sizes()) {
     if (!region.is_new()) return;
-    finished.checkpoints().advance(checkpoint_writers_, sizes().log, true, [&](auto& draft) {
-      return Checkpoint<Policy>::write_first(draft, sizes().log, start);
+    finished.baselines().advance(baseline_writers_, sizes().log, true, [&](auto& draft) {
+      return Baseline<Policy>::write_first(draft, sizes().log, start);
     });
   }
 
@@ -72,7 +72,7 @@ class Committer {
 
   // The usual course of `append`, in a tenth of the instructions.
   [[gnu::flatten]] std::uint64_t finish(std::uint64_t xid) const {
-    Checkpoint<Policy> from = finished_.checkpoint();
+    Baseline<Policy> from = finished_.baseline();
     Cursor start = from.start();
     if (tickets_.is_crowded(start.position) || from.has_finished(xid) || !from.is_intact() ||
         !Log::is_near(xid, start)) [[unlikely]] {
@@ -109,11 +109,11 @@ class Committer {
     return outcome.problem == kTooFar ? append_batch(xids, stamp) : outcome;
   }
 
-  // Makes every `finish` that has filled a slot behind a gap take effect. False if there can be
+  // Makes every `finish` that has filled an entry behind a gap take effect. False if there can be
   // none.
   [[gnu::noinline]] bool close_gaps() const {
     const std::uint64_t end = tickets_.end();
-    Cursor at = finished_.checkpoint().start();
+    Cursor at = finished_.baseline().start();
     if (end <= at.position) return false;
     await(at, std::min(end, at.position + sizes().log), [](const Finished&) {});
     return true;
@@ -144,11 +144,11 @@ class Committer {
 
   Outcome append_batch(Xids xids, std::uint64_t stamp) const {
     auto draft = *batch_writers_.take(0, Log::kBatches, /*waits=*/true);
-    // The buffer's last writer may have died with its slot in the tail. Folding also lets the
-    // checkpoints alone say which xids have finished, however long asking them takes.
+    // The buffer's last writer may have died with its entry in the tail. Folding also lets the
+    // baselines alone say which xids have finished, however long asking them takes.
     settle();
     xids = sorted(xids, sorting_room_ + draft.index() * sizes().max_running);
-    // Its label must fit in a slot.
+    // Its label must fit in an entry.
     Buffer<Policy> batch = draft.start(draft.next_use() % (1U << 30), xids.size() + 2);
     batch.set(0, xids.size());
     batch.set(1, stamp);
@@ -161,12 +161,12 @@ class Committer {
     return outcome;
   }
 
-  // `xids` are ascending. With a label they are in that batch, and no checkpoint had any of them.
+  // `xids` are ascending. With a label they are in that batch, and no baseline had any of them.
   Outcome append(Xids xids, std::uint64_t stamp, std::optional<std::uint64_t> label) const {
     if (const auto twice = std::ranges::adjacent_find(xids); twice != xids.end()) {
       return {0, "is listed twice", *twice};
     }
-    const std::uint64_t slots = label || (xids.size() == 1 && stamp == 0) ? 1 : xids.size() + 1;
+    const std::uint64_t entries = label || (xids.size() == 1 && stamp == 0) ? 1 : xids.size() + 1;
     std::optional<std::uint64_t> twice;
     const auto check = [&twice, xids](const Finished& one) {
       if (one.xid - xids.front() > xids.back() - xids.front()) return;
@@ -175,7 +175,7 @@ class Committer {
 
     std::uint64_t ticket = 0;  // It lapses when the frontier passes it.
     for (std::size_t losses = 0;;) {
-      Checkpoint<Policy> from = finished_.checkpoint();
+      Baseline<Policy> from = finished_.baseline();
       const std::uint64_t start = from.start().position;
       const auto folded = std::ranges::find_if(xids.first(label ? 0 : xids.size()),
                                                [&](auto xid) { return from.has_finished(xid); });
@@ -193,10 +193,10 @@ class Committer {
       }
 
       if (stamp == 0 && ticket < at.position && tickets_.is_crowded(start))
-        ticket = tickets_.draw(slots, at.position);
+        ticket = tickets_.draw(entries, at.position);
       const std::uint64_t place = std::max(ticket, at.position);
-      if (place + slots > start + sizes().log) {
-        const std::uint64_t end = std::min(place + slots - sizes().log, start + sizes().log);
+      if (place + entries > start + sizes().log) {
+        const std::uint64_t end = std::min(place + entries - sizes().log, start + sizes().log);
         if (await(at, end, check)) fold(at.position, /*waits=*/true);
         continue;
       }
@@ -207,7 +207,7 @@ class Committer {
         continue;
       }
       if (!write(place, xids, rise, label, is_ahead && Stamps::kHasReceipts ? Log::kReceipt : 0)) {
-        // Without a ticket, a group could lose one of its slots again and again.
+        // Without a ticket, a group could lose one of its entries again and again.
         if (stamp != 0 && !label) return {0, kTooFar};
         ticket = 0;
         if (++losses >= sizes().losses) tickets_.crowd(at.position);
@@ -216,12 +216,12 @@ class Committer {
       const bool is_unfolded = await(at, place, check);
       if (twice) return {0, kFinished, *twice};
       if (!is_unfolded) return {receipt->csn()};
-      fold_if_due(place, place + slots, from.start().running());
+      fold_if_due(place, place + entries, from.start().running());
       return {at.csn + xids.size()};
     }
   }
 
-  // Fills the slots from `place` on, the first one last. False if one was taken.
+  // Fills the entries from `place` on, the first one last. False if one was taken.
   bool write(std::uint64_t place, Xids xids, std::uint64_t rise, std::optional<std::uint64_t> label,
              std::uint64_t flag) const {
     if (label) return log().fill(place, Log::kBatch | flag, *label);
@@ -230,18 +230,18 @@ class Committer {
     for (std::size_t i = 0; i < xids.size(); ++i) {
       is_whole &= log().fill(place + 1 + i, Log::kPart, xids[i]);
     }
-    // Otherwise it leaves a skip, so that nobody waits for this slot.
+    // Otherwise it leaves a skip, so that nobody waits for this entry.
     const std::uint64_t head = rise << Log::kCountBits | xids.size();
     return log().fill(place, is_whole ? Log::kGroup | flag : Log::kPart, head) && is_whole;
   }
 
   // Replays from `at` until the frontier has reached `end`, and skips the gaps that stay empty.
-  // False if a checkpoint has passed `end`, and the log before it is gone.
+  // False if a baseline has passed `end`, and the log before it is gone.
   bool await(Cursor& at, std::uint64_t end, auto visit) const {
     for (std::size_t polls = 0; at.position < end;) {
       const std::uint64_t before = at.position;
       if (log().replay(at, end, visit) == Stop::kLapped) {
-        Cursor start = finished_.checkpoint().start();
+        Cursor start = finished_.baseline().start();
         if (start.position > end) return false;
         if (start.position > at.position) at = start;
       }
@@ -257,7 +257,7 @@ class Committer {
     return true;
   }
 
-  // Folds if the slots from `first` to `end` reach a multiple of the interval.
+  // Folds if the entries from `first` to `end` reach a multiple of the interval.
   void fold_if_due(std::uint64_t first, std::uint64_t end, std::uint64_t running) const {
     // Every interval is a multiple of the least, so most calls need not work theirs out.
     if ((first ^ end) < sizes().least_interval) [[likely]] {
@@ -271,14 +271,14 @@ class Committer {
   // The frontier has reached `position`, which is not inside a group.
   [[gnu::noinline, gnu::flatten]] void fold(std::uint64_t position, bool waits) const {
     const auto write = [&](auto& draft) -> std::optional<Buffer<Policy>> {
-      Checkpoint<Policy> from = finished_.checkpoint();
+      Baseline<Policy> from = finished_.baseline();
       Cursor at = from.start();
       Cursor target = at;
       if (at.position >= position ||
           log().replay(target, position, [](const Finished&) {}) != Stop::kEnd) {
         return std::nullopt;
       }
-      Checkpoint<Policy> copy = from.copy_to(draft, target, sizes().lag(target.running()));
+      Baseline<Policy> copy = from.copy_to(draft, target, sizes().lag(target.running()));
       if (!from.is_intact()) return std::nullopt;
       auto stamp = stamps_.start_fold(at, target);
       const Stop stop = log().replay(at, position, [&](const Finished& one) {
@@ -287,13 +287,13 @@ class Committer {
       });
       return stop == Stop::kEnd ? std::optional(copy.buffer()) : std::nullopt;
     };
-    finished_.checkpoints().advance(checkpoint_writers_, position, waits, write);
+    finished_.baselines().advance(baseline_writers_, position, waits, write);
   }
 
   FinishedXids<Policy> finished_;
   XidCounter<Policy> counter_;
   const Stamps& stamps_;
-  CheckpointWriters checkpoint_writers_;
+  BaselineWriters baseline_writers_;
   BatchWriters batch_writers_;
   std::uint64_t* sorting_room_;  // For each batch, under its lock.
   Tickets<Policy> tickets_;

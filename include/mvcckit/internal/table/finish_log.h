@@ -1,9 +1,10 @@
-// The order in which xids finish: a ring of slots, each filled once in a lap by a compare-exchange.
+// The order in which xids finish: a ring of entries, each filled once in a lap by a
+// compare-exchange.
 //
-// The table's state is the result of the slots before the frontier, which is the first empty one. A
-// slot's value names its lap, so a reader needs nothing else to trust it, and a writer that wakes
-// up late overwrites nothing. A writer fills only slots that are less than the ring's size past a
-// checkpoint. Every member is lock-free. docs/commit_path.md has the design.
+// The table's state is the result of the entries before the frontier, which is the first empty one.
+// A entry's value names its lap, so a reader needs nothing else to trust it, and a writer that
+// wakes up late overwrites nothing. A writer fills only entries that are less than the ring's size
+// past a baseline. Every member is lock-free. docs/commit_path.md has the design.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_FINISH_LOG_H_
 #define MVCCKIT_INTERNAL_TABLE_FINISH_LOG_H_
@@ -35,7 +36,7 @@ struct Cursor {
 enum class Stop {
   kEnd,     // It has reached the position that was asked for.
   kEmpty,   // The cursor is at the frontier.
-  kLapped,  // A checkpoint has passed the cursor, and the slot has been reused.
+  kLapped,  // A baseline has passed the cursor, and the entry has been reused.
 };
 
 // An xid that a replay has come to.
@@ -51,15 +52,15 @@ class FinishLog {
   using Word = AtomicU64<Policy>;
 
  public:
-  // A slot has the lap in its top 29 bits, then one of these, then kReceipt, and 32 bits of
+  // An entry has the lap in its top 29 bits, then one of these, then kReceipt, and 32 bits of
   // payload.
   enum Kind : std::uint64_t {
     kXid = 0,    // The low half of an xid.
-    kGroup = 2,  // A count. That many slots of kPart follow, and their xids finish here. The bits
+    kGroup = 2,  // A count. That many entries of kPart follow, and their xids finish here. The bits
                  // from kCountBits on are added to the stamp.
     kBatch = 4,  // The label of a buffer with a count, a new stamp or zero, and then that many
                  // xids, which finish here.
-    kPart = 6,  // The low half of an xid of a group. By itself it is a skip.
+    kPart = 6,   // The low half of an xid of a group. By itself it is a skip.
   };
   static constexpr std::uint64_t kReceipt = 1;
   static constexpr std::size_t kBatches = 2;
@@ -70,38 +71,38 @@ class FinishLog {
            Buffers<Policy, kBatches>::bytes_for(sizes.max_running + 2);
   }
 
-  // The first position is the ring's size, so that a slot of zero is empty.
+  // The first position is the ring's size, so that an entry of zero is empty.
   FinishLog(Region& region, const TableSizes& sizes)
-      : slots_(region.place<Word>(sizes.log + 1).data()),
+      : entries_(region.place<Word>(sizes.log + 1).data()),
         mask_(sizes.log - 1),
         shift_(std::countr_zero(sizes.log)),
         batches_(region, sizes.max_running + 2) {
     // Stops `pass_others` at the ring's end.
-    if (region.is_new()) slots_[sizes.log].store(kPart << 32, std::memory_order_relaxed);
+    if (region.is_new()) entries_[sizes.log].store(kPart << 32, std::memory_order_relaxed);
   }
 
   const Buffers<Policy, kBatches>& batches() const { return batches_; }
 
-  // Whether the low half of `xid` is enough for a reader of a slot that is filled at about `at`.
+  // Whether the low half of `xid` is enough for a reader of an entry that is filled at about `at`.
   static bool is_near(std::uint64_t xid, const Cursor& at) {
     return xid < at.xmax + (1U << 30) && at.xmax <= xid + (1U << 30);
   }
 
-  Word& slot(std::uint64_t position) const { return slots_[position & mask_]; }
+  Word& entry(std::uint64_t position) const { return entries_[position & mask_]; }
 
-  // Whether `value`, from the slot of `position`, is still that of the lap before.
+  // Whether `value`, from the entry of `position`, is still that of the lap before.
   bool is_empty(std::uint64_t position, std::uint64_t value) const {
     return (value ^ lap_bits(position - mask_ - 1)) >> kLapShift == 0;
   }
 
-  // False if the slot was not empty.
+  // False if the entry was not empty.
   bool fill(std::uint64_t position, std::uint64_t kind, std::uint64_t payload) const {
-    std::uint64_t value = slot(position).load(std::memory_order_relaxed);
+    std::uint64_t value = entry(position).load(std::memory_order_relaxed);
     const std::uint64_t filled = lap_bits(position) | kind << 32 | (payload & 0xffffffff);
     // Pairs with the load in `read`. In the seq_cst order it precedes the loads of pins, pages and
     // an engine's flags that count on it.
     return is_empty(position, value) &&
-           slot(position).compare_exchange_strong(value, filled, std::memory_order_seq_cst);
+           entry(position).compare_exchange_strong(value, filled, std::memory_order_seq_cst);
   }
 
   // Moves `at` towards `end`, and calls visit(Finished) for each xid on the way. A group may take
@@ -111,7 +112,7 @@ class FinishLog {
     while (at.position < end) {
       const std::uint64_t lap = lap_bits(at.position);
       const std::uint64_t lap_end = std::min(end, (at.position | mask_) + 1);
-      for (const Word* next = &slot(at.position); at.position < lap_end; ++next) {
+      for (const Word* next = &entry(at.position); at.position < lap_end; ++next) {
         const std::uint64_t value = read(*next);
         const std::uint64_t kind = (value ^ lap) >> 32;
         if (kind > (kXid | kReceipt)) [[unlikely]] {
@@ -129,12 +130,12 @@ class FinishLog {
     return Stop::kEnd;
   }
 
-  // A quick replay for the usual `finish`. It passes the slots from `position` on that each finish
-  // one xid other than `xid`, within one lap, and returns the position where it stopped. It sets
-  // `has_later` if one of those xids is later than `xid`.
+  // A quick replay for the usual `finish`. It passes the entries from `position` on that each
+  // finish one xid other than `xid`, within one lap, and returns the position where it stopped. It
+  // sets `has_later` if one of those xids is later than `xid`.
   std::uint64_t pass_others(std::uint64_t position, std::uint64_t xid, bool& has_later) const {
     const std::uint64_t lap = lap_bits(position) >> 32;
-    const Word* const first = &slot(position);
+    const Word* const first = &entry(position);
     const Word* next = first;
     std::uint32_t signs = 0;
     for (;; ++next) {
@@ -156,13 +157,13 @@ class FinishLog {
     return origin + static_cast<std::uint32_t>(value - origin);
   }
 
-  static std::uint64_t read(const Word& slot) {
+  static std::uint64_t read(const Word& entry) {
     // Pairs with the compare-exchange in `fill`, and follows the caller's pin or flag in the
     // seq_cst order.
-    return slot.load(std::memory_order_seq_cst);
+    return entry.load(std::memory_order_seq_cst);
   }
 
-  // Moves `at` past the slot `value`. False if its xids have been overwritten.
+  // Moves `at` past the entry `value`. False if its xids have been overwritten.
   bool replay_several(Cursor& at, std::uint64_t value, std::uint64_t origin, auto& visit) const {
     const std::uint64_t kind = value >> 32 & kPart;
     const std::uint64_t payload = value & 0xffffffff;
@@ -178,7 +179,7 @@ class FinishLog {
     for (std::size_t i = 1; i <= count; ++i) {
       std::uint64_t xid = 0;
       if (kind == kGroup) {
-        const std::uint64_t part = read(slot(at.position + i));
+        const std::uint64_t part = read(entry(at.position + i));
         if ((part ^ lap_bits(at.position + i)) >> 32 != kPart) return false;
         xid = widen(part, origin);
       } else if (xid = batch[i + 1]; !batch.is_intact()) {
@@ -192,7 +193,7 @@ class FinishLog {
     return true;
   }
 
-  Word* slots_;
+  Word* entries_;
   std::uint64_t mask_;
   int shift_;
   Buffers<Policy, kBatches> batches_;

@@ -1,7 +1,7 @@
-// Which xids have finished, for those who only ask: the latest checkpoint, and the tail of the
+// Which xids have finished, for those who only ask: the latest baseline, and the tail of the
 // finish log after it. Every member is lock-free, and writes nothing shared.
 //
-// A read starts again only if the log, or the checkpoint's buffer, is reused while it runs.
+// A read starts again only if the log, or the baseline's buffer, is reused while it runs.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_FINISHED_XIDS_H_
 #define MVCCKIT_INTERNAL_TABLE_FINISHED_XIDS_H_
@@ -15,7 +15,7 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/horizon/watch.h"
 #include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/table/checkpoint.h"
+#include "mvcckit/internal/table/baseline.h"
 #include "mvcckit/internal/table/finish_log.h"
 #include "mvcckit/internal/table/snapshot_builder.h"
 #include "mvcckit/internal/table/table_sizes.h"
@@ -24,7 +24,7 @@
 
 namespace mvcckit::internal {
 
-// Watches the slot at a snapshot's frontier.
+// Watches the entry at a snapshot's frontier.
 template <class Policy>
 struct FrontierWatch : Watch<AtomicU64<Policy>> {
   Cursor frontier;  // At position zero if there is no snapshot.
@@ -35,28 +35,26 @@ class FinishedXids {
  public:
   static std::size_t bytes_for(const TableSizes& sizes) {
     return FinishLog<Policy>::bytes_for(sizes) +
-           Versions<Policy>::bytes_for(Checkpoint<Policy>::capacity(sizes));
+           Versions<Policy>::bytes_for(Baseline<Policy>::capacity(sizes));
   }
 
   FinishedXids(Region& region, const TableSizes& sizes)
-      : sizes_(sizes),
-        log_(region, sizes),
-        checkpoints_(region, Checkpoint<Policy>::capacity(sizes)) {}
+      : sizes_(sizes), log_(region, sizes), baselines_(region, Baseline<Policy>::capacity(sizes)) {}
 
   const TableSizes& sizes() const { return sizes_; }
   const FinishLog<Policy>& log() const { return log_; }
-  const Versions<Policy>& checkpoints() const { return checkpoints_; }
+  const Versions<Policy>& baselines() const { return baselines_; }
 
-  Checkpoint<Policy> checkpoint() const { return Checkpoint<Policy>::latest(checkpoints_); }
+  Baseline<Policy> baseline() const { return Baseline<Policy>::latest(baselines_); }
 
-  // Moves `at` from a checkpoint's `start` to the frontier. False if the caller must start again.
+  // Moves `at` from a baseline's `start` to the frontier. False if the caller must start again.
   bool replay_tail(Cursor& at, auto visit) const {
     return log_.replay(at, at.position + sizes_.log + 1, visit) == Stop::kEmpty;
   }
 
   [[gnu::flatten]] Cursor frontier() const {
     for (;;) {
-      Cursor at = checkpoint().start();
+      Cursor at = baseline().start();
       if (replay_tail(at, [](const Finished&) {})) return at;
     }
   }
@@ -64,7 +62,7 @@ class FinishedXids {
   // Whether `xid` has finished, and its CSN if the tail has that, or else zero.
   [[gnu::flatten]] std::optional<std::uint64_t> find(std::uint64_t xid) const {
     for (;;) {
-      Checkpoint<Policy> from = checkpoint();
+      Baseline<Policy> from = baseline();
       const bool is_folded = from.has_finished(xid);
       if (!from.is_intact()) continue;
       if (is_folded) return 0;
@@ -79,10 +77,10 @@ class FinishedXids {
   // The same, but it may miss the tail, and so is quicker.
   bool is_folded(std::uint64_t xid) const { return (unfolded(xid / 64) & bit_of(xid)) == 0; }
 
-  // Has a bit for each xid of `word` that the latest checkpoint does not count as finished.
+  // Has a bit for each xid of `word` that the latest baseline does not count as finished.
   std::uint64_t unfolded(std::uint64_t word) const {
     for (;;) {
-      Checkpoint<Policy> from = checkpoint();
+      Baseline<Policy> from = baseline();
       if (const std::uint64_t bits = from.unfinished(word); from.is_intact()) return bits;
     }
   }
@@ -102,9 +100,9 @@ class FinishedXids {
     return at;
   }
 
-  // Whether `at` is at least as new as the latest checkpoint.
+  // Whether `at` is at least as new as the latest baseline.
   bool is_recent(const Cursor& at) const {
-    return at.position >= Versions<Policy>::version_of(checkpoints_.latest());
+    return at.position >= Versions<Policy>::version_of(baselines_.latest());
   }
 
   // Gives `builder` the state at the frontier, and returns that. It has the state at `last`
@@ -117,14 +115,14 @@ class FinishedXids {
       if (Cursor at = last; replay_tail(at, remove) && at.xmax / 256 == last.xmax / 256) return at;
     }
     for (;;) {
-      Checkpoint<Policy> from = checkpoint();
+      Baseline<Policy> from = baseline();
       if (!copy(from, from.end(), builder)) continue;
       if (Cursor at = from.start(); replay_tail(at, remove)) return at;
     }
   }
 
   // Starts `builder` with the words of `from` before `end`. False if the caller must start again.
-  static bool copy(const Checkpoint<Policy>& from, std::uint64_t end, SnapshotBuilder& builder) {
+  static bool copy(const Baseline<Policy>& from, std::uint64_t end, SnapshotBuilder& builder) {
     std::uint64_t* const out = builder.start(from.base(), end);
     const auto count = static_cast<std::size_t>(end - from.base());
     // The reader's copy is often cold, and asking for all its lines at once overlaps the misses.
@@ -138,20 +136,20 @@ class FinishedXids {
     return from.is_intact();
   }
 
-  // Never matches, since no slot has all its bits set.
-  FrontierWatch<Policy> first_watch() const { return {{&log_.slot(0)}, {}}; }
+  // Never matches, since no entry has all its bits set.
+  FrontierWatch<Policy> first_watch() const { return {{&log_.entry(0)}, {}}; }
 
   // What changes as soon as the state is no longer that at `frontier`.
   FrontierWatch<Policy> watch(const Cursor& frontier) const {
-    const AtomicU64<Policy>& slot = log_.slot(frontier.position);
-    const std::uint64_t value = slot.load(std::memory_order_relaxed);
-    // A filled slot never has the value of an empty one.
-    return {{&slot, log_.is_empty(frontier.position, value) ? value : ~value}, frontier};
+    const AtomicU64<Policy>& entry = log_.entry(frontier.position);
+    const std::uint64_t value = entry.load(std::memory_order_relaxed);
+    // A filled entry never has the value of an empty one.
+    return {{&entry, log_.is_empty(frontier.position, value) ? value : ~value}, frontier};
   }
 
  private:
   std::optional<std::uint64_t> try_oldest_unfinished() const {
-    Checkpoint<Policy> from = checkpoint();
+    Baseline<Policy> from = baseline();
     std::optional<std::uint64_t> oldest;
     bool is_lapped = false;
     const auto passes = [&](std::uint64_t word, std::uint64_t bits) {
@@ -175,7 +173,7 @@ class FinishedXids {
 
   TableSizes sizes_;
   FinishLog<Policy> log_;
-  Versions<Policy> checkpoints_;
+  Versions<Policy> baselines_;
 };
 
 }  // namespace mvcckit::internal

@@ -1,8 +1,8 @@
 // A set of xids in fixed memory, of which it touches only as much as its contents need.
 //
 // Xids are in groups of 64, each a word of bits. The groups lie in a hash table with linear
-// probing. Before that is a filter, with as many words as the table has slots, in which each group
-// is merged into the word that its number gives. So most xids that are absent cost one word.
+// probing. Before that is a filter, with as many words as the table has buckets, in which each
+// group is merged into the word that its number gives. So most xids that are absent cost one word.
 //
 // A writer holds a lock, and adds an xid in place. To grow or shrink the set it fills the other of
 // two buffers, and then publishes that. A writer may die anywhere. Readers are lock-free.
@@ -79,7 +79,7 @@ class MarkSet {
     if (latest().bits_of(xid / 64) == 0) {
       const std::size_t count = groups() + 1;
       if (count > max_groups_) return false;
-      if (const Table old = latest(); slots_for(count) > old.slots()) {
+      if (const Table old = latest(); buckets_for(count) > old.buckets()) {
         rebuild(count, [&](auto visit) { old.for_each(visit); });
       }
       shared_->groups.store(count, std::memory_order_relaxed);
@@ -121,23 +121,24 @@ class MarkSet {
     AtomicU64<Policy> groups;
   };
 
-  // The buffer has the filter, and then for each slot a key, which is the group plus one, and its
-  // bits. Its version ends in the logarithm of the slots, so a reader of garbage stays in bounds.
+  // The buffer has the filter, and then for each bucket a key, which is the group plus one, and its
+  // bits. Its version ends in the logarithm of the buckets, so a reader of garbage stays in bounds.
   struct Table {
     int shift() const { return static_cast<int>(buffer.label() / 2 % 32); }
-    std::size_t slots() const { return std::size_t{1} << shift(); }
+    std::size_t buckets() const { return std::size_t{1} << shift(); }
     std::size_t filter_of(std::uint64_t group) const {
-      return static_cast<std::size_t>(group) & (slots() - 1);
+      return static_cast<std::size_t>(group) & (buckets() - 1);
     }
 
     // Where the group's key is, or would go.
     std::size_t find(std::uint64_t group) const {
-      auto slot = static_cast<std::size_t>(group * 0x9e3779b97f4a7c15 >> (64 - shift()));
-      for (std::size_t left = slots(); left > 1; --left, slot = (slot + 1) & (slots() - 1)) {
-        const std::uint64_t key = buffer[slots() + 2 * slot];
+      auto bucket = static_cast<std::size_t>(group * 0x9e3779b97f4a7c15 >> (64 - shift()));
+      for (std::size_t left = buckets(); left > 1;
+           --left, bucket = (bucket + 1) & (buckets() - 1)) {
+        const std::uint64_t key = buffer[buckets() + 2 * bucket];
         if (key == 0 || key == group + 1) break;
       }
-      return slots() + 2 * slot;
+      return buckets() + 2 * bucket;
     }
 
     std::uint64_t bits_of(std::uint64_t group) const {
@@ -153,7 +154,7 @@ class MarkSet {
     }
 
     void for_each(auto visit) const {
-      for (std::size_t at = slots(); at < 3 * slots(); at += 2) {
+      for (std::size_t at = buckets(); at < 3 * buckets(); at += 2) {
         if (const std::uint64_t bits = buffer[at + 1]) visit(buffer[at] - 1, bits);
       }
     }
@@ -161,10 +162,10 @@ class MarkSet {
     Buffer<Policy> buffer;
   };
 
-  static std::size_t slots_for(std::size_t groups) {
+  static std::size_t buckets_for(std::size_t groups) {
     return std::bit_ceil(groups + groups / 2 + 2);
   }
-  static std::size_t words_for(std::size_t groups) { return 3 * slots_for(groups); }
+  static std::size_t words_for(std::size_t groups) { return 3 * buckets_for(groups); }
 
   Table latest() const {
     // Pairs with the release in `rebuild`.
@@ -174,7 +175,7 @@ class MarkSet {
   // Publishes a table for `groups` groups, with those that for_each_group(visit) gives.
   void rebuild(std::size_t groups, auto for_each_group) {
     auto draft = *writers_.take(latest_->load(std::memory_order_relaxed) + 1, 1, /*waits=*/true);
-    const auto shift = static_cast<std::uint64_t>(std::countr_zero(slots_for(groups)));
+    const auto shift = static_cast<std::uint64_t>(std::countr_zero(buckets_for(groups)));
     const Table table{draft.start(draft.next_use() * 32 + shift, words_for(groups))};
     for (std::size_t i = 0; i < words_for(groups); ++i) table.buffer.set(i, 0);
     for_each_group([&](std::uint64_t group, std::uint64_t bits) { table.add(group, bits); });

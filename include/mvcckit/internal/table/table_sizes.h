@@ -23,7 +23,7 @@ struct TableSizes {
         least_interval(std::min<std::size_t>(log / 2, 16)),
         owner_ring(2 * log) {}
 
-  // How far the end of a checkpoint's first dense word may lag xmax. With few xids running, a long
+  // How far the end of a baseline's first dense word may lag xmax. With few xids running, a long
   // stretch would be mostly zeros for every reader to copy.
   std::uint64_t lag(std::uint64_t running) const {
     return std::min<std::uint64_t>(8 * max_running, usual_lag(running));
@@ -39,7 +39,7 @@ struct TableSizes {
   }
 
   std::size_t max_running;
-  std::size_t log;        // Slots.
+  std::size_t log;        // Entries.
   std::size_t max_group;  // The most xids that one `finish` writes into the log itself.
   std::size_t losses;     // Races for the frontier that a `finish` loses before the log is crowded.
   std::size_t patience;   // Polls of a gap before it is skipped.

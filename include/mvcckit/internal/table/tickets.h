@@ -1,6 +1,6 @@
-// Gives each `finish` a slot of its own while many compete for the frontier of the finish log.
+// Gives each `finish` an entry of its own while many compete for the frontier of the finish log.
 //
-// A slot belongs to whoever fills it, so no snapshot depends on these words, and they need no
+// An entry belongs to whoever fills it, so no snapshot depends on these words, and they need no
 // order. Every member is lock-free.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_TICKETS_H_

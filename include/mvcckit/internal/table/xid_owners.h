@@ -159,7 +159,7 @@ class XidOwners {
     for (std::uint64_t place = start; place < end; ++place) {
       if (!finished_.is_folded(place + offset) && try_note(place, adopter)) discard(place + offset);
     }
-    // The checkpoint then has at most `max_running` of the xids that have begun as running.
+    // The baseline then has at most `max_running` of the xids that have begun as running.
     committer_.settle();
     archives_.advance(writers_, end, waits, [&](auto& draft) { return write(draft, end, offset); });
   }

@@ -5,8 +5,8 @@
 // is kept with its number. The buffer holds the CSN, xmax, `base`, the count of old words and the
 // stamp, then the old words, and then the dense ones.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_CHECKPOINT_H_
-#define MVCCKIT_INTERNAL_TABLE_CHECKPOINT_H_
+#ifndef MVCCKIT_INTERNAL_TABLE_BASELINE_H_
+#define MVCCKIT_INTERNAL_TABLE_BASELINE_H_
 
 #include <algorithm>
 #include <cstddef>
@@ -25,7 +25,7 @@ namespace mvcckit::internal {
 // A view. Its buffer may be reused at any time. Reading then stays in bounds, but gives garbage
 // until `is_intact` has been checked.
 template <class Policy>
-class Checkpoint {
+class Baseline {
   static constexpr std::size_t kHeader = 5;
 
  public:
@@ -38,12 +38,12 @@ class Checkpoint {
   }
 
   // Lock-free.
-  static Checkpoint latest(const Versions<Policy>& versions) {
+  static Baseline latest(const Versions<Policy>& versions) {
     for (;;) {
       Buffer<Policy> buffer = versions.latest();
       Cursor start{Versions<Policy>::version_of(buffer), buffer[0], buffer[1], buffer[4]};
-      Checkpoint checkpoint(buffer, start, buffer[2], static_cast<std::size_t>(buffer[3]));
-      if (buffer.is_intact()) return checkpoint;
+      Baseline baseline(buffer, start, buffer[2], static_cast<std::size_t>(buffer[3]));
+      if (buffer.is_intact()) return baseline;
     }
   }
 
@@ -88,15 +88,15 @@ class Checkpoint {
       word < base ? append(out, at, word, bits) : void(dense |= bits);
     });
     out.set(at, dense);
-    return Checkpoint(out, {position, start.csn(), start.next_xid, start.stamp}, base,
-                      (at - kHeader) / 2)
+    return Baseline(out, {position, start.csn(), start.next_xid, start.stamp}, base,
+                    (at - kHeader) / 2)
         .with_header()
         .buffer_;
   }
 
-  // Copies this checkpoint to `draft`, in the shape for `target`. The caller then checks that this
+  // Copies this baseline to `draft`, in the shape for `target`. The caller then checks that this
   // one is intact, and clears the bits of the xids that finished in between.
-  Checkpoint copy_to(auto& draft, const Cursor& target, std::uint64_t lag) const {
+  Baseline copy_to(auto& draft, const Cursor& target, std::uint64_t lag) const {
     const std::uint64_t new_end = target.xmax / 64 + 1;
     const auto words = static_cast<std::size_t>(new_end - base_);
     Buffer<Policy> out = draft.start(target.position, kHeader + 2 * (old_count_ + words));
@@ -112,7 +112,7 @@ class Checkpoint {
       if ((word + 1) * 64 + lag > target.xmax) break;
       append(out, at, word, bits);
     }
-    Checkpoint copy(out, target, word, (at - kHeader) / 2);
+    Baseline copy(out, target, word, (at - kHeader) / 2);
 #pragma GCC unroll 4
     for (const std::uint64_t last = end(); word < last; ++word) out.set(at++, dense(word));
     for (; word < new_end; ++word) out.set(at++, kAllRunning);
@@ -129,7 +129,7 @@ class Checkpoint {
  private:
   static constexpr std::uint64_t kAllRunning = ~std::uint64_t{0};
 
-  Checkpoint(Buffer<Policy> buffer, Cursor start, std::uint64_t base, std::size_t old_count)
+  Baseline(Buffer<Policy> buffer, Cursor start, std::uint64_t base, std::size_t old_count)
       : buffer_(buffer), start_(start), base_(base), old_count_(old_count) {}
 
   static void append(const Buffer<Policy>& out, std::size_t& at, std::uint64_t word,
@@ -138,7 +138,7 @@ class Checkpoint {
     out.set(at++, bits);
   }
 
-  const Checkpoint& with_header() const {
+  const Baseline& with_header() const {
     buffer_.set(0, start_.csn);
     buffer_.set(1, start_.xmax);
     buffer_.set(2, base_);
@@ -168,4 +168,4 @@ class Checkpoint {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_CHECKPOINT_H_
+#endif  // MVCCKIT_INTERNAL_TABLE_BASELINE_H_

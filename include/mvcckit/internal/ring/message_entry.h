@@ -1,8 +1,8 @@
 // A message kept as atomic words, so that reading it while it is overwritten is no data race.
 // Such a read may mix two messages; the ring detects that afterwards.
 
-#ifndef MVCCKIT_INTERNAL_RING_MESSAGE_SLOT_H_
-#define MVCCKIT_INTERNAL_RING_MESSAGE_SLOT_H_
+#ifndef MVCCKIT_INTERNAL_RING_MESSAGE_ENTRY_H_
+#define MVCCKIT_INTERNAL_RING_MESSAGE_ENTRY_H_
 
 #include <array>
 #include <atomic>
@@ -23,7 +23,7 @@ template <class Policy>
     std::uint64_t word = 0;
     std::memcpy(&word, static_cast<const std::byte*>(message) + 8 * i, bytes);
     // Pairs with the acquire in `read_message`: who sees this word sees the ring's claim on the
-    // slot.
+    // entry.
     words[i].store(word, std::memory_order_release);
   };
   const std::size_t whole = size / 8;
@@ -47,7 +47,7 @@ template <class Policy>
 }
 
 template <class Message, class Policy>
-class MessageSlot {
+class MessageEntry {
  public:
   void write(const Message& message) {
     write_message(words_.data(), std::addressof(message), sizeof(Message));
@@ -72,4 +72,4 @@ class MessageSlot {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_RING_MESSAGE_SLOT_H_
+#endif  // MVCCKIT_INTERNAL_RING_MESSAGE_ENTRY_H_
