@@ -1,5 +1,5 @@
 # The labels that users depend on: one for each public header, and `mvcckit` for all C++ ones. The
-# code is built in rooms, under include/mvcckit/internal; see docs/architecture.md.
+# code is built in rooms, under include/mvcckit/internal; see docs/design/architecture.md.
 
 load("@rules_cc//cc:defs.bzl", "cc_library")
 

@@ -64,7 +64,7 @@ class Database {
   // For a replica: applies the next durable record, if there is one.
   bool replay_one() { return replay_one_before(flushed_.load()); }
 
-  // Takes over the log of a primary that has stopped. Open transactions go on.
+  // Takes over the log of a primary that has stopped. Open snapshots go on.
   std::list<InDoubt> promote() {
     // Whole records count even if their flush had not ended, so they must be durable first.
     log_.sync();
@@ -90,7 +90,6 @@ class Database {
     if (!transaction.is_open() || !transaction.scoped().prepare()) return false;
     auto& scoped = transaction.scoped();
     if (scoped.xids().empty()) return scoped.commit();
-    const store::Xid xid = scoped.xids().front();
     const Lsn lsn = append(record_of(kCommit, transaction), [&](Lsn place, const auto& write) {
       scoped.enqueue(queue_, place, write).value();
     });
@@ -98,7 +97,6 @@ class Database {
     if (scoped.await_commit(std::chrono::minutes(1)) != mvcckit::CommitStatus::kCommitted) {
       throw std::runtime_error("the commit is in doubt");
     }
-    forget_prepared(xid);
     return true;
   }
 
@@ -117,10 +115,8 @@ class Database {
 
   // For a transaction that has prepared. Any other aborts without a word to the log.
   void abort_prepared(Transaction& transaction) {
-    const Record record = record_of(kAbort, transaction);
-    flush(append(record, [](Lsn /*place*/, const auto& write) { write(); }));
+    write_and_flush(record_of(kAbort, transaction));
     transaction.abort();
-    if (!record.xids.empty()) forget_prepared(record.xids.front());
   }
 
   // Saves every row while transactions go on, so that a restart replays only the later records.
@@ -134,6 +130,7 @@ class Database {
     const auto [snapshot, checkpoint] = take_checkpoint(transactions(), reader);
     guard.unlock();
 
+    write_and_flush({.kind = kRunning, .checkpoint = checkpoint});
     image.checkpoint = checkpoint;
     image.replay_from = std::min(image.replay_from, offset_of(checkpoint.last_lsn));
     table_.rows->for_each(
@@ -210,7 +207,7 @@ class Database {
       install(record->xids.front(), *record);
       follower.commit(record->xids, lsn).value();
     }
-    std::erase_if(prepared_, [this](auto& each) { return !transactions().is_running(each.first); });
+    forget_prepared_that_ended();
     return true;
   }
 
@@ -219,7 +216,7 @@ class Database {
     const std::string bytes = record.to_bytes();
     const std::lock_guard guard(latch_);
     // Xids that abort leave no record, and would run on the replicas for ever.
-    if (transactions().next_xid() >= next_report_) {
+    if (forget_prepared_that_ended() || transactions().next_xid() >= next_report_) {
       add(Record{.kind = kRunning, .checkpoint = take_checkpoint(transactions())}.to_bytes());
       next_report_ = transactions().next_xid() + 100;
     }
@@ -254,9 +251,14 @@ class Database {
     queue_.flushed(transactions(), Lsn{end});
   }
 
-  void forget_prepared(store::Xid xid) {
-    const std::lock_guard guard(latch_);
-    prepared_.erase(xid);
+  void write_and_flush(const Record& record) {
+    flush(append(record, [](Lsn /*place*/, const auto& write) { write(); }));
+  }
+
+  // Returns whether there were any.
+  bool forget_prepared_that_ended() {
+    const auto has_ended = [this](auto& each) { return !transactions().is_running(each.first); };
+    return std::erase_if(prepared_, has_ended) != 0;
   }
 
   std::filesystem::path directory_;

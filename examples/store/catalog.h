@@ -1,6 +1,6 @@
 // Table metadata, and each connection's cache of it, which the invalidation ring keeps fresh.
 //
-// This is the recipe without locks from docs/adoption.md.
+// This is the recipe without locks from docs/guide/caches.md.
 
 #ifndef MVCCKIT_EXAMPLES_STORE_CATALOG_H_
 #define MVCCKIT_EXAMPLES_STORE_CATALOG_H_

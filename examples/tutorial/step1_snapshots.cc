@@ -1,4 +1,5 @@
-// Step 1 of docs/tutorial.md: a snapshot sees what had finished when it was taken, and no more.
+// Step 1 of docs/guide/tutorial.md: a snapshot sees what had finished when it was taken, and no
+// more.
 
 #include "examples/tutorial/check.h"
 #include "examples/tutorial/store.h"

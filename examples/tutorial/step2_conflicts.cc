@@ -1,4 +1,4 @@
-// Step 2 of docs/tutorial.md: no update is lost, and an abort leaves nothing behind.
+// Step 2 of docs/guide/tutorial.md: no update is lost, and an abort leaves nothing behind.
 
 #include "examples/tutorial/check.h"
 #include "examples/tutorial/store.h"

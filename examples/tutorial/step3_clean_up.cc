@@ -1,4 +1,5 @@
-// Step 3 of docs/tutorial.md: clean-up removes old versions, but none that a snapshot can read.
+// Step 3 of docs/guide/tutorial.md: clean-up removes old versions, but none that a snapshot can
+// read.
 
 #include <algorithm>
 

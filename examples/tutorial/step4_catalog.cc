@@ -1,6 +1,7 @@
-// Step 4 of docs/tutorial.md: a private cache of catalog rows that never gives a stale answer.
+// Step 4 of docs/guide/tutorial.md: a private cache of catalog rows that never gives a stale
+// answer.
 //
-// This is the recipe without locks from docs/adoption.md.
+// This is the recipe without locks from docs/guide/caches.md.
 
 #include <cstddef>
 #include <functional>

@@ -1,4 +1,4 @@
-// Step 5 of docs/tutorial.md: snapshot isolation allows a write skew, and SSI refuses it.
+// Step 5 of docs/guide/tutorial.md: snapshot isolation allows a write skew, and SSI refuses it.
 
 #include <optional>
 

@@ -1,4 +1,4 @@
-// Step 1 of docs/tutorial.md: a transaction table, and a chain of versions for each key.
+// Step 1 of docs/guide/tutorial.md: a transaction table, and a chain of versions for each key.
 //
 // The store has no latch, so it is for one thread. examples/store is for many.
 

@@ -1,4 +1,4 @@
-// Step 2 of docs/tutorial.md: snapshot isolation, where the first updater wins.
+// Step 2 of docs/guide/tutorial.md: snapshot isolation, where the first updater wins.
 
 #ifndef MVCCKIT_EXAMPLES_TUTORIAL_TRANSACTION_H_
 #define MVCCKIT_EXAMPLES_TUTORIAL_TRANSACTION_H_

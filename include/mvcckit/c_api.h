@@ -4,7 +4,7 @@
 // A call that can fail returns a status, and writes its results only if that is MVCCKIT_OK. No call
 // throws, and none calls back into the engine, so `longjmp` never passes through one. A pointer
 // may be null only where that is said, or if its count is zero. Each part behaves as the C++ part
-// that its comment names. docs/c_interface.md is the guide.
+// that its comment names. docs/guide/c.md is the guide.
 
 #ifndef MVCCKIT_C_API_H_
 #define MVCCKIT_C_API_H_

@@ -4,8 +4,9 @@
 //   CommitQueue<> queue;
 //
 //   const Lsn lsn = log.reserve(record);      // a committer
-//   if (queue.enqueue(xids, lsn)) log.write(lsn, record);
-//   queue.wait(table, lsn, timeout);
+//   if (!queue.enqueue(xids, lsn)) return give_up(lsn);
+//   log.write(lsn, record);
+//   return queue.wait(table, lsn, timeout);
 //
 //   log.sync(end) ? queue.flushed(table, end) : queue.fail();  // whoever flushes
 //
@@ -78,8 +79,11 @@ class CommitQueue {
   Result<> enqueue(internal::WideXids xids, Lsn lsn) {
     check_unflushed("enqueue", lsn);
     if (has_failed()) return Error{Error::kLogFailed, "a flush of the log has failed"};
-    if (queued_.add(number(lsn), xids)) return std::monostate();
-    withdraw(lsn);
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      if (queued_.add(number(lsn), xids)) return std::monostate();
+      withdraw(lsn);
+      queued_.release(read(ends_->finished));  // No flush may come to free what was withdrawn.
+    }
     return Error{Error::kFull, "the commit queue is full of xids that wait for a flush"};
   }
   Result<> enqueue(std::initializer_list<internal::WideXid> xids, Lsn lsn) {
@@ -95,25 +99,27 @@ class CommitQueue {
   }
 
   // Reports that the log is durable up to `lsn`. It finishes every commit up to there in one batch,
-  // and wakes their waiters. After `fail` it does nothing. It is a misuse if the table follows no
-  // log, or if a queued xid is not running. As lock-free as the table's `finish`.
+  // and wakes their waiters. After `fail` it finishes no further commit. It is a misuse if the
+  // table follows no log, or if a queued xid is not running. As lock-free as the table's `finish`.
   void flushed(AnyTable auto& table, Lsn lsn) {
     if (!table.follows_log()) internal::misuse("CommitQueue: the table was made without last_lsn");
     internal::check_range("flushed", "lsn", number(lsn), 0, internal::kMaxLsn);
-    if (has_failed()) return;
     raise(ends_->durable, number(lsn));
-    finish_up_to(table, number(lsn));
+    finish_up_to(table, read(ends_->durable) & ~kFailed);
   }
 
   // Reports that a flush has failed, which a later one cannot be trusted to repair. No further
   // commit becomes visible. Their xids stay running, and the engine must restart and recover.
   void fail() {
-    ends_->has_failed.store(1, std::memory_order_relaxed);
+    std::uint64_t seen = ends_->durable.load(std::memory_order_relaxed);
+    while (!ends_->durable.compare_exchange_weak(seen, seen | kFailed, std::memory_order_relaxed)) {
+    }
     signal_->notify();
   }
 
-  // Waits until the log is durable up to `lsn` and every commit up to there is visible. A timeout
-  // of zero or less only asks.
+  // Waits until the log is durable up to `lsn` and every commit up to there is visible. The result
+  // says nothing of a commit that was refused or withdrawn. A timeout of zero or less only asks.
+  // The call may finish a stalled flusher's work, and can then wait as the table's `finish` does.
   [[nodiscard]] CommitStatus wait(AnyTable auto& table, Lsn lsn,
                                   std::chrono::duration<double> timeout) {
     using internal::Seconds;
@@ -127,11 +133,12 @@ class CommitQueue {
     for (Seconds left = timeout;;) {
       signal_->wait(std::min(left, kPatience), [&] { return is_done() || has_failed(); });
       if (is_done()) return CommitStatus::kCommitted;
-      if (const std::uint64_t durable = read(ends_->durable); durable >= number(lsn)) {
-        finish_up_to(table, durable);
+      const std::uint64_t durable = read(ends_->durable);
+      if ((durable & ~kFailed) >= number(lsn)) {
+        finish_up_to(table, durable & ~kFailed);
         return CommitStatus::kCommitted;
       }
-      if (has_failed()) return CommitStatus::kInDoubt;
+      if (durable >= kFailed) return CommitStatus::kInDoubt;
       left = timeout - (std::chrono::steady_clock::now() - start);
       if (left <= Seconds::zero()) return CommitStatus::kWaiting;
     }
@@ -145,10 +152,11 @@ class CommitQueue {
   // How long a waiter sleeps before it looks whether the flusher has stopped halfway.
   static constexpr internal::Seconds kPatience{0.05};
 
+  static constexpr std::uint64_t kFailed = internal::kMaxLsn + 1;
+
   struct Ends {
-    Word durable;   // An LSN.
+    Word durable;   // An LSN. Once kFailed has been added, nothing can raise it.
     Word finished;  // Every commit up to this LSN is visible.
-    Word has_failed;
   };
 
   static std::size_t bytes_for(const Options& options) {
@@ -183,10 +191,10 @@ class CommitQueue {
     }
   }
 
-  bool has_failed() const { return ends_->has_failed.load(std::memory_order_relaxed) != 0; }
+  bool has_failed() const { return ends_->durable.load(std::memory_order_relaxed) >= kFailed; }
 
   void check_unflushed(const char* call, Lsn lsn) const {
-    const std::uint64_t durable = ends_->durable.load(std::memory_order_relaxed);
+    const std::uint64_t durable = ends_->durable.load(std::memory_order_relaxed) & ~kFailed;
     internal::check_range(call, "lsn", number(lsn), durable + 1, internal::kMaxLsn);
   }
 

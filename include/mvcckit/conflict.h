@@ -36,6 +36,7 @@ enum class FailureCause {
   kInDoubt,        // A missed writer that was prepared before a restart.
   kStaleSnapshot,  // A missed writer that may have committed before `begin`: the engine's mistake.
   kException,      // A call has thrown.
+  kFollower,       // The snapshot is a follower's, where nothing is serializable.
 };
 
 // A dangerous structure: two dependencies in a row, into and out of a pivot. The refused
@@ -57,7 +58,7 @@ struct SsiCounters : LockCounters {
     return std::accumulate(by_cause.begin(), by_cause.end(), std::uint64_t{0});
   }
 
-  static constexpr std::size_t kCauses = 6;
+  static constexpr std::size_t kCauses = 7;
   std::array<std::uint64_t, kCauses> by_cause{};
 };
 

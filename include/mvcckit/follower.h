@@ -50,7 +50,8 @@ class Follower {
   explicit Follower(Table& table) : table_(&table) { check(); }
 
   // Reports that a record names `xid`, which then runs. Xids may appear in any order, and many
-  // times. It fails with kBadRecord if the xid has finished, and with kFull if more than
+  // times. It fails with kBadRecord if the xid has finished, so skip the records of xids that had
+  // finished at the first checkpoint. It fails with kFull if more than
   // `max_running` would run, counting those that have not appeared.
   Result<> appear(internal::WideXid xid) {
     if (Result<> reached = reach(xid); !reached || table_->is_running(xid)) return reached;
@@ -175,7 +176,7 @@ class Follower {
     if (xid - next >= room()) {
       return Error{Error::kFull, "max_running is " + std::to_string(max_running()) + ", and xid " +
                                      std::to_string(xid) +
-                                     " needs more; log checkpoints more often"};
+                                     " needs more; start again with a greater one"};
     }
     internal::Inside::counter(*table_).move_to(xid + 1, /*stays_closed=*/true);
     return std::monostate();

@@ -11,7 +11,7 @@
 // producer wrote before publishing is visible to whoever gets that message, or a reset in its
 // place.
 //
-// The ring holds its messages in place and no pointer. docs/adoption.md says in which
+// The ring holds its messages in place and no pointer. docs/guide/caches.md says in which
 // order to publish and commit; the two obvious ones both give stale reads.
 
 #ifndef MVCCKIT_INVALIDATION_RING_H_

@@ -1,19 +1,24 @@
 // A table's state at one point of the engine's log, from which a replica or a restart can start.
 //
 //   auto [snapshot, checkpoint] = take_checkpoint(table, reader);
+//   log.append_and_flush(checkpoint);
 //   save(checkpoint, rows_visible_in(*snapshot));
 //
 //   TransactionTable<> replica(following(checkpoint));  // in another process, or after a crash
 //
-// Transactions go on while a checkpoint is taken. It is a misuse if the table follows no log.
+// Transactions go on while a checkpoint is taken. A checkpoint may count xids that the log has
+// never named, so it must be durable in the log before anybody starts from it. Otherwise a replica
+// that is promoted could hand those xids out again. It is a misuse if the table follows no log.
 
 #ifndef MVCCKIT_LOG_CHECKPOINT_H_
 #define MVCCKIT_LOG_CHECKPOINT_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 #include <vector>
 
+#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/table/inside.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
@@ -25,6 +30,12 @@ namespace mvcckit {
 
 // A plain value, which the engine stores in its own format.
 struct LogCheckpoint {
+  // Returns whether `xid` had committed or aborted. Replay skips the records of such an xid, and
+  // needs all records of every other one. Linear in `running`.
+  [[nodiscard]] bool had_finished(internal::WideXid xid) const {
+    return xid < next_xid && std::ranges::find(running, std::uint64_t{xid}) == running.end();
+  }
+
   Lsn last_lsn{};              // Every commit up to here has finished, and no later one.
   std::uint64_t next_xid = 1;  // No xid from here on has finished.
   std::vector<std::uint64_t> running = {};  // The earlier xids that have not finished.

@@ -14,8 +14,8 @@
 // A read that the holder's own locks cover touches no memory that other holders use. Any other
 // takes the short lock of a partition. At the budget, a call that takes a lock also makes the
 // largest holder's locks coarser, whichever thread that holder belongs to. PredicateLocks is safe
-// from many threads at once; a holder belongs to one thread at a time. docs/ssi.md has the order of
-// calls and latches.
+// from many threads at once; a holder belongs to one thread at a time. docs/guide/serializable.md
+// has the order of calls and latches.
 //
 // A call that runs out of memory throws, keeps every earlier lock, and can be repeated. `probe`,
 // `release`, `retire`, `sweep` and the destructors need no memory.

@@ -240,9 +240,11 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   }
 
   // For a shutdown, once no other transaction will read: ends a prepared transaction without
-  // undoing or finishing its xids, so that it can be recovered.
+  // undoing or finishing its xids, so that it can be recovered. It is a misuse if the transaction
+  // has been enqueued.
   void leave_in_doubt() {
     check_prepared("leave_in_doubt");
+    if (is_queued()) internal::misuse("leave_in_doubt: the transaction is queued");
     xids_.clear();
     end_aborted();
   }
@@ -272,7 +274,10 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   [[nodiscard]] CommitStatus await_commit(std::chrono::duration<double> timeout) {
     if (!is_queued()) internal::misuse("await_commit: the transaction is not queued");
     const CommitStatus status = awaited_(*this, timeout);
-    if (status == CommitStatus::kInDoubt) leave_in_doubt();
+    if (status == CommitStatus::kInDoubt) {
+      xids_.clear();
+      end_aborted();
+    }
     if (status != CommitStatus::kCommitted) return status;
     if (!xids_.empty()) csn_ = csn_at(lsn_);
     end_committed();

@@ -26,8 +26,8 @@
 // If a session's call throws, as when memory runs out, its transaction is refused from then on,
 // with the cause kException. `commit`, `abort` and the destructors need no memory, and copy no key.
 //
-// Ssi is safe from many threads at once; a session belongs to one thread at a time. docs/ssi.md has
-// the order of calls and latches.
+// Ssi is safe from many threads at once; a session belongs to one thread at a time.
+// docs/guide/serializable.md has the order of calls and latches.
 
 #ifndef MVCCKIT_SSI_H_
 #define MVCCKIT_SSI_H_

@@ -25,6 +25,7 @@
 #include "mvcckit/begin_result.h"
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/expirable_reader.h"
+#include "mvcckit/internal/base/snapshot_origin.h"
 #include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"
@@ -94,7 +95,7 @@ class TableBase {
 
   // Finishes a transaction and its subtransactions in one instant. Any order will do. It is a
   // misuse unless each is running and listed once. They share one CSN. With no xids it does
-  // nothing, and gives kNoCsn. Only two large calls run at a time; see docs/commit_path.md.
+  // nothing, and gives kNoCsn. Only two large calls run at a time; see docs/design/commit_path.md.
   Stamp finish(internal::WideXids xids) {
     if (xids.size() > max_running()) {
       internal::misuse("finish: %zu xids, but max_running is %zu", xids.size(), max_running());
@@ -219,7 +220,7 @@ class TableBase {
     if (options.first_horizon != TableOptions().first_horizon) {
       pins_.start_after_census(start.csn(), std::min(options.first_horizon, options.first_xid));
     }
-    pins_.set_first_own_xid(options.is_follower ? UINT64_MAX : options.first_xid);
+    pins_.set_first_own_xid(options.is_follower ? internal::kOnAFollower : options.first_xid);
   }
 
   // `make(pin, enrolment)` returns the table's Reader.

@@ -2,14 +2,14 @@
 //
 //   #if MVCCKIT_VERSION >= 10203  // 1.2.3 or later
 //
-// docs/building.md says what later releases keep. CMake and `tools/dev dist` read the three numbers
-// from here; MODULE.bazel repeats them, and `tools/dev test packages` compares.
+// docs/guide/building.md says what later releases keep. CMake and `tools/dev dist` read the three
+// numbers from here; MODULE.bazel repeats them, and `tools/dev test packages` compares.
 
 #ifndef MVCCKIT_VERSION_H_
 #define MVCCKIT_VERSION_H_
 
 #define MVCCKIT_VERSION_MAJOR 0
-#define MVCCKIT_VERSION_MINOR 1
+#define MVCCKIT_VERSION_MINOR 2
 #define MVCCKIT_VERSION_PATCH 0
 
 #define MVCCKIT_VERSION \

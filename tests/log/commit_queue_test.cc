@@ -81,6 +81,16 @@ TYPED_TEST(CommitQueueTest, LetsAWithdrawnOrRefusedCommitAbort) {
   EXPECT_EQ(running_xids(table), (Xids{xids[0], xids[1]}));
 }
 
+TYPED_TEST(CommitQueueTest, HasRoomAgainAfterWithdrawalsWithoutAFlush) {
+  TypeParam table(logged());
+  CommitQueue<> queue({.capacity = 8});
+  const Xids xids = begin_many(table, 5);
+  for (int i = 0; i < 10; ++i) {
+    ASSERT_TRUE(queue.enqueue(xids, Lsn{1}));
+    queue.withdraw(Lsn{1});
+  }
+}
+
 TYPED_TEST(CommitQueueTest, NamesEachMisuseAndGoesOn) {
   TypeParam table({.max_running = 8, .last_lsn = Lsn{10}});
   CommitQueue<> queue;

@@ -34,6 +34,7 @@ struct Witness {
   std::array<std::atomic<store::Xid>, kWriters> prepared;  // Acknowledged, and not yet decided.
   std::atomic<std::uint64_t> highest_csn;
   std::atomic<std::uint64_t> recovered;
+  std::atomic<std::uint64_t> replayed;  // Records, by replicas that had not been promoted.
 };
 
 template <class Queue>
@@ -49,7 +50,12 @@ class CrashNode {
   [[noreturn]] void run(bool saves_checkpoints) {
     Connection connection = database_.connect();
     while (witness_.primary != getpid()) {
-      database_.replay_one() ? void(look(connection)) : rest(200);
+      if (!database_.replay_one()) {
+        rest(200);
+        continue;
+      }
+      ++witness_.replayed;
+      look(connection);
     }
     Transaction open(connection, store::Level::kRepeatableRead);
     const Sighting before = look(open);

@@ -109,6 +109,7 @@ class Supervisor {
     listen({}, /*for_a_commit=*/true);
     require(primary->kill() == Child::kKilled && replica->kill() == Child::kKilled,
             "a process has failed");
+    require(crashes < 10 || witness_.replayed > 0, "no replica has replayed anything");
     std::printf(
         "crashtest: %u passed: %u of the replica, %u with a restart and %u with a promotion\n"
         "  %lld commits, %u spoiled tails and %llu prepared transactions recovered\n",
@@ -191,10 +192,36 @@ class Supervisor {
   unsigned spoiled_ = 0;
 };
 
+// Two histories that random crashes seldom give. In each the log never hears of an abort.
+void check_silent_aborts(const std::filesystem::path& directory) {
+  std::filesystem::create_directory(directory);
+  const auto put = [](durable::Database<>& database, store::Value value, auto end) {
+    auto connection = database.connect();
+    durable::Transaction transaction(connection, store::Level::kSerializable);
+    transaction.put(database.table(), 1, value);
+    require(end(transaction), "a transaction has failed");
+  };
+  durable::Database<> replica(directory);
+  {
+    durable::Database<> primary(directory);
+    primary.promote();
+    put(primary, 1, [](auto& /*transaction*/) { return true; });
+    primary.save_checkpoint();
+  }
+  replica.promote();
+  put(replica, 2, [&](auto& transaction) {
+    require(transaction.scoped().xids().front() > 1, "an xid on disk is used again");
+    return replica.prepare(transaction);
+  });
+  put(replica, 3, [&](auto& transaction) { return replica.commit(transaction); });
+  require(durable::Database<>(directory).promote().empty(), "an aborted prepare has come back");
+}
+
 void run(unsigned count, unsigned seed) {
   std::string directory = std::filesystem::temp_directory_path() / "crashtest-XXXXXX";
   checked(mkdtemp(directory.data()) == nullptr ? -1 : 0, "mkdtemp");
   const absl::Cleanup remove = [&] { std::filesystem::remove_all(directory); };
+  check_silent_aborts(directory + "/aborts");
   Supervisor<CommitQueue<>>(directory + "/ordered", seed).run(count);
   std::fflush(stdout);
   try {

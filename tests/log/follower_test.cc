@@ -106,6 +106,8 @@ TEST(Follower, StartsFromALivePrimaryAndSharesItsStamps) {
   const auto [image, checkpoint] = take_checkpoint(primary, reader);
   EXPECT_EQ(checkpoint.last_lsn, Lsn{20});
   EXPECT_EQ(checkpoint.running, take_checkpoint(primary).running);
+  EXPECT_TRUE(checkpoint.had_finished(log[1].first) && !checkpoint.had_finished(log[2].first));
+  EXPECT_FALSE(checkpoint.had_finished(slow) || checkpoint.had_finished(primary.next_xid()));
   enqueue(slow);
   enqueue(primary.begin().value());
   queue.flushed(primary, Lsn{50});

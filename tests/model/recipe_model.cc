@@ -1,4 +1,4 @@
-// The two recipes for keeping a cache fresh in docs/adoption.md, and four near misses.
+// The two recipes for keeping a cache fresh in docs/guide/caches.md, and four near misses.
 
 #include <mutex>
 #include <optional>

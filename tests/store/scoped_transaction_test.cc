@@ -259,12 +259,16 @@ TEST_F(ScopedWithALog, CanAbortOnlyUntilItsRecordIsWritten) {
   EXPECT_EQ(running_xids(table), Xids{3});
 }
 
-TEST(ScopedAfterPromotion, RefusesWhoeverMissesAPreparedWriterThatWasNotRecovered) {
+TEST(ScopedAfterPromotion, RefusesWhoeverMayHaveMissedTheOldPrimarysWriters) {
   Engine<CsnTable<>> engine(following({}));
   Follower follower(engine.table);
+  auto early = engine.begin(1);
+  engine.read(early, 1);
   follower.appear(7).value();
   engine.rows[1] = {7};
   follower.promote(Xids{7}, [](std::uint64_t /*xid*/) {});
+  EXPECT_FALSE(engine.write(early, 2) || early.commit());
+  EXPECT_EQ(engine.sessions[1].conflict()->cause, FailureCause::kFollower);
   auto transaction = engine.begin(0);
   engine.read(transaction, 1);
   EXPECT_FALSE(transaction.commit());

@@ -1,4 +1,4 @@
-"""Races the stock server against ours. docs/postgres.md gives the method."""
+"""Races the stock server against ours. docs/guide/postgres.md gives the method."""
 
 import re
 import shutil

@@ -10,6 +10,9 @@ namespace mvcckit::internal {
 // A handle overloads `unknown_below_in` for this tag.
 struct SnapshotOrigin {};
 
+// What `unknown_below` gives for a follower's snapshot, whose writers SSI never hears of.
+inline constexpr std::uint64_t kOnAFollower = UINT64_MAX - 1;
+
 // An xid below the result that the snapshot lacks may have been written before the snapshot was
 // asked for: it is in doubt after a restart, or the snapshot is imported. Zero if there is none, or
 // if `taken` is not one of our handles, or a Result or optional of one.

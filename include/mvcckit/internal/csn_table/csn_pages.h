@@ -6,7 +6,7 @@
 // counts as finished has its CSN there. An entry is written once, by a compare-exchange from a
 // blank that names the run, so a late writer spoils nothing. A snapshot keeps its pages from being
 // reused by listing them in one of its reader's slots. page_opener.h assigns pages, and
-// docs/commit_path.md has the design. Every member is wait-free.
+// docs/design/commit_path.md has the design. Every member is wait-free.
 
 #ifndef MVCCKIT_INTERNAL_CSN_TABLE_CSN_PAGES_H_
 #define MVCCKIT_INTERNAL_CSN_TABLE_CSN_PAGES_H_

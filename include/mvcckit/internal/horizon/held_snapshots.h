@@ -18,6 +18,7 @@
 #include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/lifetime.h"
 #include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/snapshot_origin.h"
 #include "mvcckit/internal/horizon/pin_word.h"
 #include "mvcckit/internal/horizon/reader_pin.h"
 #include "mvcckit/internal/horizon/roster.h"
@@ -152,7 +153,8 @@ class HeldSnapshots {
 
   // See snapshot_origin.h.
   std::uint64_t unknown_below(const Entry& entry) const {
-    const std::uint64_t first = entry.is_imported ? UINT64_MAX : pin_.first_own_xid();
+    const std::uint64_t first = pin_.first_own_xid();
+    if (entry.is_imported && first != kOnAFollower) return UINT64_MAX;
     return entry.xmin < first ? first : 0;
   }
 

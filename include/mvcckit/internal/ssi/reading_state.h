@@ -17,6 +17,7 @@
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/snapshot_origin.h"
 #include "mvcckit/internal/predicate_locks/held_locks.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
 #include "mvcckit/internal/ssi/bounds.h"
@@ -117,10 +118,12 @@ class alignas(kPadding) ReadingState {
 
   // If `action` throws, a read or a write may be missing from the record, so nothing may commit.
   [[gnu::always_inline]] auto recording(const auto& action) {
-    return undo_on_throw(action, [this] {
-      conflict_.emplace().cause = FailureCause::kException;
-      count_failure();
-    });
+    return undo_on_throw(action, [this] { refuse(FailureCause::kException); });
+  }
+
+  void refuse(FailureCause cause) {
+    conflict_.emplace().cause = cause;
+    count_failure();
   }
 
   void judge(std::optional<Conflict<Key>>&& found) {
@@ -169,6 +172,7 @@ class alignas(kPadding) ReadingState {
     last_missed_.reset();
     harmless_slots_ = 0;
     rewound_end_ = 0;
+    if (times.unknown_below == kOnAFollower) refuse(FailureCause::kFollower);
     if (phase_ == kReading) look_for_safety(kSlotsPerLook);
   }
 

@@ -7,8 +7,8 @@
 // `finish`, unless it is rewound to just before a validated writer that it did not see.
 //
 // While neither end of a dependency has a place, it is an edge in both. After that it is only a
-// bound on the other's place, so a committed transaction is a few numbers. docs/correctness.md has
-// the argument.
+// bound on the other's place, so a committed transaction is a few numbers.
+// docs/design/correctness.md has the argument.
 //
 // Each transaction has a lock of its own, and an edge changes only under both of its ends' locks.
 // `commit`, `roll_back` and `abort` need no memory. After any other member has thrown, the

@@ -1,7 +1,7 @@
 // Finishes xids: writes them to the finish log, and now and then folds the log into a baseline.
 //
 // A caller may stop or die at any instruction. Its `finish` has then happened wholly or not at all,
-// and the others go on. docs/commit_path.md has the design.
+// and the others go on. docs/design/commit_path.md has the design.
 //
 // `Stamps` is told what each fold finds, and holds a receipt for a `finish` that must learn its
 // CSN. bitmap_table/no_stamps.h shows the interface.

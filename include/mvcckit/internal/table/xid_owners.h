@@ -3,7 +3,8 @@
 // A recent xid has a note in a ring, which is written once in a lap, by a compare-exchange. Before
 // a note is overwritten it moves to an archive, if its xid still runs. A running xid without a note
 // is one whose `begin` has not returned. Anybody may adopt it by writing the note first. Nothing
-// here is written until the first `begin` that names an owner. docs/commit_path.md has the design.
+// here is written until the first `begin` that names an owner. docs/design/commit_path.md has the
+// design.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_XID_OWNERS_H_
 #define MVCCKIT_INTERNAL_TABLE_XID_OWNERS_H_

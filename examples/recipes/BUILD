@@ -1,0 +1,33 @@
+load("@rules_cc//cc:defs.bzl", "cc_test")
+
+RECIPES = {
+    "column_scan": [
+        "//:transaction_table",
+    ],
+    "parallel_scan": [
+        "//:snapshot_import",
+        "//:transaction_table",
+    ],
+    "restart": [
+        "//:census",
+        "//:scoped_transaction",
+        "//:transaction_table",
+    ],
+    "row_locks": [
+        "//:transaction_table",
+        "//:waiters",
+    ],
+    "xid_search": [
+        "//:snapshot",
+    ],
+}
+
+[
+    cc_test(
+        name = name,
+        size = "small",
+        srcs = [name + ".cc"],
+        deps = deps + ["//examples/tutorial:check"],
+    )
+    for name, deps in RECIPES.items()
+]
