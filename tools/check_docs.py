@@ -2,8 +2,9 @@
 """Checks the Markdown pages at the root and in docs/ against the rest of the repository.
 
 Each c or cpp block must be consecutive lines of one source file under examples/, whatever their
-indentation. Each relative link must name a file or directory in the repository, and its #anchor a
-heading there. Prints FILE:LINE: for each fault, and exits with 1 if there is any.
+indentation, except in docs/reference/. Each relative link must name a file or directory in the
+repository, and its #anchor a heading there. Prints FILE:LINE: for each fault, and exits with 1 if
+there is any.
 """
 
 import functools
@@ -15,6 +16,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 ROOT = Path(__file__).resolve().parent.parent
+REFERENCE = ROOT / "docs/reference"  # Its blocks are signatures from the headers.
 
 FENCE = re.compile(r"(`{3,}|~{3,})\s*([^`\s]*)[^`]*")
 HEADING = re.compile(r"^ {0,3}#{1,6} +(.*?)(?: +#+)? *$", re.MULTILINE)
@@ -82,11 +84,11 @@ def as_text(lines: list[str]) -> str:
     return "".join(f"\n{line.strip()}" for line in lines) + "\n"
 
 
-def block_faults(page: Page, sources: list[str]) -> Iterator[Fault]:
+def block_faults(path: Path, page: Page, sources: list[str]) -> Iterator[Fault]:
     for block in page.blocks:
         if not block.closed:
             yield block.start, "this block is never closed"
-        elif block.language in ("c", "cpp", "c++"):
+        elif block.language in ("c", "cpp", "c++") and not path.is_relative_to(REFERENCE):
             for count, line in enumerate(block.lines, 1):
                 start = as_text(block.lines[:count])
                 if not any(start in source for source in sources):
@@ -122,9 +124,9 @@ def main() -> int:
         if path.suffix in (".c", ".cc", ".h")
     ]
     status = 0
-    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]):
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]):
         page = read_page(path)
-        for line, message in sorted([*block_faults(page, sources), *link_faults(path, page)]):
+        for line, message in sorted([*block_faults(path, page, sources), *link_faults(path, page)]):
             print(f"{path.relative_to(ROOT)}:{line}: {message}", file=sys.stderr)
             status = 1
     return status
