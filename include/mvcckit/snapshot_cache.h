@@ -21,6 +21,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/horizon.h"
+#include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/explained.h"
 #include "mvcckit/internal/base/lifetime.h"
 #include "mvcckit/internal/base/padding.h"
@@ -166,19 +167,21 @@ class SnapshotCache {
   // EnginePin, a cache that is new, invalidated or long unused may call `fill` twice.
   [[gnu::always_inline]] PinnedSnapshot snapshot() {
     State& state = this->state();
+    const auto& word = *state.watch.word;
+    const std::uint64_t value = state.watch.value;
     if constexpr (EnginePin<PolicyOrPin>) {
-      const std::uint64_t count = state.watch.word->load(std::memory_order_relaxed);
+      const std::uint64_t count = word.load(std::memory_order_relaxed);
       if (!state.held.any_handles() && !state.watch.is_near(count)) return start_over(state);
     } else if constexpr (kIsTables) {
       // A refresh sets the pin anyway.
-      if (state.watch.word->load(std::memory_order_relaxed) != state.watch.value) {
+      if (word.load(std::memory_order_relaxed) != value) {
         return refresh(state, state.held.count_newest(), 0);
       }
     }
     // Pin first: once the count is seen unchanged, it is too late to stop the horizon.
     auto& newest = state.held.hold_newest();
-    const std::uint64_t seen = look(state);
-    if (seen != state.watch.value) return refresh(state, newest, seen);
+    const std::uint64_t seen = look(word);
+    if (seen != value) return refresh(state, newest, seen);
     ++state.hits;
     return PinnedSnapshot(newest);
   }
@@ -219,18 +222,18 @@ class SnapshotCache {
     Held held;  // Last, since it is long.
   };
 
-  static std::uint64_t look(const State& state) {
+  static std::uint64_t look(const auto& word) {
     // Pairs with the engine's increment or a table's `finish`, and follows the pin's store in the
     // seq_cst order.
-    return state.watch.word->load(std::memory_order_seq_cst);
+    return word.load(std::memory_order_seq_cst);
   }
 
   // An engine's pin may have 32 bits, where a very old xmin would lie in the future and hold
   // nothing. So this fills a snapshot without a pin, which stands if nothing has finished by the
   // time that it is pinned. Otherwise its xmin is the pin for a second one.
   [[gnu::noinline]] static PinnedSnapshot start_over(State& state) {
-    PinnedSnapshot handle = refresh(state, state.held.count_newest(), look(state));
-    const std::uint64_t seen = look(state);
+    PinnedSnapshot handle = refresh(state, state.held.count_newest(), look(*state.watch.word));
+    const std::uint64_t seen = look(*state.watch.word);
     if (seen == state.watch.value) return handle;
     return refresh(state, *handle.entry_.release(), seen);
   }
@@ -239,24 +242,25 @@ class SnapshotCache {
   // small.
   [[gnu::noinline]] static PinnedSnapshot refresh(State& state, auto& newest, std::uint64_t seen) {
     PinnedSnapshot handle(newest);
+    if constexpr (kIsTables) state.held.open_roster();
     auto& entry = state.held.unshare_newest();
     const bool overwrites_last = handle.entry_.release() == &entry;
     handle.entry_.reset(&entry);
     // Until `fill` has returned, the entry has no snapshot that anything may rely on.
-    Watch watch = std::exchange(state.watch, internal::first_watch(*state.source));
-    if (!overwrites_last) watch = state.watch;
-    // If `fill` sees later completions, the count has moved on and `seen` never matches again.
-    watch.value = seen;
+    const auto forget = [&] { state.watch = internal::first_watch(*state.source); };
     if constexpr (kIsTables) {
-      state.held.open_roster();
-      const std::uint64_t xmin = state.source->fill(entry.snapshot, watch);
-      state.held.reader_pin().roster().list(entry.listing,
-                                            {watch.frontier.csn, xmin, watch.frontier.xmax});
+      if (!overwrites_last) forget();
+      const std::uint64_t xmin = internal::undo_on_throw(
+          [&] { return state.source->fill(entry.snapshot, state.watch); }, forget);
+      const auto& frontier = state.watch.frontier;
+      state.held.reader_pin().roster().list(entry.listing, {frontier.csn, xmin, frontier.xmax});
       state.held.set_xmin(entry, xmin);
     } else {
+      forget();
       state.held.set_xmin(entry, state.source->fill(entry.snapshot));
+      // If `fill` saw later completions, the count has moved on and `seen` never matches again.
+      state.watch.value = seen;
     }
-    state.watch = watch;
     ++state.rebuilds;
     return handle;
   }

@@ -125,7 +125,7 @@ class RosterWriter {
   }
 
   // Lists a snapshot instead of the one that `listing` had, if any.
-  void list(Listing& listing, const SnapshotBounds& bounds) {
+  [[gnu::always_inline]] void list(Listing& listing, SnapshotBounds bounds) {
     newest_ = std::max(newest_, bounds.csn);
     if (listing.place >= Listing::kOverflow) take_place(listing);
     if (listing.place == Listing::kOverflow) [[unlikely]] {
