@@ -17,17 +17,22 @@
 
 namespace mvcckit {
 
-// It is a std::optional, so that a refusal builds no message until somebody asks for one.
+// A std::optional of the new xid, which can also say why it is empty. It has all the members of
+// std::optional, and compares with `==` as an optional does. A failed `begin` builds no message
+// until `error` is called. `Optional` below is `std::optional<std::uint64_t>`.
 class BeginResult : public std::optional<std::uint64_t> {
   using Optional = std::optional<std::uint64_t>;
 
  public:
   using Optional::Optional;
+
+  // Makes a result, as a table's `begin` does. If `xid` is empty, `max_running` is the limit that
+  // was reached, or zero if the table is a follower.
   BeginResult(Optional xid, std::size_t max_running = 0)
       : Optional(xid), max_running_(max_running) {}
 
-  // Returns kFull with a message that names the limit, or kFollower from a table that has not been
-  // promoted. It is a misuse if there is an xid.
+  // Returns why there is no xid: kFull, with a message that names the limit, or kFollower from a
+  // follower that has not been promoted. It is a misuse if there is an xid.
   [[nodiscard]] Error error() const {
     if (has_value()) internal::misuse("a result that has a value was asked for its error");
     if (max_running_ == 0) return {Error::kFollower, "the table is a follower, and gives no xids"};

@@ -39,18 +39,23 @@ struct NoSsi {
 // Tells a census that no transaction on the table is serializable.
 inline constexpr NoSsi kNoSsi;
 
-// Until its first `take`, a census needs every version.
+// A list of a table's live snapshots, which tells a cleaner which versions it must keep. Until its
+// first `take`, a census needs every version. Keep one census from round to round, because `take`
+// uses what earlier rounds found to free more. It can be copied and moved, and may outlive the
+// table. No other call may overlap `take`. The other members are wait-free, and safe from many
+// threads at once.
 class Census {
  public:
-  // Finds the table's live snapshots in every process, and advances its horizon. From now on the
-  // table refuses imports and standing pins that would need a version which this census does not.
+  // Finds the table's live snapshots in every process, and advances its horizon. From now on, an
+  // import or a standing pin fails if it would need a version that this census does not need.
   //
   // `ssi` is the Ssi of the table's serializable transactions, or kNoSsi. Such a transaction must
   // report each writer that it misses, so the census keeps every version after its snapshot, until
-  // it is known to be safe.
+  // the transaction is known to be safe.
   //
-  // It holds up neither commits nor snapshots, and is linear in `max_readers` and the running xids.
-  // It shares a lock with `advance_horizon`. If it throws, the last answers stand.
+  // If the call throws, the last answers stand. It holds up neither commits nor snapshots, and is
+  // linear in `max_readers` and the running xids. Blocking: it shares a lock with
+  // `advance_horizon`.
   void take(AnyTable auto& table, auto&& ssi) {
     Census next;
     next.table_ = internal::Inside::birth(table).identity;
@@ -80,12 +85,14 @@ class Census {
     return first_with != snapshots_.begin() && creator < std::prev(first_with)->xmax;
   }
 
-  // Returns the horizon. A row whose last version is a delete must stay until the horizon has
-  // passed that delete, so that an older transaction which writes the row finds the conflict.
+  // Returns the horizon as of the last `take`. A row whose last version is a delete must stay until
+  // the horizon has passed that delete, so that an older transaction which writes the row finds the
+  // conflict.
   [[nodiscard]] std::uint64_t horizon() const { return horizon_; }
 
-  // Returns an xid such that no clean-up so far may drop a version which that xid or a later one
-  // replaced. An engine that logs its clean-up logs this, as the `first_horizon` for a restart.
+  // Returns the xid from which the past is intact: no clean-up so far may drop a version that this
+  // xid or a later xid replaced. An engine that logs its clean-up logs this value, and passes it as
+  // `TableOptions::first_horizon` after a restart.
   [[nodiscard]] std::uint64_t intact_from() const { return std::max(intact_from_, horizon_); }
 
  private:

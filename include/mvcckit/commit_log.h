@@ -39,36 +39,43 @@
 
 namespace mvcckit {
 
-// The limits of a CommitLog. Both take address space, but memory only as marks need it.
+// The limits of a CommitLog. Both take address space, but memory only as marks need it. A value
+// outside its range is a misuse.
 struct CommitLogOptions {
   // The log has room for this many aborts between sweeps, from 1 to 2^32, or to 2^28 on a 32-bit
   // target. It counts in groups of 64 consecutive xids, so an abort with no other in its group
   // counts as 64.
   std::uint64_t capacity = std::uint64_t{1} << 25;
 
-  // At least the table's `max_running`, so that every running xid can still abort in a full log.
+  // At least the table's `max_running`, so that every running xid can still abort when the commit
+  // log is full. From 1 to 2^22.
   std::size_t max_running = kDefaultMaxRunning;
 };
 
+// The set of aborted xids whose versions may still be in place. Members are safe from many threads
+// at once, but only one thread may sweep at a time. Processes can share a commit log. It cannot be
+// copied or moved. `Policy` chooses the 64-bit atomics, and `Lock` is the type of the lock that
+// aborts and sweeps share.
 template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class CommitLog {
  public:
-  // Makes an empty log on the heap.
+  // Makes an empty commit log on the heap.
   explicit CommitLog(const CommitLogOptions& options = {})
       : CommitLog(internal::Region(bytes_for(options)), options) {}
   // A part cannot be copied or moved. `volatile` keeps `CommitLog part({})` from being ambiguous.
   CommitLog(const volatile CommitLog&) = delete;
 
-  // Returns whether the new `xid` can be marked, now or later. If not, it must write nothing until
-  // a sweep has made room. Lock-free.
+  // Returns whether the new `xid` can be marked, now or later. If it cannot, its transaction must
+  // write nothing until a sweep has made room. Lock-free.
   [[nodiscard]] bool has_room_for(internal::WideXid xid) const {
     const std::uint64_t limit = groups_ + retained_->load(std::memory_order_relaxed);
     return marks_.groups() < limit || marks_.bits_of(xid / 64) != 0;
   }
 
-  // Marks `xid` as aborted. It is a misuse if the log is full and `has_room_for` has not said true
-  // for this xid. It shares a lock with other aborts and with sweeps.
+  // Marks `xid` as aborted. Call it before the table's `finish`, and for each subxid too. It is a
+  // misuse if the commit log is full and `has_room_for` has not returned true for this xid.
+  // Blocking.
   void mark_aborted(internal::WideXid xid) {
     if (marks_.add(xid)) return;
     internal::misuse("CommitLog: xid %" PRIu64 " does not fit; ask has_room_for",
@@ -77,18 +84,20 @@ class CommitLog {
 
   // Returns whether `xid` has a mark. A sweep removes the version first and then the mark. So ask
   // under the latch under which the xid was read, or make sure afterwards that the version is still
-  // in place. `visible` needs neither, if its snapshot was taken before the xid was read.
-  // Lock-free.
+  // in place. `visible` needs neither precaution, if its snapshot was taken before the xid was
+  // read. Lock-free.
   [[nodiscard]] bool aborted(internal::WideXid xid) const { return marks_.contains(xid); }
 
-  // Returns whether `xid` had committed when the snapshot was taken. Lock-free.
+  // Returns whether `xid` had committed when `snapshot` was taken: it had finished, and has no
+  // mark. The snapshot must have 64-bit xids. Take it before you read the xid from its version.
+  // Lock-free.
   [[nodiscard]] bool visible(const auto& snapshot, internal::WideXid xid) const {
     static_assert(sizeof(snapshot.xmin()) == 8,
                   "mvcckit: CommitLog needs snapshots of 64-bit xids");
     return snapshot.had_finished(xid) && !aborted(xid);
   }
 
-  // Returns every xid that has a mark, in ascending order, for the engine's checkpoint.
+  // Returns every xid that has a mark, in ascending order, for the engine to store. Blocking.
   [[nodiscard]] std::vector<std::uint64_t> aborted_xids() const {
     std::vector<std::uint64_t> xids;
     for (auto [group, bits] : marks_.list()) {
@@ -97,10 +106,11 @@ class CommitLog {
     return xids;
   }
 
-  // Calls `remove`, which must go over all rows and remove each insert, update and delete whose xid
-  // is `aborted`. Then it forgets the marks of the xids that had finished before the call. A mark
-  // stays for a later sweep while an older snapshot may have fetched such a version and may still
-  // ask. An engine without latches must store and load its links to versions with seq_cst.
+  // Calls `remove()`, which must go over all rows and remove each insert, update and delete whose
+  // xid is `aborted`. Then it forgets the marks of the xids that had finished in `table` before the
+  // call. A mark stays for a later sweep while the user of an older snapshot may have fetched such
+  // a version and may still ask about it. An engine without latches must store and load its links
+  // to versions with seq_cst. Blocking.
   void sweep(AnyTable auto& table, std::invocable auto remove) {
     Snapshot<> before;
     internal::Inside::finished(table).copy_to(before);
@@ -117,9 +127,10 @@ class CommitLog {
     forget_swept(internal::Inside::readers(table).live_snapshots());
   }
 
-  // The same with any table, in which every xid below `finished_below` has finished. Their marks go
-  // as soon as `remove` returns, so it must also wait for any reader that has fetched such a
-  // version and has yet to ask. A reader that asks under a latch needs no wait.
+  // Calls `remove()` as the other overload does, and then forgets the marks below `finished_below`
+  // at once. Every xid below `finished_below` must have finished before the call. This overload
+  // also suits an engine's own table. `remove` must wait for any reader that has fetched an aborted
+  // version and has yet to ask about it, unless that reader asks under a latch. Blocking.
   void sweep(internal::WideXid finished_below, std::invocable auto remove) {
     remove();
     Groups unwanted = marks_.list();

@@ -50,7 +50,7 @@
 
 namespace mvcckit {
 
-// The limit of a CommitQueue.
+// The limit of a CommitQueue. A value outside its range is a misuse.
 struct CommitQueueOptions {
   // How many xids can wait for a flush, subxids included. From 1 to 2^23. Each takes 32 bytes.
   std::size_t capacity = kDefaultMaxRunning;
@@ -58,12 +58,15 @@ struct CommitQueueOptions {
 
 // How far a queued commit has come.
 enum class CommitStatus {
-  kCommitted,  // It is durable, and every new snapshot has it.
-  kWaiting,    // The timeout has passed. It will be visible once the log is flushed.
-  kInDoubt,    // The log has failed. It is not visible, and recovery will find its record or not.
+  kCommitted,  // The commit is durable, and every new snapshot includes it.
+  kWaiting,    // The timeout has passed. The commit will be visible once the log is flushed.
+  kInDoubt,    // The log has failed. The commit is not visible, and recovery decides its fate.
 };
 
-// `Futex` is a parameter for the models. Programs leave it out.
+// The commits that wait for a flush of the log. Every member is safe from many threads at once, and
+// processes can share a queue. It cannot be copied or moved. Pass the same table to every call.
+// `Policy` chooses the 64-bit atomics. `Futex` is for the library's own tests, and programs leave
+// it out.
 template <internal::PolicyArgument Policy = DefaultPolicy, class Futex = internal::Futex>
 class CommitQueue {
  public:
@@ -73,9 +76,10 @@ class CommitQueue {
   // A part cannot be copied or moved. `volatile` keeps `CommitQueue part({})` from being ambiguous.
   CommitQueue(const volatile CommitQueue&) = delete;
 
-  // Gives a transaction, with all its running xids, the place of its commit record at `lsn`. Calls
-  // may come in any order, but it is a misuse if the log has been flushed up to `lsn`. It fails
-  // with kFull or kLogFailed, and the engine must then write no commit record there. Lock-free.
+  // Queues the commit of a transaction whose commit record will be at `lsn`. `xids` lists all of
+  // the transaction's running xids. Calls may come in any order, but it is a misuse if `flushed`
+  // has already reached `lsn`. It fails with kFull if the xids do not fit in `capacity`, and with
+  // kLogFailed after `fail`. The engine must then write no commit record at `lsn`. Lock-free.
   Result<> enqueue(internal::WideXids xids, Lsn lsn) {
     check_unflushed("enqueue", lsn);
     if (has_failed()) return Error{Error::kLogFailed, "a flush of the log has failed"};
@@ -90,17 +94,18 @@ class CommitQueue {
     return enqueue(absl::InlinedVector<std::uint64_t, 64>(xids.begin(), xids.end()), lsn);
   }
 
-  // Takes back the commit at `lsn`, if there is one, so that its transaction can abort. The engine
-  // calls it when it gives that record up, as after its committer has died, and before the log can
-  // be flushed past it. Lock-free.
+  // Takes back the commit at `lsn`, if there is one, so that its transaction can abort. Call it
+  // when the engine gives that record up, as after its committer has died, and before the log can
+  // be flushed past the record. It is a misuse if `flushed` has already reached `lsn`. Lock-free.
   void withdraw(Lsn lsn) {
     check_unflushed("withdraw", lsn);
     queued_.remove(number(lsn));
   }
 
-  // Reports that the log is durable up to `lsn`. It finishes every commit up to there in one batch,
-  // and wakes their waiters. After `fail` it finishes no further commit. It is a misuse if the
-  // table follows no log, or if a queued xid is not running. As lock-free as the table's `finish`.
+  // Reports that the log is durable up to `lsn`. It finishes every queued commit up to `lsn` in one
+  // instant, and wakes their waiters. After `fail` it finishes no further commit. It is a misuse if
+  // the table follows no log, if a queued xid is not running, or if a queued LSN is not after the
+  // table's last commit. It can wait as the table's `finish` does.
   void flushed(AnyTable auto& table, Lsn lsn) {
     if (!table.follows_log()) internal::misuse("CommitQueue: the table was made without last_lsn");
     internal::check_range("flushed", "lsn", number(lsn), 0, internal::kMaxLsn);
@@ -108,8 +113,9 @@ class CommitQueue {
     finish_up_to(table, read(ends_->durable) & ~kFailed);
   }
 
-  // Reports that a flush has failed, which a later one cannot be trusted to repair. No further
-  // commit becomes visible. Their xids stay running, and the engine must restart and recover.
+  // Reports that a flush has failed, which a later flush cannot be trusted to repair. No commit
+  // that was not yet durable becomes visible. The xids of such commits stay running, their waiters
+  // get kInDoubt, and the engine must restart and recover. Lock-free.
   void fail() {
     std::uint64_t seen = ends_->durable.load(std::memory_order_relaxed);
     while (!ends_->durable.compare_exchange_weak(seen, seen | kFailed, std::memory_order_relaxed)) {
@@ -117,9 +123,11 @@ class CommitQueue {
     signal_->notify();
   }
 
-  // Waits until the log is durable up to `lsn` and every commit up to there is visible. The result
-  // says nothing of a commit that was refused or withdrawn. A timeout of zero or less only asks.
-  // The call may finish a stalled flusher's work, and can then wait as the table's `finish` does.
+  // Waits until the log is durable up to `lsn` and every commit up to there is visible, or until
+  // `timeout` passes or the log fails, and returns which happened. The result says nothing of a
+  // commit that `enqueue` rejected or that was withdrawn. With a timeout of zero or less it does
+  // not wait for a flush. The call may finish a stalled flusher's work, and can then wait as the
+  // table's `finish` does. Blocking.
   [[nodiscard]] CommitStatus wait(AnyTable auto& table, Lsn lsn,
                                   std::chrono::duration<double> timeout) {
     using internal::Seconds;

@@ -3,10 +3,9 @@
 //   const bool finished =
 //       row.csn != kNoCsn ? snapshot->includes(row.csn) : snapshot->had_finished(row.xid);
 //
-// It answers as a Snapshot does, but may ask the table, so it exists only behind a handle and
-// cannot be copied. Members are safe from many threads at once, and all but `running` are
-// wait-free, except that one batch may allocate a private copy of what the snapshot shares with the
-// table. If that fails, batches go on without.
+// It answers as a Snapshot does, but may read the table's memory, so it exists only behind a
+// handle. A batch lookup may allocate a private copy of what the snapshot shares with the table. If
+// that allocation fails, lookups go on without the copy.
 
 #ifndef MVCCKIT_CSN_SNAPSHOT_H_
 #define MVCCKIT_CSN_SNAPSHOT_H_
@@ -37,11 +36,19 @@ template <class Policy>
 class CsnSource;
 }  // namespace internal
 
-// A commit sequence number. It is a type of its own, because it looks much like an xid.
+// A commit sequence number, which gives a commit's place in the commit order. An abort has a CSN
+// too. It is a type of its own, so that it cannot be mistaken for an xid.
 enum class Csn : std::uint64_t {};
-inline constexpr Csn kNoCsn{0};       // For a row without a stamp. No snapshot includes it.
-inline constexpr Csn kAncientCsn{1};  // For an xid that every snapshot has.
 
+// The value for a row that has no stamp. No snapshot includes it.
+inline constexpr Csn kNoCsn{0};
+
+// The stamp for an xid that has finished in every live or future snapshot.
+inline constexpr Csn kAncientCsn{1};
+
+// The set of xids that had finished in a CsnTable at one instant. It is valid only while its handle
+// lives, and cannot be copied or moved. `Policy` is the table's. Members are safe from many threads
+// at once, and are wait-free apart from allocation.
 template <internal::PolicyArgument Policy = DefaultPolicy>
 class CsnSnapshot {
  public:
@@ -53,9 +60,10 @@ class CsnSnapshot {
   // `TableOptions::last_csn`.
   [[nodiscard]] Csn csn() const { return Csn{stamp_}; }
 
-  // The same as `had_finished` of the xid that `finish` or `csn_of` returned `csn` for. It is a
-  // misuse if the table started with a `first_xid` above 1 and no `last_csn`, or if it follows a
-  // log and this snapshot is from `restore_snapshot`.
+  // Returns whether the transaction with this CSN had finished, in one comparison. `csn` comes from
+  // `finish`, `csn_of` or `csn_at`. It is a misuse if the table started with a `first_xid` above 1
+  // and neither `last_csn` nor `last_lsn`, or if the table follows a log and this snapshot is from
+  // `restore_snapshot`.
   [[nodiscard]] bool includes(Csn csn) const {
     if (!knows_stamps_) [[unlikely]] {
       internal::misuse(
@@ -66,11 +74,13 @@ class CsnSnapshot {
     return static_cast<std::uint64_t>(csn) - 1 < stamp_;
   }
 
-  // The rest is as in Snapshot.
-
+  // Returns the oldest running xid, or `xmax()` if no earlier xid was running.
   [[nodiscard]] std::uint64_t xmin() const { return early_.xmin(); }
+
+  // Returns one more than the highest finished xid.
   [[nodiscard]] std::uint64_t xmax() const { return xmax_; }
 
+  // Returns whether `xid` had committed or aborted when the snapshot was taken.
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(internal::WideXid xid) const {
     if (xid < xmin()) return true;
     if (is_shared(xid)) return pages_.had_finished(xid, csn_);
@@ -78,6 +88,9 @@ class CsnSnapshot {
     return early_.had_finished(xid);
   }
 
+  // Sets bit i % 64 of `mask[i / 64]` to `had_finished(xids[i])`, and the last word's spare bits to
+  // zero. `mask` needs (xids.size() + 63) / 64 words, and further words are left alone. After many
+  // such lookups in the table's memory, one call allocates a private copy for later calls.
   MVCCKIT_INTERNAL_PER_ISA void had_finished(internal::WideXids xids,
                                              std::span<std::uint64_t> mask) const {
     if (shared_ == 0 && old_.filter == 0) return early_.had_finished(xids, mask);
@@ -90,7 +103,10 @@ class CsnSnapshot {
     if (lookups != 0) count_lookups(lookups);
   }
 
-  // While the snapshot shares the table's pages, a range of recent xids may give kAskEach.
+  // Returns kAll if every xid from `least` to `greatest`, both included, had finished, kNone if
+  // none had, and kAskEach if the answers may differ. It searches nothing, so a range of recent
+  // xids may give kAskEach even if all answers are the same. It is a misuse if `greatest` is below
+  // `least`.
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] Verdict had_finished_between(
       internal::WideXid least, internal::WideXid greatest) const {
     if (const Snapshot<>* const copy = this->copy())
@@ -99,7 +115,7 @@ class CsnSnapshot {
                                          [this](std::uint64_t xid) { return had_finished(xid); });
   }
 
-  // Linear in the recent xids.
+  // Returns the running xids before `xmax()`, oldest first. Linear in the recent xids.
   [[nodiscard]] std::vector<std::uint64_t> running() const {
     std::vector<std::uint64_t> xids = early_.running();
     for (std::uint64_t xid = split_; is_shared(xid); ++xid) {

@@ -34,7 +34,8 @@ template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class CsnTable;
 
-// CsnTable::Reader, under any lock. It is a class so that compilers call it by this name.
+// The class behind `CsnTable::Reader`, which is the name that programs use. It appears in
+// compilers' messages. `Policy` is the table's.
 template <class Policy>
 class CsnTableReader : public SnapshotCache<const internal::CsnSource<Policy>, Policy> {
   template <internal::PolicyArgument, internal::LockArgument>
@@ -45,39 +46,58 @@ class CsnTableReader : public SnapshotCache<const internal::CsnSource<Policy>, P
       : CsnTableReader::SnapshotCache(source, std::move(pin), enrolment) {}
 };
 
+// A table that numbers its commits and aborts with CSNs. Every member is safe from many threads at
+// once, and processes can share a table. It cannot be copied or moved. It is a misuse to destroy a
+// table on the heap before its readers and pins. `Policy` chooses the 64-bit atomics, and `Lock` is
+// the type of the locks that a few rare steps take.
 template <internal::PolicyArgument Policy, internal::LockArgument Lock>
 class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Lock> {
  public:
-  // As TransactionTable's. Beside many writers `snapshot` copies only the oldest running xids, and
-  // shares the rest. It copies them all if the reader's other handles share `csn_slots` different
-  // snapshots already.
+  // One connection's source of snapshots, with the contract of `TransactionTable::Reader`. Beside
+  // more than about a thousand running xids, its `snapshot()` copies only the oldest of them, and
+  // shares the table's memory for the rest. It copies them all if the reader already has handles on
+  // `csn_slots` different snapshots that share, or if old snapshots hold all of that memory.
   using Reader = CsnTableReader<Policy>;
+
+  // The handle that a reader's `snapshot()` returns.
   using PinnedSnapshot = typename Reader::PinnedSnapshot;
+
+  // The snapshot to which a handle points. It cannot be copied.
   using Snapshot = CsnSnapshot<Policy>;
+
+  // A reader whose snapshots `expire` can take away.
   using ExpirableReader = mvcckit::ExpirableReader<Reader>;
+
+  // The handle that an expirable reader's `snapshot()` returns.
   using ExpirableSnapshot = mvcckit::ExpirableSnapshot<Reader>;
 
+  // Makes a table on the heap. To make one in shared memory, use `create_in`.
   explicit CsnTable(const TableOptions& options = {})
       : CsnTable(internal::Region(CsnTable::bytes_for(options)), options) {}
   // A part cannot be copied or moved. `volatile` keeps `CsnTable part({})` from being ambiguous.
   CsnTable(const volatile CsnTable&) = delete;
 
-  // A reader, or none while `max_readers` are open. Lock-free, apart from allocation.
+  // Returns a new reader, or nothing while `max_readers` readers and pins are open. If `owner`
+  // dies, `reclaim` closes the reader. Lock-free, apart from allocation.
   [[nodiscard]] std::optional<Reader> open_reader(Owner owner = kNoOwner) {
     return this->template open<Reader>(owner, ReaderKind::kReader, make_reader(/*shares=*/true));
   }
 
-  // The same for a reader that `expire` can stop. Its snapshots always copy the running xids, so
-  // that an expired one keeps none of the table's memory.
+  // Returns a new expirable reader, and otherwise acts as `open_reader` does. The reader's
+  // snapshots always copy the running xids, so that an expired snapshot keeps none of the table's
+  // memory.
   [[nodiscard]] std::optional<ExpirableReader> open_expirable_reader(Owner owner = kNoOwner) {
     return this->template open_expirable<Reader>(owner, make_reader(/*shares=*/false));
   }
 
-  // A stamp for the rows of `xid`, which every live or future snapshot `includes` exactly if the
-  // xid had finished. It is the CSN while the table still has that. Once the entry is gone, it is
-  // kAncientCsn if the xid precedes the horizon.
-  // Otherwise, and until the xid has finished, it is kNoCsn: ask `had_finished`. A table that
-  // follows a log keeps no entries, since `csn_at` gives the CSN. Lock-free.
+  // Returns a stamp for the rows of `xid`, or kNoCsn if it has none to give. Every live or future
+  // snapshot `includes` the stamp exactly if `xid` had finished in that snapshot.
+  //
+  // The stamp is the xid's CSN while the table remembers it, which is usually until `csn_history`
+  // later xids have begun. After that the result is kAncientCsn if the xid is below the horizon, as
+  // `advance_horizon` last left it. Otherwise, and until the xid has finished, the result is
+  // kNoCsn: leave the xid on the row, and ask `had_finished`. A table that follows a log remembers
+  // no CSNs, since `csn_at` gives them. Lock-free.
   [[nodiscard]] Csn csn_of(internal::WideXid xid) const {
     const std::optional<std::uint64_t> found = this->finished().find(xid);
     if (!found) return kNoCsn;

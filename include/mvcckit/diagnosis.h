@@ -4,7 +4,8 @@
 //     if (reader.age > 1'000'000) table.expire(reader.id);
 //   }
 //
-// These take no lock and no reader slot, and write nothing shared. They are exact while the table
+// Each function takes a TransactionTable or a CsnTable, and is safe from many threads at once. The
+// functions take no lock and no slot, and write nothing shared. They are exact while the table
 // stands still. Otherwise an xid that begins or finishes during the call may count or not.
 
 #ifndef MVCCKIT_DIAGNOSIS_H_
@@ -27,11 +28,11 @@
 
 namespace mvcckit {
 
-// In table.h, which includes this header. `table` below is a TransactionTable or a CsnTable.
+// Defined in table.h, which includes this header.
 template <class Stamps, class Policy, class Lock>
 class TableBase;
 
-// Subxids count too.
+// Returns how many xids are running, subxids included. Lock-free.
 template <class... Parts>
 [[nodiscard]] std::size_t running_count(const TableBase<Parts...>& table) {
   const std::uint64_t next = table.next_xid();
@@ -39,13 +40,14 @@ template <class... Parts>
   return static_cast<std::size_t>(next - std::min(next, csn));
 }
 
+// Returns the oldest running xid, or nothing if no xid is running. Lock-free.
 template <class... Parts>
 [[nodiscard]] std::optional<std::uint64_t> oldest_running(const TableBase<Parts...>& table) {
   const std::uint64_t oldest = internal::Inside::finished(table).oldest_unfinished();
   return oldest < table.next_xid() ? std::optional(oldest) : std::nullopt;
 }
 
-// Oldest first.
+// Returns the running xids, subxids included, oldest first. Lock-free, apart from allocation.
 template <class... Parts>
 [[nodiscard]] std::vector<std::uint64_t> running_xids(const TableBase<Parts...>& table) {
   const std::uint64_t next = table.next_xid();
@@ -56,14 +58,25 @@ template <class... Parts>
   return xids;
 }
 
+// What holds a table's horizon back: a running xid, a reader or a standing pin.
 struct HorizonHolder {
-  std::uint64_t xid = 0;           // Where the horizon stops.
-  std::uint64_t lag = 0;           // From there to `next_xid()`.
-  std::optional<Owner> pin_owner;  // Of the reader or pin there, if that has an owner.
-  bool is_running = false;         // Whether `xid` itself holds it, and no reader or pin.
+  // The xid at which the horizon stops.
+  std::uint64_t xid = 0;
+
+  // How far `xid` is behind the table's `next_xid()`.
+  std::uint64_t lag = 0;
+
+  // The owner of the reader or standing pin at `xid`. Empty if that has no owner, or if
+  // `is_running` is true.
+  std::optional<Owner> pin_owner;
+
+  // True if the horizon stops because `xid` is running, and false if a reader or pin stops it
+  // sooner.
+  bool is_running = false;
 };
 
-// None if the horizon could reach `next_xid()`. Linear in `max_readers`.
+// Returns what holds the horizon back the most, or nothing if the horizon could reach `next_xid()`.
+// Linear in `max_readers`. Lock-free.
 template <class... Parts>
 [[nodiscard]] std::optional<HorizonHolder> horizon_holder(const TableBase<Parts...>& table) {
   HorizonHolder holder{internal::Inside::finished(table).oldest_unfinished(), 0, std::nullopt,
@@ -76,8 +89,9 @@ template <class... Parts>
   return holder;
 }
 
-// Where `advance_horizon` would move the horizon now. It is only for people to read: an import or a
-// pin may still reach back before it, so clean-up must not use it.
+// Returns where `advance_horizon` would move the horizon now. The result is only for monitoring. An
+// import or a standing pin may still reach back before it, so clean-up must not use it. Linear in
+// `max_readers`. Lock-free.
 template <class... Parts>
 [[nodiscard]] std::uint64_t possible_horizon(const TableBase<Parts...>& table) {
   const std::uint64_t next = table.next_xid();
@@ -85,13 +99,18 @@ template <class... Parts>
   return holder ? holder->xid : next;
 }
 
-// One reader or standing pin.
+// What a monitor can know of one reader or standing pin.
 struct ReaderState {
+  // The id of the reader or pin, which the table's `expire` takes.
   ReaderId id{};
-  ReaderKind kind{};
-  std::optional<Owner> owner;  // None if it was opened without one.
 
-  // The xmin of the reader's oldest snapshot, or the pin's xid. None if the reader has no handle.
+  // Whether this is a standing pin or a reader, and which kind of reader.
+  ReaderKind kind{};
+
+  // The owner. Empty if the reader or pin was opened without an owner.
+  std::optional<Owner> owner;
+
+  // The xmin of the reader's oldest snapshot, or the pin's xid. Empty if the reader has no handle.
   std::optional<std::uint64_t> xmin;
 
   // How many xids have finished since the reader's oldest snapshot was taken, or zero if it has
@@ -101,20 +120,36 @@ struct ReaderState {
 
 // How much of one capacity is in use.
 struct Usage {
+  // How many are in use.
   std::size_t used = 0;
+
+  // How many the table has room for.
   std::size_t limit = 0;
 };
 
+// What `state_of` reports about a table.
 struct TableState {
-  std::vector<ReaderState> readers;    // With the standing pins. The greatest age comes first.
-  std::vector<std::uint64_t> running;  // Oldest first.
+  // The open readers and standing pins. The greatest `age` comes first.
+  std::vector<ReaderState> readers;
+
+  // The running xids, oldest first.
+  std::vector<std::uint64_t> running;
+
+  // The xid that `begin` hands out next.
   std::uint64_t next_xid = 0;
-  std::uint64_t horizon = 0;  // Where the last round of clean-up has left it.
+
+  // The horizon, as the last `advance_horizon` or census left it.
+  std::uint64_t horizon = 0;
+
+  // How many readers and standing pins are open, and the limit.
   Usage max_readers;
+
+  // How many xids are running, and the limit.
   Usage max_running;
 };
 
 // Returns all that a monitor can know of a table. Linear in `max_readers` and the running xids.
+// Lock-free, apart from allocation.
 template <class... Parts>
 [[nodiscard]] TableState state_of(const TableBase<Parts...>& table) {
   const auto& readers = internal::Inside::readers(table);

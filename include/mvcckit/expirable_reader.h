@@ -27,15 +27,17 @@
 
 namespace mvcckit {
 
-// A handle on a snapshot of an ExpirableReader. It belongs to its reader's thread; a parallel
-// worker imports it instead. It can be moved, and must not outlive its reader.
+// A handle on a snapshot of an ExpirableReader. It belongs to its reader's thread, so a parallel
+// worker must import the snapshot. It can be moved, and must not outlive its reader. `Reader` is
+// the table's plain reader type. Programs name this class as `Table::ExpirableSnapshot`.
 template <class Reader>
 class [[nodiscard]] ExpirableSnapshot {
  public:
-  // Calls `look(snapshot)` and returns its result, or fails with kExpired if the reader has been
-  // expired. `look` may meet the wrong versions, so it must only collect what it finds, and return
-  // that by value. If the reader has been expired, a std::exception from `look` becomes kExpired
-  // too. It is a misuse if the handle is empty. Wait-free.
+  // Calls `look(snapshot)` with a `const Table::Snapshot&`, and returns its value in a Result, or a
+  // `Result<>` if `look` returns void. It fails with kExpired if the reader has been expired before
+  // or during the call. `look` may meet the wrong versions, so it must only collect what it finds,
+  // and return that by value. If the reader has been expired, a std::exception from `look` becomes
+  // kExpired too. It is a misuse if the handle is empty. Wait-free, apart from `look`.
   template <class Look>
   auto read(Look&& look) const {
     const auto& snapshot = *handle_;
@@ -56,7 +58,7 @@ class [[nodiscard]] ExpirableSnapshot {
     return internal::unless_excused(checked, [this] { return is_expired(); }, too_old);
   }
 
-  // Lets go of the snapshot, and leaves the handle empty.
+  // Lets go of the snapshot, and leaves the handle empty. Wait-free.
   void reset() { handle_.reset(); }
 
  private:
@@ -75,16 +77,18 @@ class [[nodiscard]] ExpirableSnapshot {
   typename Reader::PinnedSnapshot handle_;
 };
 
-// One connection's source of expirable snapshots. It belongs to one thread at a time, can be moved,
-// and must not outlive a table on the heap. Programs name it as `Table::ExpirableReader`.
+// One connection's source of expirable snapshots, from a table's `open_expirable_reader`. It
+// belongs to one thread at a time, can be moved, and must not outlive a table on the heap. `Reader`
+// is the table's plain reader type. Programs name this class as `Table::ExpirableReader`.
 template <class Reader>
 class ExpirableReader {
  public:
-  // Returns a snapshot, as a plain reader does. Expiry ends only the snapshots that the reader has
-  // at the time, so a retry takes a new one.
+  // Returns a handle on a snapshot that includes every `finish` that returned before this call.
+  // Expiry ends only the snapshots that the reader has at the time, so call this again to retry.
+  // Lock-free, apart from allocation.
   ExpirableSnapshot<Reader> snapshot() { return ExpirableSnapshot<Reader>(renewed().snapshot()); }
 
-  // Returns the id that the table's `expire` takes, which `state_of` also reports.
+  // Returns the id that the table's `expire` takes, which `state_of` also reports. Wait-free.
   [[nodiscard]] ReaderId id() const { return id_; }
 
  private:

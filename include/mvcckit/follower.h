@@ -40,27 +40,32 @@
 
 namespace mvcckit {
 
-// The table must outlive it. Every call is a misuse unless the table is a follower.
+// Applies a log's records to a table that was made with the options from `following`. It can be
+// copied and moved, and the table must outlive it. One thread at a time may replay into a table.
+// `Table` is the table's type, which the constructor deduces.
+//
+// Once the table has been promoted, a call of any member but `last_lsn` is a misuse. Unless its
+// comment says otherwise, a member waits only where the table's `finish` does.
 template <AnyTable Table>
 class Follower {
   using Xids = std::vector<std::uint64_t>;
 
  public:
-  // Makes a follower for a table whose options came from `following`.
+  // Makes a Follower for `table`. It is a misuse unless the table is a follower.
   explicit Follower(Table& table) : table_(&table) { check(); }
 
   // Reports that a record names `xid`, which then runs. Xids may appear in any order, and many
   // times. It fails with kBadRecord if the xid has finished, so skip the records of xids that had
-  // finished at the first checkpoint. It fails with kFull if more than
-  // `max_running` would run, counting those that have not appeared.
+  // finished at the first checkpoint. It fails with kFull if more than `max_running` xids would
+  // run, counting the earlier xids that have not appeared.
   Result<> appear(internal::WideXid xid) {
     if (Result<> reached = reach(xid); !reached || table_->is_running(xid)) return reached;
     return bad_xid(xid, "has already finished");
   }
 
-  // Makes a transaction and its subtransactions visible in one instant. They need not have
-  // appeared. It fails as `appear` does, and with kBadRecord unless `lsn` is after the last
-  // commit's.
+  // Makes a transaction and its subtransactions visible in one instant. `lsn` is the LSN of its
+  // commit record. The xids need not have appeared, and an empty list does nothing. It fails as
+  // `appear` does, and with kBadRecord unless `lsn` is after `last_lsn()`.
   Result<> commit(internal::WideXids xids, Lsn lsn) {
     if (xids.empty()) return std::monostate();
     if (static_cast<std::uint64_t>(lsn) > internal::kMaxLsn)
@@ -75,8 +80,8 @@ class Follower {
     return commit(Xids(xids.begin(), xids.end()), lsn);
   }
 
-  // Finishes xids whose versions the engine has removed or marked. It ignores those that have
-  // finished, and fails with kFull as `appear` does.
+  // Finishes aborted xids, whose versions the engine has already removed or marked. It ignores xids
+  // that have finished, and fails with kFull as `appear` does.
   Result<> abort(internal::WideXids xids) {
     for (const std::uint64_t xid : xids) {
       if (Result<> reached = reach(xid); !reached) return reached;
@@ -88,10 +93,11 @@ class Follower {
     return abort(Xids(xids.begin(), xids.end()));
   }
 
-  // Aborts each xid that had finished at the primary's checkpoint and still runs here: those that
-  // never reached the log, and those that a crash cut off. It first calls `undo(xid)` for each one
-  // that may have appeared. It fails with kBadRecord if a commit from before the checkpoint has not
-  // been replayed, or if the checkpoint is more than 2^28 xids ahead, and with kFull.
+  // Aborts each xid that had finished at the primary's `checkpoint` and still runs here, because
+  // its end never reached the log or a crash cut it off. It first calls `undo(xid)` for each such
+  // xid that may have appeared, and `undo` must remove or mark that xid's versions. It fails with
+  // kBadRecord if a commit from before the checkpoint has not been replayed, or if the checkpoint
+  // is more than 2^28 xids ahead. It fails with kFull if more than `max_running` xids would run.
   Result<> catch_up(const LogCheckpoint& checkpoint, std::invocable<std::uint64_t> auto undo) {
     check();
     if (checkpoint.last_lsn > last_lsn()) {
@@ -117,10 +123,10 @@ class Follower {
     return std::monostate();
   }
 
-  // For a clean-up record that removes versions whose replacers are all below `xid`: returns the
-  // readers and standing pins that may still need one. Replay waits for them or expires them, and
-  // applies the record once the list is empty. Imports that would need such a version fail from now
-  // on. Linear in `max_readers`.
+  // Returns the readers and standing pins that may still need a version whose replacer is below
+  // `xid`. Call it before replaying a clean-up record that removes such versions. Wait for those
+  // readers or expire them, and apply the record once the list is empty. From now on, an import
+  // fails if it would need such a version. Linear in `max_readers`. Blocking.
   [[nodiscard]] std::vector<ReaderId> readers_harmed_by(internal::WideXid xid) {
     check();
     const auto& finished = internal::Inside::finished(*table_);
@@ -129,9 +135,10 @@ class Follower {
         xid, {now.csn, finished.oldest_unfinished(), now.xmax});
   }
 
-  // Makes the table a primary's, while its readers go on. It calls `undo(xid)` for each running xid
-  // that is not among those of the `prepared` transactions, and aborts it. New xids come after all
-  // that the table has heard of, and new commits must have LSNs after `last_lsn()`.
+  // Makes the table a primary's, while its readers go on. `prepared` lists the xids of the prepared
+  // transactions, which keep running. For every other running xid it calls `undo(xid)`, and then
+  // aborts the xid. New xids come after all that the table has heard of, and new commits must have
+  // LSNs after `last_lsn()`. It is a misuse if an xid in `prepared` is not running.
   void promote(internal::WideXids prepared, std::invocable<std::uint64_t> auto undo) {
     check();
     Xids in_doubt(prepared.begin(), prepared.end());
@@ -146,7 +153,7 @@ class Follower {
     internal::Inside::counter(*table_).move_to(table_->next_xid(), /*stays_closed=*/false);
   }
 
-  // Returns the LSN of the last commit that is visible.
+  // Returns the LSN of the last commit that is visible. Lock-free.
   [[nodiscard]] Lsn last_lsn() const {
     return Lsn{internal::Inside::finished(*table_).frontier().stamp - 1};
   }

@@ -40,39 +40,52 @@ namespace internal {
 struct Importer;
 }  // namespace internal
 
+// The horizon of an engine that keeps its own table, with a fixed number of slots for pins. Every
+// member is safe from many threads at once, and processes can share a Horizon. It cannot be copied
+// or moved. It is a misuse to destroy a Horizon on the heap before its pins. `Policy` chooses the
+// 64-bit atomics, and `Lock` is the type of the lock that the blocking members share.
 template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class Horizon {
  public:
+  // The type of the pins that `open_pin` returns.
   using Pin = mvcckit::Pin<Policy>;
+
+  // The type of the pins that `pin_at` returns.
   using StandingPin = mvcckit::StandingPin<Policy, Lock>;
 
-  // `max_pins` is from 1 to 2^20, and 128 by default. Each takes 128 bytes. The horizon starts at
-  // zero, so after a restart `advance` it to where it had been.
+  // Makes a Horizon on the heap, with room for `max_pins` pins of both kinds together. `max_pins`
+  // is from 1 to 2^20, and 128 by default. Each pin takes 128 bytes. The horizon starts at zero, so
+  // after a restart `advance` it to where it had been.
   explicit Horizon(std::size_t max_pins = internal::kDefaultSlots)
       : Horizon(internal::Region(bytes_for(max_pins)), max_pins) {}
 
-  // A pin that holds nothing yet, or none while `max_pins` are open. Lock-free.
+  // Returns a new pin that holds nothing back yet, or nothing while `max_pins` pins are open. If
+  // `owner` dies, `reclaim` closes the pin. Lock-free.
   [[nodiscard]] std::optional<Pin> open_pin(Owner owner = kNoOwner) { return pins_.open(owner); }
 
-  // A pin that keeps the horizon from passing `xid`. Fails with kHorizonPassed or kFull.
+  // Returns a standing pin that keeps the horizon from passing `xid`. It fails with kFull while
+  // `max_pins` pins are open, and with kHorizonPassed if the horizon has passed `xid`. Blocking.
   Result<StandingPin> pin_at(internal::WideXid xid, Owner owner = kNoOwner) {
     return StandingPin::open(pins_, xid, owner);
   }
 
-  // Returns the horizon, moved as far towards `xmin` as the pins allow. The caller has read `xmin`
-  // under the lock of its table, as a snapshot would: the oldest running xid, but at most xmax.
-  // Linear in `max_pins`.
+  // Moves the horizon as far towards `xmin` as the pins allow, and returns it. The caller must have
+  // read `xmin` under the lock of its table, as a snapshot would: it is the oldest running xid, but
+  // at most xmax. Linear in `max_pins`. Blocking.
   std::uint64_t advance(internal::WideXid xmin) { return pins_.advance(xmin); }
 
-  // Closes the pins of a dead owner, and returns how many. If the owner is alive after all, the
-  // next use of such a pin or its cache is a misuse.
+  // Closes the pins of a dead owner, and returns how many it closed. It is a misuse if `dead` is
+  // kNoOwner. If the owner is alive after all, the next use of such a pin or its cache is a misuse.
+  // Blocking.
   std::size_t reclaim(Owner dead) { return pins_.reclaim(dead); }
 
-  // Each owner that has a pin, in ascending order.
+  // Returns each owner that has a pin, in ascending order and without kNoOwner. Wait-free, apart
+  // from allocation.
   [[nodiscard]] std::vector<Owner> owners() const { return pins_.owners(); }
 
-  // The pin that holds the horizon back the most, for people to read: pins move during the scan.
+  // Returns the pin that holds the horizon back the most, or nothing if no pin is set. The result
+  // is only for monitoring, because pins may move during the call. Wait-free.
   [[nodiscard]] std::optional<PinInfo> oldest_pin() const { return pins_.oldest(); }
 
  private:

@@ -28,17 +28,23 @@
 
 namespace mvcckit {
 
-// A plain value, which the engine stores in its own format.
+// Says which xids had finished at one LSN. It is a plain value, which the engine stores in its own
+// format.
 struct LogCheckpoint {
   // Returns whether `xid` had committed or aborted. Replay skips the records of such an xid, and
-  // needs all records of every other one. Linear in `running`.
+  // needs all records of every other xid. Linear in `running`.
   [[nodiscard]] bool had_finished(internal::WideXid xid) const {
     return xid < next_xid && std::ranges::find(running, std::uint64_t{xid}) == running.end();
   }
 
-  Lsn last_lsn{};              // Every commit up to here has finished, and no later one.
-  std::uint64_t next_xid = 1;  // No xid from here on has finished.
-  std::vector<std::uint64_t> running = {};  // The earlier xids that have not finished.
+  // The LSN of the last commit that had finished. Every earlier commit had finished too.
+  Lsn last_lsn{};
+
+  // One more than the highest xid that had finished.
+  std::uint64_t next_xid = 1;
+
+  // The xids below `next_xid` that had not finished, in any order.
+  std::vector<std::uint64_t> running = {};
 };
 
 namespace internal {
@@ -50,16 +56,18 @@ LogCheckpoint checkpoint_from(const auto& table, const auto& snapshot, std::uint
 
 }  // namespace internal
 
-// Returns the table's state now, for a record that tells followers which xids have ended.
-// Lock-free, and linear in the running xids.
+// Returns the table's state now, for a record that tells followers which xids have finished. It is
+// a misuse if the table follows no log. Linear in the running xids. Lock-free, apart from
+// allocation.
 [[nodiscard]] LogCheckpoint take_checkpoint(const AnyTable auto& table) {
   Snapshot<> now;
   const std::uint64_t stamp = internal::Inside::finished(table).copy_to(now).stamp;
   return internal::checkpoint_from(table, now, stamp);
 }
 
-// The same, together with a snapshot of that state, under which the engine can copy its rows.
-// `reader` is one of the table's.
+// Returns a checkpoint together with a snapshot of the same state, under which the engine can copy
+// its rows. `reader` must be a reader of `table`. It is a misuse if the table follows no log.
+// Lock-free, apart from allocation.
 template <AnyTable Table>
 [[nodiscard]] std::pair<typename Table::PinnedSnapshot, LogCheckpoint> take_checkpoint(
     const Table& table, typename Table::Reader& reader) {
@@ -69,8 +77,9 @@ template <AnyTable Table>
   return {std::move(snapshot), std::move(checkpoint)};
 }
 
-// Returns `options`, changed so that a table starts at `checkpoint` as a follower. The default
-// checkpoint is that of a new database.
+// Returns `options`, changed so that a table starts at `checkpoint` as a follower. It overwrites
+// `first_xid`, `first_horizon`, `in_doubt`, `last_lsn` and `is_follower`. For a new database, pass
+// `LogCheckpoint{}`.
 [[nodiscard]] inline TableOptions following(LogCheckpoint checkpoint, TableOptions options = {}) {
   options.first_xid = checkpoint.next_xid;
   options.first_horizon = checkpoint.next_xid;

@@ -10,7 +10,7 @@ namespace mvcckit {
 enum class Csn : std::uint64_t;  // In csn_snapshot.h.
 
 // A log sequence number: any number below 2^63 that rises along the log, such as the offset at
-// which a record ends. No two commits have the same one, and Lsn{0} comes before every record.
+// which a record ends. No two commits have the same LSN, and Lsn{0} comes before every record.
 enum class Lsn : std::uint64_t {};
 
 // Returns the stamp for the rows of the commit at `lsn`, in a CsnTable that follows a log. It is

@@ -1,4 +1,4 @@
-// Who a reader, pin or subscriber belongs to, so that its slot can be reclaimed when that one dies.
+// Who a reader, pin or subscriber belongs to, so that its slot can be reclaimed if that owner dies.
 
 #ifndef MVCCKIT_OWNER_H_
 #define MVCCKIT_OWNER_H_
@@ -8,11 +8,12 @@
 
 namespace mvcckit {
 
-// Any number up to kNoOwner that the engine chooses, such as a process id. Many slots may have one
-// owner. Reclaim a dead owner's slots before its number is used again.
+// Names the process to which a reader, pin or xid belongs. The engine chooses any number below
+// kNoOwner, such as a process id, but a table's `begin` takes only numbers below 2^32 - 1. Many
+// slots may have the same owner. Reclaim a dead owner's slots before its number is used again.
 enum class Owner : std::uint64_t {};
 
-// For a slot that is never reclaimed.
+// Stands for no owner. A slot that is claimed with it is never reclaimed.
 inline constexpr Owner kNoOwner{std::numeric_limits<std::uint64_t>::max() - 1};
 
 }  // namespace mvcckit

@@ -27,19 +27,24 @@ class Pins;
 
 }  // namespace internal
 
+// A claimed slot of a Horizon, from `open_pin`. Destroying the pin releases the slot. `Policy` is
+// the Horizon's. It is a misuse to set or clear a pin after a move, after its owner has been
+// reclaimed, or in a child of `fork`. Members are wait-free.
 template <internal::PolicyArgument Policy = DefaultPolicy>
 class Pin {
  public:
-  // Holds the horizon at `xid`, or where it is if it has passed `xid` already. This protects any
-  // snapshot whose xmin is at least `xid` and that a later seq_cst load shows to be current.
+  // Holds the horizon at `xid`, or where the horizon is if it has passed `xid` already. This
+  // protects any snapshot whose xmin is at least `xid` and that a later seq_cst load shows to be
+  // current.
   void set(internal::WideXid xid) {
     internal::check_pinnable(xid);
     word().hold(xid);
   }
 
+  // Stops holding the horizon back. The pin keeps its slot.
   void clear() { word().clear(); }
 
-  // False after a move.
+  // Returns true unless the pin has been moved from.
   explicit operator bool() const { return bool(slot_); }
 
  private:
@@ -57,10 +62,13 @@ class Pin {
   Claim slot_;
 };
 
-// Where a pin is, and whose.
+// What a Horizon's `oldest_pin` reports about a pin.
 struct PinInfo {
+  // The xid at which the pin stops the horizon.
   std::uint64_t xid = 0;
-  std::optional<Owner> owner;  // None if it was opened without one.
+
+  // The pin's owner. Empty if the pin was opened without an owner.
+  std::optional<Owner> owner;
 };
 
 }  // namespace mvcckit

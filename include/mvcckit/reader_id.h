@@ -7,7 +7,8 @@
 
 namespace mvcckit {
 
-// Names one reader or standing pin of a table, in every process. A later one gets another id.
+// Names one reader or standing pin of a table, in every process. A reader or pin that is opened
+// later gets another id.
 enum class ReaderId : std::uint64_t {};
 
 // What takes up one of a table's `max_readers` slots.

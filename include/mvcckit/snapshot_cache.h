@@ -44,9 +44,9 @@ class ExpirableReader;
 template <class Reader>
 class ExpirableSnapshot;
 
-// What the cache asks of an engine:
+// What a SnapshotCache requires of the engine's table:
 //
-//   Snapshot        Any type with a default constructor: ours, or the engine's own.
+//   Snapshot        Any type with a default constructor, such as mvcckit::Snapshot.
 //   completions()   A reference to an AtomicU64 or std::atomic<std::uint64_t>. The engine calls
 //                   `fetch_add(1)` on it, with the default order, inside every critical section
 //                   that ends an xid: commits, aborts, and aborts of subtransactions too.
@@ -90,25 +90,35 @@ MVCCKIT_INTERNAL_EXPLAINED(PinArgument, AnyPin,
 MVCCKIT_INTERNAL_EXPLAINED(SourceArgument, AnySource,
                            "Source must have Snapshot, completions() and fill(Snapshot&)")
 
-// A handle on a snapshot, which holds the horizon back while it lives. Its answers never change. It
-// can be moved, and survives a move of its cache, but must not outlive it. Members are wait-free.
+// A handle on a snapshot, which acts as a pointer and holds the horizon back while it lives. The
+// snapshot's answers never change. A handle belongs to the thread of its cache or reader, but many
+// threads may ask the snapshot at once. It can be moved, and survives a move of its cache, but must
+// not outlive the cache. A handle is empty after default construction, a move or `reset`.
+// `SnapshotType` is the snapshot's type, and `PolicyOrPin` is the cache's. Members are wait-free.
 template <class SnapshotType, internal::PinArgument PolicyOrPin = DefaultPolicy>
 class [[nodiscard]] PinnedSnapshot {
  public:
   // An empty handle, as after a move or `reset`. Dereferencing one is a misuse.
   PinnedSnapshot() = default;
 
-  // The reference is good only while this handle holds the snapshot. After
-  // `auto& s = *cache.snapshot();` Clang warns, and AddressSanitizer reports a use of `s`.
+  // Returns the snapshot. It is a misuse if the handle is empty. The reference is good only while
+  // this handle holds the snapshot. After `auto& s = *cache.snapshot();` Clang warns, and
+  // AddressSanitizer reports a use of `s`.
   const SnapshotType& operator*() const MVCCKIT_INTERNAL_LIFETIME_BOUND {
     if (entry_ == nullptr) internal::misuse("an empty snapshot handle was dereferenced");
     entry_->owner->check_process();
     return entry_->snapshot;
   }
+
+  // Returns a pointer to the snapshot, on the same terms as `operator*`.
   const SnapshotType* operator->() const MVCCKIT_INTERNAL_LIFETIME_BOUND {
     return std::addressof(**this);
   }
+
+  // Returns whether the handle holds a snapshot.
   explicit operator bool() const { return entry_ != nullptr; }
+
+  // Lets go of the snapshot, and leaves the handle empty.
   void reset() { entry_.reset(); }
 
  private:
@@ -133,25 +143,32 @@ class [[nodiscard]] PinnedSnapshot {
   std::unique_ptr<Entry, Release> entry_;
 };
 
-// `PolicyOrPin` is the policy of the Horizon whose pin the cache takes, or the type of an
-// EnginePin.
+// One connection's source of snapshots, which reuses its last snapshot while no xid has finished.
+// It is also the base class of the tables' readers. `Source` is the type of the engine's table.
+// `PolicyOrPin` is the AtomicU64Policy of the Horizon whose pin the cache takes, or else the type
+// of an EnginePin. The constructor deduces both.
 //
-// Movable. It must not outlive its source, or a Horizon on the heap. Making and destroying one is
-// lock-free, apart from allocation.
+// A cache belongs to one thread at a time. It can be moved, and using it after a move is a misuse.
+// It must outlive its handles, and must not outlive its source or a Horizon on the heap. Making and
+// destroying a cache is lock-free, apart from allocation.
 template <internal::SourceArgument Source, internal::PinArgument PolicyOrPin = DefaultPolicy>
 class SnapshotCache {
   using Held = internal::HeldSnapshots<typename Source::Snapshot, PolicyOrPin>;
 
  public:
+  // The handle that `snapshot` returns.
   using PinnedSnapshot = mvcckit::PinnedSnapshot<typename Source::Snapshot, PolicyOrPin>;
 
+  // Makes a cache over `source`, and takes over `pin`. `Held::Pin` is the `Pin` that a Horizon's
+  // `open_pin` returns, or `PolicyOrPin` itself if that is an EnginePin.
   SnapshotCache(Source& source, typename Held::Pin pin)
       : state_(std::make_unique<State>(source, std::move(pin))) {}
 
   SnapshotCache(SnapshotCache&&) noexcept = default;
 
-  // This cache's old handles may live until `other` is destroyed, which is all that `other` is then
-  // fit for. So a struct that holds a cache and then its handle can be assigned member by member.
+  // Takes over the state of `other`. This cache's old handles may live until `other` is destroyed,
+  // which is all that `other` is then fit for. So a struct that holds a cache and then its handle
+  // can be assigned member by member.
   SnapshotCache& operator=(SnapshotCache&& other) noexcept {
     if (state_ != nullptr && state_->held.has_borrowers()) {
       state_.swap(other.state_);
@@ -161,9 +178,11 @@ class SnapshotCache {
     return *this;
   }
 
-  // A snapshot that includes every completion that returned before this call. Any number of handles
-  // may be alive. Wait-free while the count is unchanged; otherwise it calls `fill` once. With an
-  // EnginePin, a cache that is new, invalidated or long unused may call `fill` twice.
+  // Returns a handle on a snapshot that includes every xid that finished before this call. Any
+  // number of handles may be alive. If the source's count of completions has changed, it calls the
+  // source's `fill` once. With an EnginePin, a cache that is new, invalidated or long unused may
+  // call `fill` twice. Wait-free, apart from `fill` and allocation. In a table's reader, `fill` is
+  // lock-free.
   [[gnu::always_inline]] PinnedSnapshot snapshot() {
     State& state = this->state();
     if constexpr (EnginePin<PolicyOrPin>) {
@@ -183,12 +202,14 @@ class SnapshotCache {
     return PinnedSnapshot(newest);
   }
 
-  // Makes the next `snapshot` call `fill`, for a change that concerns only this connection and
-  // counts as no completion. Handles that are alive keep their answers. Wait-free.
+  // Makes the next `snapshot` call the source's `fill`, for a change that concerns only this
+  // connection and counts as no completion. Handles that are alive keep their answers. Wait-free.
   void invalidate() { state().watch = internal::first_watch(*state().source); }
 
-  // How many calls of `snapshot` reused the last snapshot, and how many snapshots were made.
+  // Returns how many calls of `snapshot` reused the last snapshot. Wait-free.
   [[nodiscard]] std::uint64_t hits() const { return state().hits; }
+
+  // Returns how many snapshots the cache has built. Wait-free.
   [[nodiscard]] std::uint64_t rebuilds() const { return state().rebuilds; }
 
  protected:

@@ -5,10 +5,11 @@
 //   auto adopted = import_snapshot(table, reader, text);  // the worker imports
 //
 // If the exporter keeps its handle until the import has returned, the import succeeds, and at no
-// moment is the snapshot unpinned. After that it fails with kHorizonPassed once the horizon has
-// passed its xmin, or a census may have dropped a version that it sees. The result is one more
-// handle of `reader`. Importing takes the horizon's lock, and time linear in the number of running
-// xids.
+// moment is the snapshot unpinned. The one exception is after a census, if the exporter itself
+// imported the snapshot while it held 14 others. Once the exporter has let go, the import fails
+// with kHorizonPassed if the horizon has passed the snapshot's xmin, or a census may have dropped a
+// version that the snapshot sees. An import takes the horizon's lock, and time linear in the number
+// of running xids.
 
 #ifndef MVCCKIT_SNAPSHOT_IMPORT_H_
 #define MVCCKIT_SNAPSHOT_IMPORT_H_
@@ -28,28 +29,36 @@
 
 namespace mvcckit {
 
-// Returns the snapshot's text with a seal, which only this table accepts, in any process and until
-// a restart. It is a misuse if `snapshot` is not a handle of one of the table's readers.
+// Returns the snapshot as text for `import_snapshot`. The text ends in a seal, which is a hash that
+// only this table accepts, in any process and until a restart. The seal guards against accidents,
+// and not against forgery. The copy that `fork` makes of a table on the heap accepts it too. It is
+// a misuse unless `snapshot` is a handle from a reader of `table`. Wait-free, apart from
+// allocation.
 template <AnyTable Table>
 [[nodiscard]] std::string export_snapshot(const Table& table,
                                           const typename Table::PinnedSnapshot& snapshot) {
   return internal::Importer::to_text(table, snapshot);
 }
 
-// `text` is from `export_snapshot`, with any white space around it. Text that is damaged, or from
-// another table, fails with kBadSnapshot.
+// Returns a new handle of `reader` on the snapshot that `export_snapshot` wrote as `text`. The
+// handle answers as the original does, for stamps too. White space around the text is ignored. It
+// fails with kBadSnapshot if the text is damaged or from another table, and with kHorizonPassed if
+// clean-up may have removed a version that the snapshot sees. It is a misuse unless `reader` is a
+// reader of `table`. Blocking.
 template <AnyTable Table>
 Result<typename Table::PinnedSnapshot> import_snapshot(Table& table, typename Table::Reader& reader,
                                                        std::string_view text) {
   return internal::Importer::from_text(table, reader, text);
 }
 
-// The same two calls for an expirable reader.
+// Returns an expirable reader's snapshot as text, and otherwise acts as the first overload does.
 template <AnyTable Table>
 [[nodiscard]] std::string export_snapshot(const Table& table,
                                           const typename Table::ExpirableSnapshot& snapshot) {
   return internal::Importer::to_text(table, snapshot);
 }
+
+// Imports a snapshot into an expirable reader, and otherwise acts as the first overload does.
 template <AnyTable Table>
 Result<typename Table::ExpirableSnapshot> import_snapshot(Table& table,
                                                           typename Table::ExpirableReader& reader,
@@ -57,9 +66,12 @@ Result<typename Table::ExpirableSnapshot> import_snapshot(Table& table,
   return internal::Importer::from_text(table, reader, text);
 }
 
-// The same for a snapshot from before a restart, which the engine has kept in storage that detects
-// damage. The table has no record of its earlier lives, so the engine vouches for the snapshot. It
-// fails with kBadSnapshot only if its xmax is past `first_xid`, or it has an xid that still runs.
+// Returns a new handle of `reader` on a snapshot from before a restart. The table cannot prove that
+// it ever gave that snapshot, so the engine must keep it in storage that detects damage. It fails
+// with kBadSnapshot only if the snapshot's xmax is past `first_xid`, if it counts an xid as
+// finished that still runs, or if its xmin is neither its oldest running xid nor xmax. It fails
+// with kHorizonPassed as an import does, so start the table with a `first_horizon`. It is a misuse
+// unless `reader` is a reader of `table`. Blocking.
 template <AnyTable Table>
 Result<typename Table::PinnedSnapshot> restore_snapshot(Table& table,
                                                         typename Table::Reader& reader,
@@ -67,8 +79,10 @@ Result<typename Table::PinnedSnapshot> restore_snapshot(Table& table,
   return internal::Importer::from_storage(table, reader, stored);
 }
 
-// For an engine's own table, whose snapshots travel in the engine's own way. `xmin` is what `fill`
-// returned for this one.
+// Returns a new handle of `cache` on `snapshot`, for an engine that has its own table and sends
+// snapshots in its own way. `xmin` is what the source's `fill` returned for that snapshot. It fails
+// with kHorizonPassed if the horizon has passed `xmin`, and with kBadSnapshot if `xmin` is later
+// than a new snapshot's. It is a misuse unless the cache's pin is from `horizon`. Blocking.
 template <class Source, class Policy, class Lock>
 Result<PinnedSnapshot<typename Source::Snapshot, Policy>> import_snapshot(
     Horizon<Policy, Lock>& horizon, SnapshotCache<Source, Policy>& cache,

@@ -3,9 +3,9 @@
 //   auto pin = table.pin_at(oldest_needed).value();
 //   if (!pin.move_to(feedback.xmin)) cancel_the_replicas_queries();
 //
-// While it lives, the horizon does not pass its xid, and a census keeps every version that this xid
-// or a later one replaces. It is movable, belongs to one thread at a
-// time, and must not outlive a table or Horizon on the heap.
+// While the pin lives, the horizon does not pass its xid, and a census keeps every version that
+// this xid or a later xid replaces. The pin can be moved, belongs to one thread at a time, and must
+// not outlive a table or Horizon on the heap.
 
 #ifndef MVCCKIT_STANDING_PIN_H_
 #define MVCCKIT_STANDING_PIN_H_
@@ -26,13 +26,16 @@
 
 namespace mvcckit {
 
+// A pin from the `pin_at` of a table or Horizon, or from a table's `pin_now`. It takes one slot of
+// `max_readers` or `max_pins`, and destroying the pin releases the slot. It does not survive a
+// restart. `Policy` and `Lock` are those of the table or Horizon.
 template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class StandingPin {
  public:
-  // Moves the pin forwards or back. Moving forwards only lets versions go, and always succeeds.
-  // Moving back takes the horizon's lock. That fails with kHorizonPassed where `pin_at` would, and
-  // the pin then stays where it was.
+  // Moves the pin forwards or back to `xid`. Moving forwards only lets versions go, and always
+  // succeeds. Moving back fails with kHorizonPassed if the horizon or a census has passed `xid`,
+  // and the pin then stays where it was. Wait-free forwards, and blocking backwards.
   Result<> move_to(internal::WideXid xid) {
     if (std::optional<Error> error = pins_->lower(pin_, xid)) return *std::move(error);
     pin_.set(xid);

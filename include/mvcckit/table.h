@@ -1,5 +1,6 @@
 // The members and contracts that TransactionTable and CsnTable share. Both hand out xids, finish
-// them and give readers snapshots, and no caller that is descheduled or killed holds up the others.
+// them and give readers snapshots. One caller that is descheduled or killed holds up no other
+// commit or snapshot.
 //
 // A snapshot includes every `finish` that returned before it was asked for, and all or none of any
 // one `finish`. Any two snapshots are nested, so all readers agree on one commit order. What a
@@ -52,13 +53,20 @@ template <class Stamps, class Policy, class Lock>
 void require_table(const TableBase<Stamps, Policy, Lock>& table);
 }  // namespace internal
 
-// Either table, under any policy and lock: `void clean_up(AnyTable auto& table)`. Besides the
-// members below, each has `open_reader`, `open_expirable_reader` and the types that go with them.
+// Matches a TransactionTable or a CsnTable under any policy and lock, as in
+// `void clean_up(AnyTable auto& table)`. Besides the members of TableBase, each table has
+// `open_reader`, `open_expirable_reader` and the types that go with them.
 template <class Table>
 concept AnyTable = requires(const Table& table) { internal::require_table(table); };
 
-// The base class of both tables. `Stamps` keeps the CSNs, if the table has any. Programs name a
-// table or AnyTable, and not this class, whose template parameters may change.
+// The base class of both tables. Programs name a table or AnyTable, and not this class, whose
+// template parameters may change. `Stamps` is an internal type that keeps the CSNs, if the table
+// has any. `Policy` and `Lock` are the table's. The return type `Stamp` is void in a
+// TransactionTable, and Csn in a CsnTable.
+//
+// The progress that each member states assumes a lock-free `Policy`, and leaves allocation aside.
+// The blocking members share one lock, the horizon's, with imports and censuses. Commits and
+// snapshots never take that lock.
 template <class Stamps, class Policy, class Lock>
 class TableBase {
   using Stamp = typename Stamps::Stamp;  // A Csn, or void.
@@ -66,12 +74,14 @@ class TableBase {
   using Owners = internal::XidOwners<Policy, Lock, Committer>;
 
  public:
+  // The type of the pins that `pin_at` and `pin_now` return.
   using StandingPin = mvcckit::StandingPin<Policy, Lock>;
 
-  // Returns the next xid, or none while `max_running` are unfinished or the table is a follower. If
-  // the calling process may be killed, name it as the `owner`, so that `xids_left_by` can find the
-  // xid. That owner must be below 2^32 - 1. Lock-free; once owners are in use, as lock-free as
-  // `finish`.
+  // Starts a transaction or subtransaction, and returns its xid. If the calling process may be
+  // killed, name it as the `owner`, so that `xids_left_by` can find the xid. It is a misuse unless
+  // `owner` is kNoOwner or below 2^32 - 1. It fails with kFull while `max_running` xids are
+  // running, and with kFollower if the table is a follower. Lock-free, but once any caller has
+  // named an owner, it can wait as `finish` does.
   [[nodiscard, gnu::flatten]] BeginResult begin(Owner owner = kNoOwner) {
     if (owner != kNoOwner) {
       Owners::check(owner);
@@ -87,15 +97,18 @@ class TableBase {
     }
   }
 
-  // Commits or aborts `xid`. It is a misuse unless `xid` is running. Returns nothing from a
-  // TransactionTable, and the CSN from a CsnTable. If the table follows a log, this call is only
-  // for aborts, and the CSN is kNoCsn. It allocates nothing. It waits for another caller only for
-  // some microseconds, unless three are descheduled inside one short step at once.
+  // Finishes `xid`, for a commit or an abort. A TransactionTable returns nothing, and a CsnTable
+  // returns the CSN. If the table follows a log, this call is only for aborts, and the CSN is
+  // kNoCsn. It is a misuse unless `xid` is running. It allocates nothing.
+  //
+  // Lock-free, with one exception: it waits while three other callers are stalled inside one short
+  // step at once. Otherwise a stalled caller delays it by some microseconds at most.
   Stamp finish(internal::WideXid xid) { return stamp_from(committer_.finish(std::uint64_t{xid})); }
 
-  // Finishes a transaction and its subtransactions in one instant. Any order will do. It is a
-  // misuse unless each is running and listed once. They share one CSN. With no xids it does
-  // nothing, and gives kNoCsn. Only two large calls run at a time; see docs/design/commit_path.md.
+  // Finishes a transaction and its subtransactions in one instant, with one CSN. The xids may be in
+  // any order. It is a misuse unless each xid is running and is listed once. With no xids it does
+  // nothing, and a CsnTable returns kNoCsn. It can wait as the call for one xid does. A large call,
+  // which usually means more than 64 xids, also waits while two other large calls are under way.
   Stamp finish(internal::WideXids xids) {
     if (xids.size() > max_running()) {
       internal::misuse("finish: %zu xids, but max_running is %zu", xids.size(), max_running());
@@ -104,53 +117,59 @@ class TableBase {
     return stamp_from(xids.empty() ? 0 : committer_.finish(xids));
   }
 
+  // Finishes a list of xids in braces, in the same way. It allocates only for more than 64 xids.
   Stamp finish(std::initializer_list<internal::WideXid> xids) {
     return finish(absl::InlinedVector<std::uint64_t, 64>(xids.begin(), xids.end()));
   }
 
-  // Whether `xid` has begun and not finished. Once a snapshot or this call has shown it finished,
-  // both always do. If it returns true, no `finish` of `xid` by a process that was dead by then
-  // will ever take effect. This and `finish` take part in the seq_cst order. Lock-free.
+  // Returns whether `xid` has begun and not finished. Once a snapshot or this call has shown that
+  // an xid has finished, later snapshots and calls agree. If it returns true, no `finish` of `xid`
+  // by a process that was dead by then will ever take effect. This call and `finish` take part in
+  // the seq_cst order. Lock-free.
   [[nodiscard]] bool is_running(internal::WideXid xid) const {
     if (xid >= next_xid() || finished_.find(xid)) return false;
     return !committer_.close_gaps() || !finished_.find(xid);
   }
 
-  // The xid that `begin` hands out next. Wait-free.
+  // Returns the xid that `begin` hands out next. Wait-free.
   [[nodiscard]] std::uint64_t next_xid() const { return counter_.next(); }
 
-  // Returns whether the table was made with `last_lsn`. Wait-free.
+  // Returns whether the table was made with `TableOptions::last_lsn`. Wait-free.
   [[nodiscard]] bool follows_log() const { return birth_->follows_log; }
 
   // Moves the horizon as far as it can go, and returns it, for a round of clean-up. Every xid below
-  // the result has finished, and every live or future snapshot says so; imports and pins that would
-  // need such an xid fail from now on. It never goes back. With nothing running and no handle or
-  // pin alive it is `next_xid()`. Linear in `max_readers`. It shares a lock with `reclaim`,
-  // standing pins and imports. A monitor calls `possible_horizon` instead, which changes nothing.
+  // the result has finished in every live or future snapshot. From now on, an import or a standing
+  // pin fails if it would reach back before the result. The horizon never goes back. With no xid
+  // running and no handle or pin alive, it reaches `next_xid()`. A monitor calls `possible_horizon`
+  // instead, which changes nothing. Linear in `max_readers`. Blocking.
   std::uint64_t advance_horizon() { return pins_.advance(finished_.oldest_unfinished()); }
 
   // Returns a standing pin, for a backup or a replica, that keeps every version which `xid` or a
-  // later xid has replaced or will replace. It counts as one of `max_readers`. It fails with kFull,
-  // or with kHorizonPassed if the horizon or a census has passed `xid`.
+  // later xid has replaced or will replace. It fails with kFull while `max_readers` readers and
+  // pins are open, and with kHorizonPassed if the horizon or a census has passed `xid`. A census
+  // passes every finished xid unless a standing pin holds it back, so use `pin_now` to keep what
+  // later snapshots see. Blocking.
   Result<StandingPin> pin_at(internal::WideXid xid, Owner owner = kNoOwner) {
     return StandingPin::open(pins_, xid, owner);
   }
 
-  // Returns a standing pin at the oldest running xid, which keeps what any later snapshot sees. It
-  // fails only with kFull.
+  // Returns a standing pin at the oldest unfinished xid, which keeps every version that a later
+  // snapshot sees. It fails only with kFull, while `max_readers` readers and pins are open.
+  // Blocking.
   Result<StandingPin> pin_now(Owner owner = kNoOwner) {
     Result<StandingPin> pin = StandingPin::open_unset(pins_, owner);
     if (pin) pins_.hold_from(pin->pin_, finished_.oldest_unfinished());
     return pin;
   }
 
-  // Expires a reader from any thread or process, so that its snapshots hold nothing back. Returns
-  // false, and does nothing, unless `id` is that of an open expirable reader. Wait-free.
+  // Expires a reader from any thread or process, so that its present snapshots hold nothing back.
+  // Returns false, and does nothing, unless `id` names an open expirable reader. Wait-free.
   bool expire(ReaderId id) { return pins_.expire(id); }
 
-  // Returns each owner that has a reader, a pin or a running xid, in ascending order. A supervisor
-  // can look among them for processes that have died. It finishes any xid whose `begin` stopped
-  // before it had named the owner.
+  // Returns each owner that has a reader, a pin or a running xid, in ascending order and without
+  // kNoOwner. A supervisor can look among them for processes that have died. If a `begin` has
+  // stalled before recording its owner, this call finishes that unused xid, and the `begin` takes a
+  // new xid if it resumes. It can wait as `finish` does.
   [[nodiscard]] std::vector<Owner> owners() {
     std::vector<Owner> found = pins_.owners();
     for (const std::uint64_t xid : running_xids(*this)) {
@@ -159,9 +178,9 @@ class TableBase {
     return internal::distinct_owners(std::move(found));
   }
 
-  // Closes the readers and pins of a dead owner, and returns how many. Its xids run on until
-  // somebody finishes them. If the owner is alive after all, the next call of such a reader or pin
-  // is a misuse.
+  // Closes the readers and pins of a dead owner, and returns how many it closed. The owner's xids
+  // run on until somebody finishes them. It is a misuse if `dead` is kNoOwner. If the owner is
+  // alive after all, the next use of such a reader or pin is a misuse. Blocking.
   std::size_t reclaim(Owner dead) {
     committer_.close_gaps();
     return pins_.reclaim(dead);
@@ -169,7 +188,8 @@ class TableBase {
 
   // Returns the running xids of an owner that will make no further call, oldest first. A `finish`
   // in which the owner died has by then happened wholly, or will never happen. The list may also
-  // have xids that nobody has used. The caller finishes each one, unless it is prepared.
+  // have xids that nobody has used. The caller must finish each listed xid, unless its transaction
+  // is prepared. It is a misuse if `dead` is kNoOwner. It can wait as `finish` does.
   [[nodiscard]] std::vector<std::uint64_t> xids_left_by(Owner dead) {
     if (dead == kNoOwner) internal::misuse("xids_left_by: kNoOwner is no owner");
     committer_.close_gaps();

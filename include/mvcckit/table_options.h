@@ -17,47 +17,57 @@ namespace mvcckit {
 // The default of `max_running`, for a table and for the parts that go with it.
 inline constexpr std::size_t kDefaultMaxRunning = std::size_t{1} << 17;
 
+// The options for making a table. A value outside its range is a misuse.
 struct TableOptions {
-  // Readers and free-standing pins. From 1 to 2^20.
+  // How many readers and standing pins can be open at once. From 1 to 2^20.
   std::size_t max_readers = 128;
 
-  // Unfinished xids, subtransactions included. From 1 to 2^22. Each takes address space, but memory
-  // and time only while it runs.
+  // How many xids can run at once, subxids included. From 1 to 2^22. Each takes about 180 bytes of
+  // address space, but memory and time only while it runs.
   std::size_t max_running = kDefaultMaxRunning;
 
-  // At most 2^63. Earlier xids count as finished, unless they are in doubt.
+  // The first xid that `begin` hands out, unless `last_csn` makes the table skip some xids. Earlier
+  // xids count as finished, unless they are in `in_doubt`. From 0 to 2^63.
   std::uint64_t first_xid = 1;
 
-  // For CsnTable: how many different snapshots a reader can hold that share the table's memory.
-  // Further ones copy the running xids. From 0 to 16.
+  // For a CsnTable: how many different snapshots of one reader can share the table's memory. The
+  // reader's further snapshots copy the running xids. Note that `s = reader.snapshot()` holds two
+  // snapshots for a moment. From 0 to 16.
   std::size_t csn_slots = 3;
 
-  // After a restart: the xids of prepared transactions, which run until they are finished. They are
-  // distinct, below `first_xid` by any distance, and in any order.
+  // After a restart: the xids and subxids of prepared transactions, which run until they are
+  // finished. They must be distinct, below `first_xid`, and at most `max_running` in number. They
+  // may be of any age and in any order.
   std::vector<std::uint64_t> in_doubt = {};
 
-  // After a restart: the highest CSN that a table gave for any row, at most 2^63. Every snapshot
-  // includes it, and every new CSN is above it. Where that takes skipping xids, the first one is
-  // later than `first_xid`. No table can work it out, since xids that left no trace on disk have
-  // used up CSNs. So if `first_xid` is above 1 and this is not given, `includes` is a misuse. For a
-  // new database, give kNoCsn.
+  // After a restart: the highest stamp on any row, or any later CSN, up to 2^63. For a new
+  // database, give kNoCsn. Every snapshot includes this CSN, and every new CSN is above it. The
+  // table may have to skip some xids for that, and then starts later than `first_xid`.
+  //
+  // If `first_xid` is above 1 and neither this option nor `last_lsn` is given, a snapshot's
+  // `includes` is a misuse. The table cannot work the value out, because xids that left no trace on
+  // disk have used up CSNs.
   std::optional<Csn> last_csn = std::nullopt;
 
-  // After a restart: at least every result of `advance_horizon` and of a census's `intact_from`,
-  // if pins or imports must reach back that far. By default, and at most, the horizon starts at the
-  // oldest unfinished xid.
+  // After a restart: where the horizon starts, if standing pins or restored snapshots must reach
+  // back before the restart. It must be at least every earlier result of `advance_horizon` and of a
+  // census's `intact_from`. By default, and at the latest, the horizon starts at the oldest
+  // unfinished xid.
   std::uint64_t first_horizon = std::numeric_limits<std::uint64_t>::max();
 
-  // For CsnTable: how many of the latest xids `csn_of` has room for, at 10 bytes each. From 4 to
-  // 2^27. The table takes at most 32 times the greater of `max_running` and `max_readers`.
+  // For a CsnTable: how many of the latest xids `csn_of` has room for, at 10 bytes each. From 4 to
+  // 2^27. The table lowers the value to at most 32 times the greater of `max_running` and
+  // `max_readers`.
   std::size_t csn_history = std::size_t{1} << 17;
 
-  // If this is given, the table follows a log: its transactions commit through a CommitQueue or a
-  // Follower, and `finish` is only for aborts. It is the LSN of the last commit so far, or Lsn{0}.
-  // A commit's CSN is then `csn_at` its LSN, so `last_csn` is not needed.
+  // The LSN of the last commit so far, or Lsn{0} for a new log. If it is given, the table follows a
+  // log: its transactions commit through a CommitQueue or a Follower, and `finish` is only for
+  // aborts. A commit's CSN is then `csn_at` its LSN, so `last_csn` is not needed. If both are
+  // given, `csn_at(last_lsn)` must be at least `last_csn`.
   std::optional<Lsn> last_lsn = std::nullopt;
 
-  // Whether the table starts as a replica's, which hands out no xids. `following` sets this.
+  // Whether the table starts as a follower, which hands out no xids. A follower needs `last_lsn`.
+  // The function `following` sets both options.
   bool is_follower = false;
 };
 
