@@ -13,44 +13,70 @@
 
 namespace mvcckit {
 
-// `reader` did not see what `writer` wrote, so in a serial order it must come first.
+// An rw-antidependency: `reader` did not see what `writer` wrote, so the reader must come first in
+// a serial order. `Key` is the Ssi's type of key.
 template <class Key>
 struct Dependency {
-  // The names that they began with. One that has been summarised has none.
+  // The `name` with which the reader began. It is empty if SSI no longer knows the name, as after
+  // summarising.
   std::optional<std::uint64_t> reader;
+
+  // The `name` with which the writer began. It is empty if SSI no longer knows the name.
   std::optional<std::uint64_t> writer;
 
-  // What was written. No key means all of the relation.
+  // The relation that was written.
   RelationId relation;
+
+  // The key that was written. It is empty if the write was to all of the relation.
   std::optional<Key> key;
 
-  // The lock that the write met. None if the read came second, and the engine reported the writer.
+  // The kind of lock that the write met. It is empty if the read came after the write, and the
+  // engine reported the writer as missed.
   std::optional<Granularity> lock;
 };
 
-// What a refusal rests on. If several apply, it is the last of them in this list.
+// The grounds for a refusal. If several causes apply, SSI reports the last in this list.
 enum class FailureCause {
-  kExact,          // Only what the transactions locked, missed and wrote.
-  kPromotedLock,   // A lock that the library made coarser, so the refusal may be needless.
-  kSummary,        // Something that was summarised to save memory. It may be needless too.
-  kInDoubt,        // A missed writer that was prepared before a restart.
-  kStaleSnapshot,  // A missed writer that may have committed before `begin`: the engine's mistake.
-  kException,      // A call has thrown.
-  kFollower,       // The snapshot is a follower's, where nothing is serializable.
+  // The refusal rests only on what the transactions locked, missed and wrote.
+  kExact,
+  // The refusal rests on a promoted lock, so it may be needless. A higher threshold or budget in
+  // PredicateLockOptions may avoid it.
+  kPromotedLock,
+  // The refusal rests on entries that were summarised to save memory, so it may be needless. A
+  // higher `memory_budget` may avoid it.
+  kSummary,
+  // The transaction missed a writer that was prepared before a restart. Retry once that writer has
+  // ended.
+  kInDoubt,
+  // The transaction missed a writer that may have committed before `begin`. The engine used an old
+  // snapshot, or called the session's `commit` before the table's `finish`.
+  kStaleSnapshot,
+  // One of the transaction's calls has thrown.
+  kException,
+  // The snapshot is from a follower, where no transaction is serializable.
+  kFollower,
 };
 
-// A dangerous structure: two dependencies in a row, into and out of a pivot. The refused
-// transaction is `in.reader` or the pivot, and the others have validated or only read. After a call
-// that has thrown, it has no names and no key.
+// The reason for a refusal, which is a dangerous structure: two rw-antidependencies in a row, into
+// and out of a pivot. The refused transaction is `in.reader` or the pivot, and the other
+// transactions have validated or only read. If the cause is kException or kFollower, only `cause`
+// has a meaning.
 template <class Key>
 struct Conflict {
+  // The rw-antidependency whose writer is the pivot.
   Dependency<Key> in;
-  std::optional<Dependency<Key>> out;  // None if it is not known, as for a summarised pivot.
+
+  // The rw-antidependency whose reader is the pivot. It is empty if SSI does not know it, as for a
+  // summarised pivot.
+  std::optional<Dependency<Key>> out;
+
+  // The grounds for the refusal.
   FailureCause cause = FailureCause::kExact;
 };
 
+// The counters that `Ssi::counters` returns.
 struct SsiCounters : LockCounters {
-  // How many transactions have been refused, for one cause or in all.
+  // Returns how many transactions have been refused for `cause`, or for any cause if none is given.
   [[nodiscard]] std::uint64_t failures(FailureCause cause) const {
     return by_cause.at(static_cast<std::size_t>(cause));
   }
@@ -58,7 +84,10 @@ struct SsiCounters : LockCounters {
     return std::accumulate(by_cause.begin(), by_cause.end(), std::uint64_t{0});
   }
 
+  // The number of values of FailureCause.
   static constexpr std::size_t kCauses = 7;
+
+  // The number of refused transactions for each cause, indexed by the value of the FailureCause.
   std::array<std::uint64_t, kCauses> by_cause{};
 };
 

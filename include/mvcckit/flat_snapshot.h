@@ -6,8 +6,8 @@
 //   if (snapshot.had_finished(row.xid)) ...
 //
 // It answers as a Snapshot does. It holds no pointer, never allocates and needs no destructor. Its
-// bytes mean the same at any address and in any process of the same build, but they are no storage
-// format. Members are wait-free, and safe from many threads at once.
+// bytes mean the same at any address and in any process of the same build, but they are not a
+// storage format.
 
 #ifndef MVCCKIT_FLAT_SNAPSHOT_H_
 #define MVCCKIT_FLAT_SNAPSHOT_H_
@@ -28,21 +28,28 @@
 
 namespace mvcckit {
 
-// The object is followed in memory by a bitmap of the running xids, and then by the xids that are
-// too far from the others for the bitmap. So it is used by reference, and `bytes()` are copied.
+// A snapshot in memory that the caller supplies, and that must outlive every use of the snapshot.
+// `Xid` is std::uint64_t, or std::uint32_t for xids that wrap around (see xid.h).
+//
+// The running xids follow the object in that memory, so the object itself cannot be copied or
+// moved. Use it by reference, and copy its `bytes()`. Members are wait-free, and safe from many
+// threads at once.
 template <internal::XidArgument Xid = std::uint64_t>
 class alignas(std::uint64_t) FlatSnapshot {
   using Given = internal::Checked<Xid>;
   using GivenSpan = internal::CheckedSpan<Xid>;
 
  public:
-  // How much memory `create` needs for that many xids and subxids together. It is a multiple of 8.
+  // Returns how many bytes `create` needs for `xids` running xids, subxids included. The result is
+  // a multiple of 8: about 600, and 16 more for each 64-bit xid or 12 for each 32-bit xid.
   [[nodiscard]] static constexpr std::size_t bytes_for(std::size_t xids) {
     return size_of(internal::most_cluster_words(xids), xids);
   }
 
-  // Takes the arguments of Snapshot::assign, and writes the snapshot at the start of `memory`. It
-  // is also a misuse if `memory` is shorter than `bytes_for`, or not aligned for a std::uint64_t.
+  // Writes a snapshot at the start of `memory`, and returns it. `xids` and `subxids` list the
+  // running xids, in any order. Xids from `xmax` on count as running whether or not they are
+  // listed. It is a misuse if `xmax` or a listed xid precedes `xmin`, or if `memory` is shorter
+  // than `bytes_for` asks or is not aligned for a std::uint64_t.
   static const FlatSnapshot& create(std::span<std::byte> memory, Given xmin, Given xmax,
                                     GivenSpan xids, GivenSpan subxids = {}) {
     check_alignment(memory.data());
@@ -54,33 +61,42 @@ class alignas(std::uint64_t) FlatSnapshot {
     return *new (memory.data()) FlatSnapshot(xmin, xmax, {xids, subxids});
   }
 
-  // The snapshot in a copy of another one's `bytes()`. It is a misuse unless the copy is aligned
-  // for a std::uint64_t.
+  // Returns the snapshot at `copy`, which must point to a copy of a snapshot's `bytes()`. It is a
+  // misuse if `copy` is null, or is not aligned for a std::uint64_t.
   [[nodiscard]] static const FlatSnapshot& at(const void* copy) {
     check_alignment(copy);
     return *std::launder(static_cast<const FlatSnapshot*>(copy));
   }
 
-  // All of the snapshot, which is usually much less than `bytes_for`.
+  // Returns the bytes that make up the snapshot. They are usually far fewer than `bytes_for` asks.
   [[nodiscard]] std::span<const std::byte> bytes() const {
     return {reinterpret_cast<const std::byte*>(this), size_of(words_, outliers_)};
   }
 
-  // The rest is as in Snapshot.
-
+  // Returns xmin. Every xid before it had finished.
   [[nodiscard]] Xid xmin() const { return xmin_; }
+
+  // Returns xmax. No xid from it on had finished.
   [[nodiscard]] Xid xmax() const { return xmax_; }
 
+  // Returns whether `xid` had committed or aborted when the snapshot was taken. A running xid that
+  // is far from the others is found by binary search.
   [[nodiscard]] bool had_finished(Given xid) const {
     if (xid_precedes<Xid>(xid, xmin_)) return true;
     if (plain_.contains(xid)) return bitmap().bit(xid) == 0;
     return xid_precedes<Xid>(xid, xmax_) && bitmap().bit(xid) == 0 && !is_outlier(xid);
   }
 
+  // Looks up many xids at once. It sets bit `i % 64` of `mask[i / 64]` to `had_finished(xids[i])`,
+  // and the last word's spare bits to zero. It is a misuse if `mask` has fewer than
+  // `(xids.size() + 63) / 64` words. Further words are left alone.
   void had_finished(GivenSpan xids, std::span<std::uint64_t> mask) const {
     window().had_finished(xids, mask, [this](Xid xid) { return had_finished(xid); });
   }
 
+  // Returns whether all or none of the xids from `least` to `greatest`, both included, had
+  // finished. It never searches, so it may return kAskEach although the answers agree, as between
+  // two old running xids. It is a misuse if `greatest` precedes `least`.
   [[nodiscard]] Verdict had_finished_between(Given least, Given greatest) const {
     return window().had_finished_between(least, greatest,
                                          [this](Xid xid) { return had_finished(xid); });

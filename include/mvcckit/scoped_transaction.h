@@ -1,5 +1,5 @@
-// One transaction on one of our tables. It owns the snapshot, the xids and the SSI session, makes
-// their calls in the right order, and aborts if it is destroyed before it commits.
+// One transaction on a TransactionTable or a CsnTable. It owns the snapshot, the xids and the SSI
+// session, makes their calls in the right order, and aborts if it is destroyed before it commits.
 //
 //   ScopedTransaction<TransactionTable<>, Key> transaction(table, reader, session, undo);
 //   transaction.lock_tuple(relation, key);  // transaction_reads.h has the calls for reads
@@ -7,9 +7,6 @@
 //   if (!transaction.commit()) retry();
 //
 // The engine stores the versions, and lets at most one of two concurrent writers of a tuple commit.
-// A transaction is movable. It belongs to its reader's thread until it has prepared, and then to
-// one thread at a time. The table and the reader must outlive it. The session's variable is empty
-// until the transaction ends, and must outlive it too unless `keep_session` has been called.
 
 #ifndef MVCCKIT_SCOPED_TRANSACTION_H_
 #define MVCCKIT_SCOPED_TRANSACTION_H_
@@ -44,22 +41,50 @@
 
 namespace mvcckit {
 
+// The options with which a ScopedTransaction begins.
 struct TransactionOptions {
-  std::uint64_t name = 0;  // Only to tell transactions apart in a Conflict.
-  bool read_only = false;  // A write is then a misuse.
-  Owner owner = kNoOwner;  // Of its xids, as for the table's `begin`.
+  // Any number. It only identifies the transaction in a Conflict.
+  std::uint64_t name = 0;
+
+  // Promises that the transaction will not write. A write is then a misuse.
+  bool read_only = false;
+
+  // The owner of the transaction's xids, by which the table reclaims them if their process dies.
+  Owner owner = kNoOwner;
 };
 
+// The result of `ScopedTransaction::write`.
 enum class WriteStatus {
+  // The version was stored.
   kOk,
-  kConflict,  // The engine declined the write, or SSI has refused the transaction.
-  kFull,      // The table has no xid to give, or is a follower. Nothing was written.
+  // `install` returned false, SSI has refused the transaction, or an earlier write has thrown.
+  kConflict,
+  // The table has no xid to give, or is a follower. Nothing was written.
+  kFull,
 };
 
 // A moment in a transaction, to which it can roll back.
 enum class Savepoint : std::uint64_t {};
 
-// `Policy` and `Lock` are those of the Ssi.
+// One transaction, which is serializable or has snapshot isolation.
+//
+// `Table` is a TransactionTable or a CsnTable. `Key`, `Policy` and `Lock` are the template
+// arguments of the Ssi. Without an Ssi, `Key` is only the type of the keys that calls take. The
+// signatures below use these short names:
+//
+//   Reader     Table::Reader, a connection's source of snapshots
+//   Handle     Table::PinnedSnapshot, which `reader.snapshot()` returns
+//   Certifier  Ssi<Key, Policy, Lock>
+//   Session    Certifier::Session, which `Ssi::open_session` returns
+//
+// A transaction can be moved, but not copied or assigned. It belongs to its reader's thread until
+// it has prepared, and then to one thread at a time. The table and the reader must outlive it. A
+// serializable transaction moves the session out of the caller's variable, and moves it back at the
+// end. That variable must stay in place until then, unless `keep_session` has been called, and
+// using it meanwhile is a misuse.
+//
+// Once the transaction has prepared or ended, it is a misuse to read, write, use savepoints, set or
+// export the snapshot, or add a worker. Members are blocking unless their comments say otherwise.
 template <class Table, class Key, class Policy = DefaultPolicy, class Lock = DefaultLock>
 class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
                                                   typename Ssi<Key, Policy, Lock>::Session> {
@@ -71,22 +96,28 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   using Reads::check_running, Reads::is_prepared_, Reads::snapshot_, Reads::ssi_, Reads::xids_;
 
  public:
-  // Removes the versions that an xid wrote, or marks the xid as aborted. It is called for each xid
-  // that rolls back, newest first, before the xid finishes and would look committed. It must not
-  // throw. A read-only transaction may have none.
+  // The engine's function that removes the versions that an xid wrote, or marks the xid as aborted.
+  // The transaction calls it for each xid that rolls back, newest first, before the xid finishes
+  // and would look committed. It must not throw. An empty function is a misuse unless the
+  // transaction is `read_only`.
   using Undo = std::function<void(std::uint64_t xid)>;
 
-  // Reads for the transaction on another thread. It sees the writes that were made before it was
-  // added, and must be destroyed before the transaction prepares or ends.
+  // An object by which another thread reads for the transaction. It has the members of
+  // TransactionReads, and sees the writes that the transaction made before `add_worker`. It is
+  // movable, and must be destroyed before the transaction prepares or ends.
   using Worker = TransactionReads<typename Table::Snapshot, Key, typename Certifier::Worker>;
 
-  // What another transaction needs to begin on this one's snapshot.
+  // What `begin_at` needs to begin another transaction on this transaction's snapshot.
   struct Export {
-    std::string snapshot;  // For `import_snapshot`.
+    // The snapshot as text, which `import_snapshot` also accepts.
+    std::string snapshot;
+
+    // SSI's record of when the snapshot was taken. It is empty unless the exporter is serializable.
     std::optional<typename Certifier::Start> start;
   };
 
-  // Begins a serializable transaction.
+  // Begins a serializable transaction on a new snapshot from `reader`, which must be a reader of
+  // `table`. It is a misuse if `session` already has a transaction.
   ScopedTransaction(Table& table, Reader& reader, Session& session, Undo undo,
                     const TransactionOptions& options = {})
       : ScopedTransaction(table, std::move(undo), options) {
@@ -94,14 +125,16 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
     borrow(session);
   }
 
-  // Begins a transaction with snapshot isolation, on any snapshot of the table.
+  // Begins a transaction with snapshot isolation on `snapshot`, which may be any snapshot of
+  // `table`.
   ScopedTransaction(Table& table, Handle snapshot, Undo undo,
                     const TransactionOptions& options = {})
       : ScopedTransaction(table, std::move(undo), options) {
     hold(std::move(snapshot));
   }
 
-  // Begins a read-only serializable transaction that cannot fail, or none after `timeout`.
+  // Waits for a safe snapshot, and begins a read-only serializable transaction on it. SSI never
+  // refuses that transaction. Returns nothing if `timeout` passes first.
   [[nodiscard]] static std::optional<ScopedTransaction> begin_deferrable(
       Table& table, Reader& reader, Session& session, std::chrono::milliseconds timeout) {
     auto snapshot = session.begin_deferrable(timeout, [&] { return reader.snapshot(); });
@@ -111,8 +144,10 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
     return transaction;
   }
 
-  // Begins a serializable transaction on the snapshot of a serializable one that still runs. It
-  // fails as `import_snapshot` and `Session::begin_at` do.
+  // Begins a serializable transaction on the snapshot of another transaction, whose `export_start`
+  // returned `from`. Fails with kHorizonPassed if the exporter has ended. Fails with kBadSnapshot
+  // if the exporter is not serializable, if it is read-only and the new transaction is not, or if
+  // `from.snapshot` is damaged or from another table.
   static Result<ScopedTransaction> begin_at(Table& table, Reader& reader, Session& session,
                                             const Export& from, Undo undo,
                                             const TransactionOptions& options = {}) {
@@ -126,9 +161,10 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
     return transaction;
   }
 
-  // After a restart, and before any serializable transaction begins: returns the prepared
-  // transaction that gave `record`. It fails as `Session::recover` does, and with kBadRecord unless
-  // the table has the transaction's xids in doubt.
+  // Restores a prepared transaction after a restart, from the bytes that its `prepared_record`
+  // returned. The caller then commits or aborts it. It is a misuse if a transaction has already
+  // begun on the session's Ssi. Fails with kBadRecord if the record is damaged or the table does
+  // not have its xids in doubt, and with kWrongVersion if the record has another format.
   static Result<ScopedTransaction> recover(Table& table, Session& session, std::string_view record,
                                            Undo undo) {
     const auto parsed = internal::PreparedRecord::from_bytes(record);
@@ -152,15 +188,22 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   ScopedTransaction(ScopedTransaction&&) noexcept = default;
   ScopedTransaction& operator=(ScopedTransaction&&) = delete;
 
+  // Calls `abort`, so a transaction that has not committed rolls back, even if it has prepared.
   ~ScopedTransaction() { abort(); }
 
-  // Returns whether the transaction has yet to commit or abort.
+  // Returns whether the transaction has yet to commit or abort. Wait-free.
   [[nodiscard]] bool is_open() const { return snapshot_ != nullptr || is_prepared_; }
 
-  // Writes one key of a table or an index. `install(xid)` stores the new version under that xid,
-  // where readers can find it, or stores nothing and returns false. `page` is as for
-  // `Session::wrote`, and must stay latched during the call. Without a key, the write is to all of
-  // `relation`. If anything throws, the transaction can no longer commit.
+  // Writes one key of a relation. It takes an xid if it needs one, calls `install(xid)`, and then
+  // reports the write to SSI. `install` must store the new version under that xid where readers can
+  // find it and return true, or store nothing and return false.
+  //
+  // `page` is the page on which readers look for the key, and must stay latched during the call.
+  // With kNoPage, the write meets every page lock on the relation. The overload without a key
+  // writes all of `relation`, as truncating or dropping it does.
+  //
+  // It is a misuse in a `read_only` transaction. If the call throws, the transaction can no longer
+  // commit.
   [[nodiscard]] WriteStatus write(RelationId relation, const KeyView<Key>& key, PageId page,
                                   std::predicate<std::uint64_t> auto install) {
     return write_with(install, relation, key, page);
@@ -169,21 +212,23 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
     return write_with(install, relation);
   }
 
-  // Gives later reads another snapshot, as read committed does for each statement. It is a misuse
-  // in a serializable transaction.
+  // Replaces the snapshot for later reads, as read committed does before each statement. It is a
+  // misuse in a serializable transaction.
   void set_snapshot(Handle snapshot) {
     if (this->is_tracked()) internal::misuse("set_snapshot: the transaction is serializable");
     hold(std::move(snapshot));
   }
 
-  // The next write takes a new xid.
+  // Returns a savepoint for `roll_back_to`. The next write takes a new xid. Wait-free.
   [[nodiscard]] Savepoint savepoint() {
     check_running();
     needs_xid_ = true;
     return Savepoint{xids_.empty() ? 0 : xids_.back() + 1};
   }
 
-  // Undoes every write since the savepoint, which can be used again. Reads still count.
+  // Undoes every write since `savepoint`, and finishes the xids of those writes. The reads since
+  // then still count, and the savepoint can be used again. It is a misuse if the savepoint is
+  // another transaction's, or if a write from before it has been rolled back.
   void roll_back_to(Savepoint savepoint) {
     check_running();
     const auto end = static_cast<std::uint64_t>(savepoint);
@@ -197,13 +242,15 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
     undo_from(static_cast<std::size_t>(first - xids_.begin()));
   }
 
+  // Returns what another transaction needs to begin on this transaction's snapshot.
   [[nodiscard]] Export export_start() {
     if (!this->is_tracked()) return {export_snapshot(*table_, handle_), std::nullopt};
     return {export_snapshot(*table_, handle_), ssi_->export_start()};
   }
 
-  // Returns a worker, or none while `max_holders` are open. It is a misuse unless the transaction
-  // is serializable; any thread can use another's `snapshot()`.
+  // Returns a worker, or nothing while the Ssi has `max_holders` sessions and workers open. It is a
+  // misuse unless the transaction is serializable. Other transactions need no workers, because any
+  // thread may use their `snapshot()`.
   [[nodiscard]] std::optional<Worker> add_worker() {
     if (!this->is_tracked()) internal::misuse("add_worker: the transaction is not serializable");
     Worker worker;
@@ -214,9 +261,10 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
     return worker;
   }
 
-  // Decides whether the transaction can commit, and gives up its snapshot. If so, `commit` will
-  // succeed, and an engine with a log goes on to `enqueue`. Otherwise the transaction has aborted,
-  // and the session's `conflict` says why.
+  // Decides whether the transaction can commit, and releases its snapshot. If it returns true, the
+  // transaction can no longer be refused: go on to `commit`, or to `enqueue` if the table follows a
+  // log. If it returns false, the transaction has aborted, and the session's `conflict` says why
+  // unless `install` has thrown. It is a misuse if the transaction has ended or a worker is alive.
   [[nodiscard]] bool prepare() {
     if (is_prepared_) return true;
     check_running();
@@ -225,23 +273,25 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
     return is_prepared_;
   }
 
-  // Returns the bytes to log after `prepare`, if the transaction must survive a restart.
+  // Returns the bytes that `recover` needs. Log them if the prepared transaction must survive a
+  // restart. It is a misuse unless the transaction is prepared.
   [[nodiscard]] std::string prepared_record() const {
     check_prepared("prepared_record");
     if (ssi_) return ssi_->prepared_record();
     return internal::PreparedRecord{options_.name, false, {xids_.begin(), xids_.end()}}.to_bytes();
   }
 
-  // Lets a prepared transaction outlive its connection. It closes the session when it ends, and the
-  // connection must open another.
+  // Lets the transaction outlive its connection. The transaction then closes the session when it
+  // ends, instead of moving it back, so the connection must open another session. It is a misuse
+  // unless the transaction is prepared. Wait-free.
   void keep_session() {
     check_prepared("keep_session");
     home_ = nullptr;
   }
 
-  // For a shutdown, once no other transaction will read: ends a prepared transaction without
-  // undoing or finishing its xids, so that it can be recovered. It is a misuse if the transaction
-  // has been enqueued.
+  // Ends the transaction without undoing or finishing its xids, so that `recover` can restore it
+  // after a restart. Call it only at a shutdown, once no other transaction will read. It is a
+  // misuse unless the transaction is prepared and not enqueued.
   void leave_in_doubt() {
     check_prepared("leave_in_doubt");
     if (is_queued()) internal::misuse("leave_in_doubt: the transaction is queued");
@@ -249,11 +299,15 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
     end_aborted();
   }
 
-  // Commits a prepared transaction of a table that follows a log. It takes the place `lsn` in
-  // `queue`, and then calls `write_record`. If the queue refuses, or `write_record` throws, the
-  // transaction is still prepared, and the log must have no commit record there. Otherwise it can
-  // no longer abort: `abort` and the destructor wait as `await_commit` does. The queue must outlive
-  // it.
+  // Starts the commit on a table that follows a log. It enqueues the xids at `lsn` in `queue`,
+  // which is a CommitQueue that must outlive the transaction. It then calls `write_record()`, which
+  // writes the commit record at `lsn`. After that the transaction can no longer abort; call
+  // `await_commit` next.
+  //
+  // Fails with kFull if the queue is full, and with kLogFailed if a flush has failed. After a
+  // failure, or if `write_record` throws, the transaction is still prepared, and the log must have
+  // no commit record at `lsn`. It is a misuse if the transaction is not prepared, if it is already
+  // enqueued, or if the log has been flushed up to `lsn`. Lock-free, apart from `write_record`.
   Result<> enqueue(auto& queue, Lsn lsn, std::invocable auto write_record) {
     check_prepared("enqueue");
     if (awaited_) internal::misuse("enqueue: the transaction is queued already");
@@ -269,8 +323,10 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
     return queued;
   }
 
-  // Waits for the flush of a queued transaction. The transaction has ended unless the result is
-  // kWaiting. After kInDoubt its xids stay running, and its writes stay in place.
+  // Waits until the commit record is durable and the writes are visible, and returns kCommitted.
+  // Returns kWaiting if `timeout` passes first, and can then be called again. Returns kInDoubt if
+  // the log has failed: the transaction has then ended, but its xids stay running and its writes
+  // stay in place. It is a misuse unless the transaction is enqueued.
   [[nodiscard]] CommitStatus await_commit(std::chrono::duration<double> timeout) {
     if (!is_queued()) internal::misuse("await_commit: the transaction is not queued");
     const CommitStatus status = awaited_(*this, timeout);
@@ -284,9 +340,10 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
     return status;
   }
 
-  // Prepares if need be, and then makes every write visible in one instant. Returns false if the
-  // transaction has aborted instead. If the table follows a log, it is a misuse unless the
-  // transaction has written nothing.
+  // Calls `prepare` if need be, and then makes every write visible in one instant. Returns false if
+  // the transaction has aborted instead. It is a misuse if the transaction has ended or is
+  // enqueued. It is also a misuse if the table follows a log and the transaction has an xid; use
+  // `enqueue` there.
   [[nodiscard]] bool commit() {
     if (is_queued() || (table_->follows_log() && !xids_.empty())) {
       internal::misuse("commit: the table follows a log; use enqueue and await_commit");
@@ -301,10 +358,14 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
     return true;
   }
 
-  // Returns the stamp for the commit's rows in a CsnTable, or kNoCsn if it has none.
+  // Returns the CSN of the commit, which the engine may store on its rows as a stamp. Returns
+  // kNoCsn before the commit, if the transaction had no xid, or if the table gives no CSNs.
+  // Wait-free.
   [[nodiscard]] Csn csn() const { return csn_; }
 
-  // Undoes every write. Once the transaction has ended, it does nothing.
+  // Undoes every write, finishes the xids and ends the transaction. It does nothing if the
+  // transaction has ended. An enqueued transaction cannot abort, so the call then waits as
+  // `await_commit` does, without a timeout. It is a misuse if a worker is alive.
   void abort() {
     while (is_queued() && await_commit(std::chrono::hours(1)) == CommitStatus::kWaiting) {
     }

@@ -1,4 +1,4 @@
-// Which transactions had finished at one instant.
+// A snapshot says which transactions had finished at one instant.
 //
 //   Snapshot<> snapshot;
 //   snapshot.assign(xmin, xmax, running_xids, running_subxids);
@@ -8,8 +8,7 @@
 // before it finishes, and recognises its own xids itself. Every xid before `xmin` had finished,
 // none from `xmax` on had, and in between the running set decides.
 //
-// A snapshot is a plain value. Const members are safe from many threads at once, and lookups are
-// wait-free as in XidSet. snapshot_text.h reads and writes it as text.
+// snapshot_text.h reads and writes a snapshot as text.
 
 #ifndef MVCCKIT_SNAPSHOT_H_
 #define MVCCKIT_SNAPSHOT_H_
@@ -37,7 +36,7 @@ namespace internal {
 class SnapshotBuilder;
 }  // namespace internal
 
-// What Snapshot and CsnSnapshot have in common, for code that works with either table.
+// The members that Snapshot and CsnSnapshot have in common, for code that works with either table.
 template <class S>
 concept SnapshotView =
     requires(const S& snapshot, decltype(snapshot.xmin()) xid, std::span<const decltype(xid)> xids,
@@ -48,6 +47,13 @@ concept SnapshotView =
       snapshot.had_finished(xids, mask);
     };
 
+// The set of xids that had finished at one instant. `Xid` is std::uint64_t, or std::uint32_t for
+// xids that wrap around (see xid.h).
+//
+// A snapshot is a plain value, which can be copied and moved. Const members are safe from many
+// threads at once. Lookups are wait-free, with one exception: if many running xids lie far from the
+// others, one lookup after `assign` or a copy may allocate a hash set for them. A
+// default-constructed snapshot has an xmin and an xmax of zero.
 template <internal::XidArgument Xid = std::uint64_t>
 class Snapshot {
   using Given = internal::Checked<Xid>;
@@ -57,6 +63,8 @@ class Snapshot {
   // xmin and xmax are zero, as they are after a move.
   Snapshot() = default;
   Snapshot(const Snapshot&) = default;
+
+  // Copies `other`. If memory runs out, this snapshot is unchanged.
   Snapshot& operator=(const Snapshot& other) {
     running_ = other.running_;  // First, since it may run out of memory.
     xmin_ = other.xmin_;
@@ -64,7 +72,11 @@ class Snapshot {
     plain_ = other.plain_;
     return *this;
   }
+
+  // Takes the contents of `other`, whose xmin and xmax become zero.
   Snapshot(Snapshot&& other) noexcept { *this = std::move(other); }
+
+  // Takes the contents of `other`, whose xmin and xmax become zero.
   Snapshot& operator=(Snapshot&& other) noexcept {
     xmin_ = std::exchange(other.xmin_, 0);
     xmax_ = std::exchange(other.xmax_, 0);
@@ -73,8 +85,9 @@ class Snapshot {
     return *this;
   }
 
-  // Replaces the contents, reusing memory. The lists may be in any order. Xids from `xmax` on count
-  // as running whether listed or not. It is a misuse if `xmax` or a listed xid precedes `xmin`.
+  // Replaces the contents, and reuses the memory. `xids` and `subxids` list the running xids, in
+  // any order. Xids from `xmax` on count as running whether or not they are listed. It is a misuse
+  // if `xmax` or a listed xid precedes `xmin`.
   void assign(Given xmin, Given xmax, GivenSpan xids, GivenSpan subxids = {}) {
     const Xid low = xmin;
     const Xid high = xmax;
@@ -85,18 +98,24 @@ class Snapshot {
     plain_ = running_.plain_xids(low, high);
   }
 
+  // Does the same for lists in braces.
   void assign(Given xmin, Given xmax, std::initializer_list<Given> xids,
               std::initializer_list<Given> subxids = {}) {
     assign(xmin, xmax, std::vector<Xid>(xids.begin(), xids.end()),
            std::vector<Xid>(subxids.begin(), subxids.end()));
   }
 
+  // Returns xmin. Every xid before it had finished.
   [[nodiscard]] Xid xmin() const { return xmin_; }
+
+  // Returns xmax. No xid from it on had finished.
   [[nodiscard]] Xid xmax() const { return xmax_; }
 
-  // The running xids before `xmax`, oldest first.
+  // Returns the running xids before xmax, oldest first, in a new vector.
   [[nodiscard]] std::vector<Xid> running() const { return running_.to_vector(); }
 
+  // Returns whether `xid` had committed or aborted when the snapshot was taken. For an xid before
+  // xmin, that takes one comparison.
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(Given xid) const {
     if (xid_precedes<Xid>(xid, xmin_)) return true;
     if (plain_.contains(xid)) [[likely]] {
@@ -105,15 +124,16 @@ class Snapshot {
     return xid_precedes<Xid>(xid, xmax_) && !running_.contains(xid);
   }
 
-  // Sets bit i % 64 of mask[i / 64] to had_finished(xids[i]), and the last word's spare bits to
-  // zero. `mask` needs (xids.size() + 63) / 64 words; further ones are left alone.
+  // Looks up many xids at once. It sets bit `i % 64` of `mask[i / 64]` to `had_finished(xids[i])`,
+  // and the last word's spare bits to zero. It is a misuse if `mask` has fewer than
+  // `(xids.size() + 63) / 64` words. Further words are left alone.
   MVCCKIT_INTERNAL_PER_ISA void had_finished(GivenSpan xids, std::span<std::uint64_t> mask) const {
     window().had_finished(xids, mask, [this](Xid xid) { return had_finished(xid); });
   }
 
-  // Decides a page whose xids lie from `least` to `greatest`, both included. It is a misuse if
-  // `greatest` precedes `least`. It searches nothing, so among running xids that are far from the
-  // others it returns kAskEach.
+  // Returns whether all or none of the xids from `least` to `greatest`, both included, had
+  // finished. It never searches, so it may return kAskEach although the answers agree, as between
+  // two old running xids. It is a misuse if `greatest` precedes `least`.
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] Verdict had_finished_between(Given least,
                                                                       Given greatest) const {
     return window().had_finished_between(least, greatest,
@@ -141,24 +161,30 @@ class Snapshot {
 };
 
 // A snapshot that lists only top-level xids, because the engine lost track of some subxids. It is a
-// type of its own so that nobody can ask it without a way to find a subtransaction's parent.
+// separate type so that every lookup must supply a way to find a subtransaction's parent. A
+// subtransaction counts as running while its top-level transaction runs, even if it has aborted.
 //
-// A subtransaction counts as running while its top-level transaction does, even if it has aborted.
+// `Xid`, copying, thread safety and progress are as for Snapshot.
 template <internal::XidArgument Xid = std::uint64_t>
 class OverflowedSnapshot {
  public:
-  // As Snapshot::assign.
+  // Replaces the contents. `top_level_xids` lists the running top-level xids, in any order. It is a
+  // misuse if `xmax` or a listed xid precedes `xmin`.
   void assign(internal::Checked<Xid> xmin, internal::Checked<Xid> xmax,
               internal::CheckedSpan<Xid> top_level_xids) {
     top_level_.assign(xmin, xmax, top_level_xids);
   }
 
+  // Returns xmin. Every xid before it had finished.
   [[nodiscard]] Xid xmin() const { return top_level_.xmin(); }
+
+  // Returns xmax. No xid from it on had finished.
   [[nodiscard]] Xid xmax() const { return top_level_.xmax(); }
 
-  // `parent_of(xid)` returns the parent of a subtransaction, and nothing for a top-level one. It is
-  // asked only about xids in [xmin, xmax). It is a misuse if a parent does not precede its child,
-  // or looks like the low half of a 64-bit xid.
+  // Returns whether the xid `asked` had finished when the snapshot was taken. `parent_of(xid)` must
+  // return a `std::optional<Xid>` with the parent of a subxid, or with nothing for a top-level xid.
+  // It is called only for xids from xmin up to, but not including, xmax. It is a misuse if a parent
+  // does not precede its child, or looks like the low half of a 64-bit xid.
   template <std::invocable<Xid> ParentOf>
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(internal::Checked<Xid> asked,
                                                            ParentOf&& parent_of) const {

@@ -3,9 +3,19 @@
 //   const auto snapshot = parse_snapshot("10:20:10,14,15");
 //   if (snapshot) to_string(*snapshot);
 //
-// Numbers are decimal, with no sign or space. The running xids lie in [xmin, xmax), oldest first.
-// White space around the text is ignored. What `to_string` writes, `parse_snapshot` reads back in
-// this and every later release.
+// The text is xmin, a colon, xmax, a colon, and then the running xids with commas between them. The
+// list may be empty, as in `20:20:`, but the second colon is required. These rules apply:
+//
+// - A number is decimal digits, with no sign or space. It must fit in the type Xid.
+// - xmax must not precede xmin. The order is that of xid_precedes, so 32-bit xids wrap around.
+// - Each running xid is xmin or later, and precedes xmax. Subxids are listed like other xids.
+// - The running xids are listed oldest first. A repeated xid is accepted.
+// - A UTF-8 byte order mark at the very start is ignored.
+// - Spaces, tabs, carriage returns and line feeds before and after the text are ignored.
+//
+// What `to_string` writes, `parse_snapshot` reads back in this and every later release. The text
+// has no checksum, so use `export_snapshot` to send a snapshot to another reader. These functions
+// are safe from many threads at once, and wait for nothing but the memory allocator.
 //
 // PostgreSQL's pg_current_snapshot() has the same form, but leaves out running subxids. So its text
 // has a function of its own, `parse_postgres_snapshot`.
@@ -24,16 +34,18 @@
 
 namespace mvcckit {
 
-// Accepts any bytes. Time and memory are linear in the length of the text. Fails with kBadSnapshot
-// and a message such as "xmax 5 precedes xmin 9 at offset 2", counting bytes from zero.
+// Returns the snapshot that `text` describes. Any bytes are safe to pass, and time and memory are
+// linear in their length. Fails with kBadSnapshot and a message such as "xmax 5 precedes xmin 9 at
+// offset 2", where the offset counts bytes from zero.
 template <internal::XidArgument Xid = std::uint64_t>
 Result<Snapshot<Xid>> parse_snapshot(std::string_view text) {
   return internal::SnapshotParser<Xid>(text).parse();
 }
 
-// Reads the text of pg_current_snapshot(), which lists top-level xids only. It must come from a
-// transaction that has not written, on a primary: the text never lists its taker's own xid, and a
-// standby's lists none. Fails as `parse_snapshot` does, and also if xmin shows such an omission.
+// Returns the snapshot in the text of pg_current_snapshot(), which lists only top-level xids. Take
+// the text on a primary, in a transaction that has not written: PostgreSQL never lists the taker's
+// own xid, and a standby lists no xids at all. Fails as `parse_snapshot` does, and also with
+// kBadSnapshot if xmin precedes xmax but is not listed, which shows such an omission.
 template <internal::XidArgument Xid = std::uint64_t>
 Result<OverflowedSnapshot<Xid>> parse_postgres_snapshot(std::string_view text) {
   const Result<Snapshot<Xid>> listed = parse_snapshot<Xid>(text);
@@ -48,6 +60,7 @@ Result<OverflowedSnapshot<Xid>> parse_postgres_snapshot(std::string_view text) {
   return snapshot;
 }
 
+// Returns the text of a Snapshot or a CsnSnapshot, with no white space and no repeated xid.
 template <SnapshotView S>
 [[nodiscard]] std::string to_string(const S& snapshot) {
   std::string text = std::to_string(snapshot.xmin()) + ':' + std::to_string(snapshot.xmax()) + ':';

@@ -1,5 +1,6 @@
-// Serializable snapshot isolation, over any engine that has snapshot isolation. With one of our
-// tables, use scoped_transaction.h, which makes these calls in the right order.
+// Serializable snapshot isolation, over any engine that has snapshot isolation. With a
+// TransactionTable or a CsnTable, use scoped_transaction.h, which makes these calls in the right
+// order.
 //
 //   Ssi<Key> ssi;
 //   auto session = ssi.open_session().value();  // one for each connection
@@ -12,21 +13,25 @@
 //   table.finish(xid);                             // after flushing the log, or much later
 //   session.commit();
 //
-// The serializable transactions that commit have a serial order. A call returns false only for a
-// dangerous structure whose far side validated before the other two committed; the engine then
-// rolls back and calls `abort`, now or once `validate` has repeated the refusal. The victim is
-// always the caller, and the others have validated or only read. So a retry does not meet the same
-// structure once they have committed. FailureCause lists what else a refusal can rest on.
+// The serializable transactions that commit have a serial order. A call returns false when SSI
+// refuses the transaction. The engine then rolls back and calls `abort`, either at once or after
+// `validate` has repeated the refusal. SSI refuses a transaction for a dangerous structure: two
+// rw-antidependencies in a row, whose last writer validated before the other two transactions
+// committed. The refused transaction is always the caller, and the other two have validated or only
+// read. So a retry does not meet the same structure once they have committed. FailureCause lists
+// the other grounds for a refusal.
 //
-// The engine's part: snapshots are nested, each has every `finish` that returned before it was
-// asked for, and of two concurrent writers of one tuple at most one commits. SSI holds no lock
-// while the engine takes a snapshot or finishes, and all transactions share a lock only while
-// memory is short.
+// The engine must keep three rules. Any two snapshots are nested. A snapshot includes every
+// `finish` that returned before the snapshot was asked for. Of two concurrent writers of one tuple,
+// at most one commits.
+//
+// SSI holds no lock while the engine takes a snapshot or finishes an xid, and all transactions
+// share a lock only while memory is short. Every call but `begin_deferrable` may be made under a
+// latch.
 //
 // If a session's call throws, as when memory runs out, its transaction is refused from then on,
 // with the cause kException. `commit`, `abort` and the destructors need no memory, and copy no key.
 //
-// Ssi is safe from many threads at once; a session belongs to one thread at a time.
 // docs/guide/serializable.md has the order of calls and latches.
 
 #ifndef MVCCKIT_SSI_H_
@@ -64,11 +69,26 @@
 
 namespace mvcckit {
 
+// The options with which a session begins a transaction.
 struct BeginOptions {
-  std::uint64_t name = 0;  // Only to tell transactions apart in a Conflict.
-  bool read_only = false;  // A promise. Only `missed` can refuse such a transaction.
+  // Any number. It only identifies the transaction in a Conflict.
+  std::uint64_t name = 0;
+
+  // Promises that the transaction will not write, so `add_xid` is a misuse. Only `missed` can find
+  // a conflict that refuses such a transaction. It may return rows to its client before `validate`,
+  // and its reads stay part of the serial order even if it rolls back.
+  bool read_only = false;
 };
 
+// The state that all serializable transactions of one database share, on one process's heap.
+//
+// `Key` names a tuple in its relation, and must satisfy LockKey. `Policy` chooses the 64-bit
+// atomics (see atomic_u64.h), and `Lock` is the type of the internal locks (see lock.h). `State`,
+// in the signatures below, is an internal type.
+//
+// An Ssi is safe from many threads at once, and cannot be copied or moved. It is a misuse to
+// destroy it before its sessions. Its members and those of its sessions are blocking unless their
+// comments say otherwise.
 template <internal::KeyArgument Key, internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class Ssi {
@@ -77,7 +97,8 @@ class Ssi {
  public:
   class Session;
 
-  // When a running transaction took its snapshot. Any thread may copy it and use it.
+  // A record of when a running transaction took its snapshot. `Session::export_start` returns it,
+  // and `Session::begin_at` takes it. Any thread may copy it and use it.
   class Start {
     friend class Session;
     explicit Start(std::shared_ptr<typename State::Start> start) : start_(std::move(start)) {}
@@ -85,28 +106,36 @@ class Ssi {
     std::shared_ptr<typename State::Start> start_;
   };
 
-  // Reads for another thread's transaction, under that transaction's snapshot. It is movable, and
-  // must be destroyed before the transaction validates or aborts. Its refusal then becomes the
-  // session's.
+  // An object by which another thread reads for a session's transaction, under that transaction's
+  // snapshot. It is movable, belongs to one thread at a time, and must be destroyed before the
+  // transaction validates or aborts. If the worker was refused, the transaction is refused from
+  // then on.
   class Worker : public SsiReads<Key, typename State::Worker> {
     friend class Session;
     explicit Worker(typename State::Worker lent) : Worker::SsiReads(std::move(lent)) {}
   };
 
-  // Runs one transaction after another; ssi_reads.h has its calls for reads. It is movable, so a
-  // prepared transaction can take it along. Destroying it aborts a transaction that has not
-  // validated. It must not outlive the Ssi.
+  // One connection's end of the Ssi, which runs one transaction after another. It belongs to one
+  // thread at a time, and must not outlive the Ssi. It is movable, so a prepared transaction can
+  // take it along.
+  //
+  // It is a misuse to begin or recover a transaction before the last transaction has ended. It is a
+  // misuse to read, write, export, add a worker or validate unless a transaction has begun and has
+  // not validated. Destroying a session aborts its transaction, but is a misuse between a
+  // successful `validate` and `commit` or `abort`.
   class Session : public SsiReads<Key, std::unique_ptr<State>> {
    public:
-    // Calls `take_snapshot` once and returns its result. It must take a new snapshot, which all of
-    // the transaction's reads then use.
+    // Begins a transaction. Calls `take_snapshot()` once, and returns its result. That function
+    // must take a new snapshot, which all of the transaction's reads then use.
     template <std::invocable TakeSnapshot>
     decltype(auto) begin(const BeginOptions& options, TakeSnapshot&& take_snapshot) {
       return state().begin(options.name, options.read_only, take_snapshot);
     }
 
-    // Begins a read-only transaction on a safe snapshot. It sleeps while older writers run, and
-    // takes another snapshot if one of them spoils the last. After `timeout` it begins nothing.
+    // Begins a read-only transaction on a safe snapshot, and returns that snapshot. It calls
+    // `take_snapshot()` and sleeps while older writers run, polling about every 4 ms at the
+    // slowest. If one of those writers makes the snapshot unsafe, it takes another snapshot. If
+    // `timeout` passes first, it begins no transaction and returns nothing.
     template <std::invocable TakeSnapshot>
     [[nodiscard]] std::optional<std::invoke_result_t<TakeSnapshot&>> begin_deferrable(
         std::chrono::milliseconds timeout, TakeSnapshot&& take_snapshot) {
@@ -128,43 +157,53 @@ class Ssi {
       }
     }
 
-    // Lets other transactions begin on this one's snapshot, for as long as this one runs.
+    // Returns the Start with which other sessions can begin on this transaction's snapshot, for as
+    // long as this transaction runs.
     [[nodiscard]] Start export_start() { return Start(state().export_start()); }
 
-    // Begins a transaction on the exporter's snapshot, which the engine imports. It fails with
-    // kHorizonPassed if the exporter has ended, and with kBadSnapshot if only the exporter is
-    // read-only.
+    // Begins a transaction on the snapshot of the transaction that exported `start`. The engine
+    // imports the snapshot itself. Fails with kHorizonPassed if the exporter has ended, and with
+    // kBadSnapshot if the exporter is read-only and the new transaction is not. It is a misuse if
+    // `start` is from another Ssi.
     Result<> begin_at(const Start& start, const BeginOptions& options = {}) {
       if (start.start_ == nullptr)
         internal::misuse("a start was used after it had been moved from");
       return state().begin_at(*start.start_, options.name, options.read_only);
     }
 
-    // Returns a worker for this transaction. Each takes the place of a session until the
-    // transaction ends, so there is none while `max_holders` are open.
+    // Returns a worker for this transaction, or nothing while `max_holders` sessions and workers
+    // are open. A worker's place stays taken until the transaction ends, though a later worker of
+    // the same transaction can reuse it.
     [[nodiscard]] std::optional<Worker> add_worker() {
       auto worker = state().add_worker();
       if (worker == nullptr) return std::nullopt;
       return Worker(std::move(worker));
     }
 
-    // Once for each of the transaction's xids and subxids, before a reader can come upon it. No xid
-    // may be used twice, so widen 32-bit ones.
+    // Tells SSI that `xid` belongs to the transaction. Call it once for each xid and subxid, before
+    // a reader can find that xid. No xid may be used twice, so widen 32-bit xids. It is a misuse if
+    // the transaction is read-only, or if SSI already has the xid.
     void add_xid(internal::WideXid xid) { state().add_xid(xid); }
 
     // Reports that every write since `add_xid(xid)` has been undone, as by a rollback to a
-    // savepoint. That xid and the later ones no longer belong to the transaction, and their writes
-    // conflict with nobody. Its reads still count, and a refusal stands. It needs no memory.
+    // savepoint. `xid` and the xids added after it leave the transaction, and their writes conflict
+    // with nobody. The transaction's reads still count. It does nothing if the transaction has been
+    // refused. Otherwise it is a misuse if `xid` is not in `xids()`. It needs no memory.
     void roll_back_to(internal::WideXid xid) { state().roll_back_to(xid); }
 
-    // Returns the transaction's xids, in the order in which they were added.
+    // Returns the transaction's xids, in the order in which they were added. Wait-free.
     [[nodiscard]] std::span<const std::uint64_t> xids() const MVCCKIT_INTERNAL_LIFETIME_BOUND {
       return state().xids();
     }
 
-    // After a reader can find the write, or under the same latch. `page` is where readers looked
-    // for the key. With kNoPage, the write meets every page lock on the relation. Without a key,
-    // all of `relation` is truncated or dropped, and that is slow.
+    // Reports a write of `key`, and returns false if the transaction is refused. Call it after a
+    // reader can find the write, or under the same hold of a latch as the write. It is a misuse
+    // before `add_xid`.
+    //
+    // `page` is the page on which readers look for the key, and must stay latched during the call.
+    // With kNoPage, the write meets every page lock on the relation. The overload without a key
+    // reports that all of `relation` is truncated or dropped, and takes time linear in the lock
+    // table.
     [[nodiscard]] bool wrote(RelationId relation, const KeyView<Key>& key, PageId page) {
       return state().wrote(relation, std::addressof(key), page);
     }
@@ -172,23 +211,30 @@ class Ssi {
       return state().wrote(relation, nullptr, kNoPage);
     }
 
-    // After the last read and write, and before `finish`. If it succeeds, nothing can fail any
-    // more.
+    // Decides whether the transaction can commit, and returns false if it is refused. After a
+    // success it can no longer be refused. Call it after the last read and write, and before the
+    // table's `finish`. It is a misuse if a worker is alive.
     [[nodiscard]] bool validate() { return state().validate(); }
 
-    // After `validate`, and after `finish` has returned if the transaction has an xid.
+    // Ends the transaction as committed. If the transaction has an xid, call it only after the
+    // table's `finish` has returned. It is a misuse unless `validate` has succeeded.
     void commit() { state().commit(); }
 
-    // At any point, unless `finish` has committed the transaction. Without one it does nothing.
+    // Aborts the current transaction, if there is one. Do not call it after the table's `finish`
+    // has committed that transaction. It is a misuse if a worker is alive.
     void abort() { state().abort(); }
 
-    // Returns the bytes to log with the prepare of a transaction that has validated.
+    // Returns the bytes that `recover` needs, which the engine logs when it prepares the
+    // transaction. It is a misuse unless `validate` has succeeded.
     [[nodiscard]] std::string prepared_record() const { return state().record().to_bytes(); }
 
-    // After a restart, and before any transaction begins on the new Ssi: makes this session the
-    // validated transaction that gave `record`, which then ends with `commit` or `abort`. If that
-    // transaction has read anything, whoever misses one of its writes is refused. It fails with
-    // kBadRecord or kWrongVersion, and then changes nothing.
+    // Restores a validated transaction after a restart, from the bytes that `prepared_record`
+    // returned. End that transaction with `commit` or `abort`. If it has read anything, every
+    // transaction that misses one of its writes is refused.
+    //
+    // It is a misuse if a transaction has already begun on the new Ssi. Fails with kBadRecord if
+    // the record is damaged, and with kWrongVersion if it has another format. A failure changes
+    // nothing.
     Result<> recover(std::string_view record) {
       const auto parsed = internal::PreparedRecord::from_bytes(record);
       if (!parsed) return parsed.error();
@@ -196,7 +242,8 @@ class Ssi {
       return std::monostate();
     }
 
-    // The same for a transaction whose record is lost, which is taken to have read something.
+    // Restores a validated transaction whose record is lost, from its xids and its name. It acts as
+    // `recover` does, and assumes that the transaction has read something.
     void recover_in_doubt(internal::WideXids xids, std::uint64_t name = 0) {
       state().recover({name, true, {xids.begin(), xids.end()}});
     }
@@ -207,34 +254,47 @@ class Ssi {
     explicit Session(std::unique_ptr<State> owned) : Session::SsiReads(std::move(owned)) {}
   };
 
-  // Each session is one holder.
+  // Makes an Ssi with no sessions. Each session or worker counts as one of `options.max_holders`.
+  // It is a misuse if an option is out of range.
   explicit Ssi(const PredicateLockOptions& options = {}) : shared_(options) {}
   // A part cannot be copied or moved. `volatile` keeps `Ssi part({})` from being ambiguous.
   Ssi(const volatile Ssi&) = delete;
 
-  // A session, or none while `max_holders` are open.
+  // Returns a new session, or nothing while `max_holders` sessions and workers are open.
   [[nodiscard]] std::optional<Session> open_session() {
     std::unique_ptr<State> state = shared_.locks.slots().template open<State>(shared_);
     if (state == nullptr) return std::nullopt;
     return Session(std::move(state));
   }
 
-  // As in PredicateLocks.
+  // Reports that some keys move from the page `from` to the page `to`. Every reader of `from` then
+  // has both pages locked. Call it at every isolation level, with both pages latched against
+  // readers and writers. kNoPage is a misuse.
   void split_page(RelationId relation, PageId from, PageId to) {
     shared_.locks.copy_page(relation, from, to);
   }
+
+  // Reports that all keys move from the page `from` to the page `into`. It has the effect and the
+  // requirements of `split_page`. The id `from` can be reused at once.
   void merge_page(RelationId relation, PageId from, PageId into) {
     shared_.locks.copy_page(relation, from, into);
   }
+
+  // Reports that `relation` goes away while its rows live on in `heir`. For a dropped index, the
+  // heir is the indexed relation. A relation that is rewritten with new keys or pages is its own
+  // heir. Every reader of any part of `relation` then has all of `heir` locked. Call it at every
+  // isolation level, with readers and writers kept out of both relations. It takes time linear in
+  // the lock table.
   void drop_relation(RelationId relation, RelationId heir) {
     shared_.locks.copy_relation(relation, heir);
   }
 
-  // Drops what is left of the transactions that nothing overlaps, and returns how many entries
-  // remain. New transactions do that as they go, so this is never needed. Linear in the tables.
+  // Drops the remnants and committed xids that no running transaction overlaps, and returns how
+  // many entries are left. New transactions drop them too, so an engine never has to call it. It
+  // takes time linear in the lock table and the recorded xids.
   std::size_t sweep() { return shared_.sweep(); }
 
-  // Linear in the partitions and the sessions. It takes the lock of each in turn.
+  // Returns the current counters. It takes the lock of each partition and each session in turn.
   [[nodiscard]] SsiCounters counters() { return shared_.counters(); }
 
  private:

@@ -11,10 +11,12 @@
 
 namespace mvcckit {
 
+// The result of a snapshot's `had_finished_between`, for a range of xids.
 enum class Verdict {
-  kNone,     // No xid in the range had finished.
-  kAll,      // Every xid in the range had finished.
-  kAskEach,  // The answers may differ.
+  kNone,  // No xid in the range had finished.
+  kAll,   // Every xid in the range had finished.
+  // The answers may differ, so ask about each xid.
+  kAskEach,
 };
 
 }  // namespace mvcckit

@@ -4,13 +4,14 @@
 //   set.assign(xids);
 //   set.contains(xid);
 //
-// The main cluster of xids becomes a bitmap, where a lookup is one load. The rest are scanned with
-// SIMD if they are at most `LinearScanCutoff`, and otherwise go into a hash set. The first lookup
-// that needs the hash set builds it, and lookups that race with that one scan. It is never copied.
+// The main cluster of xids becomes a bitmap, where a lookup is one load. Of n xids, that cluster
+// has the xids within 2,048 + 32n of a sampled median, so the bitmap takes at most about 8 bytes
+// for each xid. The other xids are scanned with SIMD if there are at most `LinearScanCutoff` of
+// them, and otherwise go into a hash set. The first lookup that needs the hash set builds it, and
+// other lookups scan meanwhile. A copy of the XidSet builds its own hash set.
 //
-// Const members are safe from many threads at once. Lookups are wait-free, except that the one
-// which builds the hash set may allocate; if that fails, lookups scan. Memory is linear in the
-// number of xids, and `assign` reuses it. An assignment that runs out of memory changes nothing.
+// Memory is linear in the number of xids, and `assign` reuses it. An assignment that runs out of
+// memory changes nothing.
 
 #ifndef MVCCKIT_XID_SET_H_
 #define MVCCKIT_XID_SET_H_
@@ -40,16 +41,26 @@ namespace mvcckit {
 template <internal::XidArgument Xid>
 class Snapshot;
 
-// Where the hash set overtakes the SSE2 scan; see docs/benchmarks.md.
+// The default `LinearScanCutoff` of an XidSet: 32 for 64-bit xids, and 64 for 32-bit xids. At about
+// that size a hash set overtakes an SSE2 scan; see docs/benchmarks.md.
 template <internal::XidArgument Xid>
 inline constexpr std::size_t kDefaultLinearScanCutoff = 256 / sizeof(Xid);
 
+// A set of xids, which is empty at first. `Xid` is std::uint64_t or std::uint32_t.
+// `LinearScanCutoff` is the most xids outside the main cluster that a lookup scans instead of using
+// a hash set.
+//
+// A set is a plain value, which can be copied and moved. Const members are safe from many threads
+// at once. Lookups are wait-free, except that the lookup that builds the hash set may allocate. If
+// that allocation fails, lookups scan.
 template <internal::XidArgument Xid = std::uint64_t,
           std::size_t LinearScanCutoff = kDefaultLinearScanCutoff<Xid>>
 class XidSet {
  public:
   XidSet() = default;
   XidSet(const XidSet&) = default;
+
+  // Copies `other`, and reuses this set's memory.
   XidSet& operator=(const XidSet& other) {
     dense_.make_room_for(other.dense_);
     old_.make_room_for(other.old_);
@@ -61,8 +72,11 @@ class XidSet {
     hash_.invalidate();
     return *this;
   }
-  // A move leaves `other` empty.
+
+  // Takes the xids of `other`, and leaves it empty.
   XidSet(XidSet&& other) noexcept { *this = std::move(other); }
+
+  // Takes the xids of `other`, and leaves it empty.
   XidSet& operator=(XidSet&& other) noexcept {
     dense_ = std::exchange(other.dense_, {});
     sparse_ = std::exchange(other.sparse_, {});
@@ -72,21 +86,25 @@ class XidSet {
     return *this;
   }
 
-  // Replaces the contents. Any order will do, and duplicates are fine. Linear time.
+  // Replaces the contents with `xids`, which may be in any order and may repeat. It takes linear
+  // time.
   void assign(internal::CheckedSpan<Xid> xids) {
     assign_if({xids}, [](Xid) { return true; });
   }
 
+  // Does the same for a list in braces.
   void assign(std::initializer_list<internal::Checked<Xid>> xids) {
     assign(std::vector<Xid>(xids.begin(), xids.end()));
   }
 
+  // Returns whether `xid` is in the set.
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool contains(internal::Checked<Xid> xid) const {
     return sparse_range_.covers(xid) ? sparse_contains(xid) : dense_.view().bit(xid) != 0;
   }
 
-  // Sets bit i % 64 of mask[i / 64] to contains(xids[i]), and the last word's spare bits to zero.
-  // `mask` needs (xids.size() + 63) / 64 words; further ones are left alone.
+  // Looks up many xids at once. It sets bit `i % 64` of `mask[i / 64]` to `contains(xids[i])`, and
+  // the last word's spare bits to zero. It is a misuse if `mask` has fewer than
+  // `(xids.size() + 63) / 64` words. Further words are left alone.
   MVCCKIT_INTERNAL_PER_ISA void contains(internal::CheckedSpan<Xid> xids,
                                          std::span<std::uint64_t> mask) const {
     const auto dense = dense_.view();
@@ -99,7 +117,7 @@ class XidSet {
     }
   }
 
-  // The members, oldest first.
+  // Returns the xids in the set, oldest first and each once.
   [[nodiscard]] std::vector<Xid> to_vector() const {
     std::vector<Xid> xids = sparse_;
     old_.append_to(xids);

@@ -1,8 +1,7 @@
 // What `cursor` returns, for a holder of predicate locks and for an SSI session.
 //
-// A cursor locks the tuples of one scan. Once a page or the relation is locked, that takes one
-// comparison. It must not outlive its holder or session, and starts afresh with their next
-// transaction.
+// A cursor locks the tuples of one scan. It must not outlive its holder or session, and starts
+// afresh with their next transaction.
 
 #ifndef MVCCKIT_INTERNAL_PREDICATE_LOCKS_SCAN_CURSOR_H_
 #define MVCCKIT_INTERNAL_PREDICATE_LOCKS_SCAN_CURSOR_H_
@@ -18,6 +17,9 @@ class ScanCursor {
  public:
   ScanCursor(Locker& locker, RelationId relation) : locker_(&locker), relation_(relation) {}
 
+  // Records a read of `key` in the cursor's relation, whether or not its row exists. If the engine
+  // has pages, `page` is the key's page. Once the cursor has found that page or the relation
+  // locked, the call takes one comparison. Otherwise it is blocking.
   void lock_tuple(const KeyView<Key>& key, PageId page = kNoPage) {
     const auto number = static_cast<std::uint64_t>(page);
     if ((number & mask_) + locker_->epoch() == covered_) [[likely]] {
