@@ -5,14 +5,15 @@
 //   ring.publish(message);
 //   subscriber.drain([](const Message& m) { /* drop one entry */ }, [] { /* drop them all */ });
 //
-// The producer does not know its subscribers: it never waits for one, and its cost does not depend
-// on their number. A subscriber writes nothing shared. One that is at most `Capacity` messages
-// behind gets every message, intact and in order; one that is further behind gets a reset. What the
-// producer wrote before publishing is visible to whoever gets that message, or a reset in its
-// place.
+// The producer does not know its subscribers: it never waits for them, and its cost does not depend
+// on their number. A subscriber writes nothing shared. If it is at most `Capacity` messages behind,
+// counting a `publish` that is under way, it gets every message, intact and in order. If it is
+// further behind, it gets a reset instead, and must drop its whole cache. What the producer wrote
+// before publishing is visible to whoever gets that message, or a reset in its place.
 //
-// The ring holds its messages in place and no pointer. docs/guide/caches.md says in which
-// order to publish and commit; the two obvious ones both give stale reads.
+// A position counts messages since the ring was made, and the head is the position after the newest
+// message. docs/guide/caches.md says in which order to publish and commit; the two obvious orders
+// both give stale reads.
 
 #ifndef MVCCKIT_INVALIDATION_RING_H_
 #define MVCCKIT_INVALIDATION_RING_H_
@@ -39,13 +40,22 @@
 
 namespace mvcckit {
 
+// What a subscriber's `poll` found.
 struct [[nodiscard]] PollResult {
+  // How many messages were copied, from zero to the size of the buffer.
   std::size_t count = 0;
-  bool reset = false;  // Messages were lost, and `count` is zero.
+  // Whether messages were lost. If so, `count` is zero, and the caller must drop its whole cache.
+  bool reset = false;
 };
 
-// One thread publishes at a time. If a producer dies, its `publish` has happened wholly or not at
-// all, and another may take over.
+// A ring with one producer at a time. `Message` is any trivially copyable type, `Capacity` is how
+// many messages the ring keeps, at least 1, and `Policy` chooses the atomics. The messages lie
+// inside the object, so allocate a large ring on the heap. The ring holds no pointer, cannot be
+// copied or moved, and must outlive its subscribers.
+//
+// Calls of `publish` and `reset_subscribers` must not overlap, but any thread may subscribe or read
+// meanwhile. If a producer dies, its `publish` has happened wholly or not at all, and another
+// producer may take over.
 template <class Message, std::size_t Capacity, internal::PolicyArgument Policy = DefaultPolicy>
 class InvalidationRing {
   static_assert(std::is_trivially_copyable_v<Message>,
@@ -53,17 +63,20 @@ class InvalidationRing {
   static_assert(Capacity > 0, "mvcckit: Capacity must be at least 1");
 
  public:
+  // The type of a message.
   using value_type = Message;
 
-  // A position in the ring. It belongs to one thread at a time and must not outlive the ring. A
-  // copy reads on independently. Every member is wait-free.
+  // One connection's position in the ring. It belongs to one thread at a time, needs no closing,
+  // and must not outlive the ring. It can be copied and moved, and a copy reads on independently.
+  // Every member is wait-free.
   class Subscriber {
    public:
-    // Calls on_message(const Message&) for everything published before this call, in order. If
-    // messages were lost it calls on_reset() in place of the rest, with the subscriber already at
-    // the head, so nothing published during a reload is missed. A callback may publish, and may
-    // drain again: each message still arrives once, and in order. If a callback throws, the next
-    // call starts again from that message or reset.
+    // Calls `on_message(const Message&)` for each unread message that was published before this
+    // call, in order. If messages were lost, it calls `on_reset()` in place of the rest. The
+    // subscriber is at the head by then, so it misses nothing that is published during a reload.
+    //
+    // A callback may publish, and may drain again: each message still arrives once, and in order.
+    // If a callback throws, the next call starts again from that message or reset.
     template <std::invocable<const Message&> OnMessage, std::invocable OnReset>
     void drain(OnMessage&& on_message, OnReset&& on_reset) {
       const InvalidationRing& ring = *ring_;
@@ -81,8 +94,9 @@ class InvalidationRing {
       }
     }
 
-    // Copies into `out`, in order, as much as fits of what was published before this call, or
-    // reports a reset and moves to the head. Elements from `count` on may have been overwritten.
+    // Copies unread messages into `out`, in order, as many as fit, and returns their count. If
+    // messages were lost, it moves to the head and reports a reset instead. Elements of `out`
+    // beyond the count may have been overwritten.
     PollResult poll(std::span<Message> out) {
       const InvalidationRing& ring = *ring_;
       const auto count = cursor_.poll(ring.head_, Capacity, out.size(), [&](auto at, auto i) {
@@ -91,12 +105,14 @@ class InvalidationRing {
       return {count.value_or(0), !count};
     }
 
-    // How many messages have been published and not read. More than `Capacity` means a reset.
+    // Returns how many messages have been published and not read. If they are more than `Capacity`,
+    // the next read gives a reset.
     [[nodiscard]] std::uint64_t lag() const { return ring_->head_.lag_of(cursor_.position); }
 
-    // How many messages are behind it, read or lost, since the ring was made.
+    // Returns the position of the next message that this subscriber will read.
     [[nodiscard]] std::uint64_t position() const { return cursor_.position; }
 
+    // Returns how many resets this subscriber has had.
     [[nodiscard]] std::uint64_t resets() const { return cursor_.resets; }
 
    private:
@@ -108,24 +124,24 @@ class InvalidationRing {
     internal::RingCursor cursor_;
   };
 
-  // Starts at the head. Wait-free, and safe from any thread.
+  // Returns a subscriber that gets the messages published from now on. Wait-free.
   [[nodiscard]] Subscriber subscribe() const { return Subscriber(*this); }
 
-  // Returns the position after the message. A subscriber whose `position()` has reached that has
-  // had the message, or a reset in its place. Wait-free.
+  // Publishes `message`, and returns the position after it. A subscriber whose `position()` has
+  // reached the result has had the message, or a reset in its place. Wait-free.
   std::uint64_t publish(const Message& message) {
     return publish(std::span(std::addressof(message), 1));
   }
 
-  // The same for several messages, which appear together. More than `Capacity` reset every
-  // subscriber.
+  // Publishes `messages`, which become visible together, and returns the position after them.
+  // Publishing more than `Capacity` at once resets every subscriber. Wait-free.
   std::uint64_t publish(std::span<const Message> messages) {
     return head_.publish(messages.size(), Capacity,
                          [&](auto at, auto i) { entries_[index(at)].write(messages[i]); });
   }
 
   // Gives every subscriber a reset, in place of messages that a dead process failed to publish. It
-  // counts as a publish. Wait-free.
+  // must not overlap a `publish`. Wait-free.
   void reset_subscribers() { head_.lap_everyone(Capacity); }
 
  private:
@@ -146,31 +162,40 @@ class InvalidationRing {
       internal::kPadding) std::array<internal::MessageEntry<Message, Policy>, Capacity> entries_;
 };
 
-// An InvalidationRing on which any thread may publish. Producers take a lock; subscribers do not.
+// An InvalidationRing on which any thread may publish. Producers take a `Lock`, and subscribers do
+// not. The other template parameters are InvalidationRing's. Every member is safe from many threads
+// at once. The ring cannot be copied or moved, and must outlive its subscribers.
 template <class Message, std::size_t Capacity, internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class MultiProducerRing {
   using Ring = InvalidationRing<Message, Capacity, Policy>;
 
  public:
+  // The type of a message.
   using value_type = Message;
+
+  // One connection's position in the ring:
+  // `InvalidationRing<Message, Capacity, Policy>::Subscriber`.
   using Subscriber = typename Ring::Subscriber;
 
-  // Wait-free.
+  // Returns a subscriber that gets the messages published from now on. Wait-free.
   [[nodiscard]] Subscriber subscribe() const { return ring_.subscribe(); }
 
-  // As in InvalidationRing, but it blocks on other producers.
+  // Publishes `message`, and returns the position after it. Blocking, but only on other producers.
   std::uint64_t publish(const Message& message) {
     return publish(std::span(std::addressof(message), 1));
   }
 
-  // The same, and no other producer's message comes between these.
+  // Publishes `messages` together, with no other producer's message between them, and returns the
+  // position after them. Publishing more than `Capacity` at once resets every subscriber. Blocking,
+  // but only on other producers.
   std::uint64_t publish(std::span<const Message> messages) {
     const std::lock_guard guard(lock_);
     return ring_.publish(messages);
   }
 
-  // As in InvalidationRing. Blocks on other producers.
+  // Gives every subscriber a reset, in place of messages that a dead process failed to publish.
+  // Blocking, but only on other producers.
   void reset_subscribers() {
     const std::lock_guard guard(lock_);
     ring_.reset_subscribers();

@@ -1,10 +1,10 @@
-// The one place where a caller's bug ends up.
+// The handler for misuse, which is a bug in the calling program.
 //
-// What can happen to a correct program (a full table, a lapped subscriber, unparsable text) is a
-// return value. What cannot (finishing an xid twice, a zero capacity) is reported here, in release
-// builds too, before any state has changed and with none of the library's locks held. There is one
-// exception: of two calls that race to finish one xid, the loser may find out only after it has
-// been counted.
+// Whatever can happen to a correct program, such as a full table or unparsable text, is a return
+// value. A misuse, such as finishing an xid twice or a zero capacity, goes to the handler. It does
+// so in release builds too, before any state has changed and with none of the library's locks held.
+// There is one exception: if two calls race to finish the same xid, the loser may find out only
+// after the table has counted its call. Stop using that table.
 
 #ifndef MVCCKIT_MISUSE_H_
 #define MVCCKIT_MISUSE_H_
@@ -19,8 +19,9 @@
 
 namespace mvcckit {
 
-// Receives one line that names the bug. It may end the process, or throw unless the bug was found
-// in a destructor or a move assignment. If it returns, the process aborts.
+// A function that receives one line that names the bug. It runs on the thread that found the bug,
+// and `message` is valid only during the call. It may end the process, or throw unless the bug was
+// found in a destructor or a move assignment. If it returns, the process aborts.
 using MisuseHandler = void (*)(const char* message);
 
 namespace internal {
@@ -53,8 +54,9 @@ inline void check_range(const char* where, const char* name, std::uint64_t value
 
 }  // namespace internal
 
-// Installs `handler` for the whole process and returns the previous one. Null restores the default,
-// which prints to standard error. Prepare whatever the handler reads before other threads start.
+// Installs `handler` for the whole process, and returns the previous handler. Null restores the
+// default, which prints to standard error. Prepare whatever the handler reads before other threads
+// start. A C function that returns a status gives MVCCKIT_MISUSE and calls no handler. Wait-free.
 inline MisuseHandler set_misuse_handler(MisuseHandler handler) {
   return internal::misuse_handler.exchange(handler != nullptr ? handler : internal::print_misuse,
                                            std::memory_order_relaxed);

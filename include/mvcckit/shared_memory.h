@@ -5,16 +5,26 @@
 //   auto table = create_in<Table>(memory, options).value();  // in one process
 //   auto table = attach_to<Table>(memory, options).value();  // in the others, at any address
 //
-// A part is a table, a Horizon, a ring, a CommitLog, a CommitQueue, a SubscriberRegistry,
-// XidWaiters or MessageWaiters. `options` is what its constructor takes, if anything. Its lock must
-// work across processes, as DefaultLock does, and its messages must hold no pointers.
+// `Part` is a table, a Horizon, a ring, a CommitLog, a CommitQueue, a SubscriberRegistry,
+// XidWaiters or MessageWaiters. Its lock must work across processes: DefaultLock does, and a
+// standard mutex is a compile error. A ring's messages must hold no pointers.
 //
-// The result points to this process's view. Each reader, pin and member keeps its view alive.
-// Destroying a view changes nothing in the memory, so the creator may leave first. The memory stays
-// the caller's, and must stay mapped while anything uses it.
+// `internal::OptionsOf<Part>` stands for the part's options, and an invalid option is a misuse:
+//
+//   a table                        TableOptions
+//   CommitLog                      CommitLogOptions
+//   CommitQueue                    CommitQueueOptions
+//   Horizon, SubscriberRegistry    the number of pins or members, 128 by default
+//   a ring, the waiters            none, so leave the argument out
+//
+// Creating or attaching returns a pointer to this process's view of the part. Each reader, pin and
+// registry member keeps its view alive. Destroying a view changes nothing in the memory, so the
+// creator may exit first. The memory stays the caller's, and must stay mapped while anything uses
+// it. No function here waits for another thread or process.
 //
 // A child may use a view that it inherits from `fork`. Its parent's readers, handles, pins and
-// members release nothing when the child destroys them, and using one there is a misuse.
+// registry members release nothing when the child destroys them, and using them there is a misuse.
+// A part on the heap is simply copied by `fork`, with all its readers.
 
 #ifndef MVCCKIT_SHARED_MEMORY_H_
 #define MVCCKIT_SHARED_MEMORY_H_
@@ -30,16 +40,18 @@
 
 namespace mvcckit {
 
-// Where the memory must start. Every `shared_bytes` is a multiple, so parts can lie end to end.
+// A part's memory must start on a multiple of this many bytes, which is 128. Every result of
+// `shared_bytes` is a multiple too, so parts can lie end to end.
 inline constexpr std::size_t kSharedAlignment = internal::kPadding;
 
-// How much memory the part needs. It never grows.
+// Returns how many bytes the part needs with these options. A part never grows.
 template <class Part>
 [[nodiscard]] std::size_t shared_bytes(const internal::OptionsOf<Part>& options = {}) {
   return internal::Sharing<Part>::bytes(options);
 }
 
-// Overwrites whatever was there, which nobody may be using. Fails with kMisaligned or kTooSmall,
+// Creates the part in `memory`, and returns a view of it. It overwrites the memory, which nobody
+// may be using, so close all readers of an earlier part first. Fails with kMisaligned or kTooSmall,
 // and then writes nothing.
 template <class Part>
 Result<std::shared_ptr<Part>> create_in(std::span<std::byte> memory,
@@ -47,16 +59,21 @@ Result<std::shared_ptr<Part>> create_in(std::span<std::byte> memory,
   return internal::Sharing<Part>::create(memory, options);
 }
 
-// Writes nothing. Fails as `create_in` does, or with kWrongVersion or kWrongParameter, or with
-// kNotCreated until `create_in` is done. Options that only say where to start, such as `first_xid`,
-// need not match.
+// Returns a view of the part that `create_in` has made in `memory`, and writes nothing there. The
+// call may overlap `create_in` if the memory was zeroed, and fails with kNotCreated until
+// `create_in` is done. It also fails with kMisaligned, kTooSmall or kWrongVersion.
+//
+// Fails with kWrongParameter if the kind of part or a capacity differs from the creator's, or the
+// size of a pointer, the policy's cell, the lock or a message does. It cannot tell two types of one
+// size apart. Options that only say where to start, such as `first_xid`, need not match.
 template <class Part>
 Result<std::shared_ptr<Part>> attach_to(std::span<std::byte> memory,
                                         const internal::OptionsOf<Part>& options = {}) {
   return internal::Sharing<Part>::attach(memory, options);
 }
 
-// The same for a read-only mapping, from which one can subscribe to a ring or ask a CommitLog.
+// Attaches as `attach_to` does, but to a read-only mapping. The const view can subscribe to a ring
+// or query a CommitLog. Any other part is a compile error, and so is a policy whose loads write.
 template <class Part>
 Result<std::shared_ptr<const Part>> attach_read_only(
     std::span<const std::byte> memory, const internal::OptionsOf<Part>& options = {}) {

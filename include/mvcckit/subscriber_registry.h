@@ -5,9 +5,8 @@
 //
 //   while (auto owner = registry.wake_laggard(ring, Capacity / 2)) ...  // in the producer
 //
-// The registry lies beside one ring, which does not know of it, so `publish` costs what it did. A
-// member reads as a subscriber does, and then notes its position on a cache line of its own. Every
-// member function of the registry is safe from many threads at once.
+// The registry lies beside one ring, which does not know of it, so `publish` costs no more. A
+// member reads as a subscriber does, and then notes its position on a cache line of its own.
 
 #ifndef MVCCKIT_SUBSCRIBER_REGISTRY_H_
 #define MVCCKIT_SUBSCRIBER_REGISTRY_H_
@@ -38,13 +37,17 @@ template <class Ring, class Policy, class Word>
 class BasicSubscriberRegistry;
 }  // namespace internal
 
-// `Ring` is an InvalidationRing or a MultiProducerRing. The members are below, where the word that
-// threads sleep on is a parameter for the models.
+// A fixed number of slots for one ring's subscribers, so that a producer can see which of them lag.
+// `Ring` is an InvalidationRing or a MultiProducerRing, and `Policy` chooses the atomics. Pass the
+// same ring to every call. Every function of the registry is safe from many threads at once. The
+// registry cannot be copied or moved. Unless it is in shared memory, destroying it before its
+// members is a misuse.
 template <class Ring, internal::PolicyArgument Policy = DefaultPolicy>
 using SubscriberRegistry = internal::BasicSubscriberRegistry<Ring, Policy, internal::Futex>;
 
 namespace internal {
 
+// `Word` is what threads sleep on, and is a parameter for the models.
 template <class Ring, class Policy, class Word>
 class BasicSubscriberRegistry {
   static_assert(requires { typename Ring::Subscriber; }, "mvcckit: Ring must be one of our rings");
@@ -59,18 +62,24 @@ class BasicSubscriberRegistry {
   using Slots = OwnedSlots<Progress, Policy>;
 
  public:
-  // A registered subscriber. It is movable, belongs to one thread at a time, and must not
-  // outlive a ring or registry on the heap.
+  // A subscriber that has a slot in the registry, and releases the slot when it is destroyed. It
+  // can be moved but not copied, and belongs to one thread at a time. It must not outlive the ring,
+  // or a registry that is not in shared memory.
+  //
+  // It is a misuse to call `drain`, `poll` or `wait_until_woken` on a member that has been moved
+  // from, reclaimed, or inherited through `fork` from a registry in shared memory.
   class Member {
    public:
-    // As in a Subscriber, and wait-free too.
-
+    // Calls `on_message(const Message&)` for each unread message, in order, or `on_reset()` if
+    // messages were lost, as `InvalidationRing::Subscriber::drain` does. Wait-free.
     void drain(auto&& on_message, auto&& on_reset) {
       progress();
       subscriber_.drain(on_message, on_reset);
       note_position();
     }
 
+    // Copies as many unread messages as fit into `out`, or reports a reset, as
+    // `InvalidationRing::Subscriber::poll` does. Wait-free.
     PollResult poll(std::span<typename Ring::value_type> out) {
       progress();
       const PollResult result = subscriber_.poll(out);
@@ -78,12 +87,18 @@ class BasicSubscriberRegistry {
       return result;
     }
 
+    // Returns how many messages have been published and not read. Wait-free.
     [[nodiscard]] std::uint64_t lag() const { return subscriber_.lag(); }
+
+    // Returns the position of the next message that this member will read. Wait-free.
     [[nodiscard]] std::uint64_t position() const { return subscriber_.position(); }
+
+    // Returns how many resets this member has had. Wait-free.
     [[nodiscard]] std::uint64_t resets() const { return subscriber_.resets(); }
 
-    // Whether `wake_laggard` chose this member in time, or had done so before. That stands until
-    // the member has read as far as the head was then. A timeout of zero only asks.
+    // Sleeps until `wake_laggard` has chosen this member, and returns true, or returns false after
+    // `timeout`. An earlier choice counts too, until the member has read what was published before
+    // that choice. With a timeout of zero the call only asks. Blocking.
     [[nodiscard]] bool wait_until_woken(std::chrono::duration<double> timeout) {
       return progress().signal.wait(timeout, [this] {
         // Pairs with the release in `wake_laggard`: a drain then reaches that head.
@@ -111,21 +126,28 @@ class BasicSubscriberRegistry {
     typename Slots::Claim slot_;
   };
 
-  // `max_members` is from 1 to 2^20, and 128 by default. Each takes 128 bytes.
+  // Makes a registry with `max_members` slots of 128 bytes each. `kDefaultSlots` is 128. It is a
+  // misuse unless `max_members` is from 1 to 2^20.
   explicit BasicSubscriberRegistry(std::size_t max_members = kDefaultSlots)
       : BasicSubscriberRegistry(Region(bytes_for(max_members)), max_members) {}
 
-  // A member at the head, or none while there are `max_members`. Lock-free.
+  // Returns a member that gets the messages published on `ring` from now on, or std::nullopt while
+  // there are `max_members` members. `owner` names the caller to `wake_laggard` and `reclaim`.
+  // Lock-free.
   [[nodiscard]] std::optional<Member> join(const Ring& ring, Owner owner = kNoOwner) {
     auto slot = slots_.claim(owner);
     if (!slot) return std::nullopt;
     return Member(ring, std::move(slot));
   }
 
-  // Wakes the member that lags furthest, if by more than `threshold` messages, and returns its
-  // owner, whom the engine may rouse in its own way too. A member that has been woken is passed
-  // over until it has caught up; one that is just joining or draining may be woken in vain.
-  // Lock-free, and linear in `max_members`, so call it once for many messages.
+  // Wakes the member that lags furthest, if it lags by more than `threshold` messages. Returns that
+  // member's owner, which may be kNoOwner, or std::nullopt if it woke nobody. If the owner sleeps
+  // elsewhere, such as on a socket, the engine must signal it too.
+  //
+  // A woken member is passed over until it has read what was published before it was woken, so
+  // repeat the call to wake every laggard. A member that is just joining or draining may be woken
+  // in vain. The call takes time linear in `max_members`, so make it once for many messages.
+  // Lock-free.
   std::optional<Owner> wake_laggard(const Ring& ring, std::uint64_t threshold) {
     const std::uint64_t head = ring.subscribe().position();
     if (head <= threshold) return std::nullopt;
@@ -140,11 +162,12 @@ class BasicSubscriberRegistry {
     return std::nullopt;
   }
 
-  // Each owner that has a member, in ascending order.
+  // Returns each owner that has a member, except kNoOwner, in ascending order. Wait-free, apart
+  // from allocation.
   [[nodiscard]] std::vector<Owner> owners() const { return slots_.owners(); }
 
-  // Removes the members of a dead owner, and returns how many. If the owner is alive after all, the
-  // next use of such a member is a misuse.
+  // Removes the members of the owner `dead`, and returns how many. It is a misuse if `dead` is
+  // kNoOwner. If the owner is alive after all, its members' next reads are a misuse. Lock-free.
   std::size_t reclaim(Owner dead) {
     slots_.check_reclaimable(dead);
     return slots_.reclaim(dead);

@@ -8,10 +8,14 @@
 #ifndef MVCCKIT_VERSION_H_
 #define MVCCKIT_VERSION_H_
 
+// The first number of the version: the 1 in 1.2.3.
 #define MVCCKIT_VERSION_MAJOR 0
+// The second number of the version: the 2 in 1.2.3.
 #define MVCCKIT_VERSION_MINOR 2
+// The third number of the version: the 3 in 1.2.3.
 #define MVCCKIT_VERSION_PATCH 0
 
+// The whole version as one number for comparisons: 10203 for 1.2.3.
 #define MVCCKIT_VERSION \
   (MVCCKIT_VERSION_MAJOR * 10000 + MVCCKIT_VERSION_MINOR * 100 + MVCCKIT_VERSION_PATCH)
 
@@ -21,7 +25,7 @@
 
 namespace mvcckit {
 
-// Such as "1.2.3".
+// The version as text, such as "1.2.3".
 inline constexpr char kVersion[] =
     MVCCKIT_INTERNAL_DOTTED(MVCCKIT_VERSION_MAJOR, MVCCKIT_VERSION_MINOR, MVCCKIT_VERSION_PATCH);
 

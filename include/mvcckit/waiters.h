@@ -6,11 +6,13 @@
 //   if (message_waiters.wait(subscriber, 1s)) subscriber.drain(on_message, on_reset);
 //   ring.publish(message); message_waiters.notify();  // in the producer
 //
-// Each lies beside its table or ring, holds no pointer, and works across processes. Every member is
-// safe from many threads at once. `notify` is wait-free, and makes a system call only if someone
-// has begun to wait since the last one. If it is left out, as when a process dies, waiters learn
-// the truth within a second. A timeout is any std::chrono duration; one of zero or less only
-// asks.
+// The waiters lie beside a table or ring, which does not know of them, so the engine calls `notify`
+// itself. `notify` makes a system call only if a thread has begun to wait since the last `notify`.
+// If the call is left out, as when a process dies, waiting threads notice the change within a
+// second.
+//
+// A timeout is any std::chrono duration. With a timeout of zero or less, `wait` only asks. On Linux
+// a waiting thread sleeps on a futex, and elsewhere it polls every 50 microseconds.
 
 #ifndef MVCCKIT_WAITERS_H_
 #define MVCCKIT_WAITERS_H_
@@ -36,23 +38,36 @@ template <class Word>
 class BasicMessageWaiters;
 }  // namespace internal
 
-// Their members are below. The word that threads sleep on is a parameter there for the models.
+// Lets threads sleep until an xid has finished. All threads that wait for an xid wake together:
+// there is no queue, and no deadlock detection. Xids that are a multiple of 1,024 apart wake each
+// other's threads, which sleep again.
+//
+// It is default-constructed, takes 4 KiB, holds no pointer and works across processes. It cannot be
+// copied or moved. Every member is safe from many threads at once.
 using XidWaiters = internal::BasicXidWaiters<internal::Futex, 1024>;
+
+// Lets a ring's subscribers sleep until there is a message or a reset to read. It is
+// default-constructed, holds no pointer and works across processes. Its memory must be writable,
+// even if the ring is mapped read-only. It cannot be copied or moved. Every member is safe from
+// many threads at once.
 using MessageWaiters = internal::BasicMessageWaiters<internal::Futex>;
 
 namespace internal {
 
+// `Word` is what threads sleep on, and is a parameter for the models.
 // Xids share `kSignals` words, so a waiter is woken in vain by one finish in that many.
 template <class Word, std::size_t kSignals>
 class alignas(kPadding) BasicXidWaiters {
  public:
-  // Whether `xid` stopped running in time. `table` is one of ours, or an engine's own whose
-  // `is_running(xid)` takes the lock under which xids finish.
+  // Sleeps until `xid` is not running, and returns true, or returns false after `timeout`. `table`
+  // is a TransactionTable, a CsnTable, or an engine's own table whose `is_running(xid)` takes the
+  // lock under which xids finish. Blocking.
   [[nodiscard]] bool wait(auto& table, WideXid xid, std::chrono::duration<double> timeout) {
     return signal_of(xid).wait(timeout, [&] { return !table.is_running(std::uint64_t{xid}); });
   }
 
-  // After `finish`. While nobody waits it is one load for each xid.
+  // Wakes the threads that wait for the given xids. Call it after the table's `finish`. While no
+  // thread waits, it costs one load for each xid. Wait-free.
   void notify(WideXid xid) { signal_of(xid).notify_after_seq_cst(); }
   void notify(WideXids xids) {
     for (const std::uint64_t xid : xids) notify(xid);
@@ -76,12 +91,14 @@ class alignas(kPadding) BasicXidWaiters {
 template <class Word>
 class alignas(kPadding) BasicMessageWaiters {
  public:
-  // Whether `subscriber` had a message or a reset to read in time.
+  // Sleeps until `subscriber` has a message or a reset to read, and returns true, or returns false
+  // after `timeout`. `subscriber` is a ring's Subscriber or a registry's Member. Blocking.
   [[nodiscard]] bool wait(const auto& subscriber, std::chrono::duration<double> timeout) {
     return signal_.wait(timeout, [&] { return subscriber.lag() != 0; });
   }
 
-  // After `publish` or `reset_subscribers`. While nobody waits it is one atomic addition.
+  // Wakes every waiting thread. Call it after the ring's `publish` or `reset_subscribers`. While no
+  // thread waits, it costs one atomic addition. Wait-free.
   void notify() { signal_.notify(); }
 
  private:

@@ -13,14 +13,14 @@ namespace mvcckit::internal {
 template <class Word>
 class SpinThenSleepLock {
  public:
-  // Blocking.
+  // Takes the lock, which the calling thread must not have already. Blocking.
   void lock() noexcept {
     if (!try_lock()) [[unlikely]] {
       lock_contended();
     }
   }
 
-  // Wait-free.
+  // Takes the lock if it is free, and returns whether it did. Wait-free.
   [[nodiscard]] bool try_lock() noexcept {
     std::uint32_t expected = kFree;
     // Pairs with the release in `unlock`.
@@ -28,7 +28,7 @@ class SpinThenSleepLock {
                                          std::memory_order_relaxed);
   }
 
-  // Never waits for another thread.
+  // Releases the lock, which the caller must have, and wakes a sleeping thread if any. Wait-free.
   void unlock() noexcept {
     // Pairs with the acquires in `try_lock` and `lock_contended`.
     if (word_.exchange(kFree, std::memory_order_release) == kHeldWithSleepers) [[unlikely]] {
