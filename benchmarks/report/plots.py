@@ -31,6 +31,14 @@ STYLES = {
     "all_theirs": ("all three", LOSS, "^"),
 }
 
+MODELLED_STYLES = {
+    "leanstore": ("LeanStore's algorithm", "#009e73", "D"),
+    "mvcckit": STYLES["mvcckit"],
+    "wiredtiger": ("WiredTiger's algorithm", "#cc79a7", "s"),
+    "postgres": STYLES["postgres"],
+    "innodb": STYLES["innodb"],
+}
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -52,7 +60,7 @@ def scaling(title: str, work: str, argument: str) -> Panel:
 
 
 PLOTS = {
-    "headline": [
+    "writers": [
         Panel("Commit, begin and snapshot", "Churn, ns", r"(\d+)/threads:1", "writers"),
         Panel("Visibility lookup", "Lookup, ns", r"steady/uniform/(\d+)", "writers"),
     ],
@@ -131,12 +139,33 @@ def overview_figure(results: Results) -> Figure | None:
     return figure
 
 
+def cores_figure(page: Path) -> Figure | None:
+    """Draw the first table of the model's page, for a transfer of 60 ns."""
+    if not page.exists():
+        return None
+    table = page.read_text().split("\n## ")[1]
+    head, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines() if "|" in line)
+    rows = [row for row in rows if row[0] == "60"]
+    cores = [int(row[1]) for row in rows]
+    figure = Figure(figsize=(9, 3.7), layout="constrained")
+    axes = figure.add_subplot()
+    for name, (label, colour, marker) in MODELLED_STYLES.items():
+        rates = [float(row[head.index(name)]) for row in rows]
+        axes.plot(cores, rates, label=label, color=colour, marker=marker, markersize=5)
+    axes.set(xticks=cores, xlabel="modelled cores", ylabel="millions a second, higher is better")
+    axes.set(title="Modelled, not measured: transactions with a snapshot and 2 µs of work")
+    axes.grid(axis="y", color="#e5e5e5")
+    figure.legend(loc="outside right center", frameon=False)
+    return figure
+
+
 def draw_all(results: Results, directory: Path) -> list[Path]:
     mpl.rcParams["font.size"] = 9
     mpl.rcParams["axes.spines.top"] = mpl.rcParams["axes.spines.right"] = False
     mpl.rcParams["svg.hashsalt"] = "mvcckit"  # The same results give the same files.
     figures = {name: panels_figure(panels, results) for name, panels in PLOTS.items()}
     figures["overview"] = overview_figure(results)
+    figures["cores"] = cores_figure(directory.parent / "results/model.md")
     directory.mkdir(exist_ok=True)
     written = []
     for name, figure in figures.items():
