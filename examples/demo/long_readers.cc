@@ -16,7 +16,8 @@ LongReaders::LongReaders(const LongReadersOptions& options) : rows_(options.rows
       first_read_.push_back(report.scan(table_, 0, rows_));
     }
     put(done % rows_, done + 1);
-    if (++done % options.round != 0 && done != options.updates) continue;
+    ++done;
+    if (done % options.round != 0 && done != options.updates) continue;
     options.takes_census ? store_.clean_up() : store_.clean_up_below_horizon();
   }
 }

@@ -8,6 +8,12 @@ RECIPES = {
         "//:snapshot_import",
         "//:transaction_table",
     ],
+    "replica": [
+        "//:commit_queue",
+        "//:follower",
+        "//:scoped_transaction",
+        "//:transaction_table",
+    ],
     "restart": [
         "//:census",
         "//:scoped_transaction",

@@ -2,7 +2,7 @@
 //
 //   Census census;              // one for each cleaner, kept from round to round
 //   census.take(table, ssi);    // once for a round; kNoSsi if nothing is serializable
-//   if (!census.needs(version.xid, next_version.xid)) remove(version);
+//   if (!census.needs(version.xid, newer_version.xid)) remove(version);
 //
 // The horizon frees only versions that are older than every snapshot. A census also frees those
 // that were created and replaced between two snapshots. Its answers err only towards keeping, and

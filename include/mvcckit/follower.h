@@ -21,6 +21,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <string>
 #include <utility>
@@ -191,7 +192,7 @@ class Follower {
 
   void abort_unless(Xids xids, const auto& goes_on, auto&& undo) {
     std::erase_if(xids, goes_on);
-    for (auto xid = xids.rbegin(); xid != xids.rend(); ++xid) undo(std::uint64_t{*xid});
+    std::for_each(xids.crbegin(), xids.crend(), std::ref(undo));
     table_->finish(xids);
   }
 

@@ -3,8 +3,9 @@
 //
 //   ScopedTransaction<TransactionTable<>, Key> transaction(table, reader, session, undo);
 //   transaction.lock_tuple(relation, key);  // transaction_reads.h has the calls for reads
-//   transaction.write(relation, key, kNoPage, [&](std::uint64_t xid) { return put(xid, key); });
-//   if (!transaction.commit()) retry();
+//   const auto install = [&](std::uint64_t xid) { return put(xid, key); };
+//   if (transaction.write(relation, key, kNoPage, install) != WriteStatus::kOk) return retry();
+//   if (!transaction.commit()) return retry();
 //
 // The engine stores the versions, and lets at most one of two concurrent writers of a tuple commit.
 
@@ -27,6 +28,7 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/commit_queue.h"
 #include "mvcckit/internal/base/exceptions.h"
+#include "mvcckit/internal/base/snapshot_origin.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/lsn.h"
@@ -58,6 +60,8 @@ enum class WriteStatus {
   // The version was stored.
   kOk,
   // `install` returned false, SSI has refused the transaction, or an earlier write has thrown.
+  // In the first case the transaction could still commit without this write, so the engine must
+  // abort it or repeat the write.
   kConflict,
   // The table has no xid to give, or is a follower. Nothing was written.
   kFull,
@@ -121,7 +125,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   ScopedTransaction(Table& table, Reader& reader, Session& session, Undo undo,
                     const TransactionOptions& options = {})
       : ScopedTransaction(table, std::move(undo), options) {
-    hold(session.begin({options.name, options.read_only}, [&] { return reader.snapshot(); }));
+    hold(session.begin({options.name, options.read_only}, [&] { return own(reader.snapshot()); }));
     borrow(session);
   }
 
@@ -130,7 +134,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   ScopedTransaction(Table& table, Handle snapshot, Undo undo,
                     const TransactionOptions& options = {})
       : ScopedTransaction(table, std::move(undo), options) {
-    hold(std::move(snapshot));
+    hold(own(std::move(snapshot)));
   }
 
   // Waits for a safe snapshot, and begins a read-only serializable transaction on it. SSI never
@@ -216,7 +220,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   // misuse in a serializable transaction.
   void set_snapshot(Handle snapshot) {
     if (this->is_tracked()) internal::misuse("set_snapshot: the transaction is serializable");
-    hold(std::move(snapshot));
+    hold(own(std::move(snapshot)));
   }
 
   // Returns a savepoint for `roll_back_to`. The next write takes a new xid. Wait-free.
@@ -395,6 +399,13 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
     xids_.clear();
     if (ssi_) ssi_->commit();
     end();
+  }
+
+  Handle own(Handle snapshot) const {
+    if constexpr (requires { unknown_below_in(internal::SnapshotOrigin(), snapshot); }) {
+      if (snapshot) internal::Importer::check_own("ScopedTransaction", *table_, snapshot);
+    }
+    return snapshot;
   }
 
   void hold(Handle snapshot) {

@@ -97,8 +97,8 @@ class TransactionReads {
   // Returns whether SSI has refused the transaction. A worker's refusal counts for the transaction
   // once that worker has been destroyed. A transaction begun with `read_only` may return rows to
   // its client before it commits, if its workers have been destroyed and this call returns false.
-  // It always returns false once the transaction has ended. Blocking if the transaction has added a
-  // worker, and otherwise wait-free.
+  // It always returns false once the transaction has ended; ask the session's `conflict` then.
+  // Blocking if the transaction has added a worker, and otherwise wait-free.
   [[nodiscard]] bool is_refused() const { return ssi_ && ssi_->conflict(); }
 
   // Returns whether `xid` is in `xids()`. Wait-free.

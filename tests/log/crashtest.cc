@@ -101,7 +101,7 @@ class Supervisor {
       require((kind == 0 ? replica : primary)->kill() == Child::kKilled, "a process has failed");
       if (kind != 0) {
         spoil_tail();
-        primary = kind == 1 ? start() : std::move(replica);
+        primary = kind == 1 ? start() : std::exchange(replica, nullptr);
         promote(*primary);
       }
       if (kind != 1) replica = start();

@@ -291,6 +291,9 @@ TEST_F(Scoped, ReportsMisuse) {
             "a session was used after it had been moved from, or lent to a transaction");
   EXPECT_EQ(misuse_of([&] { return Transaction(table, reader.snapshot(), nullptr); }),
             "a transaction that may write needs an undo");
+  TransactionTable<> foreign;
+  EXPECT_EQ(misuse_of([&] { return Transaction(foreign, reader, sessions[2], undo()); }),
+            "ScopedTransaction: the snapshot belongs to another table");
   ASSERT_TRUE(transaction.commit());
   EXPECT_EQ(misuse_of([&] { return read(transaction, 1); }),
             "a transaction was used after it had prepared or ended");

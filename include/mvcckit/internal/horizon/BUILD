@@ -15,6 +15,7 @@ cc_library(
         "//:insiders",
         "//include/mvcckit/internal/bitmap_table:__pkg__",
         "//include/mvcckit/internal/csn_table:__pkg__",
+        "//include/mvcckit/internal/log:__pkg__",
         "//include/mvcckit/internal/table:__pkg__",
     ],
     deps = [

@@ -15,6 +15,7 @@ cc_library(
     ],
     deps = [
         "//include/mvcckit/internal/base",
+        "//include/mvcckit/internal/horizon",
         "//include/mvcckit/internal/shared_memory",
         "//include/mvcckit/internal/snapshot",
         "//include/mvcckit/internal/table",

@@ -30,11 +30,15 @@
 namespace mvcckit::internal {
 
 struct Importer {
+  // `handle` is not empty.
+  static void check_own(const char* call, const auto& table, const auto& handle) {
+    if (Inside::readers(table).owns(handle.entry_->owner->pin())) return;
+    misuse("%s: the snapshot belongs to another table", call);
+  }
+
   static std::string to_text(const auto& table, const auto& handle) {
     std::string text = to_string(*handle);
-    if (!Inside::readers(table).owns(handle.entry_->owner->pin())) {
-      misuse("export_snapshot: the snapshot belongs to another table");
-    }
+    check_own("export_snapshot", table, handle);
     if constexpr (requires { handle->csn(); }) {
       if (table.follows_log())
         text += '@' + std::to_string(static_cast<std::uint64_t>(handle->csn()));
