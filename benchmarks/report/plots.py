@@ -152,7 +152,11 @@ def cores_figure(page: Path) -> Figure | None:
     for name, (label, colour, marker) in MODELLED_STYLES.items():
         rates = [float(row[head.index(name)]) for row in rows]
         axes.plot(cores, rates, label=label, color=colour, marker=marker, markersize=5)
-    axes.set(xticks=cores, xlabel="modelled cores", ylabel="millions a second, higher is better")
+    axes.set(
+        xticks=cores[:1] + cores[2:],
+        xlabel="modelled cores",
+        ylabel="millions a second, higher is better",
+    )
     axes.set(title="Modelled, not measured: transactions with a snapshot and 2 µs of work")
     axes.grid(axis="y", color="#e5e5e5")
     figure.legend(loc="outside right center", frameon=False)

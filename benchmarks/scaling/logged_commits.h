@@ -104,7 +104,7 @@ class OurCommitQueue {
   void commit(TableOn<Host>& table, std::uint64_t xid, double flush_time) {
     const std::uint64_t lsn = end_.fetch_add(1) + 1;
     require(queue_.enqueue({&xid, 1}, mvcckit::Lsn{lsn}).has_value(), "the queue is full");
-    written_[lsn % written_.size()].store(lsn);
+    written_[lsn % kWritten].store(lsn);
     while (is_flushing_.load() == 0 && is_flushing_.exchange(1) == 0) {
       std::uint64_t end = flushed_;
       for (; is_written(end + 1); queue_.flushed(table, mvcckit::Lsn{end})) {
@@ -120,13 +120,15 @@ class OurCommitQueue {
   }
 
  private:
-  bool is_written(std::uint64_t lsn) const { return written_[lsn % written_.size()].load() == lsn; }
+  static constexpr std::size_t kWritten = 4096;  // More than there are threads.
+
+  bool is_written(std::uint64_t lsn) const { return written_[lsn % kWritten].load() == lsn; }
 
   mvcckit::CommitQueue<typename Host::Policy, typename Host::Futex> queue_;
   alignas(128) Atomic<std::uint64_t> end_{0};
   alignas(128) Atomic<std::uint32_t> is_flushing_{0};
   alignas(128) std::uint64_t flushed_ = 0;
-  alignas(128) std::array<Atomic<std::uint64_t>, 4096> written_{};  // More than there are threads.
+  alignas(128) std::array<Atomic<std::uint64_t>, kWritten> written_{};
 };
 
 template <class Host, template <class> class Log>

@@ -169,6 +169,7 @@ class Supervisor {
     const std::uint64_t flushed = durable::File(directory_ / "flushed").first_word();
     // A recovery that is cut short may lose a record that is whole but not yet flushed.
     witness_.first_free_xid = durable_next_xid_;
+    witness_.highest_csn = static_cast<std::uint64_t>(csn_at(Lsn{checked_to_}));
     for (std::uint64_t offset = checked_to_; const auto record = log.read(offset, log.size());) {
       note(*record);
       witness_.highest_csn = static_cast<std::uint64_t>(csn_at(Lsn{offset}));
