@@ -58,16 +58,17 @@ def arguments_at(code: str, start: int) -> str:
 
 def mutants_of(header: Path) -> Iterator[Mutant]:
     text = (ROOT / header).read_text()
-    code = re.sub(r"//.*", "", text)
+    # Comments become spaces, so that an offset means the same in both.
+    code = re.sub(r"//.*", lambda comment: " " * len(comment[0]), text)
     for call in OPERATION.finditer(code):
         rest = code[call.start() : code.index(";", call.end())]
         if header.name not in WRAPPERS and "std::memory_order_" not in rest:
             sys.exit(f"{header}: write out std::memory_order_* in {rest}")
         if OPERATION.search(arguments_at(code, call.end())):
             sys.exit(f"{header}: an order cannot be told to its call if calls nest, as in {rest}")
-    for order in ORDER.finditer(text):
+    for order in ORDER.finditer(code):
         before, after = text[: order.start()], text[order.end() :]
-        operation = OPERATION.findall(before)[-1]
+        operation = OPERATION.findall(code, 0, order.start())[-1]
         line = before.count("\n") + 1
         # Everything since the previous statement: the operation and the comment above it.
         statement = re.split(r"[;{}]\n", before)[-1]
