@@ -618,6 +618,7 @@ cc_binary(
     ],
     deps = [
         ":processes",
+        ":seeded_run",
         "//:csn_table",
         "//:diagnosis",
         "//:invalidation_ring",
@@ -626,7 +627,6 @@ cc_binary(
         "//:transaction_table",
         "//:waiters",
         "@abseil-cpp//absl/cleanup",
-        "@abseil-cpp//absl/strings",
     ],
 )
 
@@ -639,9 +639,9 @@ cc_binary(
     tags = ["manual"],
     deps = [
         ":processes",
+        ":seeded_run",
         "//examples:durable",
         "@abseil-cpp//absl/cleanup",
-        "@abseil-cpp//absl/strings",
     ],
 )
 
@@ -651,6 +651,7 @@ cc_binary(
     deps = [
         ":cache_stress",
         ":ring_stress",
+        ":seeded_run",
         ":ssi_stress",
         ":support",
         ":table_stress",
@@ -658,6 +659,12 @@ cc_binary(
         "//:transaction_table",
         "//examples:bank",
     ],
+)
+
+cc_library(
+    name = "seeded_run",
+    hdrs = ["support/seeded_run.h"],
+    deps = ["@abseil-cpp//absl/strings"],
 )
 
 cc_library(

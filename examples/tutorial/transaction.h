@@ -21,12 +21,10 @@ class Transaction {
   Transaction& operator=(const Transaction&) = delete;
   ~Transaction() { abort(); }
 
-  bool has_xid() const { return xid_ != kNoXid; }
-
   // Taken at the first call. `begin` gives none while `max_running` xids are unfinished, which a
   // real engine would report.
   Xid xid() {
-    if (!has_xid()) xid_ = store_.table.begin().value();
+    if (xid_ == kNoXid) xid_ = store_.table.begin().value();
     return xid_;
   }
 
@@ -59,7 +57,7 @@ class Transaction {
   static constexpr Xid kNoXid = 0;  // By default a table's xids start at 1.
 
   void end() {
-    if (has_xid()) store_.table.finish(std::exchange(xid_, kNoXid));
+    if (xid_ != kNoXid) store_.table.finish(std::exchange(xid_, kNoXid));
     written_.clear();
     snapshot_.reset();
   }

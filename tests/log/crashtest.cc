@@ -12,9 +12,9 @@
 #include <stdexcept>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/numbers.h"
 #include "tests/log/crash_node.h"
 #include "tests/support/processes.h"
+#include "tests/support/seeded_run.h"
 
 namespace mvcckit {
 namespace {
@@ -240,13 +240,7 @@ void run(unsigned count, unsigned seed) {
 }  // namespace mvcckit
 
 int main(int argc, char** argv) {
-  unsigned count = 0;
-  unsigned seed = 0;
-  if (argc != 3 || !absl::SimpleAtoi(argv[1], &count) || !absl::SimpleAtoi(argv[2], &seed)) {
-    std::fputs("usage: crashtest COUNT SEED\n", stderr);
-    return 2;
-  }
-  std::fprintf(stderr, "crashtest: seed %u\n", seed);
+  const auto [count, seed] = mvcckit::read_seeded_run(argc, argv, "crashtest", "COUNT");
   try {
     mvcckit::run(count, seed);
   } catch (const std::exception& error) {

@@ -13,10 +13,10 @@
 #include <string_view>
 #include <thread>
 
-#include "absl/strings/numbers.h"
 #include "mvcckit/csn_table.h"
 #include "mvcckit/transaction_table.h"
 #include "tests/processes/cluster.h"
+#include "tests/support/seeded_run.h"
 
 namespace mvcckit {
 namespace {
@@ -78,12 +78,6 @@ void run(unsigned count, unsigned seed) {
 }  // namespace mvcckit
 
 int main(int argc, char** argv) {
-  unsigned count = 0;
-  unsigned seed = 0;
-  if (argc != 3 || !absl::SimpleAtoi(argv[1], &count) || !absl::SimpleAtoi(argv[2], &seed)) {
-    std::fputs("usage: killtest COUNT SEED\n", stderr);
-    return 2;
-  }
-  std::fprintf(stderr, "killtest: seed %u\n", seed);
+  const auto [count, seed] = mvcckit::read_seeded_run(argc, argv, "killtest", "COUNT");
   mvcckit::run(count, seed);
 }

@@ -6,7 +6,6 @@
 #include <chrono>
 #include <cstdio>
 #include <random>
-#include <string>
 
 #include "examples/demo/bank.h"
 #include "mvcckit/csn_table.h"
@@ -15,6 +14,7 @@
 #include "tests/stress/ring_stress.h"
 #include "tests/stress/ssi_stress.h"
 #include "tests/stress/table_stress.h"
+#include "tests/support/seeded_run.h"
 #include "tests/support/support.h"
 
 namespace mvcckit {
@@ -93,12 +93,8 @@ TEST(Soak, KeepsEveryInvariant) {
 
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
-  if (argc != 3) {
-    std::fputs("usage: soak SECONDS SEED\n", stderr);
-    return 2;
-  }
-  mvcckit::duration = std::chrono::seconds(std::stoi(argv[1]));
-  mvcckit::seed = static_cast<std::uint32_t>(std::stoul(argv[2]));
-  std::printf("seed %u\n", mvcckit::seed);
+  const auto [seconds, seed] = mvcckit::read_seeded_run(argc, argv, "soak", "SECONDS");
+  mvcckit::duration = std::chrono::seconds(seconds);
+  mvcckit::seed = seed;
   return RUN_ALL_TESTS();
 }

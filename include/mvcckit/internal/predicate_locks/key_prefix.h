@@ -25,9 +25,13 @@
 
 namespace mvcckit::internal {
 
+// An integer that fits in one word of eight bytes.
+template <class T>
+concept WordKey = std::is_integral_v<T> && sizeof(T) <= 8;
+
 // How many words of eight bytes a type fills. Zero if its order is unknown.
 template <class T>
-inline constexpr std::size_t kPrefixWords = std::is_integral_v<T> && sizeof(T) <= 8;
+inline constexpr std::size_t kPrefixWords = WordKey<T> ? 1 : 0;
 
 inline constexpr std::size_t kMostPrefixWords = 7;
 template <>

@@ -15,7 +15,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <type_traits>
 #include <vector>
 
 #include "absl/hash/hash.h"
@@ -64,7 +63,7 @@ class LockTable {
   using Ranges = LockPartition<RangeIndex<Key>, Policy, Lock>;
   using Slots = HolderSlots<LockRecords<Key, Policy, Lock>, Policy, Lock>;
 
-  static constexpr bool kHashIsUnique = std::is_integral_v<Key> && sizeof(Key) <= 8;
+  static constexpr bool kHashIsUnique = WordKey<Key>;
 
   explicit LockTable(const PredicateLockOptions& options)
       : budget_(checked(options)),

@@ -10,10 +10,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <type_traits>
 #include <vector>
 
 #include "mvcckit/internal/predicate_locks/budget.h"
+#include "mvcckit/internal/predicate_locks/key_prefix.h"
 #include "mvcckit/internal/predicate_locks/lock_index.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
 #include "mvcckit/internal/predicate_locks/range_map.h"
@@ -112,7 +112,7 @@ class RangeIndex {
 
   // One branch, which is easy to predict, where the exact test has several that are not.
   static bool is_plainly_outside(const KeyView<Key>& key, const Place& place) {
-    if constexpr (std::is_integral_v<Key> && sizeof(Key) <= 8) {
+    if constexpr (WordKey<Key>) {
       if (!place.low.key || !place.high.key) return false;
       const auto low = static_cast<std::uint64_t>(*place.low.key);
       return static_cast<std::uint64_t>(key) - low >

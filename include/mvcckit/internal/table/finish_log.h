@@ -2,7 +2,7 @@
 // compare-exchange.
 //
 // The table's state is the result of the entries before the frontier, which is the first empty one.
-// A entry's value names its lap, so a reader needs nothing else to trust it, and a writer that
+// An entry's value names its lap, so a reader needs nothing else to trust it, and a writer that
 // wakes up late overwrites nothing. A writer fills only entries that are less than the ring's size
 // past a baseline. Every member is lock-free. docs/design/commit_path.md has the design.
 
