@@ -130,6 +130,7 @@ component_test(
     name = "census_test",
     src = "table/census_test.cc",
     deps = [
+        ":interruptions",
         ":processes",
         ":support",
         ":tables",
@@ -143,6 +144,7 @@ component_test(
     src = "table/commit_log_test.cc",
     by_policy = True,
     deps = [
+        ":processes",
         ":support",
         ":tables",
         "//:commit_log",

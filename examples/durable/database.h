@@ -2,7 +2,7 @@
 //
 //   Database<> database(directory);  // a replica, at the last checkpoint
 //   while (database.replay_one()) {}
-//   database.promote();              // the primary, if there is no other
+//   for (auto& found : database.promote()) decide(found.transaction);  // it is now the primary
 //
 // Recovery and failover are the same steps. A directory has three files: the `log`, the last
 // `checkpoint`, and `flushed`, a word that stands in for the network. It tells replicas in other
@@ -14,6 +14,7 @@
 #define MVCCKIT_EXAMPLES_DURABLE_DATABASE_H_
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
@@ -64,8 +65,9 @@ class Database {
   // For a replica: applies the next durable record, if there is one.
   bool replay_one() { return replay_one_before(flushed_.load()); }
 
-  // Takes over the log of a primary that has stopped. Open snapshots go on.
-  std::list<InDoubt> promote() {
+  // Takes over the log of a primary that has stopped. Open snapshots go on. The caller must commit
+  // or abort each transaction in the result, which would otherwise abort when it is destroyed.
+  [[nodiscard]] std::list<InDoubt> promote() {
     // Whole records count even if their flush had not ended, so they must be durable first.
     log_.sync();
     sync_directory(directory_);
@@ -76,12 +78,13 @@ class Database {
     flushed_.store(end_);
 
     std::vector<store::Xid> xids;
+    std::list<InDoubt> in_doubt;
     for (const auto& [xid, prepared] : prepared_) {
       xids.insert(xids.end(), prepared.record.xids.begin(), prepared.record.xids.end());
+      in_doubt.emplace_back(*this, prepared.record);
     }
+    is_primary_ = true;
     mvcckit::Follower(transactions()).promote(xids, nothing_to_undo);
-    std::list<InDoubt> in_doubt;
-    for (const auto& [xid, prepared] : prepared_) in_doubt.emplace_back(*this, prepared.record);
     return in_doubt;
   }
 
@@ -91,7 +94,7 @@ class Database {
     auto& scoped = transaction.scoped();
     if (scoped.xids().empty()) return scoped.commit();
     const Lsn lsn = append(record_of(kCommit, transaction), [&](Lsn place, const auto& write) {
-      scoped.enqueue(queue_, place, write).value();
+      scoped.enqueue(queue_, place, [&] { return write(), true; }).value();
     });
     flush(lsn);
     if (scoped.await_commit(std::chrono::minutes(1)) != mvcckit::CommitStatus::kCommitted) {
@@ -119,8 +122,10 @@ class Database {
     transaction.abort();
   }
 
-  // Saves every row while transactions go on, so that a restart replays only the later records.
+  // For the primary: saves every row while transactions go on, so that a restart replays only the
+  // later records.
   void save_checkpoint() {
+    if (!is_primary_) throw std::runtime_error("a replica cannot save a checkpoint");
     Record image{.kind = kImage, .replay_from = std::numeric_limits<std::uint64_t>::max()};
     std::unique_lock guard(latch_);
     for (const auto& [xid, prepared] : prepared_) {
@@ -269,6 +274,7 @@ class Database {
   store::Table table_ = store_.storage("rows");
   Queue queue_;
   Lsn image_lsn_;
+  std::atomic<bool> is_primary_ = false;
 
   std::mutex flush_latch_;
   bool has_failed_ = false;

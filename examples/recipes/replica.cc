@@ -30,7 +30,10 @@ bool commit(Transaction& transaction, Table& table, mvcckit::CommitQueue<>& queu
   if (xids.empty()) return transaction.commit();  // It has only read.
 
   const Lsn lsn{log.size() + 1};  // Under the log's latch, until the record is written.
-  const auto write_record = [&] { log.push_back({Record::kCommit, xids}); };
+  const auto write_record = [&] {
+    log.push_back({Record::kCommit, xids});
+    return true;
+  };
   if (!transaction.enqueue(queue, lsn, write_record)) return false;
 
   queue.flushed(table, lsn);  // Whoever has synced the log calls this.

@@ -50,8 +50,8 @@ class Census {
   // import or a standing pin fails if it would need a version that this census does not need.
   //
   // `ssi` is the Ssi of the table's serializable transactions, or kNoSsi. Such a transaction must
-  // report each writer that it misses, so the census keeps every version after its snapshot, until
-  // the transaction is known to be safe.
+  // report each writer that it misses, so the census keeps every version after its snapshot,
+  // unless the transaction is read-only and its snapshot has become safe.
   //
   // If the call throws, the last answers stand. It holds up neither commits nor snapshots, and is
   // linear in `max_readers` and the running xids. Blocking: it shares a lock with
@@ -79,7 +79,7 @@ class Census {
   // but must not have aborted: test an abort mark after `take`. Logarithmic in the snapshots.
   [[nodiscard]] bool needs(internal::WideXid creator, internal::WideXid replacer) const {
     if (replacer < horizon_) return false;
-    if (replacer >= pinned_from_ || !open_.has(replacer)) return true;
+    if (replacer >= pinned_from_ || rounds_.empty() || !open_.has(replacer)) return true;
     const auto first_with = std::ranges::partition_point(
         snapshots_, [=](const Known& snapshot) { return !snapshot.has(replacer); });
     return first_with != snapshots_.begin() && creator < std::prev(first_with)->xmax;

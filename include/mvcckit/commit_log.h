@@ -20,6 +20,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <utility>
 #include <vector>
 
@@ -31,6 +32,7 @@
 #include "mvcckit/internal/table/inside.h"
 #include "mvcckit/internal/table/mark_set.h"
 #include "mvcckit/internal/table/reader_slots.h"
+#include "mvcckit/internal/table/swept_marks.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/snapshot.h"
@@ -53,9 +55,9 @@ struct CommitLogOptions {
 };
 
 // The set of aborted xids whose versions may still be in place. Members are safe from many threads
-// at once, but only one thread may sweep at a time. Processes can share a commit log. It cannot be
-// copied or moved. `Policy` chooses the 64-bit atomics, and `Lock` is the type of the lock that
-// aborts and sweeps share.
+// at once, but only one thread may sweep at a time. Processes can share a commit log, and any of
+// them may sweep. It cannot be copied or moved. `Policy` chooses the 64-bit atomics, and `Lock` is
+// the type of the lock that aborts and sweeps share.
 template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class CommitLog {
@@ -114,17 +116,13 @@ class CommitLog {
   void sweep(AnyTable auto& table, std::invocable auto remove) {
     Snapshot<> before;
     internal::Inside::finished(table).copy_to(before);
-    Groups fresh = marks_.list();
-    for (auto& [group, bits] : fresh) bits &= bits_below(before.xmax(), group);
+    Groups swept = marks_.list();
+    for (auto& [group, bits] : swept) bits &= bits_below(before.xmax(), group);
     for (const std::uint64_t xid : before.running())
-      clear(fresh, {xid / 64, internal::bit_of(xid)});
-    for (const Swept& old : swept_) clear(fresh, old.marks);
+      clear(swept, {xid / 64, internal::bit_of(xid)});
     remove();
     const std::uint64_t csn = internal::Inside::finished(table).frontier().csn;
-    for (const internal::MarkGroup& marks : fresh) {
-      if (marks.bits != 0) swept_.push_back({marks, csn});
-    }
-    forget_swept(internal::Inside::readers(table).live_snapshots());
+    forget(swept_.date(swept, csn), internal::Inside::readers(table).live_snapshots());
   }
 
   // Calls `remove()` as the other overload does, and then forgets the marks below `finished_below`
@@ -142,14 +140,9 @@ class CommitLog {
   friend struct internal::Sharing<CommitLog>;
   using Options = CommitLogOptions;
   using Marks = internal::MarkSet<Policy, Lock>;
+  using SweptMarks = internal::SweptMarks<Policy, Lock>;
   using Groups = std::vector<internal::MarkGroup>;
   static constexpr bool kWorksReadOnly = !Policy::kLoadsWrite;
-
-  // Marks whose versions were gone when the table's CSN was `csn`.
-  struct Swept {
-    internal::MarkGroup marks;
-    std::uint64_t csn;
-  };
 
   static std::size_t groups_for(const Options& options) {
     internal::check_range("CommitLogOptions", "capacity", options.capacity, 1,
@@ -166,7 +159,8 @@ class CommitLog {
 
   static std::size_t bytes_for(const Options& options) {
     return internal::Region::bytes_for<AtomicU64<Policy>>() +
-           Marks::bytes_for(2 * most_groups(options));
+           Marks::bytes_for(2 * most_groups(options)) +
+           SweptMarks::bytes_for(2 * most_groups(options));
   }
 
   static internal::Layout layout(const Options& options) {
@@ -182,7 +176,8 @@ class CommitLog {
         groups_(groups_for(options)),
         most_retained_(most_groups(options)),
         retained_(region_.place<AtomicU64<Policy>>().data()),
-        marks_(region_, 2 * most_groups(options)) {}
+        marks_(region_, 2 * most_groups(options)),
+        swept_(region_, 2 * most_groups(options)) {}
 
   // `groups` is in ascending order.
   static void clear(Groups& groups, const internal::MarkGroup& marks) {
@@ -196,21 +191,23 @@ class CommitLog {
   }
 
   // A snapshot from before a sweep needs only the marks below its xmax, since it sees no others.
-  void forget_swept(std::vector<internal::SnapshotBounds> live) {
+  void forget(const std::vector<internal::Swept>& swept,
+              std::vector<internal::SnapshotBounds> live) {
     std::ranges::sort(live, {}, &internal::SnapshotBounds::csn);
-    Groups unwanted;
-    std::vector<Swept> kept;
     std::uint64_t xmax = 0;
-    auto next = live.begin();
-    for (const auto& [marks, csn] : swept_) {
-      for (; next != live.end() && next->csn <= csn; ++next) xmax = std::max(xmax, next->xmax);
-      const std::uint64_t needed = marks.bits & bits_below(xmax, marks.group);
+    for (internal::SnapshotBounds& each : live) each.xmax = xmax = std::max(xmax, each.xmax);
+    Groups unwanted;
+    std::vector<internal::Swept> kept;
+    for (const auto& [marks, csn] : swept) {
+      const auto later = std::ranges::upper_bound(live, csn, {}, &internal::SnapshotBounds::csn);
+      const std::uint64_t end = later == live.begin() ? 0 : std::prev(later)->xmax;
+      const std::uint64_t needed = marks.bits & bits_below(end, marks.group);
       if (needed != 0) kept.push_back({{marks.group, needed}, csn});
       if (needed != marks.bits) unwanted.push_back({marks.group, marks.bits & ~needed});
     }
     marks_.remove(unwanted);
-    swept_ = std::move(kept);
-    retained_->store(std::min(swept_.size(), most_retained_), std::memory_order_relaxed);
+    swept_.store(kept);
+    retained_->store(std::min(kept.size(), most_retained_), std::memory_order_relaxed);
   }
 
   internal::Region region_;
@@ -218,7 +215,7 @@ class CommitLog {
   std::size_t most_retained_;
   AtomicU64<Policy>* retained_;  // How many more fit, because they have been swept.
   Marks marks_;
-  std::vector<Swept> swept_;  // This process's, the oldest first.
+  SweptMarks swept_;
 };
 
 }  // namespace mvcckit

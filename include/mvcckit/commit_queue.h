@@ -96,7 +96,8 @@ class CommitQueue {
 
   // Takes back the commit at `lsn`, if there is one, so that its transaction can abort. Call it
   // when the engine gives that record up, as after its committer has died, and before the log can
-  // be flushed past the record. It is a misuse if `flushed` has already reached `lsn`. Lock-free.
+  // be flushed past the record. A ScopedTransaction calls it itself if its record is not written.
+  // It is a misuse if `flushed` has already reached `lsn`. Lock-free.
   void withdraw(Lsn lsn) {
     check_unflushed("withdraw", lsn);
     queued_.remove(number(lsn));
@@ -236,8 +237,8 @@ class CommitQueue {
                        stale, done);
     }
     if (xids.empty()) return true;
-    const internal::Outcome outcome =
-        internal::Inside::committer(table).try_finish(xids, internal::stamp_of(Lsn{last}));
+    const internal::Outcome outcome = internal::Inside::committer(table).try_finish(
+        xids, {.to = internal::stamp_of(Lsn{last}), .from = done + 1});
     if (outcome.problem == nullptr) return true;
     if (state.frontier().stamp - 1 != done) return false;
     // The commit goes first, so that the others can finish if the handler lets the process live.

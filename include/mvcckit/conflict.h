@@ -55,12 +55,14 @@ enum class FailureCause {
   kException,
   // The snapshot is from a follower, where no transaction is serializable.
   kFollower,
+  // A validated writer has been left in doubt, as after a failed flush. Retry after the restart.
+  kLeftInDoubt,
 };
 
 // The reason for a refusal, which is a dangerous structure: two rw-antidependencies in a row, into
 // and out of a pivot. The refused transaction is `in.reader` or the pivot, and the other
-// transactions have validated or only read. If the cause is kException or kFollower, only `cause`
-// has a meaning.
+// transactions have validated or only read. If the cause is kException, kFollower or kLeftInDoubt,
+// only `cause` has a meaning.
 template <class Key>
 struct Conflict {
   // The rw-antidependency whose writer is the pivot.
@@ -85,7 +87,7 @@ struct SsiCounters : LockCounters {
   }
 
   // The number of values of FailureCause.
-  static constexpr std::size_t kCauses = 7;
+  static constexpr std::size_t kCauses = 8;
 
   // The number of refused transactions for each cause, indexed by the value of the FailureCause.
   std::array<std::uint64_t, kCauses> by_cause{};

@@ -73,7 +73,7 @@ class Follower {
       return bad_xid(xids[0], "has a bad LSN");
     if (Result<> reached = reach(std::ranges::max(xids)); !reached) return reached;
     const internal::Outcome outcome =
-        internal::Inside::committer(*table_).try_finish(xids, internal::stamp_of(lsn));
+        internal::Inside::committer(*table_).try_finish(xids, {.to = internal::stamp_of(lsn)});
     if (outcome.problem != nullptr) return bad_xid(outcome.xid, outcome.problem);
     return std::monostate();
   }
@@ -139,7 +139,8 @@ class Follower {
   // Makes the table a primary's, while its readers go on. `prepared` lists the xids of the prepared
   // transactions, which keep running. For every other running xid it calls `undo(xid)`, and then
   // aborts the xid. New xids come after all that the table has heard of, and new commits must have
-  // LSNs after `last_lsn()`. It is a misuse if an xid in `prepared` is not running.
+  // LSNs after `last_lsn()`. Recover the prepared transactions first, so that no serializable
+  // transaction can begin before them. It is a misuse if an xid in `prepared` is not running.
   void promote(internal::WideXids prepared, std::invocable<std::uint64_t> auto undo) {
     check();
     Xids in_doubt(prepared.begin(), prepared.end());

@@ -43,7 +43,8 @@ struct LogCheckpoint {
   // One more than the highest xid that had finished.
   std::uint64_t next_xid = 1;
 
-  // The xids below `next_xid` that had not finished, in any order.
+  // The xids below `next_xid` that had not finished, in any order. Later xids may have been running
+  // too, so ask `had_finished` about an xid.
   std::vector<std::uint64_t> running = {};
 };
 

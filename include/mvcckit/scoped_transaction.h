@@ -167,8 +167,9 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
 
   // Restores a prepared transaction after a restart, from the bytes that its `prepared_record`
   // returned. The caller then commits or aborts it. It is a misuse if a transaction has already
-  // begun on the session's Ssi. Fails with kBadRecord if the record is damaged or the table does
-  // not have its xids in doubt, and with kWrongVersion if the record has another format.
+  // begun on the session's Ssi, other than on a follower. Fails with kBadRecord if the record is
+  // damaged or the table does not have its xids in doubt, and with kWrongVersion if the record has
+  // another format.
   static Result<ScopedTransaction> recover(Table& table, Session& session, std::string_view record,
                                            Undo undo) {
     const auto parsed = internal::PreparedRecord::from_bytes(record);
@@ -193,6 +194,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   ScopedTransaction& operator=(ScopedTransaction&&) = delete;
 
   // Calls `abort`, so a transaction that has not committed rolls back, even if it has prepared.
+  // An enqueued transaction waits for its flush instead.
   ~ScopedTransaction() { abort(); }
 
   // Returns whether the transaction has yet to commit or abort. Wait-free.
@@ -294,30 +296,37 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   }
 
   // Ends the transaction without undoing or finishing its xids, so that `recover` can restore it
-  // after a restart. Call it only at a shutdown, once no other transaction will read. It is a
-  // misuse unless the transaction is prepared and not enqueued.
+  // after a restart. Call it only at a shutdown: if the transaction is serializable, the Ssi stops,
+  // as `Session::leave_in_doubt` describes. It is a misuse unless the transaction is prepared and
+  // not enqueued.
   void leave_in_doubt() {
     check_prepared("leave_in_doubt");
     if (is_queued()) internal::misuse("leave_in_doubt: the transaction is queued");
-    xids_.clear();
-    end_aborted();
+    end_in_doubt();
   }
 
   // Starts the commit on a table that follows a log. It enqueues the xids at `lsn` in `queue`,
   // which is a CommitQueue that must outlive the transaction. It then calls `write_record()`, which
-  // writes the commit record at `lsn`. After that the transaction can no longer abort; call
-  // `await_commit` next.
+  // must write the commit record at `lsn` and return true, or write nothing and return false. Once
+  // the record is written the transaction can no longer abort; call `await_commit` next.
   //
-  // Fails with kFull if the queue is full, and with kLogFailed if a flush has failed. After a
-  // failure, or if `write_record` throws, the transaction is still prepared, and the log must have
-  // no commit record at `lsn`. It is a misuse if the transaction is not prepared, if it is already
-  // enqueued, or if the log has been flushed up to `lsn`. Lock-free, apart from `write_record`.
+  // Fails with kFull if the queue is full, and with kLogFailed if a flush has failed or
+  // `write_record` returns false. After a failure, or if `write_record` throws, the transaction is
+  // still prepared, and the log must have no commit record at `lsn`. It is a misuse if the
+  // transaction is not prepared, if it is already enqueued, or if the log has been flushed up to
+  // `lsn`. Lock-free, apart from `write_record`.
   Result<> enqueue(auto& queue, Lsn lsn, std::invocable auto write_record) {
+    static_assert(std::same_as<decltype(write_record()), bool>,
+                  "write_record must return a bool, which says whether it wrote the record");
     check_prepared("enqueue");
     if (awaited_) internal::misuse("enqueue: the transaction is queued already");
     Result<> queued = queue.enqueue(this->xids(), lsn);
     if (!queued) return queued;
-    internal::undo_on_throw(write_record, [&] { queue.withdraw(lsn); });
+    const auto withdraw = [&] { queue.withdraw(lsn); };
+    if (!internal::undo_on_throw(write_record, withdraw)) {
+      withdraw();
+      return Error{Error::kLogFailed, "the commit record was not written"};
+    }
     lsn_ = lsn;
     queue_ = &queue;
     awaited_ = [](ScopedTransaction& self, std::chrono::duration<double> timeout) {
@@ -329,16 +338,17 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
 
   // Waits until the commit record is durable and the writes are visible, and returns kCommitted.
   // Returns kWaiting if `timeout` passes first, and can then be called again. Returns kInDoubt if
-  // the log has failed: the transaction has then ended, but its xids stay running and its writes
-  // stay in place. It is a misuse unless the transaction is enqueued.
+  // the log has failed: the transaction has then ended as by `leave_in_doubt`. It is a misuse
+  // unless the transaction is enqueued, and if the queue's `withdraw` has taken its commit back.
   [[nodiscard]] CommitStatus await_commit(std::chrono::duration<double> timeout) {
     if (!is_queued()) internal::misuse("await_commit: the transaction is not queued");
     const CommitStatus status = awaited_(*this, timeout);
-    if (status == CommitStatus::kInDoubt) {
-      xids_.clear();
-      end_aborted();
-    }
+    if (status == CommitStatus::kInDoubt) end_in_doubt();
     if (status != CommitStatus::kCommitted) return status;
+    if (!xids_.empty() && table_->is_running(xids_.front())) {
+      awaited_ = nullptr;
+      internal::misuse("await_commit: the commit was withdrawn from the queue");
+    }
     if (!xids_.empty()) csn_ = csn_at(lsn_);
     end_committed();
     return status;
@@ -392,6 +402,11 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   void end_aborted() {
     if (ssi_) ssi_->abort();
     if (!xids_.empty()) undo_from(0);
+    end();
+  }
+
+  void end_in_doubt() {
+    if (ssi_) ssi_->leave_in_doubt();
     end();
   }
 

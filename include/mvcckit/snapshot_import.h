@@ -5,11 +5,11 @@
 //   auto adopted = import_snapshot(table, reader, text);  // the worker imports
 //
 // If the exporter keeps its handle until the import has returned, the import succeeds, and at no
-// moment is the snapshot unpinned. The one exception is after a census, if the exporter itself
-// imported the snapshot while it held 14 others. Once the exporter has let go, the import fails
-// with kHorizonPassed if the horizon has passed the snapshot's xmin, or a census may have dropped a
-// version that the snapshot sees. An import takes the horizon's lock, and time linear in the number
-// of running xids.
+// moment is the snapshot unpinned. There are two exceptions: after a census, if the exporter itself
+// imported the snapshot while it held 14 others, and on a follower, once `readers_harmed_by` has
+// listed the exporter. Once the exporter has let go, the import fails with kHorizonPassed if the
+// horizon has passed the snapshot's xmin, or a census may have dropped a version that the snapshot
+// sees. An import takes the horizon's lock, and time linear in the number of running xids.
 
 #ifndef MVCCKIT_SNAPSHOT_IMPORT_H_
 #define MVCCKIT_SNAPSHOT_IMPORT_H_

@@ -224,6 +224,12 @@ class Ssi {
     // has committed that transaction. It is a misuse if a worker is alive.
     void abort() { state().abort(); }
 
+    // Ends a validated transaction whose fate only recovery can decide, as at a shutdown or after a
+    // failed flush. If it has an xid, SSI from then on refuses every transaction that misses a
+    // writer or is not `read_only`, with the cause kLeftInDoubt. A transaction that is already safe
+    // goes on. It is a misuse unless `validate` has succeeded.
+    void leave_in_doubt() { state().leave_in_doubt(); }
+
     // Returns the bytes that `recover` needs, which the engine logs when it prepares the
     // transaction. It is a misuse unless `validate` has succeeded.
     [[nodiscard]] std::string prepared_record() const { return state().record().to_bytes(); }
@@ -232,9 +238,9 @@ class Ssi {
     // returned. End that transaction with `commit` or `abort`. If it has read anything, every
     // transaction that misses one of its writes is refused.
     //
-    // It is a misuse if a transaction has already begun on the new Ssi. Fails with kBadRecord if
-    // the record is damaged, and with kWrongVersion if it has another format. A failure changes
-    // nothing.
+    // It is a misuse if a transaction has already begun on the new Ssi, other than on a follower's
+    // snapshot. Fails with kBadRecord if the record is damaged, and with kWrongVersion if it has
+    // another format. A failure changes nothing.
     Result<> recover(std::string_view record) {
       const auto parsed = internal::PreparedRecord::from_bytes(record);
       if (!parsed) return parsed.error();
@@ -299,7 +305,7 @@ class Ssi {
 
  private:
   friend internal::SerialTimes serial_times_of(internal::SerialTimes::Tag /*tag*/, Ssi& ssi) {
-    return {ssi.shared_.clock.tick(), ssi.shared_.clock.horizon()};
+    return {ssi.shared_.clock.tick(), ssi.shared_.clock.unsafe_horizon()};
   }
 
   internal::SsiShared<Key, Policy, Lock> shared_;

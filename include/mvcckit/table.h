@@ -189,7 +189,9 @@ class TableBase {
   // Returns the running xids of an owner that will make no further call, oldest first. A `finish`
   // in which the owner died has by then happened wholly, or will never happen. The list may also
   // have xids that nobody has used. The caller must finish each listed xid, unless its transaction
-  // is prepared. It is a misuse if `dead` is kNoOwner. It can wait as `finish` does.
+  // is prepared or a flush has failed. With a CommitQueue, first call `flushed` with the log's
+  // durable end, or a durable commit may be listed. It is a misuse if `dead` is kNoOwner. It can
+  // wait as `finish` does.
   [[nodiscard]] std::vector<std::uint64_t> xids_left_by(Owner dead) {
     if (dead == kNoOwner) internal::misuse("xids_left_by: kNoOwner is no owner");
     committer_.close_gaps();
@@ -237,9 +239,7 @@ class TableBase {
         owners_(region_, finished_, counter_, committer_) {
     if (!region_.is_new()) return;
     birth_->record(options);
-    if (options.first_horizon != TableOptions().first_horizon) {
-      pins_.start_after_census(start.csn(), std::min(options.first_horizon, options.first_xid));
-    }
+    pins_.start_after_census(start.csn(), std::min(options.first_horizon, options.first_xid));
     pins_.set_first_own_xid(options.is_follower ? internal::kOnAFollower : options.first_xid);
   }
 

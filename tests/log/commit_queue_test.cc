@@ -144,6 +144,7 @@ TYPED_TEST(CommitQueueTest, KeepsTheOrderAmongThreads) {
   std::mutex latch;
   Xids log;
   std::atomic<int> writers = 3;
+  begin_many(table, 1);  // The count stops at zero, which would hide an xid that finishes twice.
   run_threads(4, [&](std::size_t thread) {
     while (thread == 0 && writers > 0) {
       const auto snapshot = reader.snapshot();
@@ -166,6 +167,7 @@ TYPED_TEST(CommitQueueTest, KeepsTheOrderAmongThreads) {
     }
     if (thread > 0) --writers;
   });
+  EXPECT_EQ(running_count(table), 1U);
 }
 
 // The others run on the stopped caller's thread, so the test hangs if one of them waits for it.
@@ -196,6 +198,25 @@ TEST(CommitQueue, GoesOnWhereverACommitterOrAFlusherStops) {
       };
       was_interrupted = interrupt_at(step, commit, others);
       ASSERT_EQ(running_count(table), 0U) << "step " << step;
+    }
+  }
+}
+
+// The second queue stands for a flusher that read the durable end before the last flush raised it.
+TEST(CommitQueue, FinishesNoXidTwiceWhereverASlowerFlusherComesIn) {
+  for (const std::size_t count : {1U, 70U}) {
+    bool was_interrupted = true;
+    for (int step = 0; was_interrupted; ++step) {
+      CsnTable<InterruptedPolicy> table(logged());
+      CommitQueue<InterruptedPolicy> queue({.capacity = 128}), slower({.capacity = 128});
+      const Xids first = begin_many(table, count);
+      queue.enqueue(first, Lsn{10}).value();
+      slower.enqueue(first, Lsn{10}).value();
+      queue.enqueue(begin_many(table, 1), Lsn{20}).value();
+      begin_many(table, 100);
+      was_interrupted = interrupt_at(
+          step, [&] { queue.flushed(table, Lsn{20}); }, [&] { slower.flushed(table, Lsn{10}); });
+      ASSERT_EQ(running_count(table), 100U) << "step " << step;
     }
   }
 }

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "mvcckit/census.h"
@@ -158,11 +159,11 @@ struct Refresh : Execution {
     commits.store(1, std::memory_order_seq_cst);
     commits.store(2, std::memory_order_seq_cst);
     pin.load(std::memory_order_seq_cst);
-    const std::uint64_t open_from = roster.read([&](const auto& one) {
+    const auto open = roster.read([&](const auto& one) {
       MODEL_CHECK(one.xmin == one.csn && one.xmax == one.csn);
       is_kept |= one.csn == 1;
     });
-    is_kept |= open_from <= 1;
+    is_kept |= open.csn <= 1;
   }
 
   void after() override { MODEL_CHECK(taken != 1 || is_kept); }
@@ -176,6 +177,35 @@ struct Refresh : Execution {
   bool is_kept = false;
 };
 
+// The snapshot with the CSN 1 is being built. It takes the last place, and the next overflows.
+template <bool kReadsBoundsLast>
+struct Overflowing : Execution {
+  static constexpr unsigned kThreads = 2;
+  using Roster = mvcckit::internal::Roster<Policy>;
+
+  Overflowing() {
+    writer.start(roster);
+    for (auto& older : std::span(listings).first(Roster::kPlaces - 1)) writer.list(older, {});
+    writer.open();
+  }
+
+  void thread(unsigned index) override {
+    if (index == 1) {
+      writer.list(listings[Roster::kPlaces - 1], {1, 1, 1});
+      writer.open();
+      return writer.list(listings[Roster::kPlaces], {2, 2, 2});
+    }
+    bool is_listed = false;
+    auto open = roster.read([&](const auto& one) { is_listed |= one.csn == 1; });
+    if (kReadsBoundsLast) open.xmin = roster.read([](const auto& /*one*/) {}).xmin;
+    MODEL_CHECK(is_listed || (open.csn <= 1 && open.xmin <= 1 && open.xmax >= 1));
+  }
+
+  Roster roster;
+  mvcckit::internal::RosterWriter<Policy> writer;
+  std::array<mvcckit::internal::Listing, Roster::kPlaces + 1> listings;
+};
+
 constexpr Expect kCaught = Expect::kCaught;
 
 const bool added =
@@ -185,6 +215,8 @@ const bool added =
     add<HandOver>("census: an import while the exporter waits", {random(10000)}) &&
     add<Expiring<true>>("expiry: during a read", {bounded(1), random(10000)}) &&
     add<Expiring<false>>("wrong expiry: checked only before a read", {bounded(2)}, kCaught) &&
+    add<Overflowing<false>>("roster: the places run out", {random(5000)}) &&
+    add<Overflowing<true>>("wrong roster: bounds after the places", {random(5000)}, kCaught) &&
     add<Refresh<true, true>>("roster: a refresh", {bounded(4)}) &&
     add<Refresh<false, true>>("wrong roster: not opened", {bounded(4)}, kCaught) &&
     add<Refresh<true, false>>("wrong roster: the pin is not stored again", {bounded(4)}, kCaught);

@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "mvcckit/commit_queue.h"
@@ -71,6 +72,29 @@ struct RacingFlushers : Logged {
   }
 
   void after() override { MODEL_CHECK(running_count(table_) == 0); }
+};
+
+// Two flushers have collected different ends, and too many xids for a group. One more xid keeps
+// running, because the count stops at zero.
+template <bool kNamesItsStart>
+struct RacingBatches : Execution {
+  static constexpr unsigned kThreads = 2;
+  RacingBatches() {
+    while (table.begin()) {
+    }
+  }
+
+  void thread(unsigned index) override {
+    hand_over_after(index == 0 ? choose(150) : 0);
+    const std::size_t count = 4 - index;
+    const std::array<std::uint64_t, 4> xids = {1, 2, 3, 4};
+    mvcckit::internal::Inside::committer(table).try_finish(
+        std::span(xids).first(count), {.to = count, .from = kNamesItsStart ? 1 : 0});
+  }
+
+  void after() override { MODEL_CHECK(running_count(table) == running_xids(table).size()); }
+
+  Table table{{.max_readers = 1, .max_running = 5, .csn_history = 4, .last_lsn = Lsn{0}}};
 };
 
 // A sleep never times out here, so a lost wake-up is a deadlock.
@@ -192,6 +216,9 @@ struct Promotion : Execution {
 
 const bool added =
     add<RacingFlushers>("queue: racing flushers, an abort and a reader", {random(10000)}) &&
+    add<RacingBatches<true>>("queue: racing batches", {random(5000)}) &&
+    add<RacingBatches<false>>("wrong queue: a batch takes effect at any LSN", {random(5000)},
+                              Expect::kCaught) &&
     add<Waiting>("queue: waiting for a flush or its failure", {bounded(1), random(5000)}) &&
     add<StalledFlusher>("queue: a stalled flusher", {random(5000)}) &&
     add<EachForItself>("wrong queue: each finishes for itself", {random(1000)}, Expect::kCaught) &&

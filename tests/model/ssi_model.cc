@@ -146,6 +146,53 @@ struct SafeSnapshot : Engine {
   Transaction pivot{*this, 1};
 };
 
+// The same pivot ends without a commit. If recovery may commit it, nobody may read past it.
+template <bool kAborts>
+struct PivotInDoubt : SafeSnapshot {
+  PivotInDoubt() { MODEL_CHECK(pivot.session.validate()); }
+
+  void thread(unsigned me) override {
+    if (me == 1) return kAborts ? pivot.session.abort() : pivot.session.leave_in_doubt();
+    Transaction reader(*this, 0, choose(2) == 1);
+    MODEL_CHECK(!(reader.read(2) && reader.read(1) && reader.commit()));
+  }
+};
+
+// A census asks for the oldest transaction that must report its misses, as the pivot commits.
+struct CensusBesideAPivot : SafeSnapshot {
+  void thread(unsigned me) override {
+    if (me == 1) return MODEL_CHECK(pivot.commit());
+    MODEL_CHECK(serial_times_of(Times::Tag(), ssi_).oldest < began);
+  }
+
+  using Times = mvcckit::internal::SerialTimes;
+  Transaction reader{*this, 0, true};
+  std::uint64_t began = serial_times_of(Times::Tag(), ssi_).now;
+};
+
+// A reader finds its own snapshot unsafe as it begins. No census may leave it out.
+struct CensusBesideAnUnsafeBegin : Execution {
+  static constexpr unsigned kThreads = 2;
+  CensusBesideAnUnsafeBegin() { clock.open(0); }
+
+  void thread(unsigned me) override {
+    if (me == 1) {
+      clock.tick();
+      oldest = clock.unsafe_horizon();
+      return;
+    }
+    early = clock.enter(0, /*read_only=*/true);
+    clock.mark_unsafe(0);
+    clock.entered(0);
+  }
+
+  void after() override { MODEL_CHECK(oldest <= early); }
+
+  mvcckit::internal::SerialClock<Policy> clock{1};
+  std::uint64_t early = 0;
+  std::uint64_t oldest = 0;
+};
+
 // Each reads what the next writes.
 template <std::size_t kBudget>
 struct RingOfThree : Engine {
@@ -240,6 +287,11 @@ const bool added =
     add<WriteSkew<Skew::kProbeFirst>>("wrong ssi: probe before the write can be found",
                                       {bounded(2)}, Expect::kCaught) &&
     add<SafeSnapshot>("ssi: a safe snapshot beside a pivot", {bounded(2)}) &&
+    add<PivotInDoubt<false>>("ssi: a pivot is left in doubt", {bounded(2)}) &&
+    add<PivotInDoubt<true>>("wrong ssi: a pivot in doubt is aborted", {bounded(2)},
+                            Expect::kCaught) &&
+    add<CensusBesideAPivot>("ssi: a census beside a pivot", {bounded(2)}) &&
+    add<CensusBesideAnUnsafeBegin>("ssi: a census beside an unsafe begin", {bounded(3)}) &&
     add<ReadOnlyAnomaly<false>>("ssi: the read-only anomaly", {random(30000)}) &&
     add<ReadOnlyAnomaly<true>>("ssi: the same, declared read-only", {random(30000)}) &&
     add<RingOfThree<1 << 20>>("ssi: a ring of three", {random(30000)}) &&

@@ -229,7 +229,7 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion4) {
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
   EXPECT_EQ(internal::kLayoutVersion, 4U);
-  EXPECT_EQ(sizes, (std::vector<std::size_t>{24028928, 33810432, 1664, 512, 1152, 100664320, 1536,
+  EXPECT_EQ(sizes, (std::vector<std::size_t>{24028928, 33810432, 1664, 512, 1152, 132121856, 1536,
                                              4224, 256}));
 }
 

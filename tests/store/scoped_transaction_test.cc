@@ -222,6 +222,8 @@ class ScopedWithALog : public testing::Test, public Engine<CsnTable<>> {
 
   ScopedWithALog() : Engine({.last_lsn = Lsn{0}}) {}
 
+  static bool wrote() { return true; }
+
   CommitQueue<> queue{{.capacity = 8}};
 };
 
@@ -231,7 +233,7 @@ TEST_F(ScopedWithALog, CommitsOnlyThroughTheQueueAndStillRefusesWriteSkew) {
   ASSERT_TRUE(write(first, 2) && write(second, 1) && first.prepare());
   EXPECT_EQ(misuse_of([&] { return first.commit(); }),
             "commit: the table follows a log; use enqueue and await_commit");
-  first.enqueue(queue, Lsn{8}, [] {}).value();
+  first.enqueue(queue, Lsn{8}, wrote).value();
   EXPECT_EQ(first.await_commit(kNoWait), CommitStatus::kWaiting);
   EXPECT_FALSE(second.prepare());
   queue.flushed(table, Lsn{9});
@@ -246,17 +248,71 @@ TEST_F(ScopedWithALog, CanAbortOnlyUntilItsRecordIsWritten) {
   Transaction unwritten = begin(0), written = begin(1), in_doubt = begin(2);
   ASSERT_TRUE(write(unwritten, 1) && write(written, 2) && write(in_doubt, 3));
   ASSERT_TRUE(unwritten.prepare() && written.prepare() && in_doubt.prepare());
-  EXPECT_THROW(static_cast<void>(unwritten.enqueue(queue, Lsn{1}, [] { throw std::bad_alloc(); })),
-               std::bad_alloc);
+  EXPECT_THROW(
+      static_cast<void>(unwritten.enqueue(queue, Lsn{1}, []() -> bool { throw std::bad_alloc(); })),
+      std::bad_alloc);
+  EXPECT_EQ(unwritten.enqueue(queue, Lsn{1}, [] { return false; }).error().code, Error::kLogFailed);
   unwritten.abort();
-  written.enqueue(queue, Lsn{1}, [] {}).value();
-  in_doubt.enqueue(queue, Lsn{2}, [] {}).value();
+  written.enqueue(queue, Lsn{1}, wrote).value();
+  in_doubt.enqueue(queue, Lsn{2}, wrote).value();
   queue.flushed(table, Lsn{1});
   queue.fail();
   written.abort();
   in_doubt.abort();
   EXPECT_EQ(undone, Xids{1});
   EXPECT_EQ(running_xids(table), Xids{3});
+}
+
+TEST_F(ScopedWithALog, ReportsACommitThatWasWithdrawnBehindItsBack) {
+  Transaction transaction = begin(0);
+  ASSERT_TRUE(write(transaction, 1) && transaction.prepare());
+  transaction.enqueue(queue, Lsn{1}, wrote).value();
+  queue.withdraw(Lsn{1});
+  queue.flushed(table, Lsn{2});
+  EXPECT_EQ(misuse_of([&] { return transaction.await_commit(kNoWait); }),
+            "await_commit: the commit was withdrawn from the queue");
+  transaction.abort();
+  EXPECT_EQ(undone, Xids{1});
+}
+
+// Recovery may commit the pivot, so nobody may see `far` and miss the pivot.
+TEST_F(ScopedWithALog, RefusesTheReadOnlyAnomalyThroughACommitInDoubt) {
+  Transaction pivot = begin(0), far = begin(1);
+  read(pivot, 1);
+  ASSERT_TRUE(write(far, 1) && far.prepare() && far.enqueue(queue, Lsn{1}, wrote));
+  queue.flushed(table, Lsn{1});
+  ASSERT_EQ(far.await_commit(kNoWait), CommitStatus::kCommitted);
+  ASSERT_TRUE(write(pivot, 2) && pivot.prepare() && pivot.enqueue(queue, Lsn{2}, wrote));
+  Transaction earlier = begin(1, {.read_only = true});
+  queue.fail();
+  ASSERT_EQ(pivot.await_commit(kNoWait), CommitStatus::kInDoubt);
+  EXPECT_TRUE(read(earlier, 1) == 1 && read(earlier, 2) == 0 && !earlier.commit());
+  for (const bool read_only : {true, false}) {
+    Transaction later = begin(0, {.read_only = read_only});
+    EXPECT_TRUE(read(later, 1) == 1 && read(later, 2) == 0 && !later.commit());
+    EXPECT_EQ(sessions[0].conflict()->cause, FailureCause::kLeftInDoubt);
+  }
+  Transaction elsewhere = begin(0, {.read_only = true}), writer = begin(1);
+  EXPECT_TRUE(read(elsewhere, 1) == 1 && elsewhere.commit());
+  EXPECT_TRUE(write(writer, 3) && !writer.prepare());
+}
+
+TEST_F(Scoped, CanBeRecoveredOnAFollowerThatHasRefusedTransactions) {
+  Transaction prepared = begin(0);
+  read(prepared, 2);
+  ASSERT_TRUE(write(prepared, 1) && prepared.prepare());
+
+  Engine<> replica(following({}));
+  Follower follower(replica.table);
+  follower.appear(1).value();
+  replica.rows = rows;
+  for (int i = 0; i < 100; ++i) EXPECT_FALSE(replica.begin(0, {.read_only = i % 2 == 0}).commit());
+  const Transaction open = replica.begin(1);
+  const auto recovered = Transaction::recover(replica.table, replica.sessions[2],
+                                              prepared.prepared_record(), replica.undo());
+  follower.promote(recovered.value().xids(), replica.undo());
+  Transaction later = replica.begin(0);
+  EXPECT_TRUE(replica.read(later, 1) == 0 && !later.commit());
 }
 
 TEST(ScopedAfterPromotion, RefusesWhoeverMayHaveMissedTheOldPrimarysWriters) {

@@ -16,7 +16,7 @@ using Pairs = std::vector<std::pair<Key, Value>>;
 
 template <class Transactions>
 struct Scene {
-  Scene() {
+  explicit Scene(std::size_t readers = 2) : store({.max_readers = readers, .max_running = 2}) {
     a.define_table("t", 0);
     table = a.table("t").value();
     write(1, 10);
@@ -29,7 +29,7 @@ struct Scene {
     ASSERT_EQ(writer.commit(), kOk);
   }
 
-  Store<Transactions> store{{.max_readers = 2, .max_running = 2}};
+  Store<Transactions> store;
   Connection<Transactions> a = store.connect().value();
   Connection<Transactions> b = store.connect().value();
   Table table{};
@@ -139,6 +139,26 @@ TYPED_TEST(StoreTest, ASafeSerializableReaderKeepsOnlyWhatItSees) {
   EXPECT_EQ(store.clean_up(), 8U);
   EXPECT_EQ(report.get(table, 1), 10);
   EXPECT_EQ(report.commit(), kOk);
+}
+
+// If the writer has missed a commit that the report sees, the report's snapshot is never safe.
+TYPED_TEST(StoreTest, AnIdleSerializableReportKeepsMoreOnlyUntilItsSnapshotIsSafe) {
+  for (const bool is_pivot : {false, true}) {
+    Scene<TypeParam> scene(3);
+    auto& [store, a, b, table] = scene;
+    auto c = store.connect().value();
+    Transaction writer(c, kSerializable);
+    EXPECT_EQ(writer.get(table, is_pivot ? 3 : 4), std::nullopt);
+    EXPECT_EQ(writer.put(table, 2, 20), kOk);
+    Transaction far(a, kSerializable);
+    EXPECT_TRUE(far.put(table, 3, 30) == kOk && far.commit() == kOk);
+    Transaction report(a, kSerializable, {.read_only = true});
+    for (Value value = 11; value < 20; ++value) scene.write(1, value);
+    EXPECT_EQ(store.clean_up(), 0U);
+    EXPECT_EQ(writer.commit(), kOk);
+    EXPECT_EQ(store.clean_up(), is_pivot ? 0U : 8U);
+    EXPECT_EQ(report.get(table, 1), 10);
+  }
 }
 
 TYPED_TEST(StoreTest, ShortSerializableTransactionsDoNotMakeALongReaderKeepMore) {

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "mvcckit/snapshot_import.h"
+#include "tests/support/interruptions.h"
 #include "tests/support/processes.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
@@ -127,12 +128,22 @@ TYPED_TEST(CensusTest, IsRememberedAfterARestartWithAnXidInDoubt) {
   const std::string stored = to_string(*this->reader.snapshot());
   this->update(1);
   EXPECT_EQ(this->cleaned(), Chain{3});
-  TypeParam next(
-      {.first_xid = 4, .in_doubt = {prepared}, .first_horizon = this->census.intact_from()});
-  auto its_reader = next.open_reader().value();
-  EXPECT_FALSE(next.pin_at(prepared));
-  EXPECT_FALSE(restore_snapshot(next, its_reader, parse_snapshot(stored).value()));
-  EXPECT_TRUE(import_snapshot(next, its_reader, export_snapshot(next, its_reader.snapshot())));
+  for (const Xid first_horizon : {this->census.intact_from(), TableOptions().first_horizon}) {
+    TypeParam next({.first_xid = 4, .in_doubt = {prepared}, .first_horizon = first_horizon});
+    auto its_reader = next.open_reader().value();
+    EXPECT_FALSE(next.pin_at(prepared));
+    EXPECT_FALSE(restore_snapshot(next, its_reader, parse_snapshot(stored).value()));
+    EXPECT_TRUE(import_snapshot(next, its_reader, export_snapshot(next, its_reader.snapshot())));
+  }
+}
+
+TYPED_TEST(CensusTest, StillKeepsWhatIsNeededAfterItHasBeenMovedFrom) {
+  this->update(1);
+  const auto snapshot = this->reader.snapshot();
+  this->update(1);
+  this->cleaned();
+  const Census moved = std::move(this->census);
+  EXPECT_TRUE(moved.needs(1, 2) && this->census.needs(1, 2));
 }
 
 TYPED_TEST(CensusTest, AStandingPinKeepsEveryLaterVersion) {
@@ -198,6 +209,28 @@ TYPED_TEST(CensusTest, SeesTheSnapshotsOfAnotherViewUntilItsOwnerIsReclaimed) {
   shared->reclaim(Owner{7});
   this->census.take(*shared, kNoSsi);
   EXPECT_FALSE(this->census.needs(5, 6));
+}
+
+TEST(Census, AdmitsAnImportUnderAPinWhereverAnOlderReaderIsInItsRefresh) {
+  bool was_interrupted = true;
+  for (int step = 0; was_interrupted; ++step) {
+    TransactionTable<InterruptedPolicy> table({.max_readers = 3, .max_running = 8});
+    auto older = table.open_reader().value(), other = table.open_reader().value();
+    const auto oldest = older.snapshot();
+    commit_many(table, 1);
+    ASSERT_TRUE(table.begin());  // Later snapshots have an xmin that the first census has passed.
+    commit_many(table, 1);
+    Census().take(table, kNoSsi);
+    const auto pin = table.pin_now().value();
+    const std::string text = export_snapshot(table, other.snapshot());
+    commit_many(table, 1);
+    older.snapshot().reset();
+    commit_many(table, 1);
+    other.snapshot().reset();
+    was_interrupted = interrupt_at(
+        step, [&] { older.snapshot().reset(); }, [&] { Census().take(table, kNoSsi); });
+    ASSERT_TRUE(import_snapshot(table, other, text)) << "step " << step;
+  }
 }
 
 // A store that is cleaned up, beside one that drops nothing.

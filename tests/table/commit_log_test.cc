@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "tests/support/processes.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
@@ -75,11 +76,27 @@ TYPED_TEST(CommitLogAndTable, LetWritersGoOnBesideManySnapshotsOfAFullLog) {
   EXPECT_TRUE(log.aborted(1));
 }
 
+TYPED_TEST(CommitLogAndTable, LetWritersGoOnIfEachSweepIsInANewViewBesideAStatement) {
+  TypeParam table;
+  SharedPart<CommitLog<>> log({.capacity = 640, .max_running = 2});
+  auto reader = table.open_reader().value();
+  for (int round = 0; round < 20; ++round) {
+    for (int i = 0; i < 100; ++i) abort_one(*log, table);
+    const auto statement = reader.snapshot();
+    log.attach()->sweep(table, [] {});
+    // The marks of this round stay, and those that share a group with one.
+    ASSERT_GE(log->aborted_xids().size(), 100U);
+    ASSERT_LT(log->aborted_xids().size(), 164U);
+  }
+}
+
 TYPED_TEST(CommitLogAndTable, KeepAMarkUntilItsVersionsAreGoneAndNobodyCanAsk) {
   TypeParam table;
   CommitLog<> log;
   auto reader = table.open_reader().value();
-  const Xid early = *table.begin(), late = *table.begin();
+  const Xid early = *table.begin();
+  commit_many(table, 64);  // The marks of one group wait for the latest among them.
+  const Xid late = *table.begin();
   log.mark_aborted(early);
   table.finish(early);
   auto fetched = reader.snapshot();

@@ -39,30 +39,27 @@ class alignas(kPadding) Roster {
  public:
   static constexpr std::size_t kPlaces = 14;  // The roster then fills three lines.
 
-  // Calls visit(SnapshotBounds) for each listed snapshot. Returns the CSN from which the roster is
-  // open, or kUnlisted.
-  std::uint64_t read(auto visit) const {
-    const std::uint64_t open_from = get(open_from_);
+  // Calls visit(SnapshotBounds) for each listed snapshot, and returns the open range. Its CSN is
+  // kUnlisted if the roster is not open. No snapshot in it has a lesser xmin, or a greater xmax.
+  SnapshotBounds read(auto visit) const {
+    // The range comes first: later bounds leave out a snapshot that has taken a place meanwhile.
+    const SnapshotBounds open{get(open_from_), get(open_xmin_), get(open_xmax_)};
     const auto used = static_cast<std::size_t>(get(used_));
     for (std::size_t i = 0; i < used; ++i) {
       const Place& place = places_[i];
       const SnapshotBounds bounds{get(place.csn), get(place.xmin), get(place.xmax)};
       if (bounds.csn != kUnlisted && bounds.csn == get(place.csn)) visit(bounds);
     }
-    return open_from;
+    return open;
   }
-
-  // After `read`: no snapshot in the open range has a lesser xmin, or a greater xmax.
-  std::uint64_t open_xmin() const { return get(open_xmin_); }
-  std::uint64_t open_xmax() const { return get(open_xmax_); }
 
   // At most the CSN of each snapshot that the reader holds or has cached, or kUnlisted.
   // `with_unfinished` adds one that is being built, which makes an idle reader look old for a
   // moment.
   std::uint64_t oldest(bool with_unfinished) const {
     std::uint64_t csn = kUnlisted;
-    const std::uint64_t open_from = read([&](const auto& one) { csn = std::min(csn, one.csn); });
-    return with_unfinished || open_xmax() != kUnlisted ? std::min(csn, open_from) : csn;
+    const SnapshotBounds open = read([&](const auto& one) { csn = std::min(csn, one.csn); });
+    return with_unfinished || open.xmax != kUnlisted ? std::min(csn, open.csn) : csn;
   }
 
  private:

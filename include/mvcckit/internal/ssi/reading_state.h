@@ -80,7 +80,10 @@ class alignas(kPadding) ReadingState {
     if (phase_ == kReading) look_for_safety(kSlotsPerLook);
     // Only a rewound writer can harm a safe transaction, and then its snapshot is stale.
     if (conflict_ || (phase_ == kSafe && xid >= rewound_end_)) return !conflict_;
-    if (std::exchange(last_missed_, xid) != xid) recording([&] { precede(xid, relation, key); });
+    if (std::exchange(last_missed_, xid) != xid) {
+      recording([&] { precede(xid, relation, key); });
+      if (phase_ != kSafe) refuse_if_stopped();
+    }
     return !conflict_;
   }
 
@@ -124,6 +127,11 @@ class alignas(kPadding) ReadingState {
   void refuse(FailureCause cause) {
     conflict_.emplace().cause = cause;
     count_failure();
+  }
+
+  // After a look at other transactions, which may have missed one that was left in doubt.
+  void refuse_if_stopped() {
+    if (!conflict_ && shared_.has_stopped()) refuse(FailureCause::kLeftInDoubt);
   }
 
   void judge(std::optional<Conflict<Key>>&& found) {
@@ -186,7 +194,7 @@ class alignas(kPadding) ReadingState {
     while (harmless_slots_ < end && !clock.may_mark(harmless_slots_, times_.late)) {
       ++harmless_slots_;
     }
-    if (harmless_slots_ < slots || is_unsafe() || conflict_) return;
+    if (harmless_slots_ < slots || is_unsafe() || conflict_ || shared_.has_stopped()) return;
     if (clock.joins() != joins_) {
       harmless_slots_ = 0;
       return;

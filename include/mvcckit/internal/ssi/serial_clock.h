@@ -64,13 +64,14 @@ class SerialClock {
   // After the snapshot. Returns `late`.
   std::uint64_t entered(std::size_t index) {
     const std::uint64_t late = now();
-    slots_[index].late.store(late, std::memory_order_relaxed);
+    // Pairs with the load in `is_safe_before`: who sees this time sees the slot's own mark.
+    slots_[index].late.store(late, std::memory_order_release);
     return late;
   }
 
   // In place of `enter` and `entered`, for a snapshot with the times of an earlier one. Another
-  // slot must have those times until this returns, unless no transaction has begun yet. A writer
-  // may have marked only that slot, so this one is unsafe.
+  // slot must have those times until this returns, unless every transaction so far is refused or
+  // recovered. A writer may have marked only that slot, so this one is unsafe.
   void join(std::size_t index, std::uint64_t early, std::uint64_t late, bool read_only) {
     Slot& slot = slots_[index];
     slot.late.store(late, std::memory_order_relaxed);
@@ -87,13 +88,6 @@ class SerialClock {
     return joins_.load(std::memory_order_acquire);
   }
 
-  // Whether any slot has been entered. Linear in the slots.
-  bool has_been_entered() const {
-    return std::ranges::any_of(std::span(slots_).first(slots()), [](const Slot& slot) {
-      return slot.late.load(std::memory_order_relaxed) != 0;
-    });
-  }
-
   // Makes sure that the clock has ticked since it showed `time`.
   void pass(std::uint64_t time) {
     if (now_.load(std::memory_order_relaxed) == time) tick();
@@ -107,14 +101,17 @@ class SerialClock {
   // No transaction that runs or will run has an `early` before the result. Lock-free, and linear in
   // the slots.
   std::uint64_t horizon() const {
-    for (;;) {
-      const std::uint64_t joins_before = joins();
-      std::uint64_t oldest = now();
-      for (const Slot& slot : std::span(slots_).first(slots())) {
-        oldest = std::min(oldest, began(slot) & ~std::uint64_t{1});
-      }
-      if (joins() == joins_before) return oldest;
-    }
+    return oldest([](const Slot& /*slot*/, std::uint64_t /*began*/) { return true; });
+  }
+
+  // The same, but it leaves out read-only transactions whose snapshots are safe, even if those have
+  // yet to notice.
+  std::uint64_t unsafe_horizon() const {
+    const std::uint64_t writers =
+        oldest([](const Slot& /*slot*/, std::uint64_t time) { return time % 2 == 0; });
+    return oldest([=](const Slot& slot, std::uint64_t time) {
+      return time % 2 == 0 || !is_safe_before(slot, writers);
+    });
   }
 
   // A writer has committed at `tick` but counts as if it had at `place`. That is too early for any
@@ -154,6 +151,26 @@ class SerialClock {
   static std::uint64_t began(const Slot& slot) {
     // Pairs with the stores in `enter` and `leave`.
     return slot.began.load(std::memory_order_seq_cst);
+  }
+
+  // No writer that runs or will run has an `early` before `writers`.
+  static bool is_safe_before(const Slot& slot, std::uint64_t writers) {
+    // Pairs with the store in `entered`.
+    return slot.late.load(std::memory_order_acquire) < writers &&
+           slot.unsafe.load(std::memory_order_relaxed) == 0;
+  }
+
+  // The least `began` of the slots for which counts(slot, began) holds, or else the time now.
+  std::uint64_t oldest(auto counts) const {
+    for (;;) {
+      const std::uint64_t joins_before = joins();
+      std::uint64_t least = now();
+      for (const Slot& slot : std::span(slots_).first(slots())) {
+        const std::uint64_t time = began(slot);
+        if (time < least && counts(slot, time)) least = time & ~std::uint64_t{1};
+      }
+      if (joins() == joins_before) return least;
+    }
   }
 
   std::vector<Slot> slots_;

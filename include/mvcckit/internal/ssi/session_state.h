@@ -4,6 +4,7 @@
 #define MVCCKIT_INTERNAL_SSI_SESSION_STATE_H_
 
 #include <algorithm>
+#include <atomic>
 #include <cinttypes>
 #include <cstddef>
 #include <cstdint>
@@ -85,6 +86,9 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
     };
     const auto taken = [&](std::uint64_t unknown_below) {
       if (unknown_below != 0) shared_.clock.mark_unsafe(index_);
+      if (shared_.begun.load(std::memory_order_relaxed) == 0 && unknown_below != kOnAFollower) {
+        shared_.begun.store(1, std::memory_order_relaxed);
+      }
       start(name, phase, {early, shared_.clock.entered(index_), unknown_below});
     };
     if constexpr (std::is_void_v<std::invoke_result_t<TakeSnapshot&>>) {
@@ -127,15 +131,18 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
 
   void recover(const PreparedRecord& record) {
     check_idle("recover");
-    if (shared_.clock.has_been_entered()) misuse("recover: a transaction has begun on this Ssi");
+    if (shared_.begun.load(std::memory_order_relaxed) != 0) {
+      misuse("recover: a transaction has begun on this Ssi");
+    }
     shared_.clock.join(index_, 0, 0, false);
     start(record.name, Phase::kWriting, {});
     undo_on_throw(
         [&] {
           for (const std::uint64_t xid : record.xids) add_xid(xid);
-          validate();
+          judge(me_->validate(!xids_.empty()));
         },
         [this] { abort(); });
+    phase_ = Phase::kValidated;
     if (record.has_read && !xids_.empty()) me_->place_before_everything();
     read_before_restart_ = record.has_read;
   }
@@ -216,6 +223,7 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
     check_workers("validate");
     if (!conflict() && phase_ == Phase::kWriting) {
       recording([&] { judge(me_->validate(!xids_.empty())); });
+      this->refuse_if_stopped();
     }
     if (!conflict_) phase_ = Phase::kValidated;
     return !conflict_;
@@ -246,6 +254,13 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
     release({});
     drop_xids_from(0);
     end();
+  }
+
+  // It may yet commit in recovery, so nobody may count on the abort that removes its traces.
+  void leave_in_doubt() {
+    if (phase_ != Phase::kValidated) misuse("leave_in_doubt: the transaction has not validated");
+    if (!xids_.empty()) shared_.stopped.store(1, std::memory_order_relaxed);
+    abort();
   }
 
  private:

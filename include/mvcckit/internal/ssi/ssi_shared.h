@@ -67,6 +67,9 @@ struct SsiShared {
     }
   }
 
+  // Ordered by the partitions' and the transactions' locks, and by the clock's `leave`.
+  bool has_stopped() const { return stopped.load(std::memory_order_relaxed) != 0; }
+
   SsiCounters counters() {
     SsiCounters counters;
     locks.add_to(counters);
@@ -82,6 +85,8 @@ struct SsiShared {
   Partitions<WriterPartition<Key, Policy, Lock>> writers;
   std::vector<Seat> seats;
   alignas(kPadding) AtomicU64<Policy> rewound_end;  // Past the xid of every rewound commit.
+  AtomicU64<Policy> begun;    // Set once a transaction has begun, other than on a follower.
+  AtomicU64<Policy> stopped;  // Set once a transaction has been left in doubt.
   alignas(kPadding) std::array<AtomicU64<Policy>, SsiCounters::kCauses> failures;
 };
 

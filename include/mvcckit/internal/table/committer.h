@@ -39,6 +39,12 @@ struct Outcome {
   std::uint64_t xid = 0;
 };
 
+// How a `finish` changes the stamp of a table that follows a log.
+struct StampChange {
+  std::uint64_t to = 0;    // Zero leaves the stamp as it is.
+  std::uint64_t from = 0;  // Unless it is zero, the `finish` fails at any other stamp.
+};
+
 template <class Policy, class Lock, class Stamps>
 class Committer {
   using Log = FinishLog<Policy>;
@@ -90,19 +96,19 @@ class Committer {
 
   // There are from 1 to `max_running` xids.
   [[gnu::noinline]] std::uint64_t finish(Xids xids) const {
-    const Outcome outcome = try_finish(xids, 0);
+    const Outcome outcome = try_finish(xids, {});
     if (outcome.problem != nullptr) {
       misuse("finish: xid %" PRIu64 " %s", outcome.xid, outcome.problem);
     }
     return outcome.csn;
   }
 
-  // The same, but it returns a misuse and has then changed nothing. A `stamp` other than zero
-  // becomes the table's. Such a call draws no ticket, so any number may race with the same xids.
-  Outcome try_finish(Xids xids, std::uint64_t stamp) const {
+  // The same, but it returns a misuse and has then changed nothing. A call that changes the stamp
+  // draws no ticket, so of those that race with the same `stamp.from`, at most one succeeds.
+  Outcome try_finish(Xids xids, StampChange stamp) const {
     if (xids.size() > sizes().max_running) return {0, "is among too many", xids.back()};
     Outcome outcome{.problem = kTooFar};
-    if (xids.size() <= std::max<std::size_t>(sizes().max_group, stamp == 0)) {
+    if (xids.size() <= std::max<std::size_t>(sizes().max_group, stamp.to == 0)) {
       std::array<std::uint64_t, 64> room;
       outcome = append(sorted(xids, room.data()), stamp, std::nullopt);
     }
@@ -142,7 +148,7 @@ class Committer {
     return finish(Xids(&xid, 1));
   }
 
-  Outcome append_batch(Xids xids, std::uint64_t stamp) const {
+  Outcome append_batch(Xids xids, StampChange stamp) const {
     auto draft = *batch_writers_.take(0, Log::kBatches, /*waits=*/true);
     // The buffer's last writer may have died with its entry in the tail. Folding also lets the
     // baselines alone say which xids have finished, however long asking them takes.
@@ -151,7 +157,7 @@ class Committer {
     // Its label must fit in an entry.
     Buffer<Policy> batch = draft.start(draft.next_use() % (1U << 30), xids.size() + 2);
     batch.set(0, xids.size());
-    batch.set(1, stamp);
+    batch.set(1, stamp.to);
     for (std::size_t i = 0; i < xids.size(); ++i) {
       if (finished_.is_folded(xids[i])) return {0, kFinished, xids[i]};
       batch.set(i + 2, xids[i]);
@@ -162,11 +168,12 @@ class Committer {
   }
 
   // `xids` are ascending. With a label they are in that batch, and no baseline had any of them.
-  Outcome append(Xids xids, std::uint64_t stamp, std::optional<std::uint64_t> label) const {
+  Outcome append(Xids xids, StampChange stamp, std::optional<std::uint64_t> label) const {
     if (const auto twice = std::ranges::adjacent_find(xids); twice != xids.end()) {
       return {0, "is listed twice", *twice};
     }
-    const std::uint64_t entries = label || (xids.size() == 1 && stamp == 0) ? 1 : xids.size() + 1;
+    const bool has_stamp = stamp.to != 0;
+    const std::uint64_t entries = label || (xids.size() == 1 && !has_stamp) ? 1 : xids.size() + 1;
     std::optional<std::uint64_t> twice;
     const auto check = [&twice, xids](const Finished& one) {
       if (one.xid - xids.front() > xids.back() - xids.front()) return;
@@ -186,13 +193,15 @@ class Committer {
       if (twice) return {0, kFinished, *twice};
       if (xids.back() >= at.xmax && xids.back() >= counter_.next())
         return {0, "has not begun", xids.back()};
-      if (stamp != 0 && stamp <= at.stamp) return {0, "commits out of log order", xids.front()};
-      const std::uint64_t rise = stamp != 0 ? stamp - at.stamp : 0;
+      if (has_stamp && (stamp.to <= at.stamp || (stamp.from != 0 && stamp.from != at.stamp))) {
+        return {0, "commits out of log order", xids.front()};
+      }
+      const std::uint64_t rise = has_stamp ? stamp.to - at.stamp : 0;
       if (!label && (!Log::is_near(xids.front(), at) || rise >> (32 - Log::kCountBits) != 0)) {
         return {0, kTooFar};
       }
 
-      if (stamp == 0 && ticket < at.position && tickets_.is_crowded(start))
+      if (!has_stamp && ticket < at.position && tickets_.is_crowded(start))
         ticket = tickets_.draw(entries, at.position);
       const std::uint64_t place = std::max(ticket, at.position);
       if (place + entries > start + sizes().log) {
@@ -208,7 +217,7 @@ class Committer {
       }
       if (!write(place, xids, rise, label, is_ahead && Stamps::kHasReceipts ? Log::kReceipt : 0)) {
         // Without a ticket, a group could lose one of its entries again and again.
-        if (stamp != 0 && !label) return {0, kTooFar};
+        if (has_stamp && !label) return {0, kTooFar};
         ticket = 0;
         if (++losses >= sizes().losses) tickets_.crowd(at.position);
         continue;

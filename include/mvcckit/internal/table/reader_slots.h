@@ -40,14 +40,14 @@ class ReaderSlots : public Pins<Policy, Lock> {
  public:
   static std::size_t bytes_for(std::size_t count) {
     return Base::bytes_for(count) + Region::bytes_for<AtomicU64<Policy>>() +
-           Region::bytes_for<Covered>() + Region::bytes_for<std::uint64_t>(count) +
+           Region::bytes_for<Covered>(2) + Region::bytes_for<std::uint64_t>(count) +
            Region::bytes_for<Roster<Policy>>(2 * count);
   }
 
   ReaderSlots(Region& region, std::size_t count, std::uint64_t first_horizon)
       : Base(region, count, first_horizon),
         first_own_xid_(region.place<AtomicU64<Policy>>().data()),
-        covered_(region.place<Covered>().data()),
+        covered_(region.place<Covered>(2)),
         missed_(region.place<std::uint64_t>(count)),
         rosters_(region.reserve<Roster<Policy>>(2 * count)),
         is_on_heap_(region.is_on_heap()) {}
@@ -60,7 +60,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
 
   // For a new table in the state `csn`, whose rows lack versions that xids below `xid` replaced.
   void start_after_census(std::uint64_t csn, std::uint64_t xid) {
-    covered_->csn = csn;
+    for (Covered& each : covered_) each.csn = csn;
     this->shared().intact_from = xid;
   }
 
@@ -106,8 +106,8 @@ class ReaderSlots : public Pins<Policy, Lock> {
     const std::lock_guard guard(this->shared().lock);
     for_each([&](std::size_t /*index*/, const PinView& pin, const Roster<Policy>* roster) {
       if (roster == nullptr || pin.kind == ReaderKind::kExpired) return;
-      const std::uint64_t open_from = roster->read([&](auto& one) { live.push_back(one); });
-      if (open_from != kUnlisted) live.push_back({open_from, pin.xid, roster->open_xmax()});
+      const SnapshotBounds open = roster->read([&](auto& one) { live.push_back(one); });
+      if (open.csn != kUnlisted) live.push_back(open);
     });
     return live;
   }
@@ -117,9 +117,8 @@ class ReaderSlots : public Pins<Policy, Lock> {
   Survey take_census(const SnapshotBounds& now, std::uint64_t& intact_from) {
     const std::lock_guard guard(this->shared().lock);
     Survey found = scan(now);
-    // A pin below the open range keeps that range and more.
-    if (found.pinned_from > found.open_xmin) raise(covered_->csn, found.open_csn);
-    raise(covered_->xmin, std::min(found.open_xmin, found.pinned_from));
+    covered_[0].narrow(found.open_csn, found.open_xmin, found.pinned_from);
+    covered_[1].narrow(now.csn, now.xmin, found.pinned_from);
     intact_from = raise(this->shared().intact_from, std::min(found.pinned_from, now.xmax));
     return found;
   }
@@ -136,8 +135,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
       if (roster == nullptr || roster->oldest(/*with_unfinished=*/true) < now.csn)
         harmed.push_back(pin.id);
     });
-    raise(covered_->csn, now.csn);
-    raise(covered_->xmin, now.xmin);
+    for (Covered& each : covered_) each.narrow(now.csn, now.xmin, kUnpinned);
     raise(this->shared().intact_from, bound);
     return harmed;
   }
@@ -146,7 +144,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
   // reader holds a new snapshot meanwhile. `list()` enters the adopted one in its roster.
   std::optional<Error> admit(Pin<Policy>& pin, const SnapshotBounds& snapshot, auto list) {
     return this->lower_if(pin, snapshot.xmin, [&] {
-      const bool is_covered = snapshot.csn >= covered_->csn && snapshot.xmin >= covered_->xmin;
+      const bool is_covered = covered_[0].has(snapshot) || covered_[1].has(snapshot);
       if (!is_covered && snapshot.xmin < this->shared().intact_from && !is_held(snapshot.csn)) {
         return false;
       }
@@ -160,6 +158,14 @@ class ReaderSlots : public Pins<Policy, Lock> {
  private:
   // Every census has kept all that the snapshots from here on see.
   struct Covered {
+    bool has(const SnapshotBounds& one) const { return one.csn >= csn && one.xmin >= xmin; }
+
+    // A census keeps an open range and a pin. A pin below that range keeps the range and more.
+    void narrow(std::uint64_t open_csn, std::uint64_t open_xmin, std::uint64_t pinned_from) {
+      if (pinned_from > open_xmin) raise(csn, open_csn);
+      raise(xmin, std::min(open_xmin, pinned_from));
+    }
+
     std::uint64_t csn = 0;
     std::uint64_t xmin = 0;
   };
@@ -176,12 +182,12 @@ class ReaderSlots : public Pins<Policy, Lock> {
         raise(missed_[index], now.csn);
         return;
       }
-      const std::uint64_t open_from = roster->read([&](const SnapshotBounds& snapshot) {
+      const SnapshotBounds open = roster->read([&](const SnapshotBounds& snapshot) {
         if (snapshot.csn < now.csn) found.listed.push_back(snapshot);
       });
-      if (open_from >= now.csn) return;
-      found.open_csn = std::min(found.open_csn, open_from);
-      found.open_xmin = std::min(found.open_xmin, std::max(pin.xid, roster->open_xmin()));
+      if (open.csn >= now.csn) return;
+      found.open_csn = std::min(found.open_csn, open.csn);
+      found.open_xmin = std::min(found.open_xmin, std::max(pin.xid, open.xmin));
     });
     return found;
   }
@@ -200,7 +206,8 @@ class ReaderSlots : public Pins<Policy, Lock> {
   AtomicU64<Policy>* first_own_xid_;
 
   // The lock guards these two.
-  Covered* covered_;
+  std::span<Covered>
+      covered_;  // With the readers' open ranges, and without. Neither has the other.
   std::span<std::uint64_t> missed_;  // For each slot, the CSN of the last census that left it out.
 
   Roster<Policy>* rosters_;  // One for each seat.
