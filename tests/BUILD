@@ -459,6 +459,7 @@ component_test(
         ":processes",
         ":support",
         ":tables",
+        "//:commit_log",
         "//:diagnosis",
         "//:invalidation_ring",
         "//:snapshot_import",

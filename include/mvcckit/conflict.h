@@ -48,8 +48,8 @@ enum class FailureCause {
   // The transaction missed a writer that was prepared before a restart. Retry once that writer has
   // ended.
   kInDoubt,
-  // The transaction missed a writer that may have committed before `begin`. The engine used an old
-  // snapshot, or called the session's `commit` before the table's `finish`.
+  // The transaction may have missed a writer that committed before `begin`. The engine used an old
+  // or imported snapshot, or called the session's `commit` before the table's `finish`.
   kStaleSnapshot,
   // One of the transaction's calls has thrown.
   kException,

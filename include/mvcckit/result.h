@@ -32,7 +32,7 @@ struct Error {
     kBadRecord,       // A log record is damaged, or does not fit the records before it.
     kExpired,         // The snapshot's reader has been expired.
     kFollower,        // The table is a replica's, where nothing can be written.
-    kLogFailed,       // A flush of the engine's log has failed.
+    kLogFailed,       // The engine has failed to flush its log, or to write a commit record.
   };
 
   // The kind of failure, for a program to test.

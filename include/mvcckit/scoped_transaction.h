@@ -30,6 +30,7 @@
 #include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/snapshot_origin.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
+#include "mvcckit/internal/table/inside.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
@@ -138,7 +139,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   }
 
   // Waits for a safe snapshot, and begins a read-only serializable transaction on it. SSI never
-  // refuses that transaction. Returns nothing if `timeout` passes first.
+  // refuses that transaction. Returns nothing if `timeout` passes first, or if the Ssi has stopped.
   [[nodiscard]] static std::optional<ScopedTransaction> begin_deferrable(
       Table& table, Reader& reader, Session& session, std::chrono::milliseconds timeout) {
     auto snapshot = session.begin_deferrable(timeout, [&] { return reader.snapshot(); });
@@ -170,6 +171,9 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   // begun on the session's Ssi, other than on a follower. Fails with kBadRecord if the record is
   // damaged or the table does not have its xids in doubt, and with kWrongVersion if the record has
   // another format.
+  //
+  // While the table is a follower, the primary decides the transaction. So `abort` and the
+  // destructor then leave its xids and writes alone, and a later promotion must recover it again.
   static Result<ScopedTransaction> recover(Table& table, Session& session, std::string_view record,
                                            Undo undo) {
     const auto parsed = internal::PreparedRecord::from_bytes(record);
@@ -401,7 +405,8 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
 
   void end_aborted() {
     if (ssi_) ssi_->abort();
-    if (!xids_.empty()) undo_from(0);
+    // On a follower, only the primary's log can end an xid.
+    if (!xids_.empty() && !internal::Inside::counter(*table_).is_closed()) undo_from(0);
     end();
   }
 

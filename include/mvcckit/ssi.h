@@ -135,13 +135,16 @@ class Ssi {
     // Begins a read-only transaction on a safe snapshot, and returns that snapshot. It calls
     // `take_snapshot()` and sleeps while older writers run, polling about every 4 ms at the
     // slowest. If one of those writers makes the snapshot unsafe, it takes another snapshot. If
-    // `timeout` passes first, it begins no transaction and returns nothing.
+    // `timeout` passes first, or `leave_in_doubt` has stopped the Ssi, it begins no transaction and
+    // returns nothing.
     template <std::invocable TakeSnapshot>
     [[nodiscard]] std::optional<std::invoke_result_t<TakeSnapshot&>> begin_deferrable(
         std::chrono::milliseconds timeout, TakeSnapshot&& take_snapshot) {
       using namespace std::chrono;
       const auto start = steady_clock::now();
-      const auto left = [&] { return timeout - floor<milliseconds>(steady_clock::now() - start); };
+      const auto may_wait = [&] {
+        return floor<milliseconds>(steady_clock::now() - start) < timeout && !state().has_stopped();
+      };
       // Polling, so that no commit has to look for sleepers.
       microseconds pause(16);
       const auto sleep = [&] {
@@ -150,10 +153,10 @@ class Ssi {
       for (;; sleep()) {
         auto snapshot = begin({.read_only = true}, take_snapshot);
         state().ignore_later_writers();
-        while (!this->is_safe() && !state().is_unsafe() && left().count() > 0) sleep();
+        while (!this->is_safe() && !state().is_unsafe() && may_wait()) sleep();
         if (this->is_safe()) return snapshot;
         abort();
-        if (left().count() <= 0) return std::nullopt;
+        if (!may_wait()) return std::nullopt;
       }
     }
 

@@ -147,8 +147,8 @@ class TableBase {
   // Returns a standing pin, for a backup or a replica, that keeps every version which `xid` or a
   // later xid has replaced or will replace. It fails with kFull while `max_readers` readers and
   // pins are open, and with kHorizonPassed if the horizon or a census has passed `xid`. A census
-  // passes every finished xid unless a standing pin holds it back, so use `pin_now` to keep what
-  // later snapshots see. Blocking.
+  // passes every finished xid unless a standing pin holds it back, and so does a restart without a
+  // `first_horizon`. So use `pin_now` to keep what later snapshots see. Blocking.
   Result<StandingPin> pin_at(internal::WideXid xid, Owner owner = kNoOwner) {
     return StandingPin::open(pins_, xid, owner);
   }

@@ -205,11 +205,11 @@ void check_silent_aborts(const std::filesystem::path& directory) {
   durable::Database<> replica(directory);
   {
     durable::Database<> primary(directory);
-    primary.promote();
+    require(primary.promote().empty(), "a new database has a transaction in doubt");
     put(primary, 1, [](auto& /*transaction*/) { return true; });
     primary.save_checkpoint();
   }
-  replica.promote();
+  require(replica.promote().empty(), "a transaction that never prepared is in doubt");
   put(replica, 2, [&](auto& transaction) {
     require(transaction.scoped().xids().front() > 1, "an xid on disk is used again");
     return replica.prepare(transaction);

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "mvcckit/commit_log.h"
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/snapshot_import.h"
@@ -209,6 +210,30 @@ TYPED_TEST(TableDeath, DuringACleanUpLeavesItToTheNextOne) {
     });
     this->clean_up_and_go_on(*table);
   });
+}
+
+TEST_F(Death, InASweepLosesNoNeededMarkAndLeavesTheRoomToTheNextOne) {
+  for (const bool has_reader : {false, true}) {
+    at_each_step(20, [&] {
+      TransactionTable<> table(small());
+      SharedPart<CommitLog<InterruptedPolicy>> log({.capacity = 128, .max_running = 1});
+      while (log->has_room_for(table.next_xid())) {
+        const Xid xid = table.begin().value();
+        log->mark_aborted(xid);
+        table.finish(xid);
+        commit_many(table, 63);
+      }
+      auto reader = table.open_reader().value();
+      auto snapshot = reader.snapshot();
+      if (!has_reader) snapshot.reset();
+      dies_in([&] { log->sweep(table, [] {}); });
+      log->sweep(table, [] {});
+      EXPECT_EQ(log->aborted(1), has_reader);
+      snapshot.reset();
+      log->sweep(table, [] {});
+      EXPECT_TRUE(log->aborted_xids().empty() && log->has_room_for(table.next_xid()));
+    });
+  }
 }
 
 using Message = std::array<Xid, 2>;

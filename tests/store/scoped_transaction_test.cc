@@ -163,6 +163,17 @@ TEST_F(Scoped, OnAnImportedSnapshotHasTheExportersStartOrIsRefused) {
   EXPECT_EQ(sessions[1].conflict().value().cause, FailureCause::kStaleSnapshot);
 }
 
+// A census may have dropped the version of a writer from before `begin`, below the one missed.
+TEST_F(Scoped, OnAnImportedSnapshotIsRefusedEvenForAWriterThatBeganLater) {
+  const auto exported = reader.snapshot();
+  const auto imported = sessions[1].begin(
+      {}, [&] { return import_snapshot(table, reader, export_snapshot(table, exported)); });
+  Transaction writer = begin(0);
+  ASSERT_TRUE(imported && write(writer, 1) && writer.commit());
+  EXPECT_FALSE(sessions[1].missed(rows[1][0], kRows, 1));
+  EXPECT_EQ(sessions[1].conflict().value().cause, FailureCause::kStaleSnapshot);
+}
+
 template <class Table>
 void expect_the_worst_of_an_xid_in_doubt() {
   Engine<Table> engine({.first_xid = 10, .in_doubt = {7}});
@@ -295,6 +306,7 @@ TEST_F(ScopedWithALog, RefusesTheReadOnlyAnomalyThroughACommitInDoubt) {
   Transaction elsewhere = begin(0, {.read_only = true}), writer = begin(1);
   EXPECT_TRUE(read(elsewhere, 1) == 1 && elsewhere.commit());
   EXPECT_TRUE(write(writer, 3) && !writer.prepare());
+  EXPECT_FALSE(Transaction::begin_deferrable(table, reader, sessions[0], std::chrono::hours(1)));
 }
 
 TEST_F(Scoped, CanBeRecoveredOnAFollowerThatHasRefusedTransactions) {
@@ -313,6 +325,24 @@ TEST_F(Scoped, CanBeRecoveredOnAFollowerThatHasRefusedTransactions) {
   follower.promote(recovered.value().xids(), replica.undo());
   Transaction later = replica.begin(0);
   EXPECT_TRUE(replica.read(later, 1) == 0 && !later.commit());
+}
+
+TEST_F(Scoped, ThatIsRecoveredForAPromotionThatIsCalledOffIsLeftToThePrimary) {
+  Transaction prepared = begin(0);
+  ASSERT_TRUE(write(prepared, 1) && prepared.prepare());
+
+  Engine<> replica(following({}));
+  Follower follower(replica.table);
+  follower.appear(1).value();
+  replica.rows = rows;
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    EXPECT_TRUE(Transaction::recover(replica.table, replica.sessions[0], prepared.prepared_record(),
+                                     replica.undo()));
+  }
+  ASSERT_TRUE(follower.commit({1}, Lsn{5}));
+  follower.promote({}, replica.undo());
+  Transaction later = replica.begin(0);
+  EXPECT_TRUE(replica.read(later, 1) == 1 && replica.write(later, 1) && later.prepare());
 }
 
 TEST(ScopedAfterPromotion, RefusesWhoeverMayHaveMissedTheOldPrimarysWriters) {

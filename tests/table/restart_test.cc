@@ -77,13 +77,25 @@ TYPED_TEST(Restart, AnswersAsAPlainSetDoesThroughManyLives) {
 
 // The text is as the first release wrote it.
 TYPED_TEST(Restart, RestoresAStoredSnapshotOnlyIfAPreparedXidHasHeldTheHorizon) {
-  TypeParam table({.first_xid = 100, .in_doubt = {10}});
+  TypeParam table({.first_xid = 100, .in_doubt = {10}, .first_horizon = 10});
   auto reader = table.open_reader().value();
   const auto restore = [&](const char* text) {
     return restore_snapshot(table, reader, parse_snapshot(text).value());
   };
   EXPECT_EQ(to_string(*restore("10:20:10,15").value()), "10:20:10,15");
   EXPECT_EQ(error_of(restore("9:20:9,10")).first, Error::kHorizonPassed);
+}
+
+// An xid in doubt has held the horizon back, but not a census.
+TYPED_TEST(Restart, WithoutAFirstHorizonKeepsOnlyThePresent) {
+  TypeParam table({.first_xid = 100, .in_doubt = {10}});
+  auto reader = table.open_reader().value();
+  EXPECT_EQ(error_of(restore_snapshot(table, reader, parse_snapshot("10:20:10,15").value())).first,
+            Error::kHorizonPassed);
+  EXPECT_EQ(error_of(table.pin_at(10)).second, "a census or first_horizon is at 100, past 10");
+  const auto pin = table.pin_now().value();
+  table.finish(10);
+  EXPECT_EQ(table.advance_horizon(), 10U);
 }
 
 TYPED_TEST(Restart, LetsAReplicaPinAgainWhatCleanUpHadNotReached) {

@@ -73,10 +73,11 @@ class Pins {
       return std::nullopt;
     }
     guard.unlock();
-    return Error{Error::kHorizonPassed,
-                 (xid < horizon ? "the horizon is at " + std::to_string(horizon)
-                                : "a census has reached " + std::to_string(intact_from)) +
-                     ", past " + std::to_string(xid)};
+    return Error{
+        Error::kHorizonPassed,
+        (xid < horizon ? "the horizon is at " + std::to_string(horizon)
+                       : "a census or first_horizon is at " + std::to_string(intact_from)) +
+            ", past " + std::to_string(xid)};
   }
 
   // Sets `pin` at `xid`, or at the horizon if that is later.

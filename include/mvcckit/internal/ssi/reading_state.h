@@ -58,6 +58,7 @@ class alignas(kPadding) ReadingState {
   virtual ~ReadingState() = default;
 
   std::uint64_t epoch() const { return held_.epoch(); }
+  bool has_stopped() const { return shared_.has_stopped(); }
   const std::optional<Conflict<Key>>& conflict() const { return conflict_; }
   bool is_unsafe() const { return shared_.clock.is_unsafe(index_); }
 
@@ -158,14 +159,18 @@ class alignas(kPadding) ReadingState {
     const auto precede_place = [&](const Placement<Key>& placement) {
       judge(me_->precedes(placement, link_on(relation, key, 0)));
     };
+    const bool is_imported = times_.unknown_below == kNever;
     const Trace trace = shared_.writers.of(xid).find(xid, times_.early, [&](const auto& writer) {
       if (phase_ == kSafe || writer.running == me_) return;
+      // A census does not take an imported snapshot for a serializable one, so it may have dropped
+      // the version of an earlier writer.
+      if (is_imported) return precede_place({std::nullopt, 0, 0, nullptr, kStaleSnapshot});
       if (writer.running == nullptr) return precede_place(writer.placement);
       judge(me_->precedes(*writer.running, link_on(relation, key, writer.level)));
     });
     if (trace == Trace::kConcurrent) return shared_.locks.relieve();
     if (trace == Trace::kCommittedBefore || xid < times_.unknown_below) {
-      const bool is_stale = trace == Trace::kCommittedBefore || times_.unknown_below == kNever;
+      const bool is_stale = trace == Trace::kCommittedBefore || is_imported;
       precede_place({std::nullopt, 0, 0, nullptr, is_stale ? kStaleSnapshot : kInDoubt});
     } else if (trace == Trace::kMaybeSummarised && phase_ != kSafe) {
       // All that is known of a summarised writer is whether some place was before the snapshot.

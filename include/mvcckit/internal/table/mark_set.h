@@ -99,8 +99,8 @@ class MarkSet {
     return found;
   }
 
+  // Counts the groups even if none is unwanted, since a writer may have died before it did.
   void remove(std::span<const MarkGroup> unwanted) {
-    if (unwanted.empty()) return;
     const std::lock_guard guard(shared_->lock);
     const Table old = latest();
     for (const auto& [group, bits] : unwanted) {
