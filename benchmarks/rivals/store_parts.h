@@ -139,6 +139,7 @@ class ArrayTable {
   }
   bool is_running(std::uint64_t xid) const { return table_.is_running(xid); }
   static bool follows_log() { return false; }
+  static bool is_follower() { return false; }
 
  private:
   struct alignas(128) Padded : Connection {

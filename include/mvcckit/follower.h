@@ -168,7 +168,7 @@ class Follower {
   }
 
   void check() const {
-    if (internal::Inside::counter(*table_).is_closed()) return;
+    if (table_->is_follower()) return;
     internal::misuse("Follower: the table is not from `following`, or has been promoted");
   }
 

@@ -30,7 +30,6 @@
 #include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/snapshot_origin.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
-#include "mvcckit/internal/table/inside.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
@@ -406,7 +405,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   void end_aborted() {
     if (ssi_) ssi_->abort();
     // On a follower, only the primary's log can end an xid.
-    if (!xids_.empty() && !internal::Inside::counter(*table_).is_closed()) undo_from(0);
+    if (!xids_.empty() && !table_->is_follower()) undo_from(0);
     end();
   }
 

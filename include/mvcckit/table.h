@@ -137,6 +137,10 @@ class TableBase {
   // Returns whether the table was made with `TableOptions::last_lsn`. Wait-free.
   [[nodiscard]] bool follows_log() const { return birth_->follows_log; }
 
+  // Returns whether the table was made with the options from `following` and has not been promoted.
+  // Wait-free.
+  [[nodiscard]] bool is_follower() const { return counter_.is_closed(); }
+
   // Moves the horizon as far as it can go, and returns it, for a round of clean-up. Every xid below
   // the result has finished in every live or future snapshot. From now on, an import or a standing
   // pin fails if it would reach back before the result. The horizon never goes back. With no xid

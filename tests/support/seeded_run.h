@@ -21,7 +21,7 @@ inline SeededRun read_seeded_run(int argc, char** argv, const char* name, const 
   if (argc != 3 || !absl::SimpleAtoi(argv[1], &run.amount) ||
       !absl::SimpleAtoi(argv[2], &run.seed)) {
     std::fprintf(stderr, "usage: %s %s SEED\n", name, amount);
-    std::exit(2);
+    std::_Exit(2);
   }
   std::fprintf(stderr, "%s: seed %u\n", name, run.seed);
   return run;
