@@ -206,7 +206,7 @@ class CommitLog {
       if (needed != marks.bits) unwanted.push_back({marks.group, marks.bits & ~needed});
     }
     marks_.remove(unwanted);
-    swept_.store(kept);
+    swept_.replace(kept);
     retained_->store(std::min(kept.size(), most_retained_), std::memory_order_relaxed);
   }
 

@@ -53,7 +53,7 @@ class SweptMarks {
   }
 
   // Replaces the list. `swept` is in ascending order of groups.
-  void store(std::span<const Swept> swept) const {
+  void replace(std::span<const Swept> swept) const {
     auto draft = *writers_.take(0, 1, /*waits=*/true);
     const Buffer<Policy> list = draft.start(0, words_for(swept.size()));
     list.set(0, 0);
