@@ -107,8 +107,11 @@ def draw_panel(axes: Axes, panel: Panel, results: Results) -> None:
 
 
 def panels_figure(panels: list[Panel], results: Results) -> Figure | None:
-    if not all(results.rows(panel.work, panel.pattern) for panel in panels):
-        return None
+    for panel in panels:
+        # A run that was cut short may have only contenders that are not drawn.
+        rows = results.rows(panel.work, panel.pattern).values()
+        if not any(contender in row for row in rows for contender in STYLES):
+            return None
     figure = Figure(figsize=(9, 3.7), layout="constrained")
     for index, panel in enumerate(panels):
         draw_panel(figure.add_subplot(1, len(panels), index + 1), panel, results)

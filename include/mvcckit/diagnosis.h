@@ -14,7 +14,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <vector>
 
@@ -166,7 +165,9 @@ template <class... Parts>
     reader.age = roster != nullptr ? csn - std::min(csn, roster->oldest(/*with_unfinished=*/false))
                                    : state.next_xid - std::min(state.next_xid, pin.xid);
   });
-  std::ranges::stable_sort(state.readers, std::greater(), &ReaderState::age);
+  std::ranges::sort(state.readers, [](const ReaderState& a, const ReaderState& b) {
+    return a.age != b.age ? a.age > b.age : a.id < b.id;
+  });
   state.max_readers = {state.readers.size(), readers.slots().size()};
   state.max_running = {state.running.size(), finished.sizes().max_running};
   return state;
