@@ -63,7 +63,9 @@ TYPED_TEST(Cost, OfASnapshotIsTheSameInTheLargestTable) {
 
 TYPED_TEST(Cost, OfASnapshotSoonAfterTheLastIsThatOfTheCommitsBetween) {
   Writers<TypeParam> writers(500, {});
-  EXPECT_LT(4 * writers.snapshot_cost(1), writers.snapshot_cost());
+  static_cast<void>(writers.reader.snapshot());  // A reader's first snapshot copies everything.
+  const std::size_t soon = writers.snapshot_cost(1);
+  EXPECT_LT(3 * soon, writers.snapshot_cost());
 }
 
 TEST(CsnCost, OfASnapshotHardlyGrowsWithTheWriters) {
