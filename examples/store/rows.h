@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "mvcckit/census.h"
 #include "mvcckit/lock.h"
 
 namespace store {
@@ -67,20 +68,19 @@ class Rows {
     if (chain.empty()) chains_.erase(row);
   }
 
-  // Removes each version for which needs(its xid, the next version's xid) is false, and each row
-  // that was deleted below the horizon. Returns how many versions went.
-  std::size_t clean_up(Xid horizon, auto needs) {
+  // Removes the versions that `census` lets go, and returns how many.
+  std::size_t clean_up(const mvcckit::Census& census) {
     const std::lock_guard guard(latch_);
     std::size_t removed = 0;
     for (auto row = chains_.begin(); row != chains_.end();) {
       Chain& chain = row->second;
       std::size_t kept = 0;
-      for (std::size_t i = 0; i < chain.size(); ++i) {
-        const Version version = chain[i];
-        if (i + 1 < chain.size() && !needs(version.xid, chain[i + 1].xid)) continue;
-        if (kept == 0 && !version.value && version.xid < horizon) continue;
-        chain[kept++] = version;
-      }
+      const auto describe = [](const Version& version) {
+        return mvcckit::RowVersion{version.xid, !version.value, /*is_aborted=*/false};
+      };
+      census.decide(chain, describe, [&](const Version& version, bool stays) {
+        if (stays) chain[kept++] = version;
+      });
       removed += chain.size() - kept;
       chain.resize(kept);
       if (chain.capacity() > 64 * (kept + 1)) chain.shrink_to_fit();

@@ -84,7 +84,7 @@ class Store {
   friend class Connection<Transactions>;
   friend class Transaction<Transactions>;
 
-  std::size_t remove_versions(Xid horizon, auto needs);
+  std::size_t remove_versions(const mvcckit::Census& census);
 
   Transactions transactions_;
   Ssi ssi_;

@@ -34,23 +34,19 @@ template <class Transactions>
 std::size_t Store<Transactions>::clean_up() {
   const std::lock_guard guard(storage_mutex_);
   census_.take(transactions_, ssi_);
-  return remove_versions(census_.horizon(), [this](Xid creator, Xid replacer) {
-    return census_.needs(creator, replacer);
-  });
+  return remove_versions(census_);
 }
 
 template <class Transactions>
 std::size_t Store<Transactions>::clean_up_below_horizon() {
   const std::lock_guard guard(storage_mutex_);
-  const Xid horizon = transactions_.advance_horizon();
-  return remove_versions(horizon,
-                         [=](Xid /*creator*/, Xid replacer) { return replacer >= horizon; });
+  return remove_versions(mvcckit::Census(transactions_.advance_horizon()));
 }
 
 template <class Transactions>
-std::size_t Store<Transactions>::remove_versions(Xid horizon, auto needs) {
-  std::size_t removed = catalog_.tables.clean_up(horizon, needs);
-  for (auto& [name, rows] : storage_) removed += rows.clean_up(horizon, needs);
+std::size_t Store<Transactions>::remove_versions(const mvcckit::Census& census) {
+  std::size_t removed = catalog_.tables.clean_up(census);
+  for (auto& [name, rows] : storage_) removed += rows.clean_up(census);
   return removed;
 }
 

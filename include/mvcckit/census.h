@@ -2,7 +2,7 @@
 //
 //   Census census;              // one for each cleaner, kept from round to round
 //   census.take(table, ssi);    // once for a round; kNoSsi if nothing is serializable
-//   if (!census.needs(version.xid, newer_version.xid)) remove(version);
+//   census.decide(chain, describe, [](Version& version, bool stays) { ... });  // for each row
 //
 // The horizon frees only versions that are older than every snapshot. A census also frees those
 // that were created and replaced between two snapshots. Its answers err only towards keeping, and
@@ -17,6 +17,8 @@
 #include <cstdint>
 #include <iterator>
 #include <memory>
+#include <optional>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -39,6 +41,18 @@ struct NoSsi {
 // Tells a census that no transaction on the table is serializable.
 inline constexpr NoSsi kNoSsi;
 
+// What a census must know of one version in a row's chain.
+struct RowVersion {
+  // The xid that wrote the version.
+  internal::WideXid xid;
+
+  // Whether the version says that the row has been deleted.
+  bool is_delete;
+
+  // Whether the xid has aborted. It is always false if aborts remove their versions.
+  bool is_aborted;
+};
+
 // A list of a table's live snapshots, which tells a cleaner which versions it must keep. Until its
 // first `take`, a census needs every version. Keep one census from round to round, because `take`
 // uses what earlier rounds found to free more. It can be copied and moved, and may outlive the
@@ -46,6 +60,13 @@ inline constexpr NoSsi kNoSsi;
 // threads at once.
 class Census {
  public:
+  // Makes a census that needs every version until its first `take`.
+  Census() = default;
+
+  // Makes a census that knows only a result of `advance_horizon`, for a cleaner that takes no
+  // census or has a table of its own. It needs every version whose replacer is not below `horizon`.
+  explicit Census(internal::WideXid horizon) : horizon_(horizon) {}
+
   // Finds the table's live snapshots in every process, and advances its horizon. From now on, an
   // import or a standing pin fails if it would need a version that this census does not need.
   //
@@ -70,13 +91,43 @@ class Census {
 
     Rounds rounds = next.table_ == table_ ? rounds_ : Rounds();
     rounds.push_back(now);
+    next.drops_below_ = std::min(survey.pinned_from, now->snapshot.xmax());
     next.arrange(survey, rounds, times.oldest);
     *this = std::move(next);
   }
 
+  // Decides which versions of one row stay. `chain` is a range of all the row's versions, oldest
+  // first, and `describe(version)` returns a RowVersion. Call it under the row's latch, or in some
+  // other way keep an abort from removing versions, and a sweep from forgetting marks, meanwhile.
+  //
+  // It calls `settle(version, stays)` once for each version, oldest first, and does not look at
+  // that version again. Removing versions in that order never changes what a snapshot reads. If no
+  // version stays, the row can go. Linear in the chain.
+  void decide(std::ranges::forward_range auto&& chain, auto describe, auto settle) const {
+    bool has_older = false;  // Whether an older version stays, which a delete must go on hiding.
+    auto next = std::ranges::begin(chain);
+    const auto end = std::ranges::end(chain);
+    while (next != end) {
+      auto first = next;
+      const RowVersion version = describe(*next);
+      std::optional<std::uint64_t> replacer;
+      while (!replacer && ++next != end) {
+        if (const RowVersion newer = describe(*next); !newer.is_aborted) replacer = newer.xid;
+      }
+      // An older transaction that writes a deleted row must still find the conflict.
+      const bool hides_nothing = version.is_delete && !has_older && version.xid < horizon_;
+      const bool stays =
+          !version.is_aborted && !hides_nothing && (!replacer || needs(version.xid, *replacer));
+      has_older |= stays;
+      settle(*first++, stays);
+      while (first != next) settle(*first++, false);
+    }
+  }
+
   // Returns whether any live or future snapshot may see the version that `creator` wrote and that
   // `replacer` updated or deleted, or a standing pin or SSI needs it. The replacer may be running,
-  // but must not have aborted: test an abort mark after `take`. Logarithmic in the snapshots.
+  // but must not have aborted. `decide` asks this for a whole row, and knows the rules for deletes
+  // and aborts. Logarithmic in the snapshots.
   [[nodiscard]] bool needs(internal::WideXid creator, internal::WideXid replacer) const {
     if (replacer < horizon_) return false;
     if (replacer >= pinned_from_ || rounds_.empty() || !open_.has(replacer)) return true;
@@ -85,13 +136,16 @@ class Census {
     return first_with != snapshots_.begin() && creator < std::prev(first_with)->xmax;
   }
 
-  // Returns the horizon as of the last `take`. A row whose last version is a delete must stay until
-  // the horizon has passed that delete, so that an older transaction which writes the row finds the
-  // conflict.
+  // Returns the horizon as of the last `take`.
   [[nodiscard]] std::uint64_t horizon() const { return horizon_; }
 
-  // Returns the xid from which the past is intact: no clean-up so far may drop a version that this
-  // xid or a later xid replaced. An engine that logs its clean-up logs this value, and passes it as
+  // Returns an xid above the replacer of every version that this round drops. It is never above a
+  // standing pin that was open at `take`. A clean-up record carries it to a follower's
+  // `readers_harmed_by`.
+  [[nodiscard]] std::uint64_t drops_below() const { return std::max(drops_below_, horizon_); }
+
+  // Returns the xid from which the past is intact: no round so far, of any census, may drop a
+  // version that this xid or a later xid replaced. Store it, and pass it as
   // `TableOptions::first_horizon` after a restart.
   [[nodiscard]] std::uint64_t intact_from() const { return std::max(intact_from_, horizon_); }
 
@@ -151,9 +205,9 @@ class Census {
       if (xmax - csn == static_cast<std::uint64_t>(still_running)) known.learn(now, xmax, csn);
       snapshots_.push_back(known);
 
-      if (csn >= serializable_from && csn < survey.open_csn) {
-        survey.open_csn = csn;
-        survey.open_xmin = xmin;
+      if (csn >= serializable_from) {
+        survey.open_csn = std::min(survey.open_csn, csn);
+        survey.open_xmin = std::min(survey.open_xmin, xmin);
       }
       if (csn <= survey.open_csn) open_ = known;
     }
@@ -168,6 +222,7 @@ class Census {
 
   std::uint64_t table_ = 0;  // Its identity.
   std::uint64_t horizon_ = 0;
+  std::uint64_t drops_below_ = 0;
   std::uint64_t intact_from_ = 0;
   std::uint64_t pinned_from_ = 0;
   Known open_;                    // Any snapshot from this one on may be live.

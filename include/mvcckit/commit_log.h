@@ -6,7 +6,7 @@
 //   log.sweep(table, [&] { remove_aborted_versions(); });
 //
 // The log keeps a mark for each abort, until a sweep has removed what that xid wrote. Commits take
-// no room, and no old snapshot or transaction keeps later marks. It is not persistent.
+// no room, and only a standing pin keeps later marks. It is not persistent.
 //
 // Whoever learns from a table that an xid has finished sees a mark that was made before that
 // `finish`. Members are safe from many threads at once, but only one may sweep at a time.
@@ -111,8 +111,8 @@ class CommitLog {
   // Calls `remove()`, which must go over all rows and remove each insert, update and delete whose
   // xid is `aborted`. Then it forgets the marks of the xids that had finished in `table` before the
   // call. A mark stays for a later sweep while the user of an older snapshot may have fetched such
-  // a version and may still ask about it. An engine without latches must store and load its links
-  // to versions with seq_cst. Blocking.
+  // a version and may still ask about it, and while a standing pin is at or below its xid. An
+  // engine without latches must store and load its links to versions with seq_cst. Blocking.
   void sweep(AnyTable auto& table, std::invocable auto remove) {
     Snapshot<> before;
     internal::Inside::finished(table).copy_to(before);
@@ -122,7 +122,7 @@ class CommitLog {
       clear(swept, {xid / 64, internal::bit_of(xid)});
     remove();
     const std::uint64_t csn = internal::Inside::finished(table).frontier().csn;
-    forget(swept_.date(swept, csn), internal::Inside::readers(table).live_snapshots());
+    forget(swept_.date(swept, csn), internal::Inside::readers(table).askers());
   }
 
   // Calls `remove()` as the other overload does, and then forgets the marks below `finished_below`
@@ -191,8 +191,8 @@ class CommitLog {
   }
 
   // A snapshot from before a sweep needs only the marks below its xmax, since it sees no others.
-  void forget(const std::vector<internal::Swept>& swept,
-              std::vector<internal::SnapshotBounds> live) {
+  void forget(const std::vector<internal::Swept>& swept, internal::Askers askers) {
+    std::vector<internal::SnapshotBounds>& live = askers.snapshots;
     std::ranges::sort(live, {}, &internal::SnapshotBounds::csn);
     std::uint64_t xmax = 0;
     for (internal::SnapshotBounds& each : live) each.xmax = xmax = std::max(xmax, each.xmax);
@@ -201,7 +201,8 @@ class CommitLog {
     for (const auto& [marks, csn] : swept) {
       const auto later = std::ranges::upper_bound(live, csn, {}, &internal::SnapshotBounds::csn);
       const std::uint64_t end = later == live.begin() ? 0 : std::prev(later)->xmax;
-      const std::uint64_t needed = marks.bits & bits_below(end, marks.group);
+      const std::uint64_t pinned = ~bits_below(askers.pinned_from, marks.group);
+      const std::uint64_t needed = marks.bits & (bits_below(end, marks.group) | pinned);
       if (needed != 0) kept.push_back({{marks.group, needed}, csn});
       if (needed != marks.bits) unwanted.push_back({marks.group, marks.bits & ~needed});
     }

@@ -298,7 +298,7 @@ class SnapshotCache {
     const PinnedSnapshot current = snapshot();  // `insert_older` needs a handle on the newest.
     std::optional<Error> error = refusal(*current, current.entry_->xmin);
     if (error) return *std::move(error);
-    PinnedSnapshot handle(held.insert_older(bounds.xmin));
+    PinnedSnapshot handle(held.insert_older(bounds));
     if constexpr (kIsTables) {
       error = pins.admit(held.pin(), bounds,
                          [&] { held.reader_pin().roster().list(handle.entry_->listing, bounds); });

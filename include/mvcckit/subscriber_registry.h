@@ -53,7 +53,7 @@ class BasicSubscriberRegistry {
   static_assert(requires { typename Ring::Subscriber; }, "mvcckit: Ring must be one of our rings");
 
   struct Progress {
-    static void clear() {}
+    static void reset() {}
 
     AtomicU64<Policy> position;  // The member writes it.
     AtomicU64<Policy> woken_at;  // The ring's head then. Producers write it.

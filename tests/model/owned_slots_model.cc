@@ -11,7 +11,7 @@ struct Claiming : Execution {
   static constexpr unsigned kThreads = 2;
 
   struct Data {
-    static void clear() {}
+    static void reset() {}
     Plain uses;
   };
   using Slots = mvcckit::internal::OwnedSlots<Data, Policy>;
@@ -36,7 +36,7 @@ struct TwoReapers : Execution {
   static constexpr mvcckit::Owner kDead{7};
 
   struct Data {
-    static void clear() {}
+    static void reset() {}
   };
   using Slots = mvcckit::internal::OwnedSlots<Data, Policy>;
 
@@ -62,7 +62,7 @@ struct ReapingTheLiving : Execution {
 
   // Only the copy that a reclaim leads to is watched, since late stores to the other are harmless.
   struct Data {
-    void clear() {
+    void reset() {
       if (is_watched) value.write(0);
     }
     Plain value;

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <deque>
+
 #include "examples/demo/bank.h"
 #include "examples/demo/long_readers.h"
 #include "tests/support/support.h"
@@ -129,6 +131,31 @@ TYPED_TEST(StoreTest, CleanUpHidesNoCycleThroughAMiddleVersion) {
     old.put(table, 2, 20);
     EXPECT_NE(old.commit(), kOk);
   }
+}
+
+// The same cycle, beside a reader whose roster has overflowed, and is open from an older snapshot
+// than any that the reader still holds.
+TYPED_TEST(StoreTest, CleanUpHidesNoCycleBesideAReaderWithManySnapshots) {
+  Scene<TypeParam> scene(3);
+  auto& [store, a, b, table] = scene;
+  auto many = store.transactions().open_reader().value();
+  std::deque<typename TypeParam::PinnedSnapshot> window;
+  const auto hold = [&](int count) {
+    for (; count > 0; --count) scene.write(3, count), window.push_back(many.snapshot());
+  };
+  hold(15);
+  Transaction old(a, kSerializable);
+  Transaction middle(b, kSerializable);
+  EXPECT_EQ(middle.get(table, 2), std::nullopt);
+  EXPECT_EQ(middle.put(table, 1, 11), kOk);
+  EXPECT_EQ(middle.commit(), kOk);
+  scene.write(1, 12);
+  hold(17);
+  for (int i = 0; i < 15; ++i) window.pop_front();
+  store.clean_up();
+  EXPECT_EQ(old.get(table, 1), 10);
+  old.put(table, 2, 20);
+  EXPECT_NE(old.commit(), kOk);
 }
 
 TYPED_TEST(StoreTest, ASafeSerializableReaderKeepsOnlyWhatItSees) {

@@ -1,10 +1,9 @@
 #include "mvcckit/census.h"
 
-#include <array>
 #include <atomic>
+#include <functional>
 #include <list>
 #include <mutex>
-#include <random>
 
 #include "mvcckit/snapshot_import.h"
 #include "tests/support/interruptions.h"
@@ -233,115 +232,65 @@ TEST(Census, AdmitsAnImportUnderAPinWhereverAnOlderReaderIsInItsRefresh) {
   }
 }
 
-// A store that is cleaned up, beside one that drops nothing.
-template <class Table>
-class TwoStores {
- public:
-  explicit TwoStores(unsigned seed) : random_(seed), table_({.max_readers = 5, .max_running = 8}) {
-    for (int i = 0; i < 3; ++i) readers_.push_back(table_.open_reader().value());
+// The aborted xid 1 ends after the commit of xid 3, as in a replay. So this table is never in the
+// state that the stored snapshot shows.
+TYPED_TEST(CensusTest, KeepsWhatARestoredSnapshotSeesOrRefusesIt) {
+  for (const Xid first_horizon : {Xid{1}, Xid{5}}) {
+    TypeParam next({.first_xid = 5, .in_doubt = {1, 2, 3}, .first_horizon = first_horizon});
+    auto leader = next.open_reader().value(), worker = next.open_reader().value();
+    std::optional pin = next.pin_now().value();
+    next.finish(3);
+    Census cleaner;
+    cleaner.take(next, kNoSsi);
+    next.finish({1, 2});
+    auto restored = restore_snapshot(next, leader, parse_snapshot("2:5:2,3").value());
+    ASSERT_EQ(restored.has_value(), first_horizon == 1);
+    if (!restored) continue;
+    pin.reset();
+    cleaner.take(next, kNoSsi);
+    EXPECT_TRUE(cleaner.needs(4, 3));
+
+    const auto imported = import_snapshot(next, worker, export_snapshot(next, *restored)).value();
+    restored->reset();
+    cleaner.take(next, kNoSsi);
+    EXPECT_TRUE(cleaner.needs(4, 3));
   }
+}
 
-  void step() {
-    const auto choice = random_() % 100;
-    if (choice < 30) return write();
-    if (choice < 55) return finish();
-    if (choice < 70) return take_snapshot();
-    if (choice < 80 && !held_.empty()) held_.erase(any_of(held_));
-    if (choice == 80) pin_.reset();
-    if (choice == 81) pin();
-    if (choice > 81 && choice < 90) import();
-    if (choice > 94) censuses_[choice % 2].take(table_, kNoSsi);
-    if (choice >= 90) clean(cleaned_[random_() % kRows], censuses_[random_() % 2]);
-  }
+// The ids of the versions that stay. A version's id is its place in `chain`.
+std::vector<int> staying(const Census& census, std::list<RowVersion> chain) {
+  std::vector<int> ids;
+  int id = 0;
+  census.decide(chain, std::identity(), [&](const RowVersion& version, bool stays) {
+    EXPECT_EQ(&version, &chain.front());
+    chain.pop_front();
+    if (stays) ids.push_back(id);
+    ++id;
+  });
+  EXPECT_TRUE(chain.empty());
+  return ids;
+}
 
-  void check() {
-    for (std::size_t row = 0; row < kRows; ++row) {
-      for (const auto& held : held_) ASSERT_EQ(read(cleaned_[row], *held), read(all_[row], *held));
-      for (std::size_t i = 1; pin_ && i < all_[row].size(); ++i) {
-        ASSERT_TRUE(all_[row][i] < pinned_ || std::ranges::count(cleaned_[row], all_[row][i - 1]));
-      }
-    }
-  }
+RowVersion put(Xid xid) { return {xid, /*is_delete=*/false, /*is_aborted=*/false}; }
+RowVersion erased(Xid xid) { return {xid, /*is_delete=*/true, /*is_aborted=*/false}; }
+RowVersion aborted(Xid xid) { return {xid, /*is_delete=*/false, /*is_aborted=*/true}; }
 
-  std::size_t imports = 0;
-  std::size_t refusals = 0;
+TEST(Decide, KeepsADeleteUntilItHidesNothingAndNoWriterCanMeetIt) {
+  using Ids = std::vector<int>;
+  EXPECT_EQ(staying(Census(3), {put(1), put(4), erased(2)}), (Ids{0, 2}));
+  EXPECT_EQ(staying(Census(5), {put(1), put(4), erased(2)}), Ids{});
+  EXPECT_EQ(staying(Census(3), {put(1), erased(2), put(4)}), Ids{2});
+  EXPECT_EQ(staying(Census(3), {erased(3)}), Ids{0});
+  EXPECT_EQ(staying(Census(), {put(1), erased(2)}), (Ids{0, 1}));
+  EXPECT_EQ(staying(Census(3), {}), Ids{});
+}
 
- private:
-  static constexpr std::size_t kRows = 3;
-
-  auto any_of(auto& list) {
-    // The later ones are likelier, so that some grow old.
-    const std::size_t index = std::max(random_() % list.size(), random_() % list.size());
-    return std::next(list.begin(), static_cast<std::ptrdiff_t>(index));
-  }
-
-  void write() {
-    if (running_.size() < 6 && (running_.empty() || random_() % 4 != 0)) {
-      running_.push_back(table_.begin().value());
-    }
-    const std::size_t row = random_() % kRows;
-    if (!all_[row].empty() && table_.is_running(all_[row].back())) return;
-    cleaned_[row].push_back(all_[row].emplace_back(*any_of(running_)));
-  }
-
-  void finish() {
-    if (running_.empty()) return;
-    const auto xid = any_of(running_);
-    table_.finish(*xid);
-    running_.erase(xid);
-  }
-
-  void take_snapshot() {
-    exports_.push_back(export_snapshot(table_, held_.emplace_back(any_of(readers_)->snapshot())));
-  }
-
-  void pin() {
-    const Xid xid = table_.next_xid() - std::min<Xid>(table_.next_xid(), random_() % 12);
-    if (random_() % 2 == 0) {
-      pin_ = table_.pin_now().value();
-      pinned_ = table_.next_xid();
-    } else if (auto pin = table_.pin_at(xid)) {
-      pin_ = *std::move(pin);
-      pinned_ = xid;
-    }
-  }
-
-  void import() {
-    if (exports_.size() > 8) exports_.erase(exports_.begin(), exports_.end() - 8);
-    if (exports_.empty()) return;
-    auto imported = import_snapshot(table_, *any_of(readers_), *any_of(exports_));
-    ++(imported ? imports : refusals);
-    if (imported) held_.push_back(*std::move(imported));
-    while (held_.size() > 40) held_.erase(any_of(held_));
-  }
-
-  std::mt19937 random_;
-  Table table_;
-  std::vector<typename Table::Reader> readers_;
-  std::list<typename Table::PinnedSnapshot> held_;
-  std::optional<typename Table::StandingPin> pin_;
-  Xid pinned_ = 0;
-  std::vector<Xid> running_;
-  std::vector<std::string> exports_;
-  std::array<Census, 2> censuses_;
-  std::array<Chain, kRows> all_;
-  std::array<Chain, kRows> cleaned_;
-};
-
-TYPED_TEST(CensusTest, EverySnapshotReadsWhatAStoreThatDropsNothingHas) {
-  std::size_t imports = 0, refusals = 0;
-  for (unsigned seed = 0; seed < 100; ++seed) {
-    TwoStores<TypeParam> stores(seed);
-    for (int step = 0; step < 600; ++step) {
-      stores.step();
-      stores.check();
-      ASSERT_FALSE(this->HasFailure()) << "seed " << seed << ", step " << step;
-    }
-    imports += stores.imports;
-    refusals += stores.refusals;
-  }
-  EXPECT_GT(imports, 100U);
-  EXPECT_GT(refusals, 20U);
+TEST(Decide, DropsAbortedVersionsAndCountsThemAsNoReplacers) {
+  using Ids = std::vector<int>;
+  EXPECT_EQ(staying(Census(9), {aborted(1), put(2), aborted(3), aborted(4)}), Ids{1});
+  EXPECT_EQ(staying(Census(9), {put(1), aborted(2), put(3)}), Ids{2});
+  EXPECT_EQ(staying(Census(3), {put(1), aborted(2), put(3)}), (Ids{0, 2}));
+  EXPECT_EQ(staying(Census(9), {put(1), erased(2), aborted(3)}), Ids{});
 }
 
 // Each xid writes the row, so a snapshot must read the version just below its xmax.

@@ -118,6 +118,20 @@ TYPED_TEST(CommitLogAndTable, KeepAMarkUntilItsVersionsAreGoneAndNobodyCanAsk) {
   EXPECT_EQ(log.aborted_xids(), std::vector<Xid>{});
 }
 
+TYPED_TEST(CommitLogAndTable, KeepTheMarksFromAStandingPinOn) {
+  TypeParam table;
+  CommitLog<> log;
+  abort_one(log, table);
+  auto pin = table.pin_now().value();
+  abort_one(log, table);
+  abort_one(log, table);
+  log.sweep(table, [] {});
+  EXPECT_EQ(log.aborted_xids(), (std::vector<Xid>{2, 3}));
+  pin.move_to(3).value();
+  log.sweep(table, [] {});
+  EXPECT_EQ(log.aborted_xids(), std::vector<Xid>{3});
+}
+
 TYPED_TEST(CommitLogTest, AnswersAsAPlainSetDoes) {
   std::mt19937_64 random(1);
   for (const Xid step : {Xid{3}, Xid{200}, Xid{1} << 40}) {

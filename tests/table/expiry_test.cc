@@ -100,6 +100,15 @@ TYPED_TEST(Expiry, SparesOtherReadersAndNewcomers) {
   EXPECT_EQ(table.advance_horizon(), 1U);
 }
 
+TYPED_TEST(Expiry, IsRefusedForAReaderThatHasBeenReclaimed) {
+  TypeParam table({.max_readers = 1});
+  const auto dead = table.open_expirable_reader(Owner{7}).value();
+  table.reclaim(Owner{7});
+  EXPECT_FALSE(table.expire(dead.id()));
+  const auto newcomer = table.open_reader().value();
+  EXPECT_FALSE(table.expire(dead.id()));
+}
+
 TYPED_TEST(Expiry, LeavesAnImporterItsSnapshotAndRefusesLaterImports) {
   TypeParam table;
   auto plain = table.open_reader().value();

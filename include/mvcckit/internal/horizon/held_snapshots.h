@@ -43,6 +43,7 @@ class HeldSnapshots {
     HeldSnapshots* owner = nullptr;
     std::uint64_t xmin = 0;
     bool is_imported = false;
+    bool is_foreign = false;  // See SnapshotBounds.
     Listing listing;
     SnapshotType snapshot;
   };
@@ -96,13 +97,15 @@ class HeldSnapshots {
     word.hold(std::min(word.own(), newest_->xmin));
   }
 
-  // Makes an entry with one handle, in its place by `xmin`. The caller then makes the pin cover
+  // Makes an entry with one handle, in its place by xmin. The caller then makes the pin cover
   // that. The newest entry has a handle and no earlier xmin.
-  Entry& insert_older(std::uint64_t xmin) {
+  Entry& insert_older(const SnapshotBounds& bounds) {
+    const std::uint64_t xmin = bounds.xmin;
     Entry* newer = newest_;
     while (newer->older != nullptr && newer->older->xmin > xmin) newer = newer->older;
     Entry& entry = make_entry(xmin, newer->older, newer);
     entry.is_imported = true;
+    entry.is_foreign = bounds.is_foreign();
     if (entry.older != nullptr) entry.older->newer = &entry;
     newer->older = &entry;
     return entry;
@@ -186,7 +189,7 @@ class HeldSnapshots {
     entry.newer = newer;
     entry.owner = this;
     entry.xmin = xmin;
-    entry.is_imported = false;
+    entry.is_imported = entry.is_foreign = false;
     set_out_of_bounds(entry.snapshot, false);
     return entry;
   }

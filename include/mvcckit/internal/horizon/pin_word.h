@@ -50,6 +50,12 @@ class PinWord {
 
   void clear() { raise(kUnpinned); }
 
+  // For OwnedSlots. The holder is gone, so its id no longer names an expirable reader.
+  void reset() {
+    clear();
+    label(ReaderId{label_.load(std::memory_order_relaxed) / 4}, ReaderKind::kStandingPin);
+  }
+
   // Pairs with the stores in `hold` and `raise`.
   std::uint64_t held() const { return xid_.load(std::memory_order_seq_cst); }
 

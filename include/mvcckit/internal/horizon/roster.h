@@ -23,12 +23,17 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/shrunk.h"
 
 namespace mvcckit::internal {
 
 inline constexpr std::uint64_t kUnlisted = std::numeric_limits<std::uint64_t>::max();
 
 struct SnapshotBounds {
+  // A snapshot from before a restart need not be nested with this table's, because replay may end
+  // aborts in another order. So it has no CSN, and only its xmin says what it needs.
+  bool is_foreign() const { return csn == 0 && xmax != 0; }
+
   std::uint64_t csn;
   std::uint64_t xmin;
   std::uint64_t xmax;
@@ -41,6 +46,7 @@ class alignas(kPadding) Roster {
 
   // Calls visit(SnapshotBounds) for each listed snapshot, and returns the open range. Its CSN is
   // kUnlisted if the roster is not open. No snapshot in it has a lesser xmin, or a greater xmax.
+  // Each bound may come from another snapshot, so an older CSN implies no older xmin.
   SnapshotBounds read(auto visit) const {
     // The range comes first: later bounds leave out a snapshot that has taken a place meanwhile.
     const SnapshotBounds open{get(open_from_), get(open_xmin_), get(open_xmax_)};
@@ -180,7 +186,7 @@ class RosterWriter {
     }
     listing.place = static_cast<std::uint32_t>(std::countr_one(taken_));
     if (listing.place >= used_) [[unlikely]] {
-      if (listing.place == Shared::kPlaces) {
+      if (listing.place == shrunk<Policy>(Shared::kPlaces)) {
         listing.place = Listing::kOverflow;
         ++overflow_.count;
         return;
@@ -199,7 +205,7 @@ class RosterWriter {
 
   // It looks at the others only so often that each departure pays for a few.
   [[gnu::noinline]] void narrow_overflow(auto for_each_other) {
-    if (overflow_.count != 0 && ++overflow_.departures > overflow_.count / 16) {
+    if (overflow_.count != 0 && ++overflow_.departures > overflow_.count / shrunk<Policy>(16)) {
       overflow_ = {overflow_.count};
       for_each_other([this](const Listing& other) {
         if (other.place == Listing::kOverflow) overflow_.cover(other.bounds);

@@ -1,7 +1,7 @@
 // A fixed array of slots that owners claim and release, each on cache lines of its own.
 //
 // Claiming a slot and naming its owner are one step, so a process that dies anywhere in here leaves
-// nothing that `reclaim` cannot find. `Data` has a `clear()`, which is called before each release.
+// nothing that `reclaim` cannot find. `Data` has a `reset()`, which is called before each release.
 //
 // An owner that is reclaimed may in fact be alive. Each claim and each reclaim therefore changes
 // the slot's tenure, which a claim checks before it touches the slot. A reclaim also moves the slot
@@ -123,7 +123,7 @@ class OwnedSlots {
 
       void operator()(Slot* slot) const {
         if (!hold_for(*slot) || slot->owner() != owner) return;
-        data->clear();
+        data->reset();
         vacate(*shared, *slot, owner);
       }
 
@@ -200,7 +200,7 @@ class OwnedSlots {
     }
   }
 
-  // Releases the slots of `dead`, and returns how many. If `clear` does anything, two calls for one
+  // Releases the slots of `dead`, and returns how many. If `reset` does anything, two calls for one
   // owner must not overlap.
   std::size_t reclaim(Owner dead) {
     std::size_t count = 0;
@@ -235,16 +235,16 @@ class OwnedSlots {
   }
 
   // Ends the tenure of `dead`. False if the slot is another owner's. If `dead` is alive it may
-  // vacate the slot at any moment, so this clears only the copy that no newcomer can have.
+  // vacate the slot at any moment, so this resets only the copy that no newcomer can have.
   static bool evict(Slot& slot, Owner dead) {
     for (;;) {
       // Pairs with `try_claim`: who sees a tenure sees its owner, or a later one.
       std::uint64_t tenure = slot.tenure_.load(std::memory_order_acquire);
       if (slot.owner() != dead) return false;
-      slot.copy_for(tenure + 1).clear();
-      // Pairs with `try_claim`: the next owner's stores come after that clearing.
+      slot.copy_for(tenure + 1).reset();
+      // Pairs with `try_claim`: the next owner's stores come after that reset.
       if (slot.tenure_.compare_exchange_strong(tenure, tenure + 1, std::memory_order_release)) {
-        slot.copy_for(tenure).clear();
+        slot.copy_for(tenure).reset();
         return true;
       }
     }

@@ -2,8 +2,9 @@
 // snapshot_import.h has the contracts.
 //
 // An export is a snapshot's text, '@', and a seal: a hash of that text and the table's identity. If
-// a CsnTable follows a log, '@' and the snapshot's CSN come before that. The seal guards against
-// accidents, and not against forgery.
+// a CsnTable follows a log, '@' and the snapshot's CSN come before that. A foreign snapshot, as
+// roster.h defines it, has another seal. The seal guards against accidents, and not against
+// forgery.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_IMPORTER_H_
 #define MVCCKIT_INTERNAL_TABLE_IMPORTER_H_
@@ -43,7 +44,7 @@ struct Importer {
       if (table.follows_log())
         text += '@' + std::to_string(static_cast<std::uint64_t>(handle->csn()));
     }
-    return text += seal_for(table, text);
+    return text += seal_for(table, text, handle.entry_->is_foreign);
   }
 
   template <class Source, class Policy>
@@ -55,7 +56,9 @@ struct Importer {
       return Error{Error::kBadSnapshot,
                    "the text has no seal: it is cut short, or is not from export_snapshot"};
     }
-    if (text.substr(sealed.size()) != seal_for(table, sealed)) {
+    const std::string_view seal = text.substr(sealed.size());
+    const bool is_foreign = seal != seal_for(table, sealed, false);
+    if (is_foreign && seal != seal_for(table, sealed, true)) {
       return Error{Error::kBadSnapshot,
                    "the text's seal is wrong: it is damaged, or is from another table"};
     }
@@ -64,7 +67,7 @@ struct Importer {
     if (!parsed) return parsed.error();
     std::uint64_t stamp = 0;
     if (plain != sealed) std::from_chars(&text[plain.size() + 1], &text[sealed.size()], stamp);
-    return from_snapshot(table, reader, *parsed, stamp);
+    return from_snapshot(table, reader, *parsed, stamp, is_foreign);
   }
 
   template <class Source, class Policy>
@@ -72,10 +75,10 @@ struct Importer {
       auto& table, SnapshotCache<Source, Policy>& reader, const Snapshot<>& stored) {
     // The table would hand those xids out again, and the snapshot would see their new writes.
     if (stored.xmax() > Inside::birth(table).first_xid) {
-      return foreign("its xmax is past first_xid " +
-                     std::to_string(Inside::birth(table).first_xid));
+      return not_ours("its xmax is past first_xid " +
+                      std::to_string(Inside::birth(table).first_xid));
     }
-    return from_snapshot(table, reader, stored, 0);
+    return from_snapshot(table, reader, stored, 0, /*is_foreign=*/true);
   }
 
   template <class Reader>
@@ -104,10 +107,10 @@ struct Importer {
   template <class Source, class Policy>
   static Result<PinnedSnapshot<typename Source::Snapshot, Policy>> from_snapshot(
       auto& table, SnapshotCache<Source, Policy>& reader, const Snapshot<>& theirs,
-      std::uint64_t stamp) {
+      std::uint64_t stamp, bool is_foreign) {
     const std::vector<std::uint64_t> running = theirs.running();
     if (theirs.xmin() != (running.empty() ? theirs.xmax() : running.front())) {
-      return foreign("its xmin is neither a running xid nor xmax");
+      return not_ours("its xmin is neither a running xid nor xmax");
     }
 
     const auto refusal = [&](const auto& now, std::uint64_t /*its_xmin*/) -> std::optional<Error> {
@@ -117,24 +120,25 @@ struct Importer {
       }
       return std::nullopt;
     };
-    const SnapshotBounds bounds{theirs.xmax() - running.size(), theirs.xmin(), theirs.xmax()};
+    const SnapshotBounds bounds{is_foreign ? 0 : theirs.xmax() - running.size(), theirs.xmin(),
+                                theirs.xmax()};
     return reader.adopt(Inside::readers(table), bounds, refusal, [&](auto& snapshot) {
       reader.state().source->restore(snapshot, theirs.xmax(), running, stamp);
     });
   }
 
-  static std::string seal_for(const auto& table, std::string_view text) {
-    std::uint64_t hash = Inside::birth(table).identity;
+  static std::string seal_for(const auto& table, std::string_view text, bool is_foreign) {
+    std::uint64_t hash = scramble(Inside::birth(table).identity + (is_foreign ? 1 : 0));
     for (const char byte : text) hash = scramble(hash + static_cast<unsigned char>(byte));
     return '@' + std::to_string(hash);
   }
 
-  static Error foreign(const std::string& why) {
+  static Error not_ours(const std::string& why) {
     return {Error::kBadSnapshot, "the snapshot is not from this table: " + why};
   }
 
   static Error not_finished(std::uint64_t xid) {
-    return foreign("xid " + std::to_string(xid) + " has not finished here");
+    return not_ours("xid " + std::to_string(xid) + " has not finished here");
   }
 };
 

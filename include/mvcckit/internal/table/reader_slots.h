@@ -30,6 +30,12 @@ struct Survey {
   std::vector<SnapshotBounds> listed;
   std::uint64_t open_csn;  // The open range has the snapshots with at least this CSN and xmin.
   std::uint64_t open_xmin;
+  std::uint64_t pinned_from = kUnpinned;  // The oldest standing pin, or foreign snapshot's xmin.
+};
+
+// Who may still ask about a version that is gone.
+struct Askers {
+  std::vector<SnapshotBounds> snapshots;  // An open roster has its least CSN and greatest xmax.
   std::uint64_t pinned_from = kUnpinned;  // The oldest standing pin.
 };
 
@@ -85,7 +91,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
   bool expire(ReaderId id) {
     const auto number = static_cast<std::uint64_t>(id);
     const auto index = static_cast<std::size_t>(number % kMaxSlots);
-    if (index >= missed_.size() || !this->slots()[index].owner()) return false;
+    if (index >= missed_.size()) return false;
     return this->slots()[index].copies()[number / kMaxSlots % 2 != 0].expire(id);
   }
 
@@ -100,16 +106,18 @@ class ReaderSlots : public Pins<Policy, Lock> {
     }
   }
 
-  // Lists the live snapshots. An open roster counts as one with its least CSN and greatest xmax.
-  std::vector<SnapshotBounds> live_snapshots() {
-    std::vector<SnapshotBounds> live;
+  Askers askers() {
+    Askers found;
     const std::lock_guard guard(this->shared().lock);
     for_each([&](std::size_t /*index*/, const PinView& pin, const Roster<Policy>* roster) {
-      if (roster == nullptr || pin.kind == ReaderKind::kExpired) return;
-      const SnapshotBounds open = roster->read([&](auto& one) { live.push_back(one); });
-      if (open.csn != kUnlisted) live.push_back(open);
+      if (roster == nullptr || pin.kind == ReaderKind::kExpired) {
+        found.pinned_from = std::min(found.pinned_from, pin.holds());
+        return;
+      }
+      const SnapshotBounds open = roster->read([&](auto& one) { found.snapshots.push_back(one); });
+      if (open.csn != kUnlisted) found.snapshots.push_back(open);
     });
-    return live;
+    return found;
   }
 
   // For a caller that has seen the table in the state `now`, and will drop what no snapshot in the
@@ -128,6 +136,8 @@ class ReaderSlots : public Pins<Policy, Lock> {
   std::vector<ReaderId> harmed_by(std::uint64_t bound, const SnapshotBounds& now) {
     std::vector<ReaderId> harmed;
     const std::lock_guard guard(this->shared().lock);
+    // A pin below the horizon is on a stale snapshot, which its reader will not use.
+    if (bound <= this->last()) return harmed;
     for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
       if (pin.holds() >= bound && pin.holds() != kUnpinned) return;
       raise(missed_[index], now.csn);
@@ -145,7 +155,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
   std::optional<Error> admit(Pin<Policy>& pin, const SnapshotBounds& snapshot, auto list) {
     return this->lower_if(pin, snapshot.xmin, [&] {
       const bool is_covered = covered_[0].has(snapshot) || covered_[1].has(snapshot);
-      if (!is_covered && snapshot.xmin < this->shared().intact_from && !is_held(snapshot.csn)) {
+      if (!is_covered && snapshot.xmin < this->shared().intact_from && !is_held(snapshot)) {
         return false;
       }
       const PinWord<Policy>* const word = Base::word_of(pin);
@@ -183,7 +193,11 @@ class ReaderSlots : public Pins<Policy, Lock> {
         return;
       }
       const SnapshotBounds open = roster->read([&](const SnapshotBounds& snapshot) {
-        if (snapshot.csn < now.csn) found.listed.push_back(snapshot);
+        if (snapshot.is_foreign()) {
+          found.pinned_from = std::min(found.pinned_from, snapshot.xmin);
+        } else if (snapshot.csn < now.csn) {
+          found.listed.push_back(snapshot);
+        }
       });
       if (open.csn >= now.csn) return;
       found.open_csn = std::min(found.open_csn, open.csn);
@@ -194,7 +208,9 @@ class ReaderSlots : public Pins<Policy, Lock> {
 
   // Whether some reader has held that snapshot during every later census. Being listed is not
   // enough, since a reader pins its cached snapshot before it learns that it is stale.
-  bool is_held(std::uint64_t csn) const {
+  bool is_held(const SnapshotBounds& wanted) const {
+    if (wanted.is_foreign()) return false;
+    const std::uint64_t csn = wanted.csn;
     bool found = false;
     for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
       if (roster == nullptr || pin.kind == ReaderKind::kExpired || csn < missed_[index]) return;
@@ -206,8 +222,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
   AtomicU64<Policy>* first_own_xid_;
 
   // The lock guards these two.
-  std::span<Covered>
-      covered_;  // With the readers' open ranges, and without. Neither has the other.
+  std::span<Covered> covered_;       // One counts the readers' open ranges, and one does not.
   std::span<std::uint64_t> missed_;  // For each slot, the CSN of the last census that left it out.
 
   Roster<Policy>* rosters_;  // One for each seat.
