@@ -333,6 +333,8 @@ component_test(
     data = ["//tests/data:standby.txt"],
     one_thread = True,
     deps = [
+        ":interruptions",
+        ":processes",
         ":support",
         ":tables",
         "//:census",

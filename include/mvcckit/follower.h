@@ -65,13 +65,15 @@ class Follower {
   }
 
   // Makes a transaction and its subtransactions visible in one instant. `lsn` is the LSN of its
-  // commit record. The xids need not have appeared, and an empty list does nothing. It fails as
-  // `appear` does, and with kBadRecord unless `lsn` is after `last_lsn()`.
+  // commit record. `xids` are all those that the primary enqueued. They need not have appeared,
+  // and an empty list does nothing. It fails as `appear` does, and with kBadRecord unless `lsn` is
+  // after `last_lsn()`.
   Result<> commit(internal::WideXids xids, Lsn lsn) {
     if (xids.empty()) return std::monostate();
     if (static_cast<std::uint64_t>(lsn) > internal::kMaxLsn)
       return bad_xid(xids[0], "has a bad LSN");
     if (Result<> reached = reach(std::ranges::max(xids)); !reached) return reached;
+    replayed().note(committed(), xids.size(), lsn);
     const internal::Outcome outcome =
         internal::Inside::committer(*table_).try_finish(xids, {.to = internal::stamp_of(lsn)});
     if (outcome.problem != nullptr) return bad_xid(outcome.xid, outcome.problem);
@@ -99,20 +101,39 @@ class Follower {
   // xid that may have appeared, and `undo` must remove or mark that xid's versions. It fails with
   // kBadRecord if a commit from before the checkpoint has not been replayed, or if the checkpoint
   // is more than 2^28 xids ahead. It fails with kFull if more than `max_running` xids would run.
+  // A call that fails has undone nothing.
+  //
+  // It finds a missed commit by the checkpoint's tally. It trusts a checkpoint that has none, and
+  // the first one from a primary that has restarted without `following`. A checkpoint with a tally
+  // ends no xid if it is older than the table's start, or if twice `max_running` xids have
+  // committed since.
   Result<> catch_up(const LogCheckpoint& checkpoint, std::invocable<std::uint64_t> auto undo) {
     check();
-    if (checkpoint.last_lsn > last_lsn()) {
-      return Error{Error::kBadRecord, "the checkpoint has commits that have not been replayed"};
-    }
+    if (checkpoint.last_lsn > last_lsn()) return missed_commit();
     if (checkpoint.next_xid > table_->next_xid() + kMaxLeap) {
       return bad_xid(checkpoint.next_xid, "is more than 2^28 ahead");
+    }
+    if (checkpoint.tally) {
+      const auto count = replayed().count_at(checkpoint.last_lsn, committed());
+      // Even so, no xid that it counts may be handed out after a promotion.
+      if (!count) return reach(std::max<std::uint64_t>(checkpoint.next_xid, 1) - 1);
+      if (!replayed().accept(*checkpoint.tally, *count)) return missed_commit();
     }
     Xids running = checkpoint.running;
     std::ranges::sort(running);
     const auto goes_on = [&](std::uint64_t xid) {
       return xid >= checkpoint.next_xid || std::ranges::binary_search(running, xid);
     };
-    abort_unless(running_xids(*table_), goes_on, undo);
+    Xids here = running_xids(*table_);
+    if (const std::uint64_t next = table_->next_xid(); next < checkpoint.next_xid) {
+      // The last xid needs room for a moment, beside all that go on.
+      const std::uint64_t last = checkpoint.next_xid - 1;
+      const auto others =
+          std::ranges::count_if(here, goes_on) +
+          (std::ranges::lower_bound(running, last) - std::ranges::lower_bound(running, next));
+      if (static_cast<std::size_t>(others) >= max_running()) return no_room_for(last);
+    }
+    abort_unless(std::move(here), goes_on, undo);
     // The xids that lie ahead are passed in as many steps as `max_running` makes necessary.
     for (std::uint64_t next = 0; (next = table_->next_xid()) < checkpoint.next_xid;) {
       Xids ahead(static_cast<std::size_t>(
@@ -167,6 +188,20 @@ class Follower {
     return {Error::kBadRecord, "xid " + std::to_string(xid) + " " + problem};
   }
 
+  static Error missed_commit() {
+    return {Error::kBadRecord, "the checkpoint has commits that have not been replayed"};
+  }
+
+  Error no_room_for(std::uint64_t xid) const {
+    return {Error::kFull, "max_running is " + std::to_string(max_running()) + ", and xid " +
+                              std::to_string(xid) + " needs more; start again with a greater one"};
+  }
+
+  const auto& replayed() const { return internal::Inside::replayed(*table_); }
+  std::uint64_t committed() const {
+    return internal::Inside::finished(*table_).frontier().committed;
+  }
+
   void check() const {
     if (table_->is_follower()) return;
     internal::misuse("Follower: the table is not from `following`, or has been promoted");
@@ -182,11 +217,7 @@ class Follower {
     check();
     const std::uint64_t next = table_->next_xid();
     if (xid < next) return std::monostate();
-    if (xid - next >= room()) {
-      return Error{Error::kFull, "max_running is " + std::to_string(max_running()) + ", and xid " +
-                                     std::to_string(xid) +
-                                     " needs more; start again with a greater one"};
-    }
+    if (xid - next >= room()) return no_room_for(xid);
     internal::Inside::counter(*table_).move_to(xid + 1, /*stays_closed=*/true);
     return std::monostate();
   }

@@ -15,10 +15,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/table/finish_log.h"
 #include "mvcckit/internal/table/inside.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
@@ -46,13 +48,19 @@ struct LogCheckpoint {
   // The xids below `next_xid` that had not finished, in any order. Later xids may have been running
   // too, so ask `had_finished` about an xid.
   std::vector<std::uint64_t> running = {};
+
+  // How many xids had committed, which lets `Follower::catch_up` tell a missed commit from an abort
+  // without a record. `take_checkpoint` always sets it. A checkpoint without it is trusted.
+  std::optional<CommitTally> tally = std::nullopt;
 };
 
 namespace internal {
 
-LogCheckpoint checkpoint_from(const auto& table, const auto& snapshot, std::uint64_t stamp) {
+LogCheckpoint checkpoint_from(const auto& table, const auto& snapshot, const Cursor& at) {
   if (!table.follows_log()) misuse("take_checkpoint: the table was made without last_lsn");
-  return {Lsn{stamp - 1}, snapshot.xmax(), snapshot.running()};
+  CommitTally tally = Inside::birth(table).tally;
+  tally.xids += at.committed;
+  return {Lsn{at.stamp - 1}, snapshot.xmax(), snapshot.running(), tally};
 }
 
 }  // namespace internal
@@ -62,8 +70,8 @@ LogCheckpoint checkpoint_from(const auto& table, const auto& snapshot, std::uint
 // allocation.
 [[nodiscard]] LogCheckpoint take_checkpoint(const AnyTable auto& table) {
   Snapshot<> now;
-  const std::uint64_t stamp = internal::Inside::finished(table).copy_to(now).stamp;
-  return internal::checkpoint_from(table, now, stamp);
+  const internal::Cursor at = internal::Inside::finished(table).copy_to(now);
+  return internal::checkpoint_from(table, now, at);
 }
 
 // Returns a checkpoint together with a snapshot of the same state, under which the engine can copy
@@ -74,19 +82,20 @@ template <AnyTable Table>
     const Table& table, typename Table::Reader& reader) {
   auto snapshot = reader.snapshot();
   LogCheckpoint checkpoint =
-      internal::checkpoint_from(table, *snapshot, internal::Inside::frontier_of(reader).stamp);
+      internal::checkpoint_from(table, *snapshot, internal::Inside::frontier_of(reader));
   return {std::move(snapshot), std::move(checkpoint)};
 }
 
 // Returns `options`, changed so that a table starts at `checkpoint` as a follower. It overwrites
-// `first_xid`, `first_horizon`, `in_doubt`, `last_lsn` and `is_follower`. For a new database, pass
-// `LogCheckpoint{}`.
+// `first_xid`, `first_horizon`, `in_doubt`, `last_lsn`, `is_follower` and `tally`. For a new
+// database, pass `LogCheckpoint{}`.
 [[nodiscard]] inline TableOptions following(LogCheckpoint checkpoint, TableOptions options = {}) {
   options.first_xid = checkpoint.next_xid;
   options.first_horizon = checkpoint.next_xid;
   options.in_doubt = std::move(checkpoint.running);
   options.last_lsn = checkpoint.last_lsn;
   options.is_follower = true;
+  options.tally = checkpoint.tally;
   return options;
 }
 

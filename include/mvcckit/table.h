@@ -34,6 +34,7 @@
 #include "mvcckit/internal/table/finished_xids.h"
 #include "mvcckit/internal/table/inside.h"
 #include "mvcckit/internal/table/reader_slots.h"
+#include "mvcckit/internal/table/replayed_commits.h"
 #include "mvcckit/internal/table/table_sizes.h"
 #include "mvcckit/internal/table/table_start.h"
 #include "mvcckit/internal/table/xid_counter.h"
@@ -220,7 +221,8 @@ class TableBase {
            internal::XidCounter<Policy>::bytes_for() +
            internal::FinishedXids<Policy>::bytes_for(sizes) +
            internal::ReaderSlots<Policy, Lock>::bytes_for(options.max_readers) +
-           Stamps::bytes_for(options) + Committer::bytes_for(sizes) + Owners::bytes_for(sizes);
+           Stamps::bytes_for(options) + Committer::bytes_for(sizes) + Owners::bytes_for(sizes) +
+           internal::ReplayedCommits<Policy>::bytes_for(options.max_running);
   }
 
   static internal::Layout layout_as(const char* name, const TableOptions& options) {
@@ -240,7 +242,8 @@ class TableBase {
         pins_(region_, options.max_readers, std::min(start.xmin(), options.first_horizon)),
         stamps_(region_, options, start.next_xid, pins_.slots()),
         committer_(region_, start, finished_, counter_, stamps_),
-        owners_(region_, finished_, counter_, committer_) {
+        owners_(region_, finished_, counter_, committer_),
+        replayed_(region_, options.max_running, *birth_) {
     if (!region_.is_new()) return;
     birth_->record(options);
     pins_.start_after_census(start.csn(), std::min(options.first_horizon, options.first_xid));
@@ -284,6 +287,7 @@ class TableBase {
   Stamps stamps_;
   Committer committer_;
   Owners owners_;
+  internal::ReplayedCommits<Policy> replayed_;
 };
 
 }  // namespace mvcckit

@@ -17,12 +17,23 @@ namespace mvcckit {
 // The default of `max_running`, for a table and for the parts that go with it.
 inline constexpr std::size_t kDefaultMaxRunning = std::size_t{1} << 17;
 
+// A count of a log's commits, by which a follower can tell that it has missed one. It is a plain
+// value, which the engine stores with its checkpoint.
+struct CommitTally {
+  // The LSN after which the count starts.
+  Lsn since{};
+
+  // How many xids committed after `since`, up to the `last_lsn` that goes with this tally. Subxids
+  // are included.
+  std::uint64_t xids = 0;
+};
+
 // The options for making a table. A value outside its range is a misuse.
 struct TableOptions {
   // How many readers and standing pins can be open at once. From 1 to 2^20.
   std::size_t max_readers = 128;
 
-  // How many xids can run at once, subxids included. From 1 to 2^22. Each takes about 180 bytes of
+  // How many xids can run at once, subxids included. From 1 to 2^22. Each takes about 200 bytes of
   // address space, but memory and time only while it runs.
   std::size_t max_running = kDefaultMaxRunning;
 
@@ -69,6 +80,10 @@ struct TableOptions {
   // Whether the table starts as a follower, which hands out no xids. A follower needs `last_lsn`.
   // The function `following` sets both options.
   bool is_follower = false;
+
+  // For a table that follows a log: the tally of the checkpoint at `last_lsn`, which the table's
+  // own checkpoints carry on. `following` sets it. Without it, the table counts from `last_lsn`.
+  std::optional<CommitTally> tally = std::nullopt;
 };
 
 }  // namespace mvcckit

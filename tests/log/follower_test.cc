@@ -3,12 +3,15 @@
 #include <fstream>
 #include <iterator>
 #include <map>
+#include <random>
 #include <set>
 #include <sstream>
 
 #include "mvcckit/census.h"
 #include "mvcckit/commit_queue.h"
 #include "mvcckit/snapshot_import.h"
+#include "tests/support/interruptions.h"
+#include "tests/support/processes.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
@@ -61,6 +64,116 @@ TYPED_TEST(FollowerTest, RefusesARecordThatDoesNotFitAndLosesNothing) {
   follower.catch_up({Lsn{100}, 5000, {10, 777}}, no_undo).value();
   follower.commit({10, 5000}, Lsn{101}).value();
   EXPECT_EQ(running_xids(table), Xids{777});
+}
+
+void must_not_undo(Xid xid) { ADD_FAILURE() << "told to undo xid " << xid; }
+
+Failure missed_commit() {
+  return {Error::kBadRecord, "the checkpoint has commits that have not been replayed"};
+}
+
+// Commits `count` new xids on a primary, and returns them.
+Xids commit_at(auto& primary, Lsn lsn, std::size_t count = 1) {
+  Xids xids(count);
+  for (Xid& xid : xids) xid = primary.begin().value();
+  CommitQueue<> queue({.capacity = count});
+  queue.enqueue(xids, lsn).value();
+  queue.flushed(primary, lsn);
+  return xids;
+}
+
+// Each commit is missed in turn, and then none. The follower is past the checkpoint, by commits and
+// by aborts with and without a record. Commits of 70 xids are batches.
+TYPED_TEST(FollowerTest, TellsAMissedCommitFromAnAbortWithoutARecord) {
+  constexpr std::uint64_t kCommits = 12;
+  constexpr std::uint64_t kBeforeCheckpoint = 9;
+  for (std::uint64_t missed = 1; missed <= kCommits; ++missed) {
+    std::mt19937_64 random(missed);
+    TypeParam primary({.max_running = 256, .last_lsn = Lsn{0}});
+    TypeParam table(following({}, {.max_running = 256}));
+    auto reader = primary.open_reader().value();
+    Follower follower(table);
+    LogCheckpoint checkpoint;
+    Xids unlogged;
+    for (std::uint64_t i = 1; i <= kCommits; ++i) {
+      const Xid aborted = primary.begin().value();
+      primary.finish(aborted);
+      if (i % 2 == 0) follower.abort({aborted}).value();
+      if (i % 2 != 0 && i <= kBeforeCheckpoint) unlogged.insert(unlogged.begin(), aborted);
+      const Xids xids = commit_at(primary, Lsn{10 * i}, random() % 4 == 0 ? 70 : 1 + i % 3);
+      if (i != missed) follower.commit(xids, Lsn{10 * i}).value();
+      if (i != kBeforeCheckpoint) continue;
+      checkpoint =
+          missed % 2 == 0 ? take_checkpoint(primary) : take_checkpoint(primary, reader).second;
+    }
+    Xids undone;
+    const Result<> result = follower.catch_up(checkpoint, [&](Xid xid) { undone.push_back(xid); });
+    EXPECT_EQ(result.has_value(), missed > kBeforeCheckpoint) << missed;
+    EXPECT_EQ(undone, missed > kBeforeCheckpoint ? unlogged : Xids{}) << missed;
+    EXPECT_EQ(error_of(follower.catch_up(take_checkpoint(primary), must_not_undo)),
+              missed_commit());
+  }
+}
+
+TYPED_TEST(FollowerTest, CarriesTheTallyThroughRecoveryAndPromotion) {
+  TypeParam primary({.last_lsn = Lsn{5}});
+  TypeParam table(following(take_checkpoint(primary)));
+  Follower(table).commit(commit_at(primary, Lsn{10}, 3), Lsn{10}).value();
+  TypeParam heir(following(take_checkpoint(primary)));
+  Follower(heir).commit(commit_at(primary, Lsn{20}, 2), Lsn{20}).value();
+  Follower(heir).promote({}, no_undo);
+  Follower(table).commit(commit_at(heir, Lsn{30}), Lsn{30}).value();
+  const LogCheckpoint checkpoint = take_checkpoint(heir);
+  EXPECT_EQ(checkpoint.tally->since, Lsn{5});
+  EXPECT_EQ(checkpoint.tally->xids, 6U);
+  EXPECT_EQ(error_of(Follower(table).catch_up(checkpoint, must_not_undo)), missed_commit());
+}
+
+// The replayer is killed before each of its steps in turn, and another takes over.
+TEST(Follower, TrustsANewSinceOnceWhereverAReplayerIsKilled) {
+  bool was_killed = true;
+  for (int step = 0; was_killed; ++step) {
+    SharedPart<TransactionTable<InterruptedPolicy>> table(following({}, {.max_running = 8}));
+    Follower follower(*table);
+    const LogCheckpoint before{Lsn{10}, 3, {}, CommitTally{Lsn{5}, 2}};
+    follower.commit({1, 2}, Lsn{10}).value();
+    follower.catch_up(before, must_not_undo).value();
+    const auto replay = [&] {
+      if (follower.last_lsn() < Lsn{20}) follower.commit({3}, Lsn{20}).value();
+      follower.catch_up({Lsn{20}, 4, {}, CommitTally{Lsn{10}, 1}}, must_not_undo).value();
+    };
+    Child replayer([&] { return interrupt_at(step, replay, [] { raise(SIGKILL); }), 0; });
+    was_killed = replayer.wait() == Child::kKilled;
+    if (step % 2 == 0) follower.catch_up(before, must_not_undo).value();
+    replay();
+    follower.commit({5}, Lsn{40}).value();
+    ASSERT_EQ(error_of(follower.catch_up({Lsn{40}, 6, {}, CommitTally{Lsn{10}, 3}}, must_not_undo)),
+              missed_commit())
+        << "step " << step;
+    ASSERT_TRUE(follower.catch_up({Lsn{40}, 6, {}, CommitTally{Lsn{10}, 2}}, no_undo));
+  }
+}
+
+TYPED_TEST(FollowerTest, EndsNoXidAtACheckpointThatIsTooOldToCheck) {
+  for (std::uint64_t later = 0; later < 20; ++later) {
+    TypeParam table(following({Lsn{10}, 3, {1}, CommitTally{Lsn{0}, 1}}, {.max_running = 4}));
+    Follower follower(table);
+    follower.catch_up({Lsn{9}, 3, {}, CommitTally{Lsn{0}, 0}}, must_not_undo).value();
+    for (Xid xid = 3; xid <= 3 + later; ++xid) follower.commit({xid}, Lsn{10 * xid}).value();
+    EXPECT_FALSE(follower.commit(Xids(9, 1), Lsn{5}));  // It leaves no trace in the counts.
+    follower.catch_up({Lsn{30}, 4, {}, CommitTally{Lsn{0}, 2}}, no_undo).value();
+    EXPECT_EQ(table.is_running(1), later >= 8) << later;
+  }
+}
+
+TYPED_TEST(FollowerTest, UndoesNothingAtACheckpointThatDoesNotFit) {
+  TypeParam table(following({Lsn{1}, 10, {4, 7}}, {.max_running = 3}));
+  Follower follower(table);
+  EXPECT_EQ(error_of(follower.catch_up({Lsn{1}, 20, {7, 12, 15}}, must_not_undo)).first,
+            Error::kFull);
+  EXPECT_EQ(running_xids(table), (Xids{4, 7}));
+  follower.catch_up({Lsn{1}, 20, {7, 12, 19}}, no_undo).value();
+  EXPECT_EQ(running_xids(table), (Xids{7, 12, 19}));
 }
 
 TYPED_TEST(FollowerTest, IsPromotedUnderItsReadersAndReusesNothing) {

@@ -2,8 +2,8 @@
 //
 // Words are numbered by xid / 64, and a set bit is an xid that had not finished. The words from
 // `base` up to that of xmax are dense. Each earlier word that may have a bit is an old word, which
-// is kept with its number. The buffer holds the CSN, xmax, `base`, the count of old words and the
-// stamp, then the old words, and then the dense ones.
+// is kept with its number. The buffer holds the CSN, xmax, `base`, the count of old words, the
+// stamp and the count of committed xids, then the old words, and then the dense ones.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_BASELINE_H_
 #define MVCCKIT_INTERNAL_TABLE_BASELINE_H_
@@ -26,7 +26,7 @@ namespace mvcckit::internal {
 // until `is_intact` has been checked.
 template <class Policy>
 class Baseline {
-  static constexpr std::size_t kHeader = 5;
+  static constexpr std::size_t kHeader = 6;
 
  public:
   // The most words that a buffer needs. Besides the running xids' words, a fold may make old words
@@ -41,7 +41,8 @@ class Baseline {
   static Baseline latest(const Versions<Policy>& versions) {
     for (;;) {
       Buffer<Policy> buffer = versions.latest();
-      Cursor start{Versions<Policy>::version_of(buffer), buffer[0], buffer[1], buffer[4]};
+      Cursor start{Versions<Policy>::version_of(buffer), buffer[0], buffer[1], buffer[4],
+                   buffer[5]};
       Baseline baseline(buffer, start, buffer[2], static_cast<std::size_t>(buffer[3]));
       if (buffer.is_intact()) return baseline;
     }
@@ -144,6 +145,7 @@ class Baseline {
     buffer_.set(2, base_);
     buffer_.set(3, old_count_);
     buffer_.set(4, start_.stamp);
+    buffer_.set(5, start_.committed);
     return *this;
   }
 

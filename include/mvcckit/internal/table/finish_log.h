@@ -30,6 +30,7 @@ struct Cursor {
   std::uint64_t csn = 0;
   std::uint64_t xmax = 0;
   std::uint64_t stamp = 0;  // If the table follows a log, the stamp of its last commit. Else zero.
+  std::uint64_t committed = 0;  // How many xids have finished with a change of the stamp.
 };
 
 // Why a replay ended.
@@ -189,7 +190,7 @@ class FinishLog {
       visit(Finished{xid, at.csn + count, at.position, i == 1 && (value >> 32 & kReceipt) != 0});
     }
     at = {at.position + 1 + (kind == kGroup ? count : 0), at.csn + count, xmax,
-          std::max(at.stamp, stamp)};
+          std::max(at.stamp, stamp), at.committed + (stamp > at.stamp ? count : 0)};
     return true;
   }
 

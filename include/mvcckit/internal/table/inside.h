@@ -11,6 +11,7 @@ struct Inside {
   static auto& counter(const auto& table) { return table.counter_; }
   static auto& finished(const auto& table) { return table.finished_; }
   static auto& readers(auto& table) { return table.pins_; }
+  static auto& replayed(const auto& table) { return table.replayed_; }
 
   // The state that the reader's newest snapshot shows.
   static auto& frontier_of(const auto& reader) { return reader.state().watch.frontier; }

@@ -61,12 +61,16 @@ struct TableBirth {
     const auto now = std::chrono::system_clock::now().time_since_epoch().count();
     identity = scramble(reinterpret_cast<std::uintptr_t>(this)) + static_cast<std::uint64_t>(now);
     first_xid = options.first_xid;
+    last_lsn = options.last_lsn.value_or(Lsn{0});
+    tally = options.tally.value_or(CommitTally{last_lsn, 0});
     follows_log = options.last_lsn.has_value();
     knows_stamps = follows_log || options.last_csn || options.first_xid <= 1;
   }
 
   std::uint64_t identity = 0;  // Tells it from other tables, and from its own earlier lives.
   std::uint64_t first_xid = 0;
+  Lsn last_lsn{};
+  CommitTally tally;  // Up to `last_lsn`.
   bool follows_log = false;
   bool knows_stamps = false;  // Whether every stamp on disk is at most its first CSN.
 };

@@ -1,0 +1,86 @@
+// What a follower remembers of the commits that it has replayed, to check a checkpoint's tally.
+//
+// The table numbers its committed xids from zero, and a ring has the stamp of each recent one. The
+// replayer writes a commit's stamps beyond the table's count, and the commit itself makes them
+// count. So a replayer may fail or die anywhere. Only the one thread that replays comes here, and a
+// primary never touches the ring.
+
+#ifndef MVCCKIT_INTERNAL_TABLE_REPLAYED_COMMITS_H_
+#define MVCCKIT_INTERNAL_TABLE_REPLAYED_COMMITS_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/table/buffers.h"
+#include "mvcckit/internal/table/table_start.h"
+#include "mvcckit/lsn.h"
+#include "mvcckit/table_options.h"
+
+namespace mvcckit::internal {
+
+template <class Policy>
+class ReplayedCommits {
+  using Word = AtomicU64<Policy>;
+
+ public:
+  static std::size_t bytes_for(std::size_t max_running) {
+    return Region::bytes_for<Word>(3) + Region::bytes_for<std::uint64_t>(3 * max_running);
+  }
+
+  ReplayedCommits(Region& region, std::size_t max_running, const TableBirth& birth)
+      : birth_(birth),
+        max_running_(max_running),
+        adopted_(region.place<Word>(3).data(), 0),
+        stamps_(region.reserve<std::uint64_t>(3 * max_running)) {}
+
+  // Comes before `count` xids commit at `lsn`. `committed` is as in the frontier's Cursor.
+  void note(std::uint64_t committed, std::size_t count, Lsn lsn) const {
+    for (std::size_t i = 0; i < std::min(count, max_running_); ++i) {
+      stamp(committed + i) = stamp_of(lsn);
+    }
+  }
+
+  // How many of the `committed` xids committed up to `lsn`, unless that is too long ago.
+  std::optional<std::uint64_t> count_at(Lsn lsn, std::uint64_t committed) const {
+    // `note` may have overwritten the oldest third of the ring.
+    const std::uint64_t oldest = committed - std::min<std::uint64_t>(committed, 2 * max_running_);
+    std::uint64_t low = oldest;
+    for (std::uint64_t high = committed; low < high;) {
+      const std::uint64_t middle = low + (high - low) / 2;
+      stamp(middle) <= stamp_of(lsn) ? low = middle + 1 : high = middle;
+    }
+    if (lsn < birth_.last_lsn || (low == oldest && oldest != 0)) return std::nullopt;
+    return low;
+  }
+
+  // Whether `tally` fits the result of `count_at` for its checkpoint. The first tally with an
+  // unknown `since` always does, and later ones are checked against it.
+  bool accept(const CommitTally& tally, std::uint64_t count) const {
+    const std::uint64_t lead = tally.xids - count;
+    if (tally.since == birth_.tally.since) return lead == birth_.tally.xids;
+    if (stamp_of(tally.since) == adopted_[kSince]) return lead == adopted_[kLead];
+    adopted_.set(kSince, 0);
+    adopted_.set(kLead, lead);
+    adopted_.set(kSince, stamp_of(tally.since));
+    return true;
+  }
+
+ private:
+  static constexpr std::size_t kSince = 0;  // As a stamp, or zero for none.
+  static constexpr std::size_t kLead = 1;   // Of such a tally over the table's count, modulo 2^64.
+
+  std::uint64_t& stamp(std::uint64_t number) const { return stamps_[number % (3 * max_running_)]; }
+
+  const TableBirth& birth_;
+  std::size_t max_running_;
+  Buffer<Policy> adopted_;  // A Buffer keeps its stores in order.
+  std::uint64_t* stamps_;
+};
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_TABLE_REPLAYED_COMMITS_H_
