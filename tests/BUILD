@@ -275,9 +275,11 @@ component_test(
     src = "table/restart_test.cc",
     one_thread = True,
     deps = [
+        ":processes",
         ":support",
         ":tables",
         "//:diagnosis",
+        "//:shared_memory",
         "//:snapshot_import",
     ],
 )
@@ -401,6 +403,7 @@ component_test(
         ":by_hand",
         ":support",
         "//:ssi",
+        "//include/mvcckit/internal/ssi",
         "@abseil-cpp//absl/strings",
     ],
 )

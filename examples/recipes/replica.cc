@@ -86,7 +86,9 @@ int main() {
   CHECK(primary.begin().has_value());  // The crash cuts this one off.
   update();
 
-  Table replica(following(start));
+  const auto options = checked(following(start));
+  CHECK(options.has_value());  // A damaged checkpoint gives an error here.
+  Table replica(*options);
   replay_and_promote(replica, start, log);
   CHECK(running_xids(replica) == std::vector{in_doubt});
   CHECK(replica.begin() == primary.next_xid());

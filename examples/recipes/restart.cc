@@ -23,8 +23,7 @@ struct Disk {
 };
 
 struct Engine {
-  explicit Engine(const Disk& disk)
-      : table({.first_xid = disk.next_xid, .in_doubt = disk.prepared_xids}) {}
+  explicit Engine(const mvcckit::TableOptions& options = {}) : table(options) {}
 
   Table table;
   mvcckit::Ssi<int> ssi;
@@ -40,7 +39,7 @@ int main() {
     return transaction.write(mvcckit::RelationId{1}, 0, mvcckit::kNoPage, install);
   };
   {
-    Engine engine(disk);
+    Engine engine;
     Transaction first(engine.table, engine.reader, engine.session, undo);
     CHECK(update(first) == mvcckit::WriteStatus::kOk && first.commit());
 
@@ -52,8 +51,14 @@ int main() {
     second.leave_in_doubt();  // Its destructor would abort it.
   }
 
-  Engine engine(disk);
+  const auto options =
+      mvcckit::checked({.first_xid = disk.next_xid, .in_doubt = disk.prepared_xids});
+  CHECK(options.has_value());  // Damaged values give an error here.
+  Engine engine(*options);
   auto second = Transaction::recover(engine.table, engine.session, disk.prepared_record, undo);
+  auto spare = engine.ssi.open_session().value();
+  const auto repeated = Transaction::recover(engine.table, spare, disk.prepared_record, undo);
+  CHECK(!repeated && repeated.error().code == mvcckit::Error::kBadRecord);
   mvcckit::Census census;
   census.take(engine.table, engine.ssi);
   CHECK(census.needs(disk.versions[0], disk.versions[1]));

@@ -1,6 +1,6 @@
 // Replays a primary's transactions into a replica's table, or a log into a table that recovers.
 //
-//   TransactionTable<> table(following(checkpoint));
+//   TransactionTable<> table(checked(following(checkpoint)).value());
 //   Follower follower(table);
 //   follower.appear(xid).value();           // before the first row version under that xid
 //   follower.commit(xids, lsn).value();     // at a commit record
@@ -23,6 +23,7 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <limits>
 #include <string>
 #include <utility>
 #include <variant>
@@ -38,6 +39,7 @@
 #include "mvcckit/reader_id.h"
 #include "mvcckit/result.h"
 #include "mvcckit/table.h"
+#include "mvcckit/table_options.h"
 
 namespace mvcckit {
 
@@ -100,8 +102,8 @@ class Follower {
   // its end never reached the log or a crash cut it off. It first calls `undo(xid)` for each such
   // xid that may have appeared, and `undo` must remove or mark that xid's versions. It fails with
   // kBadRecord if a commit from before the checkpoint has not been replayed, or if the checkpoint
-  // is more than 2^28 xids ahead. It fails with kFull if more than `max_running` xids would run.
-  // A call that fails has undone nothing.
+  // is damaged or more than 2^28 xids ahead. It fails with kFull if more than `max_running` xids
+  // would run. A call that fails has undone nothing.
   //
   // It finds a missed commit by the checkpoint's tally. It trusts a checkpoint that has none, and
   // the first one from a primary that has restarted without `following`. A checkpoint with a tally
@@ -109,6 +111,9 @@ class Follower {
   // committed since.
   Result<> catch_up(const LogCheckpoint& checkpoint, std::invocable<std::uint64_t> auto undo) {
     check();
+    // Some of its running xids may have finished here, so their number is checked below.
+    const TableOptions any_room{.max_running = std::numeric_limits<std::size_t>::max()};
+    if (auto fault = internal::fault_in(following(checkpoint, any_room))) return *std::move(fault);
     if (checkpoint.last_lsn > last_lsn()) return missed_commit();
     if (checkpoint.next_xid > table_->next_xid() + kMaxLeap) {
       return bad_xid(checkpoint.next_xid, "is more than 2^28 ahead");
@@ -148,13 +153,15 @@ class Follower {
   // Returns the readers and standing pins that may still need a version whose replacer is below
   // `xid`. Call it before replaying a clean-up record that removes such versions. Wait for those
   // readers or expire them, and apply the record once the list is empty. From now on, an import
-  // fails if it would need such a version. Linear in `max_readers`. Blocking.
+  // fails if it would need such a version. An `xid` beyond the table's `next_xid()` counts as that
+  // one, since no later xid has a version here. Linear in `max_readers`. Blocking.
   [[nodiscard]] std::vector<ReaderId> readers_harmed_by(internal::WideXid xid) {
     check();
     const auto& finished = internal::Inside::finished(*table_);
     const internal::Cursor now = finished.frontier();
     return internal::Inside::readers(*table_).harmed_by(
-        xid, {now.csn, finished.oldest_unfinished(), now.xmax});
+        std::min<std::uint64_t>(xid, table_->next_xid()),
+        {now.csn, finished.oldest_unfinished(), now.xmax});
   }
 
   // Makes the table a primary's, while its readers go on. `prepared` lists the xids of the prepared

@@ -4,7 +4,7 @@
 //   log.append_and_flush(checkpoint);
 //   save(checkpoint, rows_visible_in(*snapshot));
 //
-//   TransactionTable<> replica(following(checkpoint));  // in another process, or after a crash
+//   TransactionTable<> replica(checked(following(checkpoint)).value());  // elsewhere, or later
 //
 // Transactions go on while a checkpoint is taken. A checkpoint may count xids that the log has
 // never named, so it must be durable in the log before anybody starts from it. Otherwise a replica
@@ -88,7 +88,8 @@ template <AnyTable Table>
 
 // Returns `options`, changed so that a table starts at `checkpoint` as a follower. It overwrites
 // `first_xid`, `first_horizon`, `in_doubt`, `last_lsn`, `is_follower` and `tally`. For a new
-// database, pass `LogCheckpoint{}`.
+// database, pass `LogCheckpoint{}`. If the checkpoint comes from disk or from a peer, pass the
+// result through `checked`.
 [[nodiscard]] inline TableOptions following(LogCheckpoint checkpoint, TableOptions options = {}) {
   options.first_xid = checkpoint.next_xid;
   options.first_horizon = checkpoint.next_xid;

@@ -168,8 +168,9 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   // Restores a prepared transaction after a restart, from the bytes that its `prepared_record`
   // returned. The caller then commits or aborts it. It is a misuse if a transaction has already
   // begun on the session's Ssi, other than on a follower. Fails with kBadRecord if the record is
-  // damaged or the table does not have its xids in doubt, and with kWrongVersion if the record has
-  // another format.
+  // damaged, if it repeats an xid of its own or of a recovered transaction, or if the table does
+  // not have its xids in doubt. Fails with kWrongVersion if the record has another format. A
+  // failure changes nothing.
   //
   // While the table is a follower, the primary decides the transaction. So `abort` and the
   // destructor then leave its xids and writes alone, and a later promotion must recover it again.
@@ -184,7 +185,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
     }
     ScopedTransaction transaction(table, std::move(undo), {.name = parsed->name});
     transaction.xids_.reserve(parsed->xids.size());
-    session.recover(record).value();
+    if (const Result<> recovered = session.recover(record); !recovered) return recovered.error();
     // Only now, so that a failure above aborts nothing.
     transaction.xids_.assign(parsed->xids.begin(), parsed->xids.end());
     std::ranges::sort(transaction.xids_);

@@ -9,7 +9,8 @@
 // XidWaiters or MessageWaiters. Its lock must work across processes: DefaultLock does, and a
 // standard mutex is a compile error. A ring's messages must hold no pointers.
 //
-// `internal::OptionsOf<Part>` stands for the part's options, and an invalid option is a misuse:
+// `internal::OptionsOf<Part>` stands for the part's options. An invalid option is a misuse, unless
+// it is one for which a table's `checked` returns an error:
 //
 //   a table                        TableOptions
 //   CommitLog                      CommitLogOptions
@@ -52,16 +53,20 @@ template <class Part>
 
 // Creates the part in `memory`, and returns a view of it. It overwrites the memory, which nobody
 // may be using, so close all readers of an earlier part first. Fails with kMisaligned or kTooSmall,
-// and then writes nothing.
+// or for a table as `checked` does, and then writes nothing.
 template <class Part>
 Result<std::shared_ptr<Part>> create_in(std::span<std::byte> memory,
                                         const internal::OptionsOf<Part>& options = {}) {
+  if constexpr (requires { checked(options); }) {
+    if (const auto start = checked(options); !start) return start.error();
+  }
   return internal::Sharing<Part>::create(memory, options);
 }
 
 // Returns a view of the part that `create_in` has made in `memory`, and writes nothing there. The
 // call may overlap `create_in` if the memory was zeroed, and fails with kNotCreated until
-// `create_in` is done. It also fails with kMisaligned, kTooSmall or kWrongVersion.
+// `create_in` is done. It also fails with kMisaligned, kTooSmall or kWrongVersion, or for a table
+// as `checked` does.
 //
 // Fails with kWrongParameter if the kind of part or a capacity differs from the creator's, or the
 // size of a pointer, the policy's cell, the lock or a message does. It cannot tell two types of one
@@ -69,6 +74,9 @@ Result<std::shared_ptr<Part>> create_in(std::span<std::byte> memory,
 template <class Part>
 Result<std::shared_ptr<Part>> attach_to(std::span<std::byte> memory,
                                         const internal::OptionsOf<Part>& options = {}) {
+  if constexpr (requires { checked(options); }) {
+    if (const auto start = checked(options); !start) return start.error();
+  }
   return internal::Sharing<Part>::attach(memory, options);
 }
 

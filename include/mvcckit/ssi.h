@@ -50,7 +50,6 @@
 #include <thread>
 #include <type_traits>
 #include <utility>
-#include <variant>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/conflict.h"
@@ -242,19 +241,21 @@ class Ssi {
     // transaction that misses one of its writes is refused.
     //
     // It is a misuse if a transaction has already begun on the new Ssi, other than on a follower's
-    // snapshot. Fails with kBadRecord if the record is damaged, and with kWrongVersion if it has
-    // another format. A failure changes nothing.
+    // snapshot. Fails with kBadRecord if the record is damaged or repeats an xid, whether its own
+    // or one that is recovered already, and with kWrongVersion if it has another format. A failure
+    // changes nothing.
     Result<> recover(std::string_view record) {
       const auto parsed = internal::PreparedRecord::from_bytes(record);
       if (!parsed) return parsed.error();
-      state().recover(*parsed);
-      return std::monostate();
+      return state().recover(*parsed);
     }
 
     // Restores a validated transaction whose record is lost, from its xids and its name. It acts as
-    // `recover` does, and assumes that the transaction has read something.
+    // `recover` does, and assumes that the transaction has read something. It is a misuse if an xid
+    // is listed twice or is recovered already.
     void recover_in_doubt(internal::WideXids xids, std::uint64_t name = 0) {
-      state().recover({name, true, {xids.begin(), xids.end()}});
+      const Result<> recovered = state().recover({name, true, {xids.begin(), xids.end()}});
+      if (!recovered) internal::misuse("recover_in_doubt: %s", recovered.error().message.c_str());
     }
 
    private:

@@ -214,8 +214,6 @@ class TableBase {
                           internal::kMaxSlots);
     internal::check_range("TableOptions", "max_running", options.max_running, 1,
                           std::uint64_t{1} << 22);
-    // Checks the rest before any memory is touched.
-    static_cast<void>(internal::TableStart(options));
     const internal::TableSizes sizes(options.max_running);
     return internal::Region::bytes_for<internal::TableBirth>() +
            internal::XidCounter<Policy>::bytes_for() +

@@ -4,13 +4,18 @@
 #ifndef MVCCKIT_TABLE_OPTIONS_H_
 #define MVCCKIT_TABLE_OPTIONS_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "mvcckit/lsn.h"
+#include "mvcckit/misuse.h"
+#include "mvcckit/result.h"
 
 namespace mvcckit {
 
@@ -28,7 +33,8 @@ struct CommitTally {
   std::uint64_t xids = 0;
 };
 
-// The options for making a table. A value outside its range is a misuse.
+// The options for making a table. A value outside its range is a misuse, so pass options that come
+// from disk or from a peer through `checked` first.
 struct TableOptions {
   // How many readers and standing pins can be open at once. From 1 to 2^20.
   std::size_t max_readers = 128;
@@ -85,6 +91,62 @@ struct TableOptions {
   // own checkpoints carry on. `following` sets it. Without it, the table counts from `last_lsn`.
   std::optional<CommitTally> tally = std::nullopt;
 };
+
+namespace internal {
+
+inline constexpr std::uint64_t kMaxLsn = (std::uint64_t{1} << 63) - 1;
+
+// What is wrong with the options that say where a table starts, if anything.
+inline std::optional<Error> fault_in(const TableOptions& options) {
+  using std::to_string;
+  const auto bad = [](const std::string& message) { return Error{Error::kBadRecord, message}; };
+  const auto last_csn = static_cast<std::uint64_t>(options.last_csn.value_or(Csn()));
+  std::vector<std::uint64_t> xids = options.in_doubt;
+  std::ranges::sort(xids);
+
+  std::optional<Error> fault;
+  const auto range = [&](const std::string& name, auto field, std::uint64_t least,
+                         std::uint64_t most) {
+    const auto value = static_cast<std::uint64_t>(field);
+    if (fault || (least <= value && value <= most)) return;
+    fault = bad(name + " is " + to_string(value) + ", not from " + to_string(least) + " to " +
+                to_string(most));
+  };
+  range("first_xid", options.first_xid, 0, std::uint64_t{1} << 63);
+  range("last_csn", last_csn, 0, std::uint64_t{1} << 63);
+  if (options.last_lsn) {
+    range("last_lsn", *options.last_lsn, last_csn - (last_csn != 0), kMaxLsn);
+    const CommitTally tally = options.tally.value_or(CommitTally());
+    range("tally.since", tally.since, 0, static_cast<std::uint64_t>(*options.last_lsn));
+    range("tally.xids", tally.xids, 0, tally.since == *options.last_lsn ? 0 : options.first_xid);
+  } else if (options.is_follower) {
+    misuse("TableOptions: a follower needs last_lsn");
+  }
+  if (fault) return fault;
+
+  if (const auto twice = std::ranges::adjacent_find(xids); twice != xids.end()) {
+    return bad("xid " + to_string(*twice) + " is in doubt twice");
+  }
+  if (!xids.empty() && xids.back() >= options.first_xid) {
+    return bad("xid " + to_string(xids.back()) + " is in doubt, but first_xid is " +
+               to_string(options.first_xid));
+  }
+  if (xids.size() <= options.max_running) return std::nullopt;
+  return Error{Error::kFull, to_string(xids.size()) + " xids are in doubt, but max_running is " +
+                                 to_string(options.max_running)};
+}
+
+}  // namespace internal
+
+// Returns `options` if a table can start where they say. It checks the options that come from disk
+// or from a peer: `first_xid`, `in_doubt`, `last_csn`, `last_lsn` and `tally`. Fails with
+// kBadRecord if one is out of range or they contradict each other, and with kFull if more than
+// `max_running` xids are in doubt. Damage that leaves them plausible takes a checksum of the
+// engine's to find. It waits for nobody.
+inline Result<TableOptions> checked(TableOptions options) {
+  if (std::optional<Error> fault = internal::fault_in(options)) return *std::move(fault);
+  return options;
+}
 
 }  // namespace mvcckit
 

@@ -176,6 +176,34 @@ TYPED_TEST(FollowerTest, UndoesNothingAtACheckpointThatDoesNotFit) {
   EXPECT_EQ(running_xids(table), (Xids{7, 12, 19}));
 }
 
+// A flipped bit may leave a checkpoint plausible, but no call takes it for a misuse.
+TYPED_TEST(FollowerTest, TakesOrRefusesACheckpointWithAnyBitFlipped) {
+  const TableOptions small{.max_readers = 1, .max_running = 64, .csn_history = 4};
+  for (std::size_t bit = 0; bit < std::size_t{6} * 64; ++bit) {
+    Xids words = {9, 100, 40, 41, 3, 50};
+    words[bit / 64] ^= Xid{1} << bit % 64;
+    const LogCheckpoint damaged{
+        Lsn{words[0]}, words[1], {words[2], words[3]}, CommitTally{Lsn{words[4]}, words[5]}};
+    const Result<TableOptions> options = checked(following(damaged, small));
+    if (options) {
+      TypeParam first(*options);
+      Follower(first).promote({}, no_undo);
+      commit_many(first, 200);
+    }
+    if (words[1] > 10'000 && words[1] < 1U << 29) continue;  // Passing so many xids is slow.
+    TypeParam table(following({Lsn{9}, 100, {39, 40, 41}, CommitTally{Lsn{3}, 50}}, small));
+    const Result<> result = Follower(table).catch_up(damaged, no_undo);
+    EXPECT_TRUE(options || error_of(result) == error_of(options)) << bit;
+    EXPECT_TRUE(result || running_count(table) == 3) << bit;
+  }
+}
+
+TYPED_TEST(FollowerTest, ACleanUpRecordFromTooFarAheadHarmsNoLaterReader) {
+  TypeParam table(following({Lsn{1}, 10}));
+  EXPECT_EQ(Follower(table).readers_harmed_by(UINT64_MAX).size(), 0U);
+  EXPECT_TRUE(table.pin_at(10));
+}
+
 TYPED_TEST(FollowerTest, IsPromotedUnderItsReadersAndReusesNothing) {
   TypeParam table(following({}));
   Follower follower(table);

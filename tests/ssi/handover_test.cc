@@ -1,6 +1,7 @@
 // Transactions that go beyond one session: imported starts, workers, and recovery after a restart.
 
 #include "absl/strings/escaping.h"
+#include "mvcckit/internal/ssi/prepared_record.h"
 #include "mvcckit/ssi.h"
 #include "tests/ssi/by_hand.h"
 #include "tests/support/support.h"
@@ -154,6 +155,27 @@ TEST_F(Restart, TakesATransactionWithoutARecordAtItsWorstUntilItAborts) {
   EXPECT_TRUE(T(ssi, 21).session.missed(9, kTable, 1));
   EXPECT_EQ(misuse_of([&] { return recovered.recover(record_of(true)); }),
             "recover: a transaction has begun on this Ssi");
+}
+
+TEST_F(Restart, RefusesARecordThatRepeatsAnXidAndChangesNothing) {
+  using Xids = std::vector<std::uint64_t>;
+  const auto listing = [](const Xids& xids) {
+    return internal::PreparedRecord{1, true, xids}.to_bytes();
+  };
+  const Failure twice(Error::kBadRecord, "xid 9 is recovered twice");
+  EXPECT_EQ(error_of(recovered.recover(listing({9, 9}))), twice);
+  ASSERT_TRUE(recovered.recover(record_of(true)));
+  auto second = ssi.open_session().value();
+  EXPECT_EQ(error_of(second.recover(record_of(true))).first, Error::kBadRecord);
+  EXPECT_EQ(error_of(second.recover(listing({8, 9}))), twice);
+  EXPECT_EQ(misuse_of([&] { second.recover_in_doubt(Xids{8, 9}); }),
+            "recover_in_doubt: xid 9 is recovered twice");
+  ASSERT_TRUE(second.recover(listing({8})));
+  second.abort();
+  EXPECT_FALSE(T(ssi, 20).session.missed(9, kTable, 1));
+  recovered.commit();
+  EXPECT_TRUE(T(ssi, 21, kReadOnly).session.is_safe());
+  EXPECT_EQ(ssi.sweep(), 0U);
 }
 
 // Every later release must read these bytes.

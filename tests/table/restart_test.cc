@@ -5,7 +5,9 @@
 #include <set>
 
 #include "mvcckit/diagnosis.h"
+#include "mvcckit/shared_memory.h"
 #include "mvcckit/snapshot_import.h"
+#include "tests/support/processes.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
@@ -106,13 +108,33 @@ TYPED_TEST(Restart, LetsAReplicaPinAgainWhatCleanUpHadNotReached) {
   EXPECT_EQ(TypeParam({.first_xid = 1000, .first_horizon = 2000}).advance_horizon(), 1000U);
 }
 
-TYPED_TEST(Restart, RefusesXidsInDoubtThatCannotBe) {
-  const auto starting = [](const Xids& in_doubt) {
-    return misuse_of([&] { TypeParam({.max_running = 3, .first_xid = 9, .in_doubt = in_doubt}); });
+TYPED_TEST(Restart, GivesAnErrorForAStartThatCannotBe) {
+  const auto refuses = [](TableOptions options, Error::Code code, const std::string& message) {
+    options.max_running = 3;
+    EXPECT_EQ(error_of(checked(options)), Failure(code, message));
+    EXPECT_EQ(misuse_of([&] { TypeParam{options}; }),
+              "TableOptions: " + message + "; `checked` returns this as an error");
+    SharedFile file(shared_bytes<TypeParam>(options));
+    const auto memory = file.map(PROT_READ);
+    EXPECT_EQ(error_of(create_in<TypeParam>(memory, options)), Failure(code, message));
+    EXPECT_EQ(error_of(attach_to<TypeParam>(memory, options)), Failure(code, message));
   };
-  EXPECT_EQ(starting({5, 2, 5}), "TableOptions: xid 5 is in doubt twice");
-  EXPECT_EQ(starting({9, 2}), "TableOptions: xid 9 is in doubt, but first_xid is 9");
-  EXPECT_EQ(starting({1, 2, 3, 4}), "TableOptions: the size of in_doubt is 4, not from 0 to 3");
+  constexpr Error::Code kBad = Error::kBadRecord;
+  refuses({.first_xid = 9, .in_doubt = {5, 2, 5}}, kBad, "xid 5 is in doubt twice");
+  refuses({.first_xid = 9, .in_doubt = {9, 2}}, kBad, "xid 9 is in doubt, but first_xid is 9");
+  refuses({.first_xid = 9, .in_doubt = {1, 2, 3, 4}}, Error::kFull,
+          "4 xids are in doubt, but max_running is 3");
+  const std::string huge = " is 18446744073709551615, not from 0 to 922337203685477580";
+  refuses({.first_xid = UINT64_MAX}, kBad, "first_xid" + huge + "8");
+  refuses({.last_csn = Csn{UINT64_MAX}}, kBad, "last_csn" + huge + "8");
+  refuses({.last_lsn = Lsn{UINT64_MAX}}, kBad, "last_lsn" + huge + "7");
+  refuses({.last_lsn = Lsn{5}, .tally = CommitTally{Lsn{6}, 0}}, kBad,
+          "tally.since is 6, not from 0 to 5");
+  refuses({.last_lsn = Lsn{5}, .tally = CommitTally{Lsn{5}, 1}}, kBad,
+          "tally.xids is 1, not from 0 to 0");
+  refuses({.last_lsn = Lsn{5}, .tally = CommitTally{Lsn{4}, 2}}, kBad,
+          "tally.xids is 2, not from 0 to 1");
+  EXPECT_EQ(checked({.first_xid = 9, .in_doubt = {8, 2}})->in_doubt, (Xids{8, 2}));
 }
 
 TEST(CsnRestart, IncludesEveryStampOnDiskAndGivesOnlyLaterOnes) {

@@ -129,22 +129,29 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
     return std::monostate();
   }
 
-  void recover(const PreparedRecord& record) {
+  Result<> recover(const PreparedRecord& record) {
     check_idle("recover");
     if (shared_.begun.load(std::memory_order_relaxed) != 0) {
       misuse("recover: a transaction has begun on this Ssi");
     }
     shared_.clock.join(index_, 0, 0, false);
     start(record.name, Phase::kWriting, {});
-    undo_on_throw(
+    const auto known = undo_on_throw(
         [&] {
-          for (const std::uint64_t xid : record.xids) add_xid(xid);
-          judge(me_->validate(!xids_.empty()));
+          const auto refused = std::ranges::find_if_not(
+              record.xids, [this](std::uint64_t xid) { return try_add_xid(xid); });
+          if (refused == record.xids.end()) judge(me_->validate(!xids_.empty()));
+          return refused;
         },
         [this] { abort(); });
+    if (known != record.xids.end()) {
+      abort();
+      return Error{Error::kBadRecord, "xid " + std::to_string(*known) + " is recovered twice"};
+    }
     phase_ = Phase::kValidated;
     if (record.has_read && !xids_.empty()) me_->place_before_everything();
     read_before_restart_ = record.has_read;
+    return std::monostate();
   }
 
   PreparedRecord record() const {
@@ -183,14 +190,7 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
   void add_xid(std::uint64_t xid) {
     check_running("add_xid");
     if (phase_ != Phase::kWriting) misuse("add_xid: the transaction is read-only");
-    const bool is_new = recording([&] {
-      shared_.locks.relieve();
-      make_room(xids_, xids_.size() + 1);
-      if (!xids_.empty()) me_->open_level(xids_.size());
-      return shared_.writers.of(xid).add(xid, *me_, xids_.size());
-    });
-    if (!is_new) misuse("add_xid: %" PRIu64 " is not new", xid);
-    xids_.push_back(xid);
+    if (!try_add_xid(xid)) misuse("add_xid: %" PRIu64 " is not new", xid);
   }
 
   void roll_back_to(std::uint64_t xid) {
@@ -266,6 +266,18 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
  private:
   void check_idle(const char* call) const {
     if (phase_ != Phase::kIdle) misuse("%s: the session's last transaction has not ended", call);
+  }
+
+  // False if SSI has `xid` already.
+  bool try_add_xid(std::uint64_t xid) {
+    const bool is_new = recording([&] {
+      shared_.locks.relieve();
+      make_room(xids_, xids_.size() + 1);
+      if (!xids_.empty()) me_->open_level(xids_.size());
+      return shared_.writers.of(xid).add(xid, *me_, xids_.size());
+    });
+    if (is_new) xids_.push_back(xid);
+    return is_new;
   }
 
   void check_workers(const char* call) {

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cinttypes>
 #include <cstdint>
 #include <vector>
 
@@ -16,32 +15,17 @@
 
 namespace mvcckit::internal {
 
-inline constexpr std::uint64_t kMaxLsn = (std::uint64_t{1} << 63) - 1;
-
 // A table that follows a log keeps the LSN of its last commit in this form, which is never zero.
 constexpr std::uint64_t stamp_of(Lsn lsn) { return static_cast<std::uint64_t>(csn_at(lsn)); }
 
 struct TableStart {
   explicit TableStart(const TableOptions& options) : running(options.in_doubt) {
-    const char* const where = "TableOptions";
-    const auto last_csn = static_cast<std::uint64_t>(options.last_csn.value_or(Csn()));
-    check_range(where, "first_xid", options.first_xid, 0, std::uint64_t{1} << 63);
-    check_range(where, "last_csn", last_csn, 0, std::uint64_t{1} << 63);
-    check_range(where, "the size of in_doubt", running.size(), 0, options.max_running);
+    if (const auto fault = fault_in(options)) {
+      misuse("TableOptions: %s; `checked` returns this as an error", fault->message.c_str());
+    }
     std::ranges::sort(running);
-    if (const auto twice = std::ranges::adjacent_find(running); twice != running.end()) {
-      misuse("%s: xid %" PRIu64 " is in doubt twice", where, *twice);
-    }
-    if (!running.empty() && running.back() >= options.first_xid) {
-      misuse("%s: xid %" PRIu64 " is in doubt, but first_xid is %" PRIu64, where, running.back(),
-             options.first_xid);
-    }
-    if (options.is_follower && !options.last_lsn) misuse("%s: a follower needs last_lsn", where);
-    if (options.last_lsn) {
-      const auto lsn = static_cast<std::uint64_t>(*options.last_lsn);
-      check_range(where, "last_lsn", lsn, last_csn - (last_csn != 0), kMaxLsn);
-      stamp = stamp_of(*options.last_lsn);
-    }
+    if (options.last_lsn) stamp = stamp_of(*options.last_lsn);
+    const auto last_csn = static_cast<std::uint64_t>(options.last_csn.value_or(Csn()));
     // Xids that left no trace on disk have used up CSNs, so a recovered CSN may be the later one.
     next_xid = std::max(options.first_xid, stamp != 0 ? 0 : last_csn + running.size());
   }
