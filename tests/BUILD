@@ -672,6 +672,7 @@ cc_binary(
 cc_library(
     name = "seeded_run",
     hdrs = ["support/seeded_run.h"],
+    visibility = ["//tests/simulation:__pkg__"],
     deps = ["@abseil-cpp//absl/strings"],
 )
 
@@ -747,6 +748,7 @@ cc_library(
 cc_library(
     name = "history",
     hdrs = ["stress/history.h"],
+    visibility = ["//tests/simulation:__pkg__"],
 )
 
 cc_library(

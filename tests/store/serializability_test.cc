@@ -81,13 +81,6 @@ TEST_P(Serializability, OfThreadsOnAPagedEngine) {
   expect_serializable(PagedEngine(5, GetParam()).run_threads(1, 5000), 300);
 }
 
-TEST_P(Serializability, OfInterleavingsOnAPagedEngine) {
-  for (std::uint32_t seed = 0; seed < 10; ++seed) {
-    SCOPED_TRACE(seed);
-    expect_serializable(PagedEngine(2 + seed % 5, GetParam()).run_interleaved(seed, 5000), 100);
-  }
-}
-
 TEST(History, HasACycleAtRepeatableRead) {
   EXPECT_TRUE(run_store(Level::kRepeatableRead, {}).has_cycle());
 }

@@ -8,7 +8,6 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <functional>
 #include <mutex>
 #include <optional>
 #include <random>
@@ -47,21 +46,6 @@ class PagedEngine {
     return end();
   }
 
-  // On this thread, and the same for the same seed. Some clients are much slower than others.
-  History run_interleaved(std::uint32_t seed, int steps) {
-    std::minstd_rand random(seed + 1);
-    std::function<void()> step = [&] {
-      Client& client = clients_[random() % (1 + random() % clients_.size())];
-      if (std::exchange(client.busy, true)) return;
-      advance(client, random, [&] {
-        for (auto others = random() % 8; others > 4; --others) step();
-      });
-      client.busy = false;
-    };
-    for (; steps > 0; --steps) step();
-    return end();
-  }
-
  private:
   static constexpr int kKeys = 12;
   static constexpr std::size_t kPages = 4;
@@ -76,7 +60,6 @@ class PagedEngine {
     typename TransactionTable<Policy>::PinnedSnapshot snapshot = {};
     Phase phase = Phase::kIdle;
     bool read_only = false;
-    bool busy = false;
     bool needs_xid = true;
     std::vector<std::uint64_t> xids = {};
     History::Transaction current = {};

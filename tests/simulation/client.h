@@ -1,0 +1,122 @@
+// One connection's thread, which does whatever its habits suggest until the database closes.
+
+#ifndef MVCCKIT_TESTS_SIMULATION_CLIENT_H_
+#define MVCCKIT_TESTS_SIMULATION_CLIENT_H_
+
+#include <cstddef>
+#include <functional>
+#include <new>
+#include <optional>
+#include <vector>
+
+#include "tests/simulation/cache.h"
+#include "tests/simulation/cursors.h"
+#include "tests/simulation/node.h"
+#include "tests/simulation/transaction.h"
+
+namespace simulation {
+
+// A client of the node's first process can be serializable. Any other is a worker: it has a process
+// of its own, which may be killed.
+template <class Table>
+class Client {
+ public:
+  Client(Node<Table>& node, Process& process, mvcckit::Owner owner)
+      : node_(node), process_(process), owner_(owner) {
+    spawn(process, is_worker() ? "worker" : "client", [this] { run(); });
+  }
+
+  bool is_worker() const { return &process_ != &node_.processes.front(); }
+  Process& process() const { return process_; }
+  mvcckit::Owner owner() const { return owner_; }
+  Story* story() const { return transaction_.story(); }
+
+ private:
+  using Action = std::function<void()>;
+
+  void run() {
+    while (!node_.database.is_closing) {
+      try {
+        reader_ = risking_memory([&] { return node_.table.open_reader(owner_); });
+        if (!is_worker()) session_ = risking_memory([&] { return node_.ssi.open_session(); });
+      } catch (const std::bad_alloc&) {
+        reader_.reset();
+      }
+      reader_ ? serve() : sleep(100);
+      reader_.reset();
+      session_.reset();
+    }
+  }
+
+  // Returns when it is time to connect again.
+  void serve() {
+    Cursors<Table> cursors(node_, process_, owner_, *reader_);
+    Cache<Table> cache(node_);
+    bool stays = true;
+    const std::size_t transactions = one_of({0, 1, 4, 4, 16});
+    std::vector<Action> habits;
+    const auto add = [&](std::size_t times, const Action& action) {
+      habits.insert(habits.end(), times, action);
+    };
+    add(one_of({1, 3, 6}) * transactions, [&] { in_transaction(&Transaction<Table>::read); });
+    add(one_of({1, 3}) * transactions, [&] { in_transaction(&Transaction<Table>::write); });
+    add(one_of({1, 2}) * transactions, [&] { end_transaction(); });
+    add(weight(), [&] { in_transaction(&Transaction<Table>::use_savepoint); });
+    add(weight(), [&] { in_transaction(&Transaction<Table>::export_start); });
+    add(is_worker() ? 0 : weight(), [&] { node_.move_key(); });
+    add(1 + weight(), [&] { cursors.take(); });
+    add(1 + weight(), [&] { cursors.read(); });
+    add(weight(), [&] { cursors.release_one(); });
+    add(weight(), [&] { cursors.export_one(); });
+    add(weight(), [&] { cursors.import_one(); });
+    add(weight(), [&] { cursors.store_one(); });
+    add(weight(), [&] { cursors.restore_one(); });
+    add(one_in(3) ? weight() : 0, [&] { cursors.pin(); });
+    add(1, [&] { cursors.check_pin(); });
+    add(weight(), [&] { cursors.read_expirable(); });
+    add(weight() / 4, [&] { cursors.expire_one(); });
+    add(weight(), [&] { cache.read(*reader_); });
+    add(1 + weight() / 4, [&] { sleep(below(one_of({100, node_.mix.pause}))); });
+    add(1, [&] { stays = !one_in(4); });
+
+    while (stays && !node_.database.is_closing && node_.cancelled.erase(owner_) == 0) {
+      survive(*any_of(habits));
+      step();
+    }
+    while (transaction_.is_open()) survive([&] { end_transaction(); });
+  }
+
+  void survive(const Action& action) {
+    try {
+      action();
+    } catch (const std::bad_alloc&) {
+      count("failed allocation");
+      transaction_.abort();
+    }
+  }
+
+  void in_transaction(void (Transaction<Table>::*action)()) {
+    if (!transaction_.is_open()) {
+      transaction_.begin(*reader_, session_ ? &*session_ : nullptr,
+                         is_worker() ? owner_ : mvcckit::kNoOwner);
+    }
+    if (transaction_.is_open() && !transaction_.is_prepared()) (transaction_.*action)();
+  }
+
+  void end_transaction() {
+    if (!transaction_.is_open()) return;
+    if (!transaction_.is_prepared() && one_in(node_.mix.prepares)) return transaction_.prepare();
+    one_in(node_.mix.aborts) ? transaction_.abort() : transaction_.commit();
+  }
+
+  Node<Table>& node_;
+  Process& process_;
+  mvcckit::Owner owner_;
+  std::optional<typename Table::Reader> reader_;
+  std::optional<Ssi::Session> session_;
+  Transaction<Table> transaction_{node_};
+};
+
+}  // namespace simulation
+
+#endif  // MVCCKIT_TESTS_SIMULATION_CLIENT_H_
