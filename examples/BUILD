@@ -58,7 +58,7 @@ cc_library(
     ],
 )
 
-# Manual, because only this and the crash test need zlib.
+# Manual, because only this and its tests need zlib.
 cc_library(
     name = "durable",
     srcs = ["durable/files.cc"],
@@ -69,6 +69,7 @@ cc_library(
         "//:commit_queue",
         "//:follower",
         "//:log_checkpoint",
+        "//:result",
         "@zlib",
     ],
 )

@@ -648,6 +648,23 @@ cc_binary(
     ],
 )
 
+# Manual, because it needs zlib. `tools/dev crashtest` runs it.
+cc_test(
+    name = "durable_test",
+    size = "medium",
+    srcs = ["log/durable_test.cc"],
+    # The test's model of a disk stands between the example and these calls.
+    linkopts = ["-Wl,--wrap=pwrite,--wrap=ftruncate,--wrap=fdatasync,--wrap=fsync"],
+    linkstatic = True,
+    tags = ["manual"],
+    deps = [
+        "//examples:durable",
+        "//examples:store",
+        "@googletest//:gtest",
+        "@googletest//:gtest_main",
+    ],
+)
+
 cc_binary(
     name = "soak",
     srcs = ["stress/soak.cc"],

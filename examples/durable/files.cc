@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <system_error>
 
@@ -95,6 +96,16 @@ void File::write(std::uint64_t offset, std::string_view bytes) const {
     const auto at = static_cast<off_t>(offset + done);
     done += static_cast<std::size_t>(
         checked(pwrite(descriptor_, &bytes[done], bytes.size() - done, at), "pwrite"));
+  }
+}
+
+void File::rewrite_from(std::uint64_t offset) const {
+  std::array<char, 4096> bytes{};
+  while (
+      const auto got = static_cast<std::size_t>(checked(
+          pread(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset)), "pread"))) {
+    write(offset, {bytes.data(), got});
+    offset += got;
   }
 }
 

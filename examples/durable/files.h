@@ -54,6 +54,10 @@ class File {
   std::optional<Record> read(std::uint64_t& offset, std::uint64_t end) const;
 
   void write(std::uint64_t offset, std::string_view bytes) const;
+
+  // Writes the bytes from `offset` to the end again, so that the next `sync` covers them.
+  void rewrite_from(std::uint64_t offset) const;
+
   void cut_at(std::uint64_t size) const;
   void sync() const;
 
