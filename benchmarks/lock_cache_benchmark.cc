@@ -1,4 +1,4 @@
-// Whether the three caches that predicate locks keep in front of abseil's containers pay their way.
+// Whether the three caches that predicate locks keep in front of their hash tables pay their way.
 
 #include <cstdint>
 #include <utility>
@@ -30,7 +30,8 @@ Turn turn(const char* contender, auto operation) {
           }};
 }
 
-// A short transaction's lock enters an empty partition, and leaves it again.
+// A short transaction's lock enters an empty partition, and leaves it again. The cache has a
+// std::unordered_map behind it, but races abseil's map.
 void partition(benchmark::State& state) {
   mvcckit::internal::NewestFirstMap<Point, Readers> cached;
   absl::flat_hash_map<Point, Readers> plain;
@@ -49,7 +50,7 @@ void partition(benchmark::State& state) {
     found->second.remove(1, {});
     plain.erase(found);
   };
-  take_turns(state, "LockCache", kItems, {turn("cached", with), turn("abseil", without)});
+  take_turns(state, "LockCache", kItems, {turn("cached", with), turn("uncached", without)});
 }
 
 // A holder notes four tuples, and releases them.
@@ -68,11 +69,11 @@ void tuples(benchmark::State& state) {
     for (const std::uint64_t tuple : plain) release(tuple);
     plain.clear();
   };
-  take_turns(state, "LockCache", kItems, {turn("cached", with), turn("abseil", without)});
+  take_turns(state, "LockCache", kItems, {turn("cached", with), turn("uncached", without)});
 }
 
 // Covered reads alternate between two relations. Ids that are 1,024 apart share a line of the
-// holder's cache, so that each read goes to abseil's map.
+// holder's cache, so that each read goes to the std::unordered_map behind it.
 void relations(benchmark::State& state) {
   mvcckit::PredicateLocks<std::uint64_t> locks;
   auto holder = locks.open_holder().value();
@@ -82,7 +83,7 @@ void relations(benchmark::State& state) {
       benchmark::DoNotOptimize(holder.lock_tuple(RelationId{key % 2 * apart}, key));
     };
   };
-  take_turns(state, "LockCache", kItems, {turn("cached", read(1)), turn("abseil", read(1024))});
+  take_turns(state, "LockCache", kItems, {turn("cached", read(1)), turn("uncached", read(1024))});
 }
 
 const bool registered = at_start([] {

@@ -8,6 +8,7 @@
 #include "benchmarks/ours.h"
 #include "benchmarks/rivals/bound.h"
 #include "benchmarks/rivals/innodb_table.h"
+#include "benchmarks/rivals/leanstore_table.h"
 #include "benchmarks/rivals/postgres_table.h"
 #include "examples/connection_array.h"
 #include "mvcckit/csn_table.h"
@@ -168,10 +169,12 @@ struct Unchanged : Writers<Table> {
 
   void run(benchmark::State& state) {
     auto& connection = *this->share(state).front();
+    connection.commit();  // Inside a transaction, LeanStore's algorithm would take no snapshot.
     repeat(state, [&] {
       benchmark::DoNotOptimize(connection.take_snapshot());
       connection.drop_snapshot();
     });
+    connection.begin();
   }
 };
 
@@ -224,6 +227,7 @@ const bool registered = at_start([] {
   add_more<rivals::PostgresTable<>>("postgres");
   add_contender<rivals::InnodbTable<>>("innodb");
   add_alone<rivals::Bound<>>("bound");
+  add_contended<Unchanged<rivals::LeanStoreTable<>>>("Unchanged/leanstore", 1000);
   add_contended<CachedUnchanged>("Unchanged/cache", 1000);
   for (const int writers : {16, 128, 1000}) {
     add_contended<Churn<Bitmap, 1>>("Churn/mvcckit_one_long", writers);

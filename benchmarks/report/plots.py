@@ -20,6 +20,7 @@ STYLES = {
     "csn": ("mvcckit, CsnTable", "#56b4e9", "s"),
     "postgres": ("PostgreSQL's algorithm", LOSS, "^"),
     "innodb": ("InnoDB's algorithm", "#e69f00", "v"),
+    "leanstore": ("LeanStore's algorithm", "#009e73", "D"),
     "binary_search": ("InnoDB's algorithm", "#e69f00", "v"),
     "boost": ("Boost's hash set", "#777777", "D"),
     "sinval": ("PostgreSQL's algorithm", LOSS, "^"),
@@ -32,7 +33,7 @@ STYLES = {
 }
 
 MODELLED_STYLES = {
-    "leanstore": ("LeanStore's algorithm", "#009e73", "D"),
+    "leanstore": STYLES["leanstore"],
     "mvcckit": STYLES["mvcckit"],
     "wiredtiger": ("WiredTiger's algorithm", "#cc79a7", "s"),
     "postgres": STYLES["postgres"],
