@@ -70,6 +70,7 @@ cc_library(
         "//:follower",
         "//:log_checkpoint",
         "//:result",
+        "//:table_options",
         "@zlib",
     ],
 )

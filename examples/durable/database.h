@@ -39,6 +39,7 @@
 #include "mvcckit/follower.h"
 #include "mvcckit/log_checkpoint.h"
 #include "mvcckit/result.h"
+#include "mvcckit/table_options.h"
 
 namespace durable {
 
@@ -192,7 +193,7 @@ class Database {
   Database(const std::filesystem::path& directory, std::size_t max_prepared, const Record& image)
       : directory_(directory),
         max_prepared_(max_prepared),
-        store_(following(image.checkpoint, {.max_readers = 128 + max_prepared})),
+        store_(or_throw(checked(following(image.checkpoint, {.max_readers = 128 + max_prepared})))),
         image_lsn_(image.checkpoint.last_lsn),
         end_(image.replay_from) {
     install(0, image);

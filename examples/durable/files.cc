@@ -53,6 +53,7 @@ std::string Record::to_bytes() const {
   const auto put = [&](auto value) { words.push_back(static_cast<std::uint64_t>(value)); };
   Record copy = *this;
   for_each_field(copy, put, [&](const auto& container) { put(container.size()); });
+  if (checkpoint.tally) put(checkpoint.tally->since), put(checkpoint.tally->xids);
   words[0] = words.size();
   words[1] = checksum(words);
   return {reinterpret_cast<const char*>(words.data()), 8 * words.size()};
@@ -87,6 +88,9 @@ std::optional<Record> File::read(std::uint64_t& offset, std::uint64_t end) const
   for_each_field(
       record, [&]<class Field>(Field& field) { field = static_cast<Field>(words.at(next++)); },
       [&](auto& container) { container.resize(static_cast<std::size_t>(words.at(next++))); });
+  if (next < words.size()) {
+    record.checkpoint.tally = {mvcckit::Lsn{words[next]}, words.at(next + 1)};
+  }
   offset += 8 * words.size();
   return record;
 }

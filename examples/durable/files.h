@@ -1,7 +1,8 @@
 // The durable store's records, and the files that hold them.
 //
 // A record is 64-bit words in the host's byte order: its length, a CRC-32 of the rest, and its
-// fields. Its LSN is the offset in the log at which it ends.
+// fields. The last two are the checkpoint's tally, and a record without one ends before them. A
+// record's LSN is the offset in the log at which it ends.
 
 #ifndef MVCCKIT_EXAMPLES_DURABLE_FILES_H_
 #define MVCCKIT_EXAMPLES_DURABLE_FILES_H_

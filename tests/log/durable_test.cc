@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <initializer_list>
 #include <list>
 #include <random>
 #include <set>
@@ -88,7 +89,7 @@ class Disk {
     if (coin()) replace(directory_ / "flushed", "");
   }
 
-  bool fails() { return calls_left_ >= 0 && calls_left_-- == 0; }
+  bool fails() { return calls_left_-- == 0; }
 
   void wrote(int file, std::size_t start, std::size_t size) {
     if (!is_log(file)) return;
@@ -252,6 +253,50 @@ TEST(DurableTest, ReplayDoesNotSkipARecordThatItCannotApply) {
   Database<> replica(disk.directory());
   EXPECT_THROW(replica.replay_one(), std::runtime_error);
   EXPECT_THROW(static_cast<void>(replica.promote()), std::runtime_error);
+}
+
+TEST(DurableTest, ACheckpointKeepsItsTally) {
+  const Disk disk;
+  for (const store::Key key : {1, 2}) {
+    Primary primary(disk);
+    primary.commit(primary.write(key));
+    primary.database.save_checkpoint();
+  }
+  const File file(disk.directory() / "checkpoint");
+  std::uint64_t offset = 0;
+  const auto tally = file.read(offset, file.size()).value().checkpoint.tally;
+  ASSERT_TRUE(tally);
+  EXPECT_EQ(tally->since, Lsn{0});
+  EXPECT_EQ(tally->xids, 2U);
+}
+
+TEST(DurableTest, FilesWithoutTalliesOpen) {
+  const Disk disk;
+  const auto bytes = [](std::initializer_list<std::uint64_t> words) {
+    return std::string(reinterpret_cast<const char*>(words.begin()), 8 * words.size());
+  };
+  // These are the files of a database that wrote row 1, saved a checkpoint, and wrote row 2.
+  replace(disk.log(), bytes({10, 3196483311, 3, 0, 0, 0, 0, 1, 0, 0}) +
+                          bytes({14, 1898533263, 0, 1, 1, 1, 1, 1, 1, 0, 0, 1, 0, 0}) +
+                          bytes({10, 2033586987, 3, 0, 0, 0, 192, 2, 0, 0}) +
+                          bytes({14, 527403342, 0, 1, 2, 1, 2, 1, 1, 0, 0, 1, 0, 0}));
+  replace(disk.directory() / "checkpoint",
+          bytes({13, 1108326582, 4, 0, 1, 1, 1, 1, 0, 192, 2, 0, 192}));
+  for (const store::Key key : {3, 4, 5}) {
+    Primary primary(disk);
+    primary.commit(primary.write(key));
+    if (key == 4) primary.database.save_checkpoint();
+  }
+  EXPECT_EQ(Primary(disk).keys(), (Keys{1, 2, 3, 4, 5}));
+  std::filesystem::remove(disk.directory() / "checkpoint");
+  EXPECT_EQ(Primary(disk).keys(), (Keys{1, 2, 3, 4, 5}));
+}
+
+TEST(DurableTest, ACheckpointThatMakesNoSenseThrows) {
+  const Disk disk;
+  const Record image{.kind = Record::Kind::kImage, .checkpoint = {.next_xid = 5, .running = {7}}};
+  replace(disk.directory() / "checkpoint", image.to_bytes());
+  EXPECT_THROW(Database<>{disk.directory()}, std::runtime_error);
 }
 
 // Prepares `count` transactions, which is the limit, and then stops without a word to the log.
