@@ -1,7 +1,8 @@
 // The durable store's records, and the files that hold them.
 //
 // A record is 64-bit words in the host's byte order: its length, a CRC-32 of the rest, and its
-// fields. Its LSN is the offset in the log at which it ends.
+// fields. The last two are the checkpoint's tally, and a record without one ends before them. A
+// record's LSN is the offset in the log at which it ends.
 
 #ifndef MVCCKIT_EXAMPLES_DURABLE_FILES_H_
 #define MVCCKIT_EXAMPLES_DURABLE_FILES_H_
@@ -54,6 +55,10 @@ class File {
   std::optional<Record> read(std::uint64_t& offset, std::uint64_t end) const;
 
   void write(std::uint64_t offset, std::string_view bytes) const;
+
+  // Writes the bytes from `offset` to the end again, so that the next `sync` covers them.
+  void rewrite_from(std::uint64_t offset) const;
+
   void cut_at(std::uint64_t size) const;
   void sync() const;
 
