@@ -1,5 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
-load(":component_test.bzl", "component_test")
+load(":component_test.bzl", "component_test", "test_units")
 
 package(default_testonly = True)
 
@@ -25,7 +25,6 @@ component_test(
 component_test(
     name = "misuse_test",
     src = "base/misuse_test.cc",
-    one_thread = True,
     deps = [
         ":support",
         "//:misuse",
@@ -35,7 +34,6 @@ component_test(
 component_test(
     name = "result_test",
     src = "base/result_test.cc",
-    one_thread = True,
     deps = [
         ":support",
         "//:result",
@@ -45,14 +43,12 @@ component_test(
 component_test(
     name = "xid_test",
     src = "base/xid_test.cc",
-    one_thread = True,
     deps = ["//:xid"],
 )
 
 component_test(
     name = "snapshot_test",
     src = "snapshot/snapshot_test.cc",
-    one_thread = True,
     deps = [
         ":support",
         "//:snapshot",
@@ -62,7 +58,6 @@ component_test(
 component_test(
     name = "lookups_test",
     src = "snapshot/lookups_test.cc",
-    one_thread = True,
     deps = [
         ":lookups",
         ":support",
@@ -79,7 +74,6 @@ component_test(
         "//tests/data:schedule.txt",
         "//tests/data:snapshots.txt",
     ],
-    one_thread = True,
     deps = [
         ":support",
         "//:snapshot_text",
@@ -89,7 +83,6 @@ component_test(
 component_test(
     name = "xid_scan_test",
     src = "snapshot/xid_scan_test.cc",
-    one_thread = True,
     deps = [
         ":support",
         "//include/mvcckit/internal/snapshot",
@@ -154,7 +147,6 @@ component_test(
 component_test(
     name = "csn_table_test",
     src = "table/csn_table_test.cc",
-    one_thread = True,
     deps = [
         ":counting",
         ":support",
@@ -166,7 +158,6 @@ component_test(
 component_test(
     name = "table_lookups_test",
     src = "table/table_lookups_test.cc",
-    one_thread = True,
     deps = [
         ":counting",
         ":lookups",
@@ -181,14 +172,12 @@ cc_test(
     size = "small",
     srcs = ["c/c_api_test.c"],
     copts = ["-std=c11"],
-    tags = ["one_thread"],
     deps = ["//:c_api"],
 )
 
 component_test(
     name = "c_api_memory_test",
     src = "memory/c_api_test.cc",
-    one_thread = True,
     deps = [
         ":heap",
         "//:c_api",
@@ -222,7 +211,6 @@ component_test(
 component_test(
     name = "cost_test",
     src = "table/cost_test.cc",
-    one_thread = True,
     deps = [
         ":counting",
         ":support",
@@ -250,7 +238,6 @@ component_test(
 component_test(
     name = "owners_test",
     src = "table/owners_test.cc",
-    one_thread = True,
     deps = [
         ":support",
         ":tables",
@@ -261,7 +248,6 @@ component_test(
 component_test(
     name = "lines_test",
     src = "table/lines_test.cc",
-    one_thread = True,
     deps = [
         ":support",
         ":tables",
@@ -273,7 +259,6 @@ component_test(
 component_test(
     name = "restart_test",
     src = "table/restart_test.cc",
-    one_thread = True,
     deps = [
         ":processes",
         ":support",
@@ -287,7 +272,6 @@ component_test(
 component_test(
     name = "schedule_test",
     src = "table/schedule_test.cc",
-    one_thread = True,
     deps = [
         "//:transaction_table",
         "//examples:schedule",
@@ -333,7 +317,6 @@ component_test(
     name = "follower_test",
     src = "log/follower_test.cc",
     data = ["//tests/data:standby.txt"],
-    one_thread = True,
     deps = [
         ":interruptions",
         ":processes",
@@ -370,7 +353,6 @@ component_test(
 component_test(
     name = "predicate_locks_test",
     src = "ssi/predicate_locks_test.cc",
-    one_thread = True,
     deps = [
         ":counting",
         ":support",
@@ -381,7 +363,6 @@ component_test(
 component_test(
     name = "small_first_test",
     src = "ssi/small_first_test.cc",
-    one_thread = True,
     deps = ["//include/mvcckit/internal/predicate_locks"],
 )
 
@@ -411,7 +392,6 @@ component_test(
 component_test(
     name = "ranges_test",
     src = "ssi/ranges_test.cc",
-    one_thread = True,
     deps = [
         ":support",
         "//:predicate_locks",
@@ -422,7 +402,6 @@ component_test(
 component_test(
     name = "budget_test",
     src = "memory/budget_test.cc",
-    one_thread = True,
     deps = [
         ":heap",
         ":support",
@@ -433,7 +412,6 @@ component_test(
 component_test(
     name = "histories_test",
     src = "store/histories_test.cc",
-    one_thread = True,
     deps = [
         ":history",
         "//examples:steps",
@@ -444,7 +422,6 @@ component_test(
 component_test(
     name = "scoped_transaction_test",
     src = "store/scoped_transaction_test.cc",
-    one_thread = True,
     deps = [
         ":support",
         "//:commit_queue",
@@ -458,7 +435,6 @@ component_test(
 component_test(
     name = "dead_process_test",
     src = "processes/dead_process_test.cc",
-    one_thread = True,
     deps = [
         ":interruptions",
         ":processes",
@@ -475,7 +451,6 @@ component_test(
 component_test(
     name = "lifetime_test",
     src = "processes/lifetime_test.cc",
-    one_thread = True,
     deps = [
         ":processes",
         ":support",
@@ -519,7 +494,6 @@ component_test(
 component_test(
     name = "memory_snapshots_test",
     src = "memory/snapshots_test.cc",
-    one_thread = True,
     deps = [
         ":heap",
         ":support",
@@ -534,7 +508,6 @@ component_test(
 component_test(
     name = "memory_ssi_test",
     src = "memory/ssi_test.cc",
-    one_thread = True,
     deps = [
         ":heap",
         ":support",
@@ -546,7 +519,6 @@ component_test(
 component_test(
     name = "memory_store_test",
     src = "memory/store_test.cc",
-    one_thread = True,
     deps = [
         ":heap",
         "//examples:store",
@@ -556,7 +528,6 @@ component_test(
 component_test(
     name = "allocation_test",
     src = "memory/allocation_test.cc",
-    one_thread = True,
     deps = [
         ":heap",
         ":interruptions",
@@ -586,7 +557,6 @@ component_test(
     name = "isolation_test",
     src = "store/isolation_test.cc",
     data = ["//tests/data:isolation.txt"],
-    one_thread = True,
     deps = [
         "//examples:steps",
         "@abseil-cpp//absl/strings",
@@ -807,3 +777,5 @@ cc_library(
         "//:transaction_table",
     ],
 )
+
+test_units(name = "tests")

@@ -1,36 +1,62 @@
-"""The rule for a file of GoogleTest tests."""
+"""The rules for files of GoogleTest tests.
 
-load("@rules_cc//cc:defs.bzl", "cc_test")
+Most of a test's time goes into instantiating the library, so the files of each folder are compiled
+as one unit. Each file therefore puts its names in a namespace that is named after it.
+"""
 
-def component_test(name, src, deps, data = [], by_policy = False, one_thread = False):
-    """Declares the test `name`.
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+
+def _test(name, policies, deps, **arguments):
+    cc_test(
+        name = name,
+        size = "large",
+        local_defines = ["MVCCKIT_TEST_POLICIES=" + policies],
+        deps = deps + ["@googletest//:gtest_main"],
+        **arguments
+    )
+
+def component_test(name, src, deps, data = [], by_policy = False):
+    """Adds a file to its folder's unit, and declares the manual test `name`, which runs it alone.
 
     Args:
       name: The test's name.
       src: Its one source file.
       deps: The targets whose headers it includes, apart from GoogleTest.
       data: The files that it reads.
-      by_policy: Gives it `Policies` and `Tables` from support/, and declares a second test that
-        runs it under the other atomic policies, with --config=policies.
-      one_thread: Says that it starts no thread, so that the gate need not run it under
-        ThreadSanitizer.
+      by_policy: Says that it uses `Policies` or `Tables` from support/, so that the unit
+        `other_policies` runs it again under the other atomic policies.
     """
-    common = {
-        "data": data,
-        "deps": deps + ["@googletest//:gtest", "@googletest//:gtest_main"],
-        "size": "medium",
-        "srcs": [src],
-    }
-    cc_test(
-        name = name,
-        local_defines = ["MVCCKIT_TEST_POLICIES=NativePolicy"] if by_policy else [],
-        tags = ["one_thread"] if one_thread else [],
-        **common
+    deps = deps + ["@googletest//:gtest"]
+    _test(name, "NativePolicy", deps, srcs = [src], data = data, tags = ["manual"])
+    cc_library(
+        name = name + "_text",
+        textual_hdrs = [src],
+        data = data,
+        tags = ["file=" + src] + (["by_policy"] if by_policy else []),
+        deps = deps,
     )
-    if by_policy:
-        cc_test(
-            name = name + "_other_policies",
-            local_defines = ["MVCCKIT_TEST_POLICIES=MVCCKIT_OTHER_POLICIES"],
-            tags = ["other_policies"],
-            **common
-        )
+
+def _unit(name, policies, files, tags):
+    native.genrule(
+        name = name + "_source",
+        outs = [name + ".cc"],
+        cmd = "printf '#include \"tests/%s\"\\n' {} >$@".format(" ".join(files.keys())),
+    )
+    _test(name, policies, files.values(), srcs = [name + ".cc"], tags = tags)
+
+def test_units(name):
+    """Declares the test FOLDER_`name` for each folder, and `other_policies`. It comes last.
+
+    Args:
+      name: The suffix of the folders' tests.
+    """
+    folders = {}
+    by_policy = {}
+    for text in native.existing_rules().values():
+        for src in [tag.removeprefix("file=") for tag in text["tags"] if tag.startswith("file=")]:
+            folders.setdefault(src.split("/")[0], {})[src] = text["name"]
+            if "by_policy" in text["tags"]:
+                by_policy[src] = text["name"]
+    for folder, files in folders.items():
+        _unit(folder + "_" + name, "NativePolicy", files, [])
+    _unit("other_policies", "MVCCKIT_OTHER_POLICIES", by_policy, ["other_policies"])

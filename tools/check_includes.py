@@ -43,7 +43,8 @@ def read_targets(query: ElementTree.Element) -> dict[str, Target]:
         }
 
     def paths(rule: ElementTree.Element, attribute: str) -> set[str]:
-        return {label.replace(":", "/").lstrip("/") for label in labels(rule, attribute)}
+        named = {label.replace(":", "/").lstrip("/") for label in labels(rule, attribute)}
+        return {path for path in named if (ROOT / path).exists()}  # Bazel generates the others.
 
     return {
         rule.attrib["name"]: Target(paths(rule, "srcs"), paths(rule, "hdrs"), labels(rule, "deps"))

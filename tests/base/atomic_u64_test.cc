@@ -9,7 +9,7 @@
 
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::atomic_u64_test {
 namespace {
 
 MVCCKIT_TYPED_SUITE(AtomicU64Test, AllPolicies);
@@ -142,4 +142,4 @@ TYPED_TEST(AtomicU64Test, HandsOverPlainData) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::atomic_u64_test

@@ -6,7 +6,7 @@
 #include "mvcckit/internal/base/robust_mutex.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::lock_test {
 namespace {
 
 static_assert(Lockable<DefaultLock> && Lockable<std::mutex> && !Lockable<int>);
@@ -41,4 +41,4 @@ TYPED_TEST(LockTest, ExcludesAndWakesEverySleeper) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::lock_test

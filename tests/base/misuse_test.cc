@@ -2,7 +2,7 @@
 
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::misuse_test {
 namespace {
 
 TEST(MisuseDeathTest, DefaultHandlerNamesTheBugAndAborts) {
@@ -25,4 +25,4 @@ TEST(Misuse, NullRestoresTheDefault) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::misuse_test

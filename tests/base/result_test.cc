@@ -4,7 +4,7 @@
 
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::result_test {
 namespace {
 
 TEST(Result, GivesItsValueOrTheFallback) {
@@ -26,4 +26,4 @@ TEST(Result, NamesTheErrorWhenAskedForAValue) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::result_test

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-namespace mvcckit {
+namespace mvcckit::xid_test {
 namespace {
 
 TEST(XidPrecedes, FollowsTheCircleIn32Bits) {
@@ -71,4 +71,4 @@ TEST(WidenPastXid, RefusesAnXidThatWasNeverHandedOut) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::xid_test

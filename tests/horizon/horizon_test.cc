@@ -2,7 +2,7 @@
 
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::horizon_test {
 namespace {
 
 MVCCKIT_TYPED_SUITE(HorizonTest, Policies);
@@ -113,4 +113,4 @@ TEST(HorizonDeathTest, MustOutliveItsPins) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::horizon_test

@@ -6,7 +6,7 @@
 #include "examples/connection_array.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::snapshot_cache_test {
 namespace {
 
 using examples::ConnectionArray;
@@ -197,4 +197,4 @@ TEST_F(HandlesDeathTest, MustNotOutliveTheirCache) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::snapshot_cache_test

@@ -11,7 +11,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::commit_queue_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -255,4 +255,4 @@ TEST(CommitQueue, GivesStampsThatAbortsAndBatchesDoNotChange) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::commit_queue_test

@@ -15,7 +15,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::follower_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -379,4 +379,4 @@ TYPED_TEST(FollowerTest, AnswersAsARealPostgresStandbyDid) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::follower_test

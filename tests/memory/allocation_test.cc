@@ -9,7 +9,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::allocation_test {
 namespace {
 
 MVCCKIT_TYPED_SUITE(TableAllocation, DefaultTables);
@@ -171,4 +171,4 @@ TEST_F(SsiBudget, HoldsWhileOneTransactionReadsWithoutEnd) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::allocation_test

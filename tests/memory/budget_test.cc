@@ -7,7 +7,7 @@
 #include "tests/support/heap.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::budget_test {
 namespace {
 
 using Key = std::int64_t;
@@ -176,4 +176,4 @@ TEST(Budget, IsKeptBesideAnOldTransaction) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::budget_test

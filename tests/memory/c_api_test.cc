@@ -10,7 +10,7 @@
 
 #include "tests/support/heap.h"
 
-namespace mvcckit {
+namespace mvcckit::c_api_test {
 namespace {
 
 // Makes a call that may run out of memory once, and then makes it again.
@@ -64,4 +64,4 @@ TEST(OutOfMemory, CannotHappenToAFlatSnapshot) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::c_api_test

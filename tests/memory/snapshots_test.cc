@@ -11,7 +11,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::snapshots_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -127,4 +127,4 @@ TEST(CleanUpOutOfMemory, KeepsWhatASnapshotNeedsAndGoesOn) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::snapshots_test

@@ -11,7 +11,7 @@
 #include "tests/support/heap.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::ssi_test {
 namespace {
 
 // It has no move, so that whatever shuffles keys about allocates.
@@ -181,4 +181,4 @@ TEST(OutOfMemory, DoesNotStopASessionWithManyNeighboursFromBeingDestroyed) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::ssi_test

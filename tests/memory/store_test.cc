@@ -6,7 +6,7 @@
 
 #include "tests/support/heap.h"
 
-namespace store {
+namespace store::store_test {
 namespace {
 
 using mvcckit::at_each_allocation;
@@ -59,4 +59,4 @@ TEST(StoreOutOfMemory, LeavesNoStaleDefinitionAndNoXidRunning) {
 }
 
 }  // namespace
-}  // namespace store
+}  // namespace store::store_test

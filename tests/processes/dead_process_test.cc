@@ -15,7 +15,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::dead_process_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -293,4 +293,4 @@ TEST_F(Death, OfAMemberOrOfItsWakerLeavesTheRegistryWhole) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::dead_process_test

@@ -11,7 +11,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::lifetime_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -209,4 +209,4 @@ TEST(Lifetime, AReclaimedCsnSnapshotNeverAnswersFromAReusedPage) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::lifetime_test

@@ -13,7 +13,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::shared_memory_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -234,4 +234,4 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion4) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::shared_memory_test

@@ -8,7 +8,7 @@
 #include "mvcckit/transaction_table.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::waiters_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -113,4 +113,4 @@ TEST(XidWaiters, MakeNoSystemCallWithoutAWaiter) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::waiters_test

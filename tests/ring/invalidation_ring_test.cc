@@ -5,7 +5,7 @@
 
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::invalidation_ring_test {
 namespace {
 
 MVCCKIT_TYPED_SUITE(RingTest, Policies);
@@ -170,4 +170,4 @@ TYPED_TEST(RingTest, ALappedSubscriberNeverGetsMixedBytesWhateverTheSize) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::invalidation_ring_test

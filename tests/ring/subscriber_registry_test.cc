@@ -7,7 +7,7 @@
 #include "tests/support/processes.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::subscriber_registry_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -94,4 +94,4 @@ TEST(SubscriberRegistry, ForgetsMembersThatLeaveOrDie) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::subscriber_registry_test

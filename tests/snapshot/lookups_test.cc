@@ -13,7 +13,7 @@
 #include "mvcckit/snapshot.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::lookups_test {
 namespace {
 
 MVCCKIT_TYPED_SUITE(LookupsTest, XidTypes);
@@ -133,4 +133,4 @@ TYPED_TEST(LookupsTest, TheKernelDecidesOldAndRecentXidsItself) {
 #endif
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::lookups_test

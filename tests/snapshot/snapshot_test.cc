@@ -4,7 +4,7 @@
 
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::snapshot_test {
 namespace {
 
 MVCCKIT_TYPED_SUITE(SnapshotTest, XidTypes);
@@ -81,4 +81,4 @@ TEST(OverflowedSnapshot, ReportsAParentCycleInsteadOfLooping) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::snapshot_test

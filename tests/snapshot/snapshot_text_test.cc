@@ -8,7 +8,7 @@
 
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::snapshot_text_test {
 namespace {
 
 TEST(SnapshotText, RoundTripsEverySnapshotRecordedFromPostgres) {
@@ -173,4 +173,4 @@ TEST(SnapshotText, SurvivesFuzzing) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::snapshot_text_test

@@ -8,7 +8,7 @@
 
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::xid_scan_test {
 namespace {
 
 MVCCKIT_TYPED_SUITE(ScanTest, XidTypes);
@@ -47,4 +47,4 @@ TEST(Scan, NeedsBothHalvesOfOneXidToMatch) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::xid_scan_test

@@ -5,7 +5,7 @@
 
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::xid_set_test {
 namespace {
 
 template <class XidT, std::size_t kCutoff>
@@ -116,4 +116,4 @@ TEST(XidSet, BatchZeroesSpareBitsAndLeavesLaterWordsAlone) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::xid_set_test

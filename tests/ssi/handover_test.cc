@@ -6,7 +6,7 @@
 #include "tests/ssi/by_hand.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::handover_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -206,4 +206,4 @@ TEST_F(Restart, ReportsEveryDamagedRecord) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::handover_test

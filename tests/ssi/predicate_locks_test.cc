@@ -6,7 +6,7 @@
 #include "tests/support/counting.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::predicate_locks_test {
 namespace {
 
 using enum Granularity;
@@ -343,4 +343,4 @@ TEST(PredicateLocks, ReportLimitsAndMisuse) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::predicate_locks_test

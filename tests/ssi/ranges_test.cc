@@ -11,7 +11,7 @@
 #include "mvcckit/predicate_locks.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::ranges_test {
 namespace {
 
 constexpr RelationId kTable{1};
@@ -143,4 +143,4 @@ TEST(Ranges, OnDistantKeysSeldomShareALock) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::ranges_test

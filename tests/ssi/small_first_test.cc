@@ -9,7 +9,7 @@
 #include <set>
 #include <string>
 
-namespace mvcckit::internal {
+namespace mvcckit::internal::small_first_test {
 namespace {
 
 // Keys start at zero, which is also the key of the entry in place before any is added.
@@ -77,4 +77,4 @@ TEST(SmallFirstSet, AnswersAsASetDoesBelowAndAboveItsRoom) {
 }
 
 }  // namespace
-}  // namespace mvcckit::internal
+}  // namespace mvcckit::internal::small_first_test

@@ -8,7 +8,7 @@
 #include "tests/support/counting.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::ssi_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -380,4 +380,4 @@ TEST_F(SsiTest, CallsOutOfOrderAreMisuse) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::ssi_test

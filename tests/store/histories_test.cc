@@ -11,7 +11,7 @@
 #include "examples/isolation/steps.h"
 #include "tests/stress/history.h"
 
-namespace isolation {
+namespace isolation::histories_test {
 namespace {
 
 using mvcckit::History;
@@ -196,4 +196,4 @@ TEST(Judge, FindsCyclesAtRepeatableRead) {
 }
 
 }  // namespace
-}  // namespace isolation
+}  // namespace isolation::histories_test

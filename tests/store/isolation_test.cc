@@ -13,7 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "examples/isolation/steps.h"
 
-namespace isolation {
+namespace isolation::isolation_test {
 namespace {
 
 using Lines = std::vector<std::string>;
@@ -265,4 +265,4 @@ TEST(Steps, ThatAreWrongGetTheirLineAndCause) {
 }
 
 }  // namespace
-}  // namespace isolation
+}  // namespace isolation::isolation_test

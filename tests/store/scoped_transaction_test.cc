@@ -11,7 +11,7 @@
 #include "mvcckit/transaction_table.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::scoped_transaction_test {
 namespace {
 
 using Xids = std::vector<std::uint64_t>;
@@ -386,4 +386,4 @@ TEST_F(Scoped, ReportsMisuse) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::scoped_transaction_test

@@ -9,7 +9,7 @@
 #include "tests/stress/ssi_stress.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::serializability_test {
 namespace {
 
 using store::Level;
@@ -86,4 +86,4 @@ TEST(History, HasACycleAtRepeatableRead) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::serializability_test

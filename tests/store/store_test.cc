@@ -9,7 +9,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace store {
+namespace store::store_test {
 namespace {
 
 using enum Level;
@@ -303,4 +303,4 @@ TYPED_TEST(StoreTest, ABankBalancesUnderConcurrentTransfersCleanUpAndSchemaChang
 }
 
 }  // namespace
-}  // namespace store
+}  // namespace store::store_test

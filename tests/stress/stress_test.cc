@@ -6,7 +6,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::stress_test {
 namespace {
 
 MVCCKIT_TYPED_SUITE(StressTest, Policies);
@@ -44,4 +44,4 @@ TYPED_TEST(StressTest, RingKeepsItsContracts) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::stress_test

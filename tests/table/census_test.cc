@@ -11,7 +11,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::census_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -257,6 +257,16 @@ TYPED_TEST(CensusTest, KeepsWhatARestoredSnapshotSeesOrRefusesIt) {
   }
 }
 
+TYPED_TEST(CensusTest, AdmitsTheRestoredFirstStateUnderAPin) {
+  TypeParam next({.first_xid = 5, .in_doubt = {3, 2}});
+  auto its_reader = next.open_reader().value();
+  const auto pin = next.pin_now().value();
+  next.finish(3);
+  this->census.take(next, kNoSsi);
+  EXPECT_TRUE(restore_snapshot(next, its_reader, parse_snapshot("2:5:2,3").value()));
+  EXPECT_FALSE(restore_snapshot(next, its_reader, parse_snapshot("2:5:2,4").value()));
+}
+
 // The ids of the versions that stay. A version's id is its place in `chain`.
 std::vector<int> staying(const Census& census, std::list<RowVersion> chain) {
   std::vector<int> ids;
@@ -319,4 +329,4 @@ TYPED_TEST(CensusTest, NeverDropsWhatARacingSnapshotReads) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::census_test

@@ -9,7 +9,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::commit_log_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -186,4 +186,4 @@ TEST(CommitLog, LetsEveryRunningXidAbortWhenItIsFull) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::commit_log_test

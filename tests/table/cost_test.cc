@@ -8,7 +8,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::cost_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -124,4 +124,4 @@ TEST(Memory, IsTheSumOfWhatReadersAndXidsNeed) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::cost_test

@@ -8,7 +8,7 @@
 #include "tests/support/counting.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::csn_table_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -176,4 +176,4 @@ TEST(CsnTable, RefusesItsOwnOptionsOutOfRange) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::csn_table_test

@@ -5,7 +5,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::diagnosis_test {
 namespace {
 
 using Xids = std::vector<std::uint64_t>;
@@ -112,4 +112,4 @@ TYPED_TEST(Diagnosis, NeverOmitsAnXidThatRunsThroughoutOrCountsTooMany) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::diagnosis_test

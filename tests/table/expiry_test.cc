@@ -8,7 +8,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::expiry_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -161,4 +161,4 @@ TYPED_TEST(Expiry, NeverLetsASpoiledAnswerThrough) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::expiry_test

@@ -14,7 +14,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::interruption_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -224,4 +224,4 @@ TEST(InterruptedSnapshot, NeverVouchesForAnExportThatACensusHasDropped) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::interruption_test

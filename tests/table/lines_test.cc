@@ -6,7 +6,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::lines_test {
 namespace {
 
 using machine::transfers_on;
@@ -78,4 +78,4 @@ TEST(RingLines, AnIdlePollMovesNone) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::lines_test

@@ -7,7 +7,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::owners_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -68,4 +68,4 @@ TYPED_TEST(OwnersTest, OfXidsMustFitIn32Bits) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::owners_test

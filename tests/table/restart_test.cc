@@ -11,7 +11,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::restart_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -174,4 +174,4 @@ TEST(CsnRestart, RefusesToJudgeAStampWithoutTheLastCsn) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::restart_test

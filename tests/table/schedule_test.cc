@@ -6,7 +6,7 @@
 
 #include "mvcckit/transaction_table.h"
 
-namespace demo {
+namespace demo::schedule_test {
 namespace {
 
 ReplayResult replay(const std::string& last_lines) {
@@ -28,4 +28,4 @@ TEST(ScheduleReplay, NamesAWrongLine) {
 }
 
 }  // namespace
-}  // namespace demo
+}  // namespace demo::schedule_test

@@ -8,7 +8,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::snapshot_import_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -200,4 +200,4 @@ TEST(ImportOverAnEnginesTable, PinsItsOwnKindOfSnapshot) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::snapshot_import_test

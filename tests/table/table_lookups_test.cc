@@ -8,7 +8,7 @@
 #include "tests/support/lookups.h"
 #include "tests/support/support.h"
 
-namespace mvcckit {
+namespace mvcckit::table_lookups_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -93,4 +93,4 @@ TEST(CsnSnapshot, StopsReadingSharedPagesOnceBatchesHavePaidForACopy) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::table_lookups_test

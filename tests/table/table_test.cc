@@ -9,7 +9,7 @@
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 
-namespace mvcckit {
+namespace mvcckit::table_test {
 namespace {
 
 using Xid = std::uint64_t;
@@ -290,4 +290,4 @@ TYPED_TEST(TableTest, RefusesOptionsOutOfRange) {
 }
 
 }  // namespace
-}  // namespace mvcckit
+}  // namespace mvcckit::table_test

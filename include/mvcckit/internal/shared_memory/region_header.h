@@ -21,7 +21,7 @@
 namespace mvcckit::internal {
 
 // Raise it whenever the shared state of any part changes its shape or meaning.
-inline constexpr std::uint32_t kLayoutVersion = 4;
+inline constexpr std::uint32_t kLayoutVersion = 5;
 
 // `Word` is a 32-bit atomic. No policy's cell will do: it could wait on garbage, or write.
 template <class Word>

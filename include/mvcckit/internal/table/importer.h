@@ -78,7 +78,8 @@ struct Importer {
       return not_ours("its xmax is past first_xid " +
                       std::to_string(Inside::birth(table).first_xid));
     }
-    return from_snapshot(table, reader, stored, 0, /*is_foreign=*/true);
+    const bool is_first_state = Inside::birth(table).started_at(stored.xmax(), stored.running());
+    return from_snapshot(table, reader, stored, 0, /*is_foreign=*/!is_first_state);
   }
 
   template <class Reader>

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "mvcckit/internal/base/stable_hash.h"
@@ -41,10 +42,22 @@ struct TableStart {
 
 // What every process must know of how a table started. Only its creator writes it.
 struct TableBirth {
+  // Whether a snapshot shows the state that the options gave. Only a hash of that is kept.
+  bool started_at(std::uint64_t xmax, std::span<const std::uint64_t> running) const {
+    return xmax == first_xid && hash_of(running) == in_doubt_hash;
+  }
+
+  static std::uint64_t hash_of(std::span<const std::uint64_t> xids) {
+    std::uint64_t sum = 0;
+    for (const std::uint64_t xid : xids) sum += scramble(scramble(xid + 1));
+    return sum;
+  }
+
   void record(const TableOptions& options) {
     const auto now = std::chrono::system_clock::now().time_since_epoch().count();
     identity = scramble(reinterpret_cast<std::uintptr_t>(this)) + static_cast<std::uint64_t>(now);
     first_xid = options.first_xid;
+    in_doubt_hash = hash_of(options.in_doubt);
     last_lsn = options.last_lsn.value_or(Lsn{0});
     tally = options.tally.value_or(CommitTally{last_lsn, 0});
     follows_log = options.last_lsn.has_value();
@@ -53,6 +66,7 @@ struct TableBirth {
 
   std::uint64_t identity = 0;  // Tells it from other tables, and from its own earlier lives.
   std::uint64_t first_xid = 0;
+  std::uint64_t in_doubt_hash = 0;
   Lsn last_lsn{};
   CommitTally tally;  // Up to `last_lsn`.
   bool follows_log = false;
