@@ -1,6 +1,10 @@
 // Claiming and releasing slots, apart from what they hold.
 
+#include <array>
+#include <cstdint>
+
 #include "mvcckit/internal/shared_memory/owned_slots.h"
+#include "mvcckit/internal/shared_memory/process.h"
 #include "tests/model/checker.h"
 
 namespace model {
@@ -92,7 +96,25 @@ struct ReapingTheLiving : Execution {
   typename Slots::Claim next;
 };
 
+// The first claims of a process, which each need its page. Page 0 is an ancestor's.
+struct Marking : Execution {
+  static constexpr unsigned kThreads = 2;
+
+  void thread(unsigned index) override {
+    const auto is_marked = [this](std::uint64_t page) { return pages.at(page).read() == 1; };
+    const auto mark = [&] {
+      pages.at(index + 1).write(1);
+      return std::uint64_t{index} + 1;
+    };
+    MODEL_CHECK(is_marked(mvcckit::internal::marked_page(latest, is_marked, mark)));
+  }
+
+  std::array<Plain, 3> pages;
+  Cell latest{0};
+};
+
 const bool added =
+    add<Marking>("slots: two threads mark their process", {exhaustive()}) &&
     add<ReapingTheLiving<true>>("slots: reclaimed while claiming", {bounded(2), random(20000)}) &&
     add<ReapingTheLiving<false>>("slots: reclaimed while releasing", {bounded(2), random(20000)}) &&
     add<TwoReapers>("slots: two reapers", {bounded(3)}) &&

@@ -1,5 +1,8 @@
 // Readers, handles, pins and members that outlive their process, their view or their claim.
 
+#include <pthread.h>
+#include <sys/syscall.h>
+
 #include <functional>
 #include <memory>
 #include <optional>
@@ -10,6 +13,14 @@
 #include "tests/support/processes.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
+
+// What `madvise` returns without doing anything, as on a host that cannot wipe a page.
+static std::optional<int> idle_madvise;
+
+extern "C" int madvise(void* address, std::size_t bytes, int advice) noexcept {
+  if (idle_madvise) return *idle_madvise;
+  return static_cast<int>(syscall(SYS_madvise, address, bytes, advice));
+}
 
 namespace mvcckit {
 namespace {
@@ -125,6 +136,49 @@ TEST(Lifetime, OfAPinOrMemberEndsAtAFork) {
   destroy_in_a_child(pin, member);
   EXPECT_EQ(horizon->advance(9), 5U);
   EXPECT_EQ(registry->owners(), Owners{kMe});
+}
+
+// A fork handler from start-up destroys this pin in each child, as a connection pool's would.
+std::optional<Pin<>> pooled;
+const int handler_error = pthread_atfork(nullptr, nullptr, [] { pooled.reset(); });
+
+// If `spawn` runs no handler, the child destroys the pin after it has opened one of its own.
+bool a_pin_outlasts_a_child_of(pid_t (*spawn)()) {
+  SharedPart<Horizon<>> horizon(2);
+  pooled = horizon->open_pin();
+  pooled->set(5);
+  const pid_t child = checked(spawn(), "spawn");
+  if (child == 0) {
+    horizon->open_pin()->set(3);
+    pooled.reset();
+    _exit(0);
+  }
+  int status = 1;
+  waitpid(child, &status, 0);
+  const bool is_kept = horizon->advance(9) == 5;
+  pooled.reset();
+  return status == 0 && is_kept && horizon->advance(9) == 9;
+}
+
+TEST(Lifetime, AChildReleasesNothingHoweverItWasMadeAndWhateverTheHost) {
+  ASSERT_EQ(handler_error, 0);
+  const std::pair<const char*, pid_t (*)()> ways[] = {
+      {"fork", fork},
+#if __GLIBC__ == 2 && __GLIBC_MINOR__ >= 34
+      {"_Fork", _Fork},
+#endif
+      {"clone", [] { return static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0L, 0L, 0L, 0L)); }}};
+  const std::pair<const char*, std::optional<int>> hosts[] = {
+      {"real", std::nullopt}, {"refused", -1}, {"ignored", 0}};
+  for (const auto& way : ways) {
+    for (const auto& host : hosts) {
+      Child parent([&] {
+        idle_madvise = host.second;
+        return !a_pin_outlasts_a_child_of(way.second);
+      });
+      EXPECT_EQ(parent.wait(), 0) << way.first << ", and madvise is " << host.first;
+    }
+  }
 }
 
 TYPED_TEST(Lifetime, AReaderOrPinKeepsItsViewAlive) {

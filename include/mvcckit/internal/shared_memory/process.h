@@ -1,17 +1,33 @@
-// Tells the process that made an object from a child that has inherited the object through `fork`.
+// Tells the process that made an object from a child that has inherited the object.
+//
+// The process marks a page that the kernel wipes in every child, so the answer costs a load and a
+// comparison. Where there is no such page, it costs a call of `getpid`. Neither way needs a fork
+// handler, which `_Fork` and `clone` would bypass, and which could run after the engine's own.
 
 #ifndef MVCCKIT_INTERNAL_SHARED_MEMORY_PROCESS_H_
 #define MVCCKIT_INTERNAL_SHARED_MEMORY_PROCESS_H_
 
 #ifndef _WIN32
-#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #endif
 
+#include <atomic>
 #include <cstdint>
 
-#include "mvcckit/misuse.h"
-
 namespace mvcckit::internal {
+
+// Returns the page in the atomic `latest` if it is marked, and otherwise replaces it with `mark()`.
+// So an ancestor's page stays blank for ever. Threads that race here each mark a page.
+auto marked_page(auto& latest, auto is_marked, auto mark) {
+  // Pairs with the release below: who finds a page sees its mark.
+  auto page = latest.load(std::memory_order_acquire);
+  if (is_marked(page)) return page;
+  page = mark();
+  // Pairs with the acquire above.
+  latest.store(page, std::memory_order_release);
+  return page;
+}
 
 class Process {
  public:
@@ -20,28 +36,52 @@ class Process {
   Process() = default;
 
   static Process current() {
-    // Only a child writes it, before it can have a second thread.
-    static Forks forks{};
-#ifndef _WIN32
-    static const int error = pthread_atfork(
-        nullptr, nullptr, [] { forks = Forks{static_cast<std::uint64_t>(forks) + 1}; });
-    if (error != 0) misuse("pthread_atfork failed with error %d", error);
-#endif
-    return Process(forks);
+    static std::atomic<const Id*> latest{&kBlank};
+    const Id* const page =
+        marked_page(latest, [](const Id* each) { return *each == kMark; }, mark_a_page);
+    return {page, *page == kMark ? kMark : pid()};
   }
 
-  bool is_ancestor() const { return *forks_ != then_; }
+  bool is_ancestor() const { return *page_ != id_ && has_another_pid(); }
 
  private:
-  // A type of its own, so that a loop need not load it again after each store of a number.
-  enum class Forks : std::uint64_t {};
+  // A process id, or one of two values that no process has. It is a type of its own, so that a loop
+  // need not load it again after each store of a number.
+  enum class Id : std::int64_t {};
+  static constexpr Id kBlank{0};
+  static constexpr Id kMark{-1};
 
-  static constexpr Forks kNever{};
+  Process(const Id* page, Id id) : page_(page), id_(id) {}
 
-  explicit Process(const Forks& forks) : forks_(&forks), then_(forks) {}
+  [[gnu::cold, gnu::noinline, gnu::pure]] bool has_another_pid() const noexcept {
+    return pid() != id_;
+  }
 
-  const Forks* forks_ = &kNever;  // A pointer, since a plug-in may have a counter of its own.
-  Forks then_{};
+  static Id pid() {
+#ifdef _WIN32
+    return kBlank;  // There is no fork.
+#else
+    return Id{::getpid()};
+#endif
+  }
+
+  // Returns `&kBlank` if the system gives no page that it wipes. A page is never unmapped.
+  static const Id* mark_a_page() {
+#ifdef MADV_WIPEONFORK
+    void* const page =
+        ::mmap(nullptr, sizeof(Id), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED) return &kBlank;
+    // An emulator may accept any advice and ignore it, which shows if it accepts nonsense too.
+    if (::madvise(page, sizeof(Id), -1) != 0 && ::madvise(page, sizeof(Id), MADV_WIPEONFORK) == 0) {
+      return &(*static_cast<Id*>(page) = kMark);
+    }
+    ::munmap(page, sizeof(Id));
+#endif
+    return &kBlank;
+  }
+
+  const Id* page_ = &kBlank;  // A pointer, since a plug-in may have a page of its own.
+  Id id_ = kBlank;
 };
 
 }  // namespace mvcckit::internal
