@@ -494,6 +494,7 @@ component_test(
         "//:invalidation_ring",
         "//:shared_memory",
         "//:snapshot_import",
+        "//:snapshot_text",
         "//:subscriber_registry",
         "//:waiters",
     ],

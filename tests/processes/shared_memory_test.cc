@@ -6,6 +6,7 @@
 #include "mvcckit/commit_log.h"
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/snapshot_import.h"
+#include "mvcckit/snapshot_text.h"
 #include "mvcckit/subscriber_registry.h"
 #include "mvcckit/waiters.h"
 #include "tests/support/counting.h"
@@ -122,6 +123,40 @@ TEST(SharedMemory, LetsASubscriberAndACommitLogReadFromAReadOnlyMapping) {
   SharedPart<CommitLog<>> log({.capacity = 64});
   log->mark_aborted(501);
   EXPECT_TRUE(attach_read_only<CommitLog<>>(log.file().map(PROT_READ), {64}).value()->aborted(501));
+}
+
+template <class Ring>
+void expect_every_use_to_work_read_only() {
+  SharedPart<Ring> ring;
+  const auto view = attach_read_only<Ring>(ring.file().map(PROT_READ)).value();
+  SubscriberRegistry<Ring> registry(1);
+  auto subscriber = view->subscribe();
+  auto member = registry.join(*view, Owner{7}).value();
+  ring->publish(42);
+  EXPECT_TRUE(MessageWaiters().wait(subscriber, 0s));
+  EXPECT_EQ(registry.wake_laggard(*view, 0), Owner{7});
+  Xid message = 0;
+  EXPECT_EQ(subscriber.poll({&message, 1}).count, 1U);
+  ring->reset_subscribers();
+  EXPECT_TRUE(member.poll({&message, 1}).reset);
+  subscriber.drain([](Xid) { ADD_FAILURE(); }, [] {});
+  EXPECT_EQ(subscriber.resets(), 1U);
+  EXPECT_EQ(subscriber.lag(), 0U);
+}
+
+TEST(SharedMemory, LetsEveryConstMemberWorkThroughAReadOnlyView) {
+  expect_every_use_to_work_read_only<Ring>();
+  expect_every_use_to_work_read_only<InvalidationRing<Xid, 8>>();
+
+  SharedPart<CommitLog<>> log({.capacity = 64});
+  const auto view = attach_read_only<CommitLog<>>(log.file().map(PROT_READ), {64}).value();
+  log->mark_aborted(501);
+  log->mark_aborted(7);
+  const Snapshot<> snapshot = parse_snapshot("600:600:").value();
+  EXPECT_TRUE(view->aborted(7));
+  EXPECT_TRUE(view->visible(snapshot, 8) && !view->visible(snapshot, 7));
+  EXPECT_TRUE(view->has_room_for(8) && !view->has_room_for(64));
+  EXPECT_EQ(view->aborted_xids(), (std::vector<Xid>{7, 501}));
 }
 
 TEST(SharedMemory, WakesWaitersInAnotherProcess) {

@@ -88,13 +88,15 @@ class MarkSet {
     return true;
   }
 
-  // In ascending order.
+  // In ascending order. A mark that is added or removed during the call may be listed or not.
   std::vector<MarkGroup> list() const {
     std::vector<MarkGroup> found;
     found.reserve(groups());
-    std::unique_lock guard(shared_->lock);
-    latest().for_each([&](auto group, auto bits) { found.push_back({group, bits}); });
-    guard.unlock();
+    for (;; found.clear()) {
+      const Table table = latest();
+      table.for_each([&](auto group, auto bits) { found.push_back({group, bits}); });
+      if (table.buffer.is_intact()) break;
+    }
     std::ranges::sort(found, {}, &MarkGroup::group);
     return found;
   }
