@@ -26,6 +26,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "mvcckit/internal/snapshot/parser.h"
 #include "mvcckit/result.h"
@@ -46,17 +47,25 @@ Result<Snapshot<Xid>> parse_snapshot(std::string_view text) {
 // the text on a primary, in a transaction that has not written: PostgreSQL never lists the taker's
 // own xid, and a standby lists no xids at all. Fails as `parse_snapshot` does, and also with
 // kBadSnapshot if xmin precedes xmax but is not listed, which shows such an omission.
+//
+// The server prints 64-bit xids. If `Xid` has 32 bits, the snapshot has their low halves, as the
+// server's rows do, and the call fails with kBadSnapshot if xmax is 2^31 or more after xmin.
 template <internal::XidArgument Xid = std::uint64_t>
 Result<OverflowedSnapshot<Xid>> parse_postgres_snapshot(std::string_view text) {
-  const Result<Snapshot<Xid>> listed = parse_snapshot<Xid>(text);
+  const Result<Snapshot<>> listed = parse_snapshot(text);
   if (!listed) return listed.error();
   if (listed->had_finished(listed->xmin())) {
     return Error{Error::kBadSnapshot,
                  "xmin " + std::to_string(listed->xmin()) +
                      " is not listed as running, so the text is from a standby or from a writer"};
   }
+  if (sizeof(Xid) < 8 && listed->xmax() - listed->xmin() >= std::uint64_t{1} << 31) {
+    return Error{Error::kBadSnapshot, "xmin and xmax are too far apart for 32-bit xids"};
+  }
+  std::vector<Xid> running;
+  for (const std::uint64_t xid : listed->running()) running.push_back(static_cast<Xid>(xid));
   OverflowedSnapshot<Xid> snapshot;
-  snapshot.assign(listed->xmin(), listed->xmax(), listed->running());
+  snapshot.assign(static_cast<Xid>(listed->xmin()), static_cast<Xid>(listed->xmax()), running);
   return snapshot;
 }
 

@@ -91,6 +91,24 @@ TEST(PostgresText, NeedsParentsOf64BitsAfterAWrap) {
             "OverflowedSnapshot: parent 4 of xid 4294967301 has only 32 bits; use widen_xid");
 }
 
+TEST(PostgresText, GivesLowHalvesAs32BitXidsInAnyEpoch) {
+  const auto no_parent = [](std::uint32_t) { return std::optional<std::uint32_t>(); };
+  for (const char* text : {"4294967290:4294967303:4294967290,4294967299",
+                           "12884901882:12884901895:12884901882,12884901891"}) {
+    const auto snapshot = parse_postgres_snapshot<std::uint32_t>(text);
+    ASSERT_TRUE(snapshot) << snapshot.error().message;
+    for (std::uint32_t xid = 4294967280; xid != 20; ++xid) {
+      const bool runs = xid == 4294967290 || xid == 3 || (xid >= 7 && xid < 20);
+      EXPECT_EQ(snapshot->had_finished(xid, no_parent), !runs) << xid;
+    }
+  }
+  EXPECT_TRUE(parse_postgres_snapshot<std::uint32_t>("1:2147483648:1"));
+  for (const char* text : {"1:2147483649:1", "1:4294967298:1"}) {
+    EXPECT_EQ(error_of(parse_postgres_snapshot<std::uint32_t>(text)),
+              Failure(Error::kBadSnapshot, "xmin and xmax are too far apart for 32-bit xids"));
+  }
+}
+
 TEST(PostgresText, IsRefusedIfItLeavesOutItsOldestXid) {
   EXPECT_EQ(
       error_of(parse_postgres_snapshot("10:20:")),
