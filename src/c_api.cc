@@ -83,23 +83,36 @@ auto ask(const auto& variant, auto action) noexcept { return with(variant, actio
 const Flat32& view_of(const mvcckit_flat32* flat) noexcept { return Flat32::at(flat); }
 const Flat64& view_of(const mvcckit_flat64* flat) noexcept { return Flat64::at(flat); }
 
+// Refuses a count that no array of such elements can have, such as a negative one.
+void check_count(std::size_t count, std::size_t element_size) {
+  mvcckit::internal::check_range("an array", "the length", count, 0, PTRDIFF_MAX / element_size);
+}
+
+template <class T>
+std::span<T> array_at(T* first, std::size_t count) {
+  if (first == nullptr && count != 0) mvcckit::internal::misuse("the memory is null");
+  check_count(count, sizeof(T));
+  return {first, count};
+}
+
 std::span<std::byte> bytes_at(void* memory, std::size_t bytes) {
-  if (memory == nullptr && bytes != 0) mvcckit::internal::misuse("the memory is null");
-  return {static_cast<std::byte*>(memory), bytes};
+  return array_at(static_cast<std::byte*>(memory), bytes);
 }
 
 template <class Xid>
-mvcckit_status create_flat(void* flat, std::size_t bytes, Xid xmin, Xid xmax,
-                           std::span<const Xid> xids, std::span<const Xid> subxids) {
+mvcckit_status create_flat(void* flat, std::size_t bytes, Xid xmin, Xid xmax, const Xid* xids,
+                           std::size_t xid_count, const Xid* subxids, std::size_t subxid_count) {
   return guarded([&] {
-    mvcckit::FlatSnapshot<Xid>::create(bytes_at(flat, bytes), xmin, xmax, xids, subxids);
+    mvcckit::FlatSnapshot<Xid>::create(bytes_at(flat, bytes), xmin, xmax, array_at(xids, xid_count),
+                                       array_at(subxids, subxid_count));
     return MVCCKIT_OK;
   });
 }
 
 template <class Xid>
-void ask_each(const auto& snapshot, const Xid* xids, std::size_t count, std::uint64_t* mask) {
-  snapshot.had_finished(std::span(xids, count), {mask, (count + 63) / 64});
+void ask_each(const auto& snapshot, const Xid* xids, std::size_t count,
+              std::uint64_t* mask) noexcept {
+  snapshot.had_finished(array_at(xids, count), {mask, (count + 63) / 64});
 }
 
 mvcckit_verdict ask_between(const auto& snapshot, auto least, auto greatest) {
@@ -142,9 +155,11 @@ auto open_part(bool is_new, std::span<std::byte> memory, const auto& options) {
 mvcckit_status open_table(bool is_new, void* memory, std::size_t bytes,
                           const mvcckit_table_options* given, mvcckit_table** table) {
   return with_options(given, [&]<class Table>(std::type_identity<Table>, const auto& options) {
+    auto opened = std::make_unique<mvcckit_table>();  // Before the memory is written.
     auto view = open_part<Table>(is_new, bytes_at(memory, bytes), options);
     if (!view) return fail(view.error());
-    *table = new mvcckit_table{*std::move(view)};
+    opened->view = *std::move(view);
+    *table = opened.release();
     return MVCCKIT_OK;
   });
 }
@@ -166,19 +181,27 @@ struct RingOptions {
 };
 
 mvcckit_status open_ring(bool is_new, void* memory, std::size_t bytes,
-                         const mvcckit_ring_options* given, mvcckit_ring** opened) {
+                         const mvcckit_ring_options* given, mvcckit_ring** ring) {
   return guarded([&] {
     const RingOptions options(*given);
     const std::span<std::byte> all = bytes_at(memory, bytes);
     if (is_new && bytes < options.bytes()) {
       return fail(mvcckit::internal::too_small(bytes, options.bytes()));
     }
-    auto ring = open_part<SizedRing>(is_new, all, options.ring);
-    if (!ring) return fail(ring.error());
-    auto registry =
-        open_part<Registry>(is_new, all.subspan(options.ring_bytes()), options.subscribers);
+    // Whatever allocates comes before the ring is written.
+    using Sharing = mvcckit::internal::Sharing<Registry>;
+    Sharing::Allocations allocations(options.subscribers);
+    const std::size_t ring_bytes = options.ring_bytes();
+    auto opened = std::make_unique<mvcckit_ring>();
+
+    auto view = open_part<SizedRing>(is_new, all, options.ring);
+    if (!view) return fail(view.error());
+    const std::span<std::byte> rest = all.subspan(ring_bytes);
+    auto registry = is_new ? Sharing::create_with(allocations, rest, options.subscribers)
+                           : Sharing::attach(rest, options.subscribers);
     if (!registry) return fail(registry.error());
-    *opened = new mvcckit_ring{*std::move(ring), *std::move(registry)};
+    *opened = {*std::move(view), *std::move(registry)};
+    *ring = opened.release();
     return MVCCKIT_OK;
   });
 }
@@ -197,13 +220,13 @@ size_t mvcckit_flat64_bytes_for(size_t xids) { return Flat64::bytes_for(xids); }
 mvcckit_status mvcckit_flat32_create(mvcckit_flat32* flat, size_t bytes, uint32_t xmin,
                                      uint32_t xmax, const uint32_t* xids, size_t xid_count,
                                      const uint32_t* subxids, size_t subxid_count) {
-  return create_flat<uint32_t>(flat, bytes, xmin, xmax, {xids, xid_count}, {subxids, subxid_count});
+  return create_flat(flat, bytes, xmin, xmax, xids, xid_count, subxids, subxid_count);
 }
 
 mvcckit_status mvcckit_flat64_create(mvcckit_flat64* flat, size_t bytes, uint64_t xmin,
                                      uint64_t xmax, const uint64_t* xids, size_t xid_count,
                                      const uint64_t* subxids, size_t subxid_count) {
-  return create_flat<uint64_t>(flat, bytes, xmin, xmax, {xids, xid_count}, {subxids, subxid_count});
+  return create_flat(flat, bytes, xmin, xmax, xids, xid_count, subxids, subxid_count);
 }
 
 size_t mvcckit_flat32_size(const mvcckit_flat32* flat) { return view_of(flat).bytes().size(); }
@@ -278,9 +301,9 @@ mvcckit_status mvcckit_table_finish(mvcckit_table* table, const uint64_t* xids, 
   return guarded([&] {
     mvcckit::Csn stamp = mvcckit::kNoCsn;
     if (const auto* const csns = std::get_if<1>(&table->view)) {
-      stamp = (*csns)->finish(std::span(xids, count));
+      stamp = (*csns)->finish(array_at(xids, count));
     } else {
-      std::get<0>(table->view)->finish(std::span(xids, count));
+      std::get<0>(table->view)->finish(array_at(xids, count));
     }
     if (csn != nullptr) *csn = static_cast<uint64_t>(stamp);
     return MVCCKIT_OK;
@@ -317,6 +340,7 @@ mvcckit_status mvcckit_table_reclaim(mvcckit_table* table, uint64_t dead) {
 mvcckit_status mvcckit_table_xids_left_by(mvcckit_table* table, uint64_t dead, uint64_t* xids,
                                           size_t room, size_t* count) {
   return guarded([&] {
+    check_count(room, sizeof *xids);
     const auto left = with(table->view, [&](auto& view) { return view.xids_left_by(Owner{dead}); });
     *count = left.size();
     if (left.size() > room) return fail(MVCCKIT_TOO_SMALL, "the owner left more xids than fit");
@@ -449,8 +473,9 @@ mvcckit_status mvcckit_subscriber_poll(mvcckit_subscriber* subscriber, void* mes
     return MVCCKIT_OK;
   }
   return guarded([=] {
-    const mvcckit::PollResult result =
-        subscriber->member.poll(bytes_at(messages, room * subscriber->ring->message_size()));
+    const std::size_t size = subscriber->ring->message_size();
+    check_count(room, size);
+    const mvcckit::PollResult result = subscriber->member.poll(bytes_at(messages, room * size));
     if (result.reset) return fail(MVCCKIT_RESET, "the subscriber has lost messages");
     *count = result.count;
     return MVCCKIT_OK;

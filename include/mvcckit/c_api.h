@@ -7,6 +7,10 @@
 // through the library. A pointer may be null only where its comment says so, or if it points to an
 // array whose count is zero.
 //
+// A count or size that no array can have, such as a negative number, is refused before anything is
+// read or written for it: the call fails with MVCCKIT_MISUSE, or aborts the process if it returns
+// no status. `mvcckit_ring_publish` and the `bytes_for` functions accept any count.
+//
 // An xid is a number that names one writing transaction. It has finished once the transaction has
 // committed or aborted, so the engine must tell those outcomes apart itself. A snapshot is the set
 // of xids that had finished at one instant. Every xid before its xmin had finished, and no xid from
@@ -72,7 +76,8 @@ typedef enum mvcckit_verdict {
 // than 2^31 apart. No value is reserved: test for special xids, such as a frozen xid, first.
 typedef struct mvcckit_flat32 mvcckit_flat32;
 
-// Returns how many bytes a snapshot needs for `xids` running xids, subxids included.
+// Returns how many bytes a snapshot needs for `xids` running xids, subxids included. If no memory
+// could be that large, the result is nearly SIZE_MAX.
 size_t mvcckit_flat32_bytes_for(size_t xids);
 
 // Writes a snapshot to `flat`, which points to `bytes` bytes of memory. In the snapshot, an xid had
@@ -451,9 +456,9 @@ uint64_t mvcckit_subscriber_position(const mvcckit_subscriber* subscriber);
 
 // Sleeps until `mvcckit_ring_wake_laggard` has chosen this subscriber, for `seconds` at most, and
 // sets `*woken` to whether it has. Publishing alone wakes nobody. The choice stands until the
-// subscriber has read what was published before it. With zero seconds the call only asks. Fails
-// with MVCCKIT_MISUSE if the subscriber has been reclaimed, or was inherited through `fork`.
-// Blocking.
+// subscriber has read what was published before it. If `seconds` is zero, negative or not a number,
+// the call only asks. Fails with MVCCKIT_MISUSE if the subscriber has been reclaimed, or was
+// inherited through `fork`. Blocking.
 MVCCKIT_CHECKED mvcckit_status mvcckit_subscriber_wait(mvcckit_subscriber* subscriber,
                                                        double seconds, bool* woken);
 

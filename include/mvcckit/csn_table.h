@@ -117,9 +117,21 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
     return layout;
   }
 
+  using Sources = std::vector<internal::CsnSource<Policy>>;
+
+  static Sources room_for_sources(const TableOptions& options) {
+    Sources room;
+    room.reserve(2 * options.max_readers);
+    return room;
+  }
+
+  // It allocates before it writes to the region, so that a failure leaves the memory as it was.
   CsnTable(internal::Region region, const TableOptions& options)
-      : CsnTable::TableBase(std::move(region), options, internal::TableStart(options)) {
-    sources_.reserve(2 * options.max_readers);
+      : CsnTable(std::move(region), options, room_for_sources(options)) {}
+
+  CsnTable(internal::Region region, const TableOptions& options, Sources room)
+      : CsnTable::TableBase(std::move(region), options, internal::TableStart(options)),
+        sources_(std::move(room)) {
     for (std::size_t i = 0; i < 2 * options.max_readers; ++i) {
       sources_.emplace_back(this->finished(), this->stamps().pages(), i, this->birth());
     }
@@ -133,7 +145,7 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
     };
   }
 
-  std::vector<internal::CsnSource<Policy>> sources_;  // One for each seat.
+  Sources sources_;  // One for each seat.
 };
 
 }  // namespace mvcckit

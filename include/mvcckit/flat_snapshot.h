@@ -41,8 +41,10 @@ class alignas(std::uint64_t) FlatSnapshot {
 
  public:
   // Returns how many bytes `create` needs for `xids` running xids, subxids included. The result is
-  // a multiple of 8: about 600, and 16 more for each 64-bit xid or 12 for each 32-bit xid.
+  // a multiple of 8: about 600, and 16 more for each 64-bit xid or 12 for each 32-bit xid. If no
+  // memory could be that large, it is the largest multiple of 8, which `create` refuses.
   [[nodiscard]] static constexpr std::size_t bytes_for(std::size_t xids) {
+    if (xids > kMostXids) return SIZE_MAX / 8 * 8;
     return size_of(internal::most_cluster_words(xids), xids);
   }
 
@@ -53,6 +55,9 @@ class alignas(std::uint64_t) FlatSnapshot {
   static const FlatSnapshot& create(std::span<std::byte> memory, Given xmin, Given xmax,
                                     GivenSpan xids, GivenSpan subxids = {}) {
     check_alignment(memory.data());
+    for (const std::size_t count : {xids.size(), subxids.size()}) {
+      internal::check_range("FlatSnapshot", "the number of xids", count, 0, kMostXids / 2);
+    }
     if (const std::size_t least = bytes_for(xids.size() + subxids.size()); memory.size() < least) {
       internal::misuse("FlatSnapshot: the memory has %zu bytes, but needs %zu", memory.size(),
                        least);
@@ -103,6 +108,8 @@ class alignas(std::uint64_t) FlatSnapshot {
   }
 
  private:
+  static constexpr std::size_t kMostXids = PTRDIFF_MAX / sizeof(Xid);
+
   FlatSnapshot(Xid xmin, Xid xmax, internal::XidLists<Xid> lists) : xmin_(xmin), xmax_(xmax) {
     const internal::Cluster cluster(lists, [=](Xid xid) { return xid - xmin < xmax - xmin; });
     first_ = cluster.words() != 0 ? cluster.first() : xmax;

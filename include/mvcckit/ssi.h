@@ -139,11 +139,11 @@ class Ssi {
     // returns nothing.
     template <std::invocable TakeSnapshot>
     [[nodiscard]] std::optional<std::invoke_result_t<TakeSnapshot&>> begin_deferrable(
-        std::chrono::milliseconds timeout, TakeSnapshot&& take_snapshot) {
+        std::chrono::duration<double> timeout, TakeSnapshot&& take_snapshot) {
       using namespace std::chrono;
       const auto start = steady_clock::now();
       const auto may_wait = [&] {
-        return floor<milliseconds>(steady_clock::now() - start) < timeout && !state().has_stopped();
+        return steady_clock::now() - start < timeout && !state().has_stopped();
       };
       // Polling, so that no commit has to look for sleepers.
       microseconds pause(16);

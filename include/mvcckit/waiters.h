@@ -11,8 +11,9 @@
 // If the call is left out, as when a process dies, waiting threads notice the change within a
 // second.
 //
-// A timeout is any std::chrono duration. With a timeout of zero or less, `wait` only asks. On Linux
-// a waiting thread sleeps on a futex, and elsewhere it polls every 50 microseconds.
+// A timeout is any std::chrono duration. With a timeout that is zero, negative or not a number,
+// `wait` only asks. On Linux a waiting thread sleeps on a futex, and elsewhere it polls every 50
+// microseconds.
 
 #ifndef MVCCKIT_WAITERS_H_
 #define MVCCKIT_WAITERS_H_

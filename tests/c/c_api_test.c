@@ -4,7 +4,9 @@
 
 #include "mvcckit/c_api.h"
 
+#include <math.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -290,6 +292,73 @@ static void two_processes_share_a_ring(void) {
   mvcckit_subscriber_close(subscriber);
 }
 
+static void a_flat_snapshot_refuses_an_odd_count(size_t odd) {
+  const uint64_t xids[] = {5};
+  uint64_t memory[128];
+  mvcckit_flat64* const flat = (mvcckit_flat64*)memory;
+  CHECK(mvcckit_flat32_bytes_for(odd) > PTRDIFF_MAX && mvcckit_flat64_bytes_for(odd) > PTRDIFF_MAX);
+  FAILS(mvcckit_flat64_create(flat, sizeof memory, 1, 9, xids, odd, xids, 1), MVCCKIT_MISUSE,
+        "length");
+  FAILS(mvcckit_flat64_create(flat, sizeof memory, 1, 9, xids, 1, xids, odd), MVCCKIT_MISUSE,
+        "length");
+  FAILS(mvcckit_flat64_create(flat, odd, 1, 9, xids, 1, NULL, 0), MVCCKIT_MISUSE, "length");
+  OK(mvcckit_flat64_create(flat, sizeof memory, 1, 9, xids, 1, NULL, 0));
+  const pid_t child = fork();
+  if (child == 0) {
+    uint64_t mask = 0;
+    close(STDERR_FILENO);
+    mvcckit_flat64_had_finished_each(flat, xids, odd, &mask);
+    _exit(0);
+  }
+  int status = 0;
+  CHECK(waitpid(child, &status, 0) == child && WTERMSIG(status) == SIGABRT);
+}
+
+static void a_table_refuses_an_odd_count(size_t odd) {
+  mvcckit_table* table = NULL;
+  size_t bytes = 0;
+  size_t count = 0;
+  uint64_t xid = 0;
+  OK(mvcckit_table_bytes(NULL, &bytes));
+  char* const memory = map(memfd_create("table", 0), bytes);
+  FAILS(mvcckit_table_create(memory, odd, NULL, &table), MVCCKIT_MISUSE, "length");
+  OK(mvcckit_table_create(memory, bytes, NULL, &table));
+  OK(mvcckit_table_begin(table, WORKER, &xid));
+  FAILS(mvcckit_table_finish(table, &xid, odd, NULL), MVCCKIT_MISUSE, "length");
+  FAILS(mvcckit_table_xids_left_by(table, WORKER, &xid, odd, &count), MVCCKIT_MISUSE, "length");
+  CHECK(mvcckit_table_is_running(table, xid));
+  mvcckit_table_close(table);
+}
+
+static void a_ring_survives_an_odd_count_or_timeout(size_t odd) {
+  const mvcckit_ring_options options = {sizeof(uint64_t), 4, 1};
+  uint64_t messages[4] = {11, 12, 13};
+  mvcckit_ring* ring = NULL;
+  mvcckit_subscriber* subscriber = NULL;
+  size_t bytes = 0;
+  size_t count = 0;
+  bool woken = true;
+  OK(mvcckit_ring_bytes(&options, &bytes));
+  OK(mvcckit_ring_create(map(memfd_create("ring", 0), bytes), bytes, &options, &ring));
+  OK(mvcckit_subscriber_open(ring, LEADER, &subscriber));
+  uint64_t head = mvcckit_ring_publish(ring, messages, 3);
+  for (int i = 0; i < 4; ++i) {
+    const uint64_t before = head;
+    head = mvcckit_ring_publish(ring, messages, odd);
+    CHECK(head > before);
+    FAILS(mvcckit_subscriber_poll(subscriber, messages, 4, &count), MVCCKIT_RESET, "lost");
+  }
+  mvcckit_ring_publish(ring, messages, 3);
+  FAILS(mvcckit_subscriber_poll(subscriber, messages, odd, &count), MVCCKIT_MISUSE, "length");
+  OK(mvcckit_subscriber_poll(subscriber, messages, 4, &count));
+  CHECK(count == 3);
+  OK(mvcckit_subscriber_wait(subscriber, NAN, &woken));
+  OK(mvcckit_subscriber_wait(subscriber, -INFINITY, &woken));
+  CHECK(!woken);
+  mvcckit_subscriber_close(subscriber);
+  mvcckit_ring_close(ring);
+}
+
 int main(void) {
   flat_snapshots_survive_a_copy_and_a_wrap();
   flat_snapshots_have_64_bits_too();
@@ -299,5 +368,11 @@ int main(void) {
   a_table_refuses_what_is_wrong();
   a_reader_lets_go_after_a_longjmp();
   two_processes_share_a_ring();
+  const size_t odd_counts[] = {(size_t)-1, (size_t)-100, SIZE_MAX / 2 + 1};
+  for (size_t i = 0; i < 3; ++i) {
+    a_ring_survives_an_odd_count_or_timeout(odd_counts[i]);
+    a_flat_snapshot_refuses_an_odd_count(odd_counts[i]);
+    a_table_refuses_an_odd_count(odd_counts[i]);
+  }
   return 0;
 }

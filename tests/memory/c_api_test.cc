@@ -6,7 +6,9 @@
 
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
+#include <vector>
 
 #include "tests/support/heap.h"
 
@@ -44,6 +46,41 @@ TEST(OutOfMemory, IsAStatusInCAndTakesNoSlot) {
     insist(shortage, [&] { return mvcckit_subscriber_open(ring, 1, &subscriber); });
     mvcckit_subscriber_close(subscriber);
     mvcckit_ring_close(ring);
+  });
+}
+
+// `create(memory, bytes)` creates a part and closes its view.
+void expect_a_failure_to_write_nothing(auto create) {
+  constexpr std::size_t kBytes = 1 << 20;
+  const std::unique_ptr<void, decltype(&std::free)> memory(
+      std::aligned_alloc(MVCCKIT_SHARED_ALIGNMENT, kBytes), std::free);
+  std::memset(memory.get(), 0xa5, kBytes);
+  const std::vector<unsigned char> before(kBytes, 0xa5);
+  at_each_allocation(3, [&](Shortage& shortage) {
+    mvcckit_status status = MVCCKIT_OK;
+    EXPECT_TRUE(shortage.survives([&] { status = create(memory.get(), kBytes); }));
+    EXPECT_EQ(status, shortage.has_come() ? MVCCKIT_NO_MEMORY : MVCCKIT_OK);
+    EXPECT_EQ(std::memcmp(memory.get(), before.data(), kBytes) == 0, shortage.has_come());
+  });
+}
+
+TEST(OutOfMemory, LeavesTheMemoryOfAPartAsItWas) {
+  for (const bool with_csns : {false, true}) {
+    expect_a_failure_to_write_nothing([&](void* memory, std::size_t bytes) {
+      const std::uint64_t in_doubt[] = {5, 100000};
+      const mvcckit_table_options options{with_csns, 1, 2, 100001, in_doubt, 2, nullptr};
+      mvcckit_table* table = nullptr;
+      const mvcckit_status status = mvcckit_table_create(memory, bytes, &options, &table);
+      mvcckit_table_close(table);
+      return status;
+    });
+  }
+  expect_a_failure_to_write_nothing([](void* memory, std::size_t bytes) {
+    const mvcckit_ring_options options{8, 4, 1};
+    mvcckit_ring* ring = nullptr;
+    const mvcckit_status status = mvcckit_ring_create(memory, bytes, &options, &ring);
+    mvcckit_ring_close(ring);
+    return status;
   });
 }
 

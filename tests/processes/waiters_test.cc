@@ -2,6 +2,7 @@
 
 #include <array>
 #include <chrono>
+#include <limits>
 
 #include "mvcckit/csn_table.h"
 #include "mvcckit/invalidation_ring.h"
@@ -31,6 +32,27 @@ TYPED_TEST(Waiters, GiveUpNoSoonerThanTheTimeout) {
   EXPECT_FALSE(waiters.wait(table, xid, -1s));
   table.finish(xid);
   EXPECT_TRUE(waiters.wait(table, xid, 0s));
+}
+
+TYPED_TEST(Waiters, OnlyAskWithAnOddTimeoutAndWaitWithAnEndlessOne) {
+  using internal::Seconds;
+  using Limits = std::numeric_limits<double>;
+  InvalidationRing<int, 4> ring;
+  internal::BasicMessageWaiters<TypeParam> waiters;
+  for (const Seconds odd : {Seconds(Limits::quiet_NaN()), Seconds(-Limits::infinity()),
+                            Seconds::min(), Seconds(std::chrono::hours::min())}) {
+    EXPECT_FALSE(waiters.wait(ring.subscribe(), odd));
+    TypeParam(1).sleep_while(1, odd);
+  }
+  for (const Seconds endless : {Seconds(Limits::infinity()), Seconds::max()}) {
+    const auto subscriber = ring.subscribe();
+    const std::jthread producer([&] {
+      std::this_thread::sleep_for(5ms);
+      ring.publish(1);
+      waiters.notify();
+    });
+    EXPECT_TRUE(waiters.wait(subscriber, endless));
+  }
 }
 
 // Each xid waits for the one before it, as on a hot row.

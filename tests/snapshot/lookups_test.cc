@@ -115,6 +115,11 @@ TYPED_TEST(LookupsTest, AFlatSnapshotRefusesWrongMemoryAndLists) {
                                " bytes, but needs " + std::to_string(memory.size() - 8));
   EXPECT_EQ(create(8, 10), "FlatSnapshot: running xid 9 precedes xmin 10");
   EXPECT_FALSE(Flat::at(&memory[8]).had_finished(9));
+
+  const std::span<const TypeParam> odd(xids.data(), SIZE_MAX - 1);
+  static_assert(Flat::bytes_for(SIZE_MAX - 1) > PTRDIFF_MAX);
+  EXPECT_NE(misuse_of([&] { Flat::create(memory, 9, 20, odd, odd.first(2)); }), "no misuse");
+  EXPECT_NE(misuse_of([&] { Flat::at(&memory[8]).had_finished(odd, {}); }), "no misuse");
 }
 
 #ifdef MVCCKIT_INTERNAL_VECTORS

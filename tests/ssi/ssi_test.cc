@@ -2,6 +2,7 @@
 
 #include "mvcckit/ssi.h"
 
+#include <cmath>
 #include <future>
 
 #include "tests/ssi/by_hand.h"
@@ -301,6 +302,8 @@ TEST_F(SsiTest, ADeferrableTransactionWaitsAndReplacesASpoiltSnapshot) {
   overwrite(ssi, 2, 2);
   auto session = ssi.open_session().value();
   EXPECT_FALSE(session.begin_deferrable(2ms, [] { return 0; }));
+  EXPECT_FALSE(session.begin_deferrable(std::chrono::hours::min(), [] { return 0; }));
+  EXPECT_FALSE(session.begin_deferrable(std::nan("") * 1s, [] { return 0; }));
 
   std::promise<void> first_taken;
   std::jthread writer([&] {
@@ -308,7 +311,7 @@ TEST_F(SsiTest, ADeferrableTransactionWaitsAndReplacesASpoiltSnapshot) {
     EXPECT_TRUE(pivot.write(1) && pivot.commit());
   });
   int snapshots = 0;
-  const auto snapshot = session.begin_deferrable(std::chrono::milliseconds::max(), [&] {
+  const auto snapshot = session.begin_deferrable(std::chrono::hours::max(), [&] {
     if (snapshots == 0) first_taken.set_value();
     return ++snapshots;
   });

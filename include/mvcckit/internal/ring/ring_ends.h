@@ -18,14 +18,14 @@ namespace mvcckit::internal {
 template <class Policy>
 class RingHead {
  public:
-  // Calls write(position, i) for each of `count` messages, and returns the new head.
+  // Calls write(position, i) for each of `count` messages if they fit, and returns the new head.
   std::uint64_t publish(std::size_t count, std::size_t capacity, auto write) {
     std::uint64_t position = head_.load(std::memory_order_relaxed);
     // It is past the head only if a producer has died. Its claim stands, because it may have
     // overwritten older messages. If it meant to reset the subscribers, that is completed here.
     const std::uint64_t claimed = claimed_.load(std::memory_order_relaxed);
     if (claimed - position > capacity) position = claimed;
-    const std::uint64_t end = position + count;
+    const std::uint64_t end = position + std::min<std::uint64_t>(count, capacity + kMostSkipped);
     claimed_.store(std::max(claimed, end), std::memory_order_relaxed);
     if (count <= capacity) {
       for (std::size_t i = 0; i < count; ++i) write(position + i, i);
@@ -54,6 +54,9 @@ class RingHead {
   }
 
  private:
+  // So that no count, such as a negative one from C, makes the positions wrap around.
+  static constexpr std::uint64_t kMostSkipped = std::uint64_t{1} << 31;
+
   // Pairs with the acquire in `end`.
   void advance_to(std::uint64_t head) { head_.store(head, std::memory_order_release); }
 

@@ -6,7 +6,9 @@
 #ifndef MVCCKIT_INTERNAL_SHARED_MEMORY_REGION_H_
 #define MVCCKIT_INTERNAL_SHARED_MEMORY_REGION_H_
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <type_traits>
@@ -14,11 +16,14 @@
 #include <vector>
 
 #include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/shared_memory/region_header.h"
 
 namespace mvcckit::internal {
 
 class Region {
  public:
+  using Header = RegionHeader<std::atomic<std::uint32_t>>;
+
   // What `place<T>(count)` takes from a region.
   template <class T>
   static constexpr std::size_t bytes_for(std::size_t count = 1) {
@@ -29,9 +34,14 @@ class Region {
   explicit Region(std::size_t bytes)
       : heap_(std::make_unique_for_overwrite<Line[]>(bytes / kPadding)), next_(heap_.get()) {}
 
-  // In the caller's memory, where nothing is ever destroyed. `view` owns the part.
-  Region(std::byte* memory, bool is_new, std::weak_ptr<void> view)
-      : next_(reinterpret_cast<Line*>(memory)), is_new_(is_new), view_(std::move(view)) {}
+  // In the caller's memory after `header`, where nothing is ever destroyed. `view` owns the part. A
+  // new region unseals the header only when it places its first array. So a part that allocates
+  // nothing from then on leaves the memory as it was if an allocation fails.
+  Region(Header& header, bool is_new, std::weak_ptr<void> view)
+      : next_(reinterpret_cast<Line*>(&header + 1)),
+        to_unseal_(is_new ? &header : nullptr),
+        is_new_(is_new),
+        view_(std::move(view)) {}
 
   // If not, the arrays are in use already, and a constructor must write nothing.
   bool is_new() const { return is_new_; }
@@ -42,6 +52,7 @@ class Region {
   template <class T>
   T* reserve(std::size_t count) {
     static_assert(alignof(T) <= kPadding);
+    if (to_unseal_ != nullptr) std::exchange(to_unseal_, nullptr)->unseal();
     T* const first = reinterpret_cast<T*>(next_);
     next_ += bytes_for<T>(count) / kPadding;
     return first;
@@ -69,6 +80,7 @@ class Region {
 
   std::unique_ptr<Line[]> heap_;
   Line* next_;
+  Header* to_unseal_ = nullptr;
   bool is_new_ = true;
   std::weak_ptr<void> view_;
   std::vector<std::shared_ptr<void>> owners_;  // An engine's lock may have a destructor.

@@ -4,11 +4,11 @@
 #ifndef MVCCKIT_INTERNAL_SHARED_MEMORY_SHARING_H_
 #define MVCCKIT_INTERNAL_SHARED_MEMORY_SHARING_H_
 
-#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <optional>
 #include <span>
 #include <string>
@@ -31,7 +31,7 @@ template <class Part>
 struct Sharing {
   static_assert(requires { typename Part::Options; }, "mvcckit: this Part cannot be shared");
   using Options = typename Part::Options;
-  using Header = RegionHeader<std::atomic<std::uint32_t>>;
+  using Header = Region::Header;
 
   static constexpr bool kWorksReadOnly = requires { requires Part::kWorksReadOnly; };
 
@@ -39,11 +39,36 @@ struct Sharing {
     return sizeof(Header) + Region::bytes_for<std::byte>(Part::layout(options).bytes);
   }
 
+  // Owns a view, for which it has room in advance. A part without options needs none.
+  struct Home {
+    static constexpr bool kIsEmpty = std::same_as<Options, NoOptions>;
+
+    ~Home() {
+      if (part != nullptr) std::destroy_at(part);
+    }
+
+    alignas(Part) std::byte room[kIsEmpty ? 1 : sizeof(Part)];
+    Part* part = nullptr;
+  };
+
+  // What `create` allocates. It comes before the first write, so that a failure changes nothing.
+  struct Allocations {
+    explicit Allocations(const Options& options) : layout(Part::layout(options)) {}
+
+    Layout layout;
+    std::shared_ptr<Home> home = std::make_shared<Home>();
+  };
+
   static Result<std::shared_ptr<Part>> create(std::span<std::byte> memory, const Options& options) {
     if (auto error = unfit(memory, bytes(options), options)) return *std::move(error);
-    header(memory).unseal();
-    std::shared_ptr<Part> part = view(memory, /*is_new=*/true, options);
-    header(memory).seal(Part::layout(options));
+    return create_with(Allocations(options), memory, options);
+  }
+
+  // `memory` is aligned and large enough, and `allocations` has not been used.
+  static std::shared_ptr<Part> create_with(const Allocations& allocations,
+                                           std::span<std::byte> memory, const Options& options) {
+    std::shared_ptr<Part> part = view(allocations.home, memory, /*is_new=*/true, options);
+    header(memory).seal(allocations.layout);
     return part;
   }
 
@@ -53,7 +78,7 @@ struct Sharing {
     if (!error) error = header(memory).mismatch(Part::layout(options));
     if (!error) error = unfit(memory, bytes(options), options);
     if (error) return *std::move(error);
-    return view(memory, /*is_new=*/false, options);
+    return view(std::make_shared<Home>(), memory, /*is_new=*/false, options);
   }
 
  private:
@@ -71,15 +96,14 @@ struct Sharing {
     return too_small(memory.size(), bytes(options));
   }
 
-  static std::shared_ptr<Part> view(std::span<std::byte> memory, bool is_new,
-                                    [[maybe_unused]] const Options& options) {
-    const auto owner = std::make_shared<std::unique_ptr<Part>>();
-    Region region(memory.data() + sizeof(Header), is_new, owner);
-    if constexpr (std::same_as<Options, NoOptions>) {
-      return {owner, region.place<Part>().data()};
+  static std::shared_ptr<Part> view(const std::shared_ptr<Home>& home, std::span<std::byte> memory,
+                                    bool is_new, [[maybe_unused]] const Options& options) {
+    Region region(header(memory), is_new, home);
+    if constexpr (Home::kIsEmpty) {
+      return {home, region.place<Part>().data()};
     } else {
-      owner->reset(new Part(std::move(region), options));
-      return {owner, owner->get()};
+      home->part = new (home->room) Part(std::move(region), options);
+      return {home, home->part};
     }
   }
 };

@@ -185,7 +185,7 @@ class SortedWords {
 
 // Returns how many words of `mask` a batch of `xids` fills.
 inline std::size_t check_mask(std::size_t xids, std::span<std::uint64_t> mask) {
-  const std::size_t words = (xids + 63) / 64;
+  const std::size_t words = xids / 64 + (xids % 64 != 0 ? 1 : 0);
   if (mask.size() < words) {
     misuse("a batch of %zu xids needs a mask of %zu words, not %zu", xids, words, mask.size());
   }
