@@ -72,7 +72,9 @@ struct Cmpxchg8bPolicy {
 
 // The policy that uses FILD and FISTP for loads and stores, and `lock cmpxchg8b` for the rest. It
 // is exact in every precision and rounding mode. Like any x87 code, it must not run between an MMX
-// instruction and its `emms`. Using it on a target other than x86 is a compile error.
+// instruction and its `emms`. Using it on a target other than x86 is a compile error. It is a
+// misuse to make or attach to a part with it on a host whose x87 unit loses bits, as Valgrind's
+// does.
 struct X87Policy {
   // The atomic word.
   using Cell = internal::X87Cell;
@@ -96,6 +98,16 @@ struct MutexPolicy {
 // NativePolicy wherever that is lock-free, and otherwise MutexPolicy.
 using DefaultPolicy = std::conditional_t<NativePolicy::kIsLockFree, NativePolicy, MutexPolicy>;
 
+namespace internal {
+
+// It is a misuse if the policy would give wrong answers on this host.
+template <class Policy>
+constexpr void check_host() {
+  if constexpr (requires { Policy::Cell::check_host(); }) Policy::Cell::check_host();
+}
+
+}  // namespace internal
+
 // An atomic std::uint64_t whose instructions `Policy` chooses. Under every policy it is aligned to
 // 8 bytes, holds no pointer, and can be loaded through a const object. It cannot be copied or
 // moved. Every member is safe from many threads at once, and is lock-free if `Policy::kIsLockFree`
@@ -103,11 +115,13 @@ using DefaultPolicy = std::conditional_t<NativePolicy::kIsLockFree, NativePolicy
 template <internal::PolicyArgument Policy = DefaultPolicy>
 class AtomicU64 {
   using enum std::memory_order;
+  static constexpr bool kNeverThrows =
+      std::is_nothrow_constructible_v<typename Policy::Cell, std::uint64_t>;
 
  public:
   // Starts at zero, or at `value`.
-  constexpr AtomicU64() noexcept : cell_(std::uint64_t{0}) {}
-  constexpr AtomicU64(std::uint64_t value) noexcept : cell_(value) {}
+  constexpr AtomicU64() noexcept(kNeverThrows) : cell_(std::uint64_t{0}) {}
+  constexpr AtomicU64(std::uint64_t value) noexcept(kNeverThrows) : cell_(value) {}
   AtomicU64(const AtomicU64&) = delete;
   AtomicU64& operator=(const AtomicU64&) = delete;
 

@@ -1,6 +1,7 @@
 // A 32-bit atomic that threads of any process can sleep on. All that is only for Linux is here.
 //
-// `sleep_while` may return early, and neither it nor a wake orders memory.
+// `sleep_while` may return early, and neither it nor a wake orders memory. Any timeout is safe, and
+// one that is negative or not a number counts as zero.
 
 #ifndef MVCCKIT_INTERNAL_BASE_FUTEX_H_
 #define MVCCKIT_INTERNAL_BASE_FUTEX_H_
@@ -15,6 +16,7 @@
 
 #ifdef __linux__
 #include <linux/futex.h>
+#include <linux/posix_types.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #endif
@@ -23,6 +25,11 @@ namespace mvcckit::internal {
 
 // Any duration converts to this without overflow.
 using Seconds = std::chrono::duration<double>;
+
+// From zero to `most`, whatever `timeout` is.
+inline Seconds clamped(Seconds timeout, Seconds most) {
+  return timeout > Seconds::zero() ? std::min(timeout, most) : Seconds::zero();
+}
 
 // Polls between short naps. std::atomic's wait has no timeout, and works only within one process.
 class PortableFutex : public std::atomic<std::uint32_t> {
@@ -51,7 +58,7 @@ class PortableFutex : public std::atomic<std::uint32_t> {
 
   void sleep_while(std::uint32_t value, Seconds at_most = kNap) noexcept {
     if (this->load(std::memory_order_relaxed) != value) return;
-    std::this_thread::sleep_for(std::min(at_most, kNap));
+    std::this_thread::sleep_for(clamped(at_most, kNap));
   }
 
   static void wake_one() noexcept {}
@@ -67,7 +74,7 @@ class Futex : public PortableFutex {
   void sleep_while(std::uint32_t value) noexcept { call(FUTEX_WAIT, value, nullptr); }
 
   void sleep_while(std::uint32_t value, Seconds at_most) noexcept {
-    const double seconds = std::min(at_most.count(), 1e6);
+    const double seconds = clamped(at_most, Seconds(1e6)).count();
     const auto whole = static_cast<Time>(seconds);
     const Timeout timeout{whole, static_cast<Time>((seconds - static_cast<double>(whole)) * 1e9)};
     call(FUTEX_WAIT, value, &timeout);
@@ -78,10 +85,10 @@ class Futex : public PortableFutex {
 
  private:
   // A 32-bit target that is newer than the year-2038 fix, such as riscv32, has only the second
-  // call.
-#ifdef SYS_futex
+  // call, to which musl gives both names.
+#if defined(SYS_futex) && (!defined(SYS_futex_time64) || SYS_futex != SYS_futex_time64)
   static constexpr long kCall = SYS_futex;
-  using Time = long;
+  using Time = __kernel_long_t;  // Wider than long on x32.
 #else
   static constexpr long kCall = SYS_futex_time64;
   using Time = std::int64_t;

@@ -8,6 +8,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <type_traits>
+
+#include "mvcckit/misuse.h"
 
 #if defined(__SANITIZE_THREAD__)
 #define MVCCKIT_INTERNAL_TSAN
@@ -112,7 +115,17 @@ class Cmpxchg8bCell {
 // Loads and stores through the x87 unit; read-modify-writes stay with cmpxchg8b.
 class X87Cell : public Cmpxchg8bCell {
  public:
-  using Cmpxchg8bCell::Cmpxchg8bCell;
+  constexpr explicit X87Cell(std::uint64_t value) : Cmpxchg8bCell(value) {
+    if (!std::is_constant_evaluated()) check_host();
+  }
+
+  // Valgrind keeps only 53 bits in an x87 register.
+  static void check_host() {
+    constexpr std::uint64_t kBits = 0x5555555555555555;
+    std::uint64_t moved = 0;
+    move(kBits, moved);
+    if (moved != kBits) misuse("X87Policy: this host's x87 unit loses bits; use another policy");
+  }
 
   std::uint64_t load(std::memory_order order) const noexcept {
     std::uint64_t seen = 0;

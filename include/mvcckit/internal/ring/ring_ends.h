@@ -18,6 +18,9 @@ namespace mvcckit::internal {
 template <class Policy>
 class RingHead {
  public:
+  // A static ring would otherwise be made at compile time, when its cells cannot check the host.
+  constexpr RingHead() { check_host<Policy>(); }
+
   // Calls write(position, i) for each of `count` messages if they fit, and returns the new head.
   std::uint64_t publish(std::size_t count, std::size_t capacity, auto write) {
     std::uint64_t position = head_.load(std::memory_order_relaxed);

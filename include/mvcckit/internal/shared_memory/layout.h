@@ -37,6 +37,7 @@ struct Layout {
 
   template <class Policy>
   Layout with_policy() && {
+    check_host<Policy>();
     parameters.push_back({"the size of the policy's cell", sizeof(AtomicU64<Policy>)});
     return std::move(*this);
   }
