@@ -78,16 +78,15 @@ class CommitQueue {
 
   // Queues the commit of a transaction whose commit record will be at `lsn`. `xids` lists all of
   // the transaction's running xids. Calls may come in any order, but it is a misuse if `flushed`
-  // has already reached `lsn`. It fails with kFull if the xids do not fit in `capacity`, and with
-  // kLogFailed after `fail`. The engine must then write no commit record at `lsn`. Lock-free.
+  // has already reached `lsn`. It fails with kFull if the xids do not fit in `capacity` beside
+  // those that wait or that other calls are queuing, and with kLogFailed after `fail`. The engine
+  // must then write no commit record at `lsn`. Lock-free.
   Result<> enqueue(internal::WideXids xids, Lsn lsn) {
     check_unflushed("enqueue", lsn);
     if (has_failed()) return Error{Error::kLogFailed, "a flush of the log has failed"};
-    for (int attempt = 0; attempt < 2; ++attempt) {
-      if (queued_.add(number(lsn), xids)) return std::monostate();
-      withdraw(lsn);
-      queued_.release(read(ends_->finished));  // No flush may come to free what was withdrawn.
-    }
+    const auto done = [this] { return read(ends_->finished); };
+    if (queued_.add(number(lsn), xids, done)) return std::monostate();
+    withdraw(lsn);
     return Error{Error::kFull, "the commit queue is full of xids that wait for a flush"};
   }
   Result<> enqueue(std::initializer_list<internal::WideXid> xids, Lsn lsn) {
@@ -101,6 +100,7 @@ class CommitQueue {
   void withdraw(Lsn lsn) {
     check_unflushed("withdraw", lsn);
     queued_.remove(number(lsn));
+    queued_.rewind(read(ends_->finished));
   }
 
   // Reports that the log is durable up to `lsn`. It finishes every queued commit up to `lsn` in one
@@ -126,9 +126,9 @@ class CommitQueue {
 
   // Waits until the log is durable up to `lsn` and every commit up to there is visible, or until
   // `timeout` passes or the log fails, and returns which happened. The result says nothing of a
-  // commit that `enqueue` rejected or that was withdrawn. With a timeout of zero or less it does
-  // not wait for a flush. The call may finish a stalled flusher's work, and can then wait as the
-  // table's `finish` does. Blocking.
+  // commit that `enqueue` rejected or that was withdrawn. With a timeout of zero, less or NaN it
+  // does not wait for a flush, and an infinite one never passes. The call may finish a stalled
+  // flusher's work, and can then wait as the table's `finish` does. Blocking.
   [[nodiscard]] CommitStatus wait(AnyTable auto& table, Lsn lsn,
                                   std::chrono::duration<double> timeout) {
     using internal::Seconds;
@@ -149,7 +149,7 @@ class CommitQueue {
       }
       if (durable >= kFailed) return CommitStatus::kInDoubt;
       left = timeout - (std::chrono::steady_clock::now() - start);
-      if (left <= Seconds::zero()) return CommitStatus::kWaiting;
+      if (!(left > Seconds::zero())) return CommitStatus::kWaiting;
     }
   }
 
@@ -213,23 +213,22 @@ class CommitQueue {
     }
     raise(ends_->finished, durable);
     signal_->notify();
-    queued_.release(durable);
+    queued_.rewind(durable);
   }
 
   bool try_finish_up_to(auto& table, std::uint64_t durable) {
     const auto& state = internal::Inside::finished(table);
+    const std::uint64_t freed = read(ends_->finished);
     const std::uint64_t done = state.frontier().stamp - 1;  // An LSN.
     absl::InlinedVector<std::uint64_t, 128> xids;
     std::uint64_t last = 0;
     std::uint64_t stale = 0;  // An LSN that the table had passed when its xid was enqueued.
-    const bool is_whole =
-        queued_.scan([&](std::uint64_t /*ticket*/, const internal::QueuedXid& one) {
-          if (one.lsn > durable) return;
-          if (one.lsn <= done) return void(stale = table.is_running(one.xid) ? one.lsn : stale);
-          xids.push_back(one.xid);
-          last = std::max(last, one.lsn);
-        });
-    if (!is_whole) return false;
+    queued_.scan(freed, [&](const internal::QueuedXid& one) {
+      if (one.lsn > durable) return;
+      if (one.lsn <= done) return void(stale = table.is_running(one.xid) ? one.lsn : stale);
+      xids.push_back(one.xid);
+      last = std::max(last, one.lsn);
+    });
     if (stale != 0) {
       queued_.remove(stale);
       internal::misuse("CommitQueue: a commit has the LSN %" PRIu64
@@ -242,7 +241,7 @@ class CommitQueue {
     if (outcome.problem == nullptr) return true;
     if (state.frontier().stamp - 1 != done) return false;
     // The commit goes first, so that the others can finish if the handler lets the process live.
-    queued_.scan([&](std::uint64_t /*ticket*/, const internal::QueuedXid& one) {
+    queued_.scan(freed, [&](const internal::QueuedXid& one) {
       if (one.xid == outcome.xid) stale = std::max(stale, one.lsn);
     });
     queued_.remove(stale);

@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <chrono>
+#include <limits>
+#include <map>
 #include <mutex>
 #include <random>
 
@@ -88,6 +90,113 @@ TYPED_TEST(CommitQueueTest, HasRoomAgainAfterWithdrawalsWithoutAFlush) {
   for (int i = 0; i < 10; ++i) {
     ASSERT_TRUE(queue.enqueue(xids, Lsn{1}));
     queue.withdraw(Lsn{1});
+  }
+}
+
+// Commits come in any order, and one with a far LSN stays through them all.
+TEST(CommitQueue, IsFullExactlyWhenTheXidsThatWaitFillIt) {
+  std::mt19937_64 random(1);
+  for (const std::size_t capacity : {2U, 4U, 7U, 32U}) {
+    TransactionTable<> table(logged());
+    CommitQueue<> queue({.capacity = capacity});
+    std::map<Lsn, Xids> waiting = {{Lsn{1U << 30}, begin_many(table, 1)}};
+    queue.enqueue(waiting.begin()->second, waiting.begin()->first).value();
+    std::uint64_t durable = 0;
+    for (int step = 0; step < 5000; ++step) {
+      const Lsn lsn{durable + 1 + random() % (2 * capacity)};
+      if (random() % capacity == 0 && random() % 2 == 0) {
+        durable = static_cast<std::uint64_t>(lsn);
+        queue.flushed(table, lsn);
+        waiting.erase(waiting.begin(), waiting.upper_bound(lsn));
+      } else if (waiting.contains(lsn)) {
+        queue.withdraw(lsn);
+        table.finish(waiting.extract(lsn).mapped());
+      } else {
+        const Xids xids = begin_many(table, 1 + random() % 3);
+        const bool fits = running_count(table) <= capacity;
+        ASSERT_EQ(queue.enqueue(xids, lsn).has_value(), fits) << capacity << ", step " << step;
+        fits ? void(waiting[lsn] = xids) : table.finish(xids);
+      }
+      std::size_t count = 0;
+      for (const auto& commit : waiting) count += commit.second.size();
+      ASSERT_EQ(running_count(table), count) << capacity << ", step " << step;
+    }
+    queue.flushed(table, Lsn{1U << 30});
+    EXPECT_EQ(running_count(table), 0U);
+  }
+}
+
+TEST(CommitQueue, HasAllItsRoomWhereverAnEnqueuerIsKilled) {
+  bool was_killed = true;
+  for (int step = 0; was_killed; ++step) {
+    TransactionTable<> table(logged());
+    SharedPart<CommitQueue<InterruptedPolicy>> queue({.capacity = 5});
+    const Xids xids = begin_many(table, 3);
+    Child committer([&] {
+      return interrupt_at(
+          step, [&] { queue->enqueue(xids, Lsn{1}).value(); }, [] { raise(SIGKILL); });
+    });
+    was_killed = committer.wait() == Child::kKilled;
+    queue->withdraw(Lsn{1});
+    ASSERT_TRUE(queue->enqueue(begin_many(table, 5), Lsn{2})) << "step " << step;
+    queue->flushed(table, Lsn{2});
+    ASSERT_EQ(running_xids(table), xids) << "step " << step;
+  }
+}
+
+TEST(CommitQueue, KeepsOnlyItsOwnRoomForAStalledEnqueuer) {
+  bool was_interrupted = true;
+  for (int step = 0; was_interrupted; ++step) {
+    TransactionTable<> table(logged());
+    CommitQueue<InterruptedPolicy> queue({.capacity = 8});
+    const auto others = [&] {
+      for (std::uint64_t lsn = 1; lsn < 20; ++lsn) {
+        EXPECT_TRUE(queue.enqueue(begin_many(table, lsn % 4 == 0 ? 6 : 1), Lsn{lsn}));
+        queue.flushed(table, Lsn{lsn});
+      }
+    };
+    was_interrupted = interrupt_at(
+        step, [&] { EXPECT_TRUE(queue.enqueue(begin_many(table, 2), Lsn{100})); }, others);
+    ASSERT_EQ(running_count(table), 2U) << "step " << step;
+    queue.flushed(table, Lsn{100});
+    ASSERT_EQ(running_count(table), 0U) << "step " << step;
+  }
+}
+
+TEST(CommitQueue, TakesFewStepsBesideAFarCommitAndAfterALargeOne) {
+  TransactionTable<> table({.last_lsn = Lsn{0}});
+  CommitQueue<InterruptedPolicy> queue;
+  queue.enqueue(begin_many(table, 1), Lsn{1U << 30}).value();
+  std::size_t steps = 0;
+  before_each_step = [&](Step /*kind*/) { ++steps; };
+  for (std::uint64_t lsn = 1; lsn < 500; ++lsn) {
+    steps = 0;
+    queue.enqueue(begin_many(table, lsn == 1 ? 5000 : 1), Lsn{lsn}).value();
+    queue.flushed(table, Lsn{lsn});
+    if (lsn > 2) {
+      EXPECT_LT(steps, 100U);
+    }
+  }
+  before_each_step = nullptr;
+}
+
+TEST(CommitQueue, TakesAnyTimeout) {
+  using Seconds = std::chrono::duration<double>;
+  using Limits = std::numeric_limits<double>;
+  TransactionTable<> table(logged());
+  CommitQueue<> queue;
+  for (const double none : {Limits::quiet_NaN(), -Limits::infinity(), Limits::lowest()}) {
+    EXPECT_EQ(queue.wait(table, Lsn{1}, Seconds(none)), kWaiting);
+  }
+  std::uint64_t lsn = 0;
+  for (const Seconds ever :
+       {Seconds(Limits::infinity()), Seconds::max(), Seconds(std::chrono::hours::max())}) {
+    ++lsn;
+    const std::jthread flusher([&] {
+      std::this_thread::sleep_for(5ms);
+      queue.flushed(table, Lsn{lsn});
+    });
+    EXPECT_EQ(queue.wait(table, Lsn{lsn}, ever), kCommitted);
   }
 }
 

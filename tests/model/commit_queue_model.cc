@@ -54,7 +54,7 @@ class Logged : public Execution {
   std::array<Plain, 8> rows_;
 };
 
-// The ring and the table's log are both reused.
+// The queue's entries and the table's log are both reused.
 struct RacingFlushers : Logged {
   static constexpr unsigned kThreads = 3;
 
@@ -145,50 +145,81 @@ struct EachForItself : Logged {
   std::array<Lsn, 2> lsns = {append(), append()};
 };
 
-struct Ring : Execution {
+template <std::size_t kCapacity>
+struct Entries : Execution {
   static constexpr unsigned kThreads = 2;
   using Queued = mvcckit::internal::QueuedXids<Policy>;
 
-  // How many entries with that LSN a whole scan finds.
+  // How many entries with that LSN a scan finds.
   int count(std::uint64_t lsn) const {
-    for (;;) {
-      int found = 0;
-      const auto visit = [&](std::uint64_t /*ticket*/, const mvcckit::internal::QueuedXid& one) {
-        MODEL_CHECK(one.xid == one.lsn + 10);
-        found += one.lsn == lsn;
-      };
-      if (queued.scan(visit)) return found;
-    }
+    int found = 0;
+    queued.scan(0, [&](const mvcckit::internal::QueuedXid& one) {
+      MODEL_CHECK(one.xid == one.lsn + 10);
+      found += one.lsn == lsn;
+    });
+    return found;
   }
 
-  bool add(std::uint64_t lsn) const { return queued.add(lsn, std::array{lsn + 10}); }
+  bool add(std::uint64_t lsn, std::uint64_t done = 0) const {
+    return queued.add(lsn, std::array{lsn + 10}, [done] { return done; });
+  }
 
-  mvcckit::internal::Region region{Queued::bytes_for(2)};
-  Queued queued{region, 2};
+  mvcckit::internal::Region region{Queued::bytes_for(kCapacity)};
+  Queued queued{region, kCapacity};
 };
 
-struct Released : Ring {
-  Released() { add(1); }
+struct Reused : Entries<2> {
+  Reused() { add(1); }
 
   void thread(unsigned index) override {
     if (index == 1) return MODEL_CHECK(count(1) == 1 || finish.read() == 1);
     finish.write(1);
-    queued.release(1);
-    MODEL_CHECK(add(2) && add(3));
+    MODEL_CHECK(add(2, 1) && add(3, 1));
   }
 
   Plain finish;
 };
 
-struct MadeVoid : Ring {
-  void thread(unsigned index) override {
-    if (index == 1) is_added = add(5);
-    for (int i = 0; index == 0 && i < 2; ++i) queued.release(1);
+// Each may make the other's entry void, and exactly one gets the room.
+struct LastEntry : Entries<1> {
+  void thread(unsigned index) override { is_added.at(index) = add(1 + index); }
+
+  void after() override {
+    MODEL_CHECK(is_added[0] != is_added[1]);
+    MODEL_CHECK(count(1) == (is_added[0] ? 1 : 0) && count(2) == (is_added[1] ? 1 : 0));
   }
 
-  void after() override { MODEL_CHECK(count(5) == (is_added ? 1 : 0)); }
+  std::array<bool, 2> is_added{};
+};
 
-  bool is_added = false;
+// There is room for all, however the tickets and the withdrawal fall.
+struct NeverFull : Entries<2> {
+  void thread(unsigned index) override {
+    MODEL_CHECK(add(1 + index));
+    queued.remove(1 + index);
+    if (index == 0) queued.rewind(0);
+    MODEL_CHECK(add(3 + index));
+  }
+
+  void after() override { MODEL_CHECK(count(1) + count(2) == 0 && count(3) == 1 && count(4) == 1); }
+};
+
+// A writer takes the third entry while the reach is halved to two.
+struct Halving : Entries<4> {
+  Halving() {
+    for (const std::uint64_t lsn : {5U, 6U, 1U}) add(lsn);
+    queued.rewind(1);
+  }
+
+  void thread(unsigned index) override {
+    hand_over_after(choose(40));
+    if (index == 1) return MODEL_CHECK(add(7, 1));
+    queued.remove(5);
+    queued.rewind(1);
+    queued.rewind(1);
+  }
+
+  void after() override { MODEL_CHECK(count(6) == 1 && count(7) == 1); }
 };
 
 struct Promotion : Execution {
@@ -222,8 +253,10 @@ const bool added =
     add<Waiting>("queue: waiting for a flush or its failure", {bounded(1), random(5000)}) &&
     add<StalledFlusher>("queue: a stalled flusher", {random(5000)}) &&
     add<EachForItself>("wrong queue: each finishes for itself", {random(1000)}, Expect::kCaught) &&
-    add<Released>("queue: an entry is released and reused", {random(20000)}) &&
-    add<MadeVoid>("queue: an unfinished entry is made void", {random(20000)}) &&
+    add<Reused>("queue: an entry is reused", {random(20000)}) &&
+    add<LastEntry>("queue: two writers race for the last entry", {bounded(2), random(20000)}) &&
+    add<NeverFull>("queue: never full while there is room", {random(20000)}) &&
+    add<Halving>("queue: a writer comes while the reach is halved", {random(20000)}) &&
     add<Promotion>("follower: a reader and a writer during promotion", {random(10000)});
 
 }  // namespace

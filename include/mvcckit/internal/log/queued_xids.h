@@ -1,11 +1,15 @@
-// The xids whose commits wait for the log, each with its commit's LSN: a ring in no certain order.
+// The xids whose commits wait for the log, each with its commit's LSN, in no certain order.
 //
-// A writer draws a ticket for an entry, and fills its four words in turn. Each word names its lap
-// and is filled once, by a compare-exchange. An entry that stays unfinished while many later ones
-// are drawn is made void, and its writer draws again. So nobody waits for a writer, dead or alive.
+// An entry is free once it is void or its commit has finished, whatever the other entries hold. A
+// writer draws a ticket for an entry, and fills its four words in turn if it is free. Each word
+// names the entry's lap and is filled once in a lap, by a compare-exchange. Anybody may make an
+// unfinished entry void, and its writer then draws again. So nobody waits for a writer, dead or
+// alive.
 //
-// The words are relaxed. The engine's log orders an entry before every call that counts on it.
-// Every member is lock-free.
+// Tickets only say where to try. They start again from the front after each flush, so the entries
+// in use stay there, and a scan reads only as far as they reach. Every member is lock-free.
+//
+// In each call, `done` is an LSN up to which the caller has seen every commit finished.
 
 #ifndef MVCCKIT_INTERNAL_LOG_QUEUED_XIDS_H_
 #define MVCCKIT_INTERNAL_LOG_QUEUED_XIDS_H_
@@ -35,24 +39,39 @@ class QueuedXids {
 
  public:
   static std::size_t bytes_for(std::size_t capacity) {
-    return 2 * Region::bytes_for<Word>() + Region::bytes_for<Entry>(std::bit_ceil(capacity));
+    return 2 * Region::bytes_for<Word>() + Region::bytes_for<Entry>(capacity);
   }
 
   QueuedXids(Region& region, std::size_t capacity)
       : next_(region.place<Word>().data()),
-        tail_(region.place<Word>().data()),
-        entries_(region.place<Entry>(std::bit_ceil(capacity))) {}
+        reach_(region.place<Word>().data()),
+        entries_(region.place<Entry>(capacity)) {}
 
-  // False if the ring is full. Some of the xids may then have been added.
-  bool add(std::uint64_t lsn, std::span<const std::uint64_t> xids) const {
-    while (!xids.empty()) {
-      const std::uint64_t count = xids.size();
-      // Only callers that race for the last room draw tickets in vain.
-      if (!fits(next_->load(std::memory_order_relaxed), count)) return false;
+  // False if the xids do not fit beside those that wait, and those that other calls are adding.
+  // Some of them may then have been added. `done()` returns the latest such LSN.
+  //
+  // It makes others' entries void only at its first draw and when the tickets first run out. So two
+  // calls cannot undo each other for ever.
+  bool add(std::uint64_t lsn, std::span<const std::uint64_t> xids, auto done) const {
+    bool has_run_out = false;
+    for (bool is_first = true; !xids.empty(); is_first = false) {
+      const std::size_t count = xids.size();
       const std::uint64_t first = next_->fetch_add(count, std::memory_order_relaxed);
-      if (!fits(first, count)) continue;
-      for (std::uint64_t ticket = first; ticket < first + count; ++ticket) {
-        if (fill(ticket, {lsn, xids.front()})) xids = xids.subspan(1);
+      const std::uint64_t freed = done();
+      if (first + count > entries_.size()) [[unlikely]] {
+        const Use use = survey(freed, /*voids=*/!has_run_out);
+        has_run_out = true;
+        // A second look shows that those entries were all taken at one time.
+        if (use.taken + count > entries_.size() && use == survey(done(), /*voids=*/false))
+          return false;
+        next_->store(0, std::memory_order_relaxed);
+        continue;
+      }
+      for (Entry& entry : entries_.subspan(static_cast<std::size_t>(first), count)) {
+        const Seen seen = look(entry, freed, /*voids=*/is_first);
+        if (seen.state == State::kFree && fill(entry, seen.lap + 1, {lsn, xids.front()})) {
+          xids = xids.subspan(1);
+        }
       }
     }
     return true;
@@ -60,108 +79,154 @@ class QueuedXids {
 
   // Makes the entries with that LSN void.
   void remove(std::uint64_t lsn) const {
-    const auto cancel = [&](std::uint64_t ticket, const QueuedXid& found) {
-      if (found.lsn == lsn) replace(ticket, 3, lap_of(ticket), kVoid);
-    };
-    while (!scan(cancel)) {
-    }
-  }
-
-  // Calls visit(ticket, QueuedXid) for each entry that is filled throughout the call. It returns
-  // false if it may have missed one because entries were released meanwhile.
-  bool scan(auto visit) const {
-    const std::uint64_t first = tail();
-    for (std::uint64_t ticket = first, last = end(first); ticket < last; ++ticket) {
-      QueuedXid found{};
-      const State state = read(ticket, found);
-      if (state == State::kReused) return false;
-      if (state == State::kFilled) visit(ticket, found);
-    }
-    return true;
-  }
-
-  // Frees the oldest entries, whose LSNs are at most `lsn`. The caller has seen their xids
-  // finished.
-  void release(std::uint64_t lsn) const {
-    std::uint64_t first = tail();
-    const std::uint64_t last = end(first);
-    std::uint64_t ticket = first;
-    while (ticket < last) {
-      QueuedXid found{};
-      const State state = read(ticket, found);
-      if (state == State::kReused) return;
-      if (state == State::kUnfinished) {
-        if (last - ticket <= std::min<std::uint64_t>(entries_.size() / 4, 256)) break;
-        for (std::size_t i = 0; i < 4; ++i) replace(ticket, i, lap_of(ticket) - 1, kVoid);
-        if (read(ticket, found) != State::kVoid) break;
-      } else if (state == State::kFilled && found.lsn > lsn) {
-        break;
+    for (Entry& entry : in_reach()) {
+      const Seen seen = read(entry, 0);
+      if (seen.state == State::kWaiting && seen.queued.lsn == lsn) {
+        replace(entry[3], seen.lap, seen.lap, kVoid);
       }
-      ++ticket;
     }
-    // Pairs with the acquire in `tail`: who does not find these entries sees their xids finished.
-    while (first < ticket &&
-           !tail_->compare_exchange_weak(first, ticket, std::memory_order_release)) {
+  }
+
+  // Calls visit(QueuedXid) for each entry after `done` that was added before the call. It misses
+  // one only if the caller has then seen its commit finished.
+  void scan(std::uint64_t done, auto visit) const {
+    for (const Entry& entry : in_reach()) {
+      if (const Seen seen = read(entry, done); seen.state == State::kWaiting) visit(seen.queued);
+    }
+  }
+
+  // Sends the next writers to the front, and shortens the scans if the load has fallen.
+  void rewind(std::uint64_t done) const {
+    const std::uint64_t drawn = next_->load(std::memory_order_relaxed);
+    const std::span<Entry> entries = in_reach();
+    const auto waits = [done](const Entry& entry) {
+      return read(entry, done).state == State::kWaiting;
+    };
+    const auto first_free = std::ranges::find_if_not(entries, waits) - entries.begin();
+    next_->store(static_cast<std::uint64_t>(first_free), std::memory_order_relaxed);
+    while (halve_reach(done, drawn)) {
     }
   }
 
  private:
-  enum class State { kUnfinished, kFilled, kVoid, kReused };
+  enum class State { kFree, kUnfinished, kWaiting };
+
+  struct Seen {
+    State state;
+    std::uint32_t lap;
+    QueuedXid queued;
+  };
+
+  struct Use {
+    bool operator==(const Use&) const = default;
+
+    std::uint64_t taken = 0;  // Entries.
+    std::uint64_t laps = 0;   // Of all entries together.
+  };
+
   static constexpr std::uint32_t kVoid = 0xffffffff;  // As the high half of an xid.
 
-  // Pairs with the release in `release`.
-  std::uint64_t tail() const { return tail_->load(std::memory_order_acquire); }
-
-  bool fits(std::uint64_t first, std::uint64_t count) const {
-    return first + count <= tail() + entries_.size();
+  // The reach is a power of two that no waiting entry lies beyond. Its word has the exponent, then
+  // kHalving, and then a count of changes.
+  static constexpr std::uint64_t kHalving = 32;
+  static std::uint64_t exponent_in(std::uint64_t reach) { return reach % kHalving; }
+  static std::uint64_t changed(std::uint64_t reach, std::uint64_t low_bits) {
+    return (reach | (2 * kHalving - 1)) + 1 + low_bits;
   }
 
-  std::uint64_t end(std::uint64_t first) const {
-    return std::clamp<std::uint64_t>(next_->load(std::memory_order_relaxed), first,
-                                     first + entries_.size());
+  static std::uint64_t load(const Word& word) {
+    // Pairs with `exchange`: who finds an entry reused or out of reach sees its commit finished.
+    // A writer claims an entry and then loads the reach, while `halve_reach` marks the reach and
+    // then loads the entries. In the seq_cst order, one of them sees the other.
+    return word.load(std::memory_order_seq_cst);
   }
 
-  // A word has its lap in the high half. The first lap is 1, so that a word of zero is empty.
-  std::uint32_t lap_of(std::uint64_t ticket) const {
-    return static_cast<std::uint32_t>((ticket >> std::countr_zero(entries_.size())) + 1);
+  static bool exchange(Word& word, std::uint64_t& seen, std::uint64_t to) {
+    // Pairs with `load`.
+    return word.compare_exchange_strong(seen, to, std::memory_order_seq_cst);
   }
 
-  Word& word(std::uint64_t ticket, std::size_t index) const {
-    return entries_[static_cast<std::size_t>(ticket) & (entries_.size() - 1)][index];
+  std::span<Entry> up_to(std::uint64_t exponent) const {
+    return entries_.first(std::min(std::size_t{1} << exponent, entries_.size()));
+  }
+  std::span<Entry> in_reach() const { return up_to(exponent_in(load(*reach_))); }
+
+  // Brings a claimed entry into reach, and calls off a halving that may have missed it.
+  void extend_reach(const Entry& entry) const {
+    const std::uint64_t needed = std::bit_width(static_cast<std::size_t>(&entry - entries_.data()));
+    std::uint64_t reach = load(*reach_);
+    while (needed + ((reach & kHalving) != 0 ? 1 : 0) > exponent_in(reach) &&
+           !exchange(*reach_, reach, changed(reach, std::max(needed, exponent_in(reach))))) {
+    }
   }
 
-  // Gives a word the ticket's lap and `half`, if it has the lap `from`.
-  bool replace(std::uint64_t ticket, std::size_t index, std::uint32_t from,
-               std::uint64_t half) const {
-    Word& cell = word(ticket, index);
-    const std::uint64_t filled = std::uint64_t{lap_of(ticket)} << 32 | (half & 0xffffffff);
-    std::uint64_t seen = cell.load(std::memory_order_relaxed);
-    while (seen >> 32 == from) {
-      if (cell.compare_exchange_weak(seen, filled, std::memory_order_relaxed)) return true;
+  // False unless the upper half is free, and the latest tickets were in the lowest quarter.
+  bool halve_reach(std::uint64_t done, std::uint64_t drawn) const {
+    std::uint64_t reach = load(*reach_);
+    const std::uint64_t exponent = exponent_in(reach);
+    if (exponent < 2 || drawn > std::uint64_t{1} << (exponent - 2)) return false;
+    if ((reach & kHalving) == 0) {
+      if (!exchange(*reach_, reach, reach | kHalving)) return false;
+      reach |= kHalving;
+    }
+    for (Entry& entry : up_to(exponent).subspan(up_to(exponent - 1).size())) {
+      if (look(entry, done, /*voids=*/true).state != State::kFree) return false;
+    }
+    return exchange(*reach_, reach, changed(reach, exponent - 1));
+  }
+
+  // A word has its lap in the high half. Gives it `lap` and `half`, if it has the lap `from`.
+  static bool replace(Word& word, std::uint32_t from, std::uint32_t lap, std::uint64_t half) {
+    for (std::uint64_t seen = load(word); seen >> 32 == from;) {
+      if (exchange(word, seen, std::uint64_t{lap} << 32 | (half & 0xffffffff))) return true;
     }
     return false;
   }
 
-  bool fill(std::uint64_t ticket, const QueuedXid& queued) const {
-    const std::uint32_t empty = lap_of(ticket) - 1;
-    return replace(ticket, 0, empty, queued.lsn) && replace(ticket, 1, empty, queued.lsn >> 32) &&
-           replace(ticket, 2, empty, queued.xid) && replace(ticket, 3, empty, queued.xid >> 32);
+  bool fill(Entry& entry, std::uint32_t lap, const QueuedXid& queued) const {
+    if (!replace(entry[0], lap - 1, lap, queued.lsn)) return false;
+    // Before the entry counts, so that `remove` can find whatever a dead writer has left.
+    extend_reach(entry);
+    return replace(entry[1], lap - 1, lap, queued.lsn >> 32) &&
+           replace(entry[2], lap - 1, lap, queued.xid) &&
+           replace(entry[3], lap - 1, lap, queued.xid >> 32);
   }
 
-  State read(std::uint64_t ticket, QueuedXid& found) const {
-    std::array<std::uint64_t, 4> halves{};
-    for (std::size_t i = 0; i < 4; ++i) {
-      const std::uint64_t value = word(ticket, i).load(std::memory_order_relaxed);
-      const auto laps = static_cast<std::int32_t>((value >> 32) - lap_of(ticket));
-      if (laps != 0) return laps < 0 ? State::kUnfinished : State::kReused;
-      halves[i] = value & 0xffffffff;
+  // An entry of zeros is free, since no commit has the LSN zero.
+  static Seen read(const Entry& entry, std::uint64_t done) {
+    const std::array words = {load(entry[0]), load(entry[1]), load(entry[2]), load(entry[3])};
+    const auto lap = static_cast<std::uint32_t>(words[0] >> 32);
+    if (((words[0] ^ words[1]) | (words[0] ^ words[2]) | (words[0] ^ words[3])) >> 32 != 0) {
+      return {State::kUnfinished, lap, {}};
     }
-    found = {halves[0] | halves[1] << 32, halves[2] | halves[3] << 32};
-    return halves[3] == kVoid ? State::kVoid : State::kFilled;
+    const QueuedXid queued{(words[0] & 0xffffffff) | words[1] << 32,
+                           (words[2] & 0xffffffff) | words[3] << 32};
+    const bool is_free = queued.lsn <= done || queued.xid >> 32 == kVoid;
+    return {is_free ? State::kFree : State::kWaiting, lap, queued};
   }
 
-  Word* next_;  // The next ticket.
-  Word* tail_;  // The oldest ticket whose entry is in use.
+  // Reads an entry. With `voids`, it first makes an unfinished one void.
+  static Seen look(Entry& entry, std::uint64_t done, bool voids) {
+    const Seen seen = read(entry, done);
+    if (seen.state != State::kUnfinished || !voids) [[likely]] {
+      return seen;
+    }
+    for (std::size_t i = 1; i < 4; ++i) replace(entry[i], seen.lap - 1, seen.lap, kVoid);
+    return read(entry, done);
+  }
+
+  [[gnu::noinline]] Use survey(std::uint64_t done, bool voids) const {
+    Use use;
+    for (Entry& entry : entries_) {
+      const Seen seen = look(entry, done, voids);
+      use.taken += seen.state != State::kFree;
+      use.laps += seen.lap;
+    }
+    return use;
+  }
+
+  Word* next_;  // The next ticket, which is the index of an entry.
+  Word* reach_;
   std::span<Entry> entries_;
 };
 
