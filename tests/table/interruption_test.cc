@@ -90,6 +90,28 @@ TYPED_TEST(Interrupted, FinishHoldsUpNobodyHappensOnceAndKnowsItsCsn) {
   }
 }
 
+// A caller that is killed leaves the table as it is at that step. The batch has more xids than the
+// log has entries, and one xid in its midst may run on.
+TYPED_TEST(Interrupted, TheHorizonPassesALargeFinishBeforeItIsFolded) {
+  for (const Xid kept : {0U, 1U, 64U, 127U, 128U, 1501U, 2200U, 2201U}) {
+    TypeParam table({.max_readers = 1, .max_running = 4096});
+    Xids xids(2201);
+    for (Xid& xid : xids) xid = table.begin().value();
+    std::erase(xids, kept);
+    const Xid oldest = kept != 0 ? kept : table.next_xid();
+    int checks = 0;
+    before_each_step = [&](Step step) {
+      if (step != Step::kCompareExchange || running_count(table) > 1) return;
+      EXPECT_EQ(oldest_running(table).value_or(table.next_xid()), oldest);
+      EXPECT_EQ(table.advance_horizon(), oldest);
+      ++checks;
+    };
+    table.finish(xids);
+    before_each_step = nullptr;
+    EXPECT_GT(checks, 0);
+  }
+}
+
 TYPED_TEST(Interrupted, BeginHoldsUpNobodyAndItsXidIsItsOwn) {
   constexpr Owner kMe{1};
   // With 48 xids before it, `begin` opens a block and writes the archive.

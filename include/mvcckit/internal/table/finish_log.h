@@ -14,6 +14,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/shared_memory/region.h"
@@ -46,6 +47,17 @@ struct Finished {
   std::uint64_t csn;
   std::uint64_t position;  // Of its `finish`.
   bool has_receipt;        // Set for one xid of a `finish` that holds a receipt.
+};
+
+// A visitor that clears the bits of one word's xids. A replay passes over most other xids of a
+// batch for it, and may then leave the cursor's xmax too low.
+struct WordVisitor {
+  void operator()(const Finished& one) const {
+    if (one.xid / 64 == word) bits &= ~(std::uint64_t{1} << one.xid % 64);
+  }
+
+  std::uint64_t word;
+  std::uint64_t& bits;
 };
 
 template <class Policy>
@@ -177,7 +189,18 @@ class FinishLog {
                                 : kind == kBatch ? batch[1]
                                                  : 0;
     std::uint64_t xmax = at.xmax;
-    for (std::size_t i = 1; i <= count; ++i) {
+    std::size_t first = 1;
+    std::uint64_t last = count;
+    if constexpr (std::is_same_v<decltype(visit), WordVisitor&>) {
+      if (kind == kBatch) {
+        if (!batch.is_intact()) return false;
+        // The search looks at every other xid, so the word may start just before what it finds.
+        const auto pairs = static_cast<std::size_t>(count / 2);
+        first = std::max<std::size_t>(batch.lower_bound(2, pairs, 64 * visit.word) - 2, 1);
+        last = std::min<std::uint64_t>(count, first + 64);
+      }
+    }
+    for (std::size_t i = first; i <= last; ++i) {
       std::uint64_t xid = 0;
       if (kind == kGroup) {
         const std::uint64_t part = read(entry(at.position + i));

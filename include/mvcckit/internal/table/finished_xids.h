@@ -85,7 +85,7 @@ class FinishedXids {
     }
   }
 
-  // Every xid below the result has finished. It is exact unless a large batch is under way.
+  // The oldest xid that has not finished, whether or not it has begun.
   std::uint64_t oldest_unfinished() const {
     for (;;) {
       if (const std::optional<std::uint64_t> oldest = try_oldest_unfinished()) return *oldest;
@@ -153,14 +153,9 @@ class FinishedXids {
     std::optional<std::uint64_t> oldest;
     bool is_lapped = false;
     const auto passes = [&](std::uint64_t word, std::uint64_t bits) {
-      std::uint64_t left = bits;
       Cursor at = from.start();
-      is_lapped = !replay_tail(at, [&](const Finished& one) {
-        if (one.xid / 64 == word) left &= ~bit_of(one.xid);
-      });
-      // Replaying a large batch for each of its words would take quadratic time.
-      if (left == 0 && at.csn - from.start().csn > sizes_.log) left = bits;
-      if (left != 0) oldest = word * 64 + lowest_bit(left);
+      is_lapped = !replay_tail(at, WordVisitor{word, bits});
+      if (bits != 0) oldest = word * 64 + lowest_bit(bits);
       return !is_lapped && !oldest;
     };
     from.for_each_old(passes);
