@@ -456,6 +456,7 @@ component_test(
         ":support",
         ":tables",
         "//:horizon",
+        "//:scoped_transaction",
         "//:snapshot_cache",
         "//:subscriber_registry",
     ],

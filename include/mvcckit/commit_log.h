@@ -99,7 +99,8 @@ class CommitLog {
     return snapshot.had_finished(xid) && !aborted(xid);
   }
 
-  // Returns every xid that has a mark, in ascending order, for the engine to store. Blocking.
+  // Returns every xid that has a mark, in ascending order, for the engine to store. A mark that is
+  // made or swept during the call may be listed or not. Lock-free, apart from allocation.
   [[nodiscard]] std::vector<std::uint64_t> aborted_xids() const {
     std::vector<std::uint64_t> xids;
     for (auto [group, bits] : marks_.list()) {

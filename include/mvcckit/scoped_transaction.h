@@ -29,7 +29,9 @@
 #include "mvcckit/commit_queue.h"
 #include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/snapshot_origin.h"
+#include "mvcckit/internal/shared_memory/process.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
+#include "mvcckit/internal/table/inside.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
@@ -38,6 +40,7 @@
 #include "mvcckit/result.h"
 #include "mvcckit/snapshot_import.h"
 #include "mvcckit/ssi.h"
+#include "mvcckit/table.h"
 #include "mvcckit/table_options.h"
 #include "mvcckit/transaction_reads.h"
 
@@ -140,7 +143,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   // Waits for a safe snapshot, and begins a read-only serializable transaction on it. SSI never
   // refuses that transaction. Returns nothing if `timeout` passes first, or if the Ssi has stopped.
   [[nodiscard]] static std::optional<ScopedTransaction> begin_deferrable(
-      Table& table, Reader& reader, Session& session, std::chrono::milliseconds timeout) {
+      Table& table, Reader& reader, Session& session, std::chrono::duration<double> timeout) {
     auto snapshot = session.begin_deferrable(timeout, [&] { return reader.snapshot(); });
     if (!snapshot) return std::nullopt;
     ScopedTransaction transaction(table, *std::move(snapshot), nullptr, {.read_only = true});
@@ -198,8 +201,13 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   ScopedTransaction& operator=(ScopedTransaction&&) = delete;
 
   // Calls `abort`, so a transaction that has not committed rolls back, even if it has prepared.
-  // An enqueued transaction waits for its flush instead.
-  ~ScopedTransaction() { abort(); }
+  // An enqueued transaction waits for its flush instead. If the table is in shared memory, a child
+  // of `fork` leaves the xids to its parent, and it is a misuse to write or end them there.
+  ~ScopedTransaction() {
+    if (!process_.is_ancestor()) return abort();
+    xids_.clear();
+    end_aborted();
+  }
 
   // Returns whether the transaction has yet to commit or abort. Wait-free.
   [[nodiscard]] bool is_open() const { return snapshot_ != nullptr || is_prepared_; }
@@ -240,6 +248,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   // then still count, and the savepoint can be used again. It is a misuse if the savepoint is
   // another transaction's, or if a write from before it has been rolled back.
   void roll_back_to(Savepoint savepoint) {
+    check_process();
     check_running();
     const auto end = static_cast<std::uint64_t>(savepoint);
     if (end != 0 && !this->owns(end - 1)) {
@@ -276,6 +285,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   // log. If it returns false, the transaction has aborted, and the session's `conflict` says why
   // unless `install` has thrown. It is a misuse if the transaction has ended or a worker is alive.
   [[nodiscard]] bool prepare() {
+    check_process();
     if (is_prepared_) return true;
     check_running();
     is_prepared_ = !is_spoiled_ && (!ssi_ || ssi_->validate());
@@ -322,6 +332,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   Result<> enqueue(auto& queue, Lsn lsn, std::invocable auto write_record) {
     static_assert(std::same_as<decltype(write_record()), bool>,
                   "write_record must return a bool, which says whether it wrote the record");
+    check_process();
     check_prepared("enqueue");
     if (awaited_) internal::misuse("enqueue: the transaction is queued already");
     Result<> queued = queue.enqueue(this->xids(), lsn);
@@ -385,6 +396,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   // transaction has ended. An enqueued transaction cannot abort, so the call then waits as
   // `await_commit` does, without a timeout. It is a misuse if a worker is alive.
   void abort() {
+    if (is_open()) check_process();
     while (is_queued() && await_commit(std::chrono::hours(1)) == CommitStatus::kWaiting) {
     }
     end_aborted();
@@ -395,6 +407,18 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
       : table_(&table), undo_(std::move(undo)), options_(options) {
     if (!undo_ && !options.read_only)
       internal::misuse("a transaction that may write needs an undo");
+  }
+
+  static internal::Process process_for([[maybe_unused]] const Table& table) {
+    if constexpr (AnyTable<Table>) {
+      if (!internal::Inside::is_on_heap(table)) return internal::Process::current();
+    }
+    return {};
+  }
+
+  void check_process() const {
+    if (!process_.is_ancestor()) return;
+    internal::misuse("a transaction was used in a child of the process that began it");
   }
 
   void check_prepared(const char* call) const {
@@ -444,6 +468,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   }
 
   WriteStatus write_with(auto& install, RelationId relation, const auto&... where) {
+    check_process();
     check_running();
     if (options_.read_only) internal::misuse("write: the transaction is read-only");
     if (is_spoiled_ || this->is_refused()) return WriteStatus::kConflict;
@@ -480,6 +505,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   }
 
   Table* table_;
+  internal::Process process_ = process_for(*table_);
   Session* home_ = nullptr;  // Where the session returns to.
   Handle handle_;
   Undo undo_;

@@ -72,7 +72,8 @@ Result<typename Table::ExpirableSnapshot> import_snapshot(Table& table,
 // finished that still runs, or if its xmin is neither its oldest running xid nor xmax. It fails
 // with kHorizonPassed as an import does, so start the table with a `first_horizon`. Unless the
 // snapshot shows the state in which the table started, it counts as a standing pin at its xmin, and
-// is refused where `pin_at` would be. It is a misuse unless `reader` is a reader of `table`. Blocking.
+// is refused where `pin_at` would be. It is a misuse unless `reader` is a reader of `table`.
+// Blocking.
 template <AnyTable Table>
 Result<typename Table::PinnedSnapshot> restore_snapshot(Table& table,
                                                         typename Table::Reader& reader,

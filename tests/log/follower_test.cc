@@ -283,7 +283,7 @@ TYPED_TEST(FollowerTest, HoldsThePrimaryBackByFeedbackOrNamesTheReadersThatClean
     }
     if (slot) slot->move_to(table.advance_horizon()).value();
     census.take(primary, kNoSsi);
-    return follower.readers_harmed_by(census.intact_from());
+    return follower.readers_harmed_by(census.drops_below());
   };
   update_and_clean_up();
   auto query = table.open_expirable_reader().value();
@@ -297,9 +297,36 @@ TYPED_TEST(FollowerTest, HoldsThePrimaryBackByFeedbackOrNamesTheReadersThatClean
   EXPECT_EQ(update_and_clean_up(), std::vector{query.id()});
   table.expire(query.id());
   const auto current = other.snapshot();
-  EXPECT_EQ(follower.readers_harmed_by(census.intact_from()), std::vector<ReaderId>{});
+  EXPECT_EQ(follower.readers_harmed_by(census.drops_below()), std::vector<ReaderId>{});
   EXPECT_FALSE(snapshot.read([](const auto&) {}));
   EXPECT_EQ(import_snapshot(table, other, text).error().code, Error::kHorizonPassed);
+}
+
+TYPED_TEST(FollowerTest, FeedbackSparesEveryReaderBesideAnOldXidAndAnEarlierCensus) {
+  TypeParam primary({.last_lsn = Lsn{0}});
+  CommitQueue<> queue;
+  const auto commit = [&] {
+    const Xid xid = primary.begin().value();
+    queue.enqueue({xid}, Lsn{xid}).value();
+    queue.flushed(primary, Lsn{xid});
+    return xid;
+  };
+  const Xid old = primary.begin().value();
+  commit();
+  Census census;
+  census.take(primary, kNoSsi);
+  const auto slot = primary.pin_now().value();
+  TypeParam table(following(take_checkpoint(primary)));
+  Follower follower(table);
+  auto reader = table.open_reader().value();
+  const auto snapshot = reader.snapshot();
+  const Xid later = commit();
+  follower.commit({later}, Lsn{later}).value();
+
+  census.take(primary, kNoSsi);
+  EXPECT_EQ(census.drops_below(), old);
+  EXPECT_EQ(census.intact_from(), later);
+  EXPECT_EQ(follower.readers_harmed_by(census.drops_below()), std::vector<ReaderId>{});
 }
 
 TYPED_TEST(FollowerTest, CleanUpDoesNotHarmACurrentSnapshotBesideAnOldXid) {

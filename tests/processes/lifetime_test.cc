@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "mvcckit/horizon.h"
+#include "mvcckit/scoped_transaction.h"
 #include "mvcckit/snapshot_cache.h"
 #include "mvcckit/subscriber_registry.h"
 #include "tests/support/processes.h"
@@ -136,6 +137,25 @@ TEST(Lifetime, OfAPinOrMemberEndsAtAFork) {
   destroy_in_a_child(pin, member);
   EXPECT_EQ(horizon->advance(9), 5U);
   EXPECT_EQ(registry->owners(), Owners{kMe});
+}
+
+TEST(Lifetime, AChildLeavesItsParentsTransactionRunning) {
+  using Table = TransactionTable<>;
+  SharedPart<Table> table({.max_readers = 1, .max_running = 4});
+  auto reader = table->open_reader().value();
+  std::optional<ScopedTransaction<Table, int>> transaction;
+  transaction.emplace(*table, reader.snapshot(), [](Xid) {});
+  ASSERT_EQ(transaction->write(RelationId{1}, [](Xid) { return true; }), WriteStatus::kOk);
+  Child child([&] {
+    const std::string refusal = "a transaction was used in a child of the process that began it";
+    const bool is_refused = misuse_of([&] { return transaction->commit(); }) == refusal &&
+                            misuse_of([&] { transaction->abort(); }) == refusal;
+    transaction.reset();
+    return !is_refused;
+  });
+  EXPECT_EQ(child.wait(), 0);
+  EXPECT_TRUE(table->is_running(1));
+  EXPECT_TRUE(transaction->commit());
 }
 
 // A fork handler from start-up destroys this pin in each child, as a connection pool's would.

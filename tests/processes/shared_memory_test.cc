@@ -215,7 +215,7 @@ TEST(SharedMemory, RefusesMemoryThatIsBlankOrOfAnotherVersion) {
   ASSERT_TRUE(create_in<Ring>(memory));
   memory[4] = std::byte{9};
   EXPECT_EQ(error_of(attach_to<Ring>(memory)),
-            Failure(Error::kWrongVersion, "the layout version is 9 in the memory, but 4 here"));
+            Failure(Error::kWrongVersion, "the layout version is 9 in the memory, but 5 here"));
 }
 
 template <class Part>
@@ -263,7 +263,7 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion4) {
                                           shared_bytes<SubscriberRegistry<Ring>>(10),
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
-  EXPECT_EQ(internal::kLayoutVersion, 4U);
+  EXPECT_EQ(internal::kLayoutVersion, 5U);
   EXPECT_EQ(sizes, (std::vector<std::size_t>{24028928, 33810432, 1664, 512, 1152, 132121856, 1536,
                                              4224, 256}));
 }

@@ -122,6 +122,8 @@ class Director {
       drop_replica();
     }
     if (replica_ != nullptr && mix_.replays_clean_up) drop_replica();
+    // The image may be an earlier primary's, whose rows the clean-up records do not fit.
+    database_.image.records_before = end;
     for (;; follower_room_ *= 2) {
       Server<Table>* const server = start_follower(database_.image, mix_.clients);
       if (promote(*server)) return count("restart");

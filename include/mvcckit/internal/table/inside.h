@@ -10,6 +10,7 @@ struct Inside {
   static auto& committer(const auto& table) { return table.committer_; }
   static auto& counter(const auto& table) { return table.counter_; }
   static auto& finished(const auto& table) { return table.finished_; }
+  static bool is_on_heap(const auto& table) { return table.region_.is_on_heap(); }
   static auto& readers(auto& table) { return table.pins_; }
   static auto& replayed(const auto& table) { return table.replayed_; }
 
