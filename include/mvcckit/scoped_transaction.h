@@ -204,9 +204,11 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   // An enqueued transaction waits for its flush instead. If the table is in shared memory, a child
   // of `fork` leaves the xids to its parent, and it is a misuse to write or end them there.
   ~ScopedTransaction() {
-    if (!process_.is_ancestor()) return abort();
-    xids_.clear();
-    end_aborted();
+    if (process_.is_ancestor()) {
+      xids_.clear();
+      end_aborted();
+    }
+    abort();
   }
 
   // Returns whether the transaction has yet to commit or abort. Wait-free.

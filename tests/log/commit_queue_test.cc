@@ -112,7 +112,7 @@ TEST(CommitQueue, IsFullExactlyWhenTheXidsThatWaitFillIt) {
         queue.withdraw(lsn);
         table.finish(waiting.extract(lsn).mapped());
       } else {
-        const Xids xids = begin_many(table, 1 + random() % 3);
+        const Xids xids = begin_many(table, static_cast<std::size_t>(1 + random() % 3));
         const bool fits = running_count(table) <= capacity;
         ASSERT_EQ(queue.enqueue(xids, lsn).has_value(), fits) << capacity << ", step " << step;
         fits ? void(waiting[lsn] = xids) : table.finish(xids);

@@ -95,7 +95,7 @@ TYPED_TEST(FollowerTest, TellsAMissedCommitFromAnAbortWithoutARecord) {
     Follower follower(table);
     LogCheckpoint checkpoint;
     Xids unlogged;
-    for (std::uint64_t i = 1; i <= kCommits; ++i) {
+    for (std::size_t i = 1; i <= kCommits; ++i) {
       const Xid aborted = primary.begin().value();
       primary.finish(aborted);
       if (i % 2 == 0) follower.abort({aborted}).value();

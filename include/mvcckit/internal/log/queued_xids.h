@@ -153,7 +153,8 @@ class QueuedXids {
 
   // Brings a claimed entry into reach, and calls off a halving that may have missed it.
   void extend_reach(const Entry& entry) const {
-    const std::uint64_t needed = std::bit_width(static_cast<std::size_t>(&entry - entries_.data()));
+    const auto index = static_cast<std::size_t>(&entry - entries_.data());
+    const auto needed = static_cast<std::uint64_t>(std::bit_width(index));
     std::uint64_t reach = load(*reach_);
     while (needed + ((reach & kHalving) != 0 ? 1 : 0) > exponent_in(reach) &&
            !exchange(*reach_, reach, changed(reach, std::max(needed, exponent_in(reach))))) {
