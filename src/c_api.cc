@@ -139,7 +139,7 @@ mvcckit_status with_options(const mvcckit_table_options* given, auto action) {
     if (from.first_xid != 0) options.first_xid = from.first_xid;
     if (from.last_csn != nullptr) options.last_csn = mvcckit::Csn{*from.last_csn};
     mvcckit::internal::check_range("mvcckit_table_options", "in_doubt_count", from.in_doubt_count,
-                                   0, std::min<std::size_t>(options.max_running, 1 << 22));
+                                   0, 1 << 22);
     options.in_doubt.assign(from.in_doubt, from.in_doubt + from.in_doubt_count);
     return from.with_csns ? action(std::type_identity<Csns>(), options)
                           : action(std::type_identity<Bitmap>(), options);

@@ -128,6 +128,7 @@ component_test(
         ":support",
         ":tables",
         "//:census",
+        "//:diagnosis",
         "//:snapshot_import",
     ],
 )

@@ -48,6 +48,7 @@ typedef enum mvcckit_status {
   MVCCKIT_NO_MEMORY,        // An allocation failed, and nothing has changed.
   MVCCKIT_MISUSE,           // The call broke its contract, and nothing has changed.
   MVCCKIT_RESET,            // The subscriber has lost messages, and must drop its whole cache.
+  MVCCKIT_BAD_RECORD,       // The options that say where a table starts are damaged.
 } mvcckit_status;
 
 // Returns a text that says why the calling thread's last failed call failed. The library owns the
@@ -239,8 +240,9 @@ MVCCKIT_CHECKED mvcckit_status mvcckit_table_bytes(const mvcckit_table_options* 
 
 // Creates a table in the `bytes` bytes at `memory`, and sets `*table` to a view of it. It
 // overwrites the memory, which nobody may be using. `options` may be null for the defaults. Fails
-// with MVCCKIT_MISALIGNED or MVCCKIT_TOO_SMALL, or with MVCCKIT_MISUSE if an option is invalid.
-// Wait-free.
+// with MVCCKIT_MISALIGNED or MVCCKIT_TOO_SMALL, with MVCCKIT_MISUSE if a capacity is invalid, with
+// MVCCKIT_BAD_RECORD if the options that say where to start are, and with MVCCKIT_FULL if more than
+// `max_running` xids are in doubt. Wait-free.
 MVCCKIT_CHECKED mvcckit_status mvcckit_table_create(void* memory, size_t bytes,
                                                     const mvcckit_table_options* options,
                                                     mvcckit_table** table);
@@ -445,8 +447,9 @@ void mvcckit_subscriber_close(mvcckit_subscriber* subscriber);
 // `messages` must have `room * message_size` bytes, all of which the call may overwrite.
 //
 // If messages were lost, it moves past the newest message and returns MVCCKIT_RESET, and the caller
-// must drop its whole cache. If there are unread messages, it fails with MVCCKIT_MISUSE for a
-// subscriber that has been reclaimed, or was inherited through `fork`. Wait-free.
+// must drop its whole cache. If there are unread messages, it fails with MVCCKIT_MISUSE for an
+// impossible `room`, and for a subscriber that has been reclaimed or was inherited through `fork`.
+// Wait-free.
 MVCCKIT_CHECKED mvcckit_status mvcckit_subscriber_poll(mvcckit_subscriber* subscriber,
                                                        void* messages, size_t room, size_t* count);
 

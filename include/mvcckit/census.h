@@ -100,9 +100,11 @@ class Census {
   // first, and `describe(version)` returns a RowVersion. Call it under the row's latch, or in some
   // other way keep an abort from removing versions, and a sweep from forgetting marks, meanwhile.
   //
-  // It calls `settle(version, stays)` once for each version, oldest first, and does not look at
-  // that version again. Removing versions in that order never changes what a snapshot reads. If no
-  // version stays, the row can go. Linear in the chain.
+  // It calls `settle(version, stays)` once for each version, oldest first. Removing versions in
+  // that order never changes what a snapshot reads, and if no version stays, the row can go.
+  // `settle` may unlink its version from a list that is walked forwards. In a vector or a reversed
+  // view, erasing spoils the iterators to later versions, so erase after the call. Linear in the
+  // chain.
   void decide(std::ranges::forward_range auto&& chain, auto describe, auto settle) const {
     bool has_older = false;  // Whether an older version stays, which a delete must go on hiding.
     auto next = std::ranges::begin(chain);

@@ -69,7 +69,8 @@ class CommitLog {
   CommitLog(const volatile CommitLog&) = delete;
 
   // Returns whether the new `xid` can be marked, now or later. If it cannot, its transaction must
-  // write nothing until a sweep has made room. Lock-free.
+  // write nothing until a sweep has made room. A sweep makes none from a standing pin on, so such a
+  // pin may have to move first. Lock-free.
   [[nodiscard]] bool has_room_for(internal::WideXid xid) const {
     const std::uint64_t limit = groups_ + retained_->load(std::memory_order_relaxed);
     return marks_.groups() < limit || marks_.bits_of(xid / 64) != 0;

@@ -79,8 +79,8 @@ class CommitQueue {
   // Queues the commit of a transaction whose commit record will be at `lsn`. `xids` lists all of
   // the transaction's running xids. Calls may come in any order, but it is a misuse if `flushed`
   // has already reached `lsn`. It fails with kFull if the xids do not fit in `capacity` beside
-  // those that wait or that other calls are queuing, and with kLogFailed after `fail`. The engine
-  // must then write no commit record at `lsn`. Lock-free.
+  // those that wait, that a flusher is still finishing or that other calls are queuing, and with
+  // kLogFailed after `fail`. The engine must then write no commit record at `lsn`. Lock-free.
   Result<> enqueue(internal::WideXids xids, Lsn lsn) {
     check_unflushed("enqueue", lsn);
     if (has_failed()) return Error{Error::kLogFailed, "a flush of the log has failed"};

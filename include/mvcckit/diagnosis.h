@@ -113,7 +113,7 @@ struct ReaderState {
   std::optional<std::uint64_t> xmin;
 
   // How many xids have finished since the reader's oldest snapshot was taken, or zero if it has
-  // none. For a standing pin, how many have begun since its xid.
+  // none. For a standing pin or a restored snapshot, how many have begun since `xmin`.
   std::uint64_t age = 0;
 };
 
@@ -162,8 +162,9 @@ template <class... Parts>
     if (owner != kNoOwner) reader.owner = owner;
     if (pin.xid == internal::kUnpinned) return;
     reader.xmin = pin.xid;
-    reader.age = roster != nullptr ? csn - std::min(csn, roster->oldest(/*with_unfinished=*/false))
-                                   : state.next_xid - std::min(state.next_xid, pin.xid);
+    const std::uint64_t oldest = roster != nullptr ? roster->oldest(/*with_unfinished=*/false) : 0;
+    reader.age = oldest != 0 ? csn - std::min(csn, oldest)
+                             : state.next_xid - std::min(state.next_xid, pin.xid);
   });
   std::ranges::sort(state.readers, [](const ReaderState& a, const ReaderState& b) {
     return a.age != b.age ? a.age > b.age : a.id < b.id;

@@ -105,10 +105,10 @@ class Follower {
   // is damaged or more than 2^28 xids ahead. It fails with kFull if more than `max_running` xids
   // would run. A call that fails has undone nothing.
   //
-  // It finds a missed commit by the checkpoint's tally. It trusts a checkpoint that has none, and
-  // the first one from a primary that has restarted without `following`. A checkpoint with a tally
-  // ends no xid if it is older than the table's start, or if twice `max_running` xids have
-  // committed since.
+  // It finds a missed commit by the checkpoint's tally. For that the table remembers the LSNs of
+  // its last 16,384 committed xids, or of twice `max_running` if that is more. A checkpoint from
+  // before those, or from before the table's start, ends no xid. A checkpoint without a tally is
+  // trusted, and so is the first with a new `since` from before those.
   Result<> catch_up(const LogCheckpoint& checkpoint, std::invocable<std::uint64_t> auto undo) {
     check();
     // Some of its running xids may have finished here, so their number is checked below.
@@ -122,7 +122,7 @@ class Follower {
       const auto count = replayed().count_at(checkpoint.last_lsn, committed());
       // Even so, no xid that it counts may be handed out after a promotion.
       if (!count) return reach(std::max<std::uint64_t>(checkpoint.next_xid, 1) - 1);
-      if (!replayed().accept(*checkpoint.tally, *count)) return missed_commit();
+      if (!replayed().accept(*checkpoint.tally, *count, committed())) return missed_commit();
     }
     Xids running = checkpoint.running;
     std::ranges::sort(running);

@@ -316,6 +316,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   // as `Session::leave_in_doubt` describes. It is a misuse unless the transaction is prepared and
   // not enqueued.
   void leave_in_doubt() {
+    check_process();
     check_prepared("leave_in_doubt");
     if (is_queued()) internal::misuse("leave_in_doubt: the transaction is queued");
     end_in_doubt();
@@ -358,6 +359,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   // the log has failed: the transaction has then ended as by `leave_in_doubt`. It is a misuse
   // unless the transaction is enqueued, and if the queue's `withdraw` has taken its commit back.
   [[nodiscard]] CommitStatus await_commit(std::chrono::duration<double> timeout) {
+    check_process();
     if (!is_queued()) internal::misuse("await_commit: the transaction is not queued");
     const CommitStatus status = awaited_(*this, timeout);
     if (status == CommitStatus::kInDoubt) end_in_doubt();

@@ -178,6 +178,13 @@ static void a_table_refuses_what_is_wrong(void) {
   FAILS(mvcckit_table_attach(memory, bytes, &options, &table), MVCCKIT_NOT_CREATED, "created");
   FAILS(mvcckit_table_create(memory + 8, bytes, &options, &table), MVCCKIT_MISALIGNED, "8 bytes");
   FAILS(mvcckit_table_create(memory, bytes - 1, &options, &table), MVCCKIT_TOO_SMALL, "needs");
+  const uint64_t in_doubt[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
+  mvcckit_table_options damaged = options;
+  damaged.in_doubt = in_doubt;
+  damaged.in_doubt_count = 9;
+  FAILS(mvcckit_table_create(memory, bytes, &damaged, &table), MVCCKIT_FULL, "9 xids");
+  damaged.in_doubt_count = 10;
+  FAILS(mvcckit_table_create(memory, bytes, &damaged, &table), MVCCKIT_BAD_RECORD, "xid 9");
   CHECK(table == NULL);
   OK(mvcckit_table_create(memory, bytes, &options, &table));
   FAILS(mvcckit_table_attach(memory, bytes, NULL, &table), MVCCKIT_WRONG_PARAMETER, "CsnTable");

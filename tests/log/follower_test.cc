@@ -129,8 +129,19 @@ TYPED_TEST(FollowerTest, CarriesTheTallyThroughRecoveryAndPromotion) {
   EXPECT_EQ(error_of(Follower(table).catch_up(checkpoint, must_not_undo)), missed_commit());
 }
 
+TYPED_TEST(FollowerTest, ChecksTheFirstTallyOfAPrimaryThatHasRestartedByItself) {
+  TypeParam table(following({}));
+  Follower follower(table);
+  follower.commit({1}, Lsn{1}).value();
+  TypeParam primary({.first_xid = 2, .last_lsn = Lsn{1}});
+  const Xids missed = commit_at(primary, Lsn{2});
+  follower.commit(commit_at(primary, Lsn{3}), Lsn{3}).value();
+  EXPECT_EQ(error_of(follower.catch_up(take_checkpoint(primary), must_not_undo)), missed_commit());
+  EXPECT_EQ(running_xids(table), missed);
+}
+
 // The replayer is killed before each of its steps in turn, and another takes over.
-TEST(Follower, TrustsANewSinceOnceWhereverAReplayerIsKilled) {
+TEST(Follower, AdoptsANewSinceWhereverAReplayerIsKilled) {
   bool was_killed = true;
   for (int step = 0; was_killed; ++step) {
     SharedPart<TransactionTable<InterruptedPolicy>> table(following({}, {.max_running = 8}));
@@ -155,14 +166,15 @@ TEST(Follower, TrustsANewSinceOnceWhereverAReplayerIsKilled) {
 }
 
 TYPED_TEST(FollowerTest, EndsNoXidAtACheckpointThatIsTooOldToCheck) {
-  for (std::uint64_t later = 0; later < 20; ++later) {
+  constexpr std::uint64_t kWindow = 16384;
+  for (const std::uint64_t later : {std::uint64_t{0}, kWindow - 1, kWindow, kWindow + 5}) {
     TypeParam table(following({Lsn{10}, 3, {1}, CommitTally{Lsn{0}, 1}}, {.max_running = 4}));
     Follower follower(table);
     follower.catch_up({Lsn{9}, 3, {}, CommitTally{Lsn{0}, 0}}, must_not_undo).value();
     for (Xid xid = 3; xid <= 3 + later; ++xid) follower.commit({xid}, Lsn{10 * xid}).value();
     EXPECT_FALSE(follower.commit(Xids(9, 1), Lsn{5}));  // It leaves no trace in the counts.
     follower.catch_up({Lsn{30}, 4, {}, CommitTally{Lsn{0}, 2}}, no_undo).value();
-    EXPECT_EQ(table.is_running(1), later >= 8) << later;
+    EXPECT_EQ(table.is_running(1), later >= kWindow) << later;
   }
 }
 

@@ -203,7 +203,7 @@ TEST(SharedMemory, RefusesMemoryThatIsMisalignedOrTooSmall) {
     EXPECT_EQ(error_of(attach_to<Table>(memory.first(size), small())), too_small(size));
   }
   EXPECT_EQ(error_of(attach_to<Table>({}, small())), too_small(0));
-  EXPECT_NE(misuse_of([&] { return create_in<Table>(memory, {3, 4, 1, 3, {5}}); }), "no misuse");
+  EXPECT_EQ(error_of(create_in<Table>(memory, {3, 4, 1, 3, {5}})).first, Error::kBadRecord);
   EXPECT_TRUE(attach_to<Table>(memory, small())) << "a refusal changed the memory";
 }
 
@@ -253,7 +253,7 @@ TEST(SharedMemory, NamesTheParameterThatDiffers) {
 }
 
 // If this fails, the layout has changed: raise kLayoutVersion, and then update the figures.
-TEST(SharedMemory, KeepsTheSizesOfLayoutVersion4) {
+TEST(SharedMemory, KeepsTheSizesOfLayoutVersion5) {
   const std::vector<std::size_t> sizes = {shared_bytes<Table>(),
                                           shared_bytes<CsnTable<>>(),
                                           shared_bytes<Horizon<>>(10),
@@ -264,7 +264,7 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion4) {
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
   EXPECT_EQ(internal::kLayoutVersion, 5U);
-  EXPECT_EQ(sizes, (std::vector<std::size_t>{24028928, 33810432, 1664, 512, 1152, 132121856, 1536,
+  EXPECT_EQ(sizes, (std::vector<std::size_t>{27174784, 36956288, 1664, 512, 1152, 132121856, 1536,
                                              4224, 256}));
 }
 

@@ -7,6 +7,7 @@
 #include <cinttypes>
 #include <mutex>
 #include <new>
+#include <vector>
 
 #include "mvcckit/census.h"
 #include "tests/simulation/node.h"
@@ -20,7 +21,8 @@ class Cleaner {
 
   // Only one of a node's cleaners sweeps.
   void run(bool sweeps) {
-    for (; !node_.database.is_closing; sleep(below(node_.mix.pause))) {
+    while (!node_.database.is_closing) {
+      sleep(below(node_.mix.pause));
       if (node_.replays_clean_up()) continue;
       try {
         sweeps&& one_in(3) ? sweep() : round();
@@ -33,13 +35,14 @@ class Cleaner {
   void round() {
     const Time began = now();
     const bool logs = node_.mix.has_log && node_.mix.replays_clean_up;
+    mvcckit::Census& census = *any_of(censuses_);
     if (node_.mix.takes_census) {
-      risking_memory([&] { census_.take(node_.table, node_.ssi); });
+      risking_memory([&] { census.take(node_.table, node_.ssi); });
     } else {
-      census_ = mvcckit::Census(node_.table.advance_horizon());
+      census = mvcckit::Census(node_.table.advance_horizon());
     }
-    trace("has a census with the horizon %" PRIu64, census_.horizon());
-    node_.database.first_horizon = std::max(node_.database.first_horizon, census_.intact_from());
+    trace("has a census with the horizon %" PRIu64, census.horizon());
+    node_.database.first_horizon = std::max(node_.database.first_horizon, census.intact_from());
     if (one_in(8)) sleep(below(node_.mix.pause));  // Its answers stay right.
 
     for (Key key = 0; key < node_.mix.keys; ++key) {
@@ -48,16 +51,16 @@ class Cleaner {
         return mvcckit::RowVersion{version.xid, version.is_delete,
                                    node_.marks.aborted(version.xid)};
       };
-      census_.decide(Chain(node_.rows[key]), describe, [&](const Version& version, bool stays) {
+      census.decide(Chain(node_.rows[key]), describe, [&](const Version& version, bool stays) {
         if (stays) return;
         trace("drops version %" PRIu64, version.id);
         if (version.is_delete) count("delete dropped");
-        if (version.xid >= census_.horizon()) count("version dropped above the horizon");
+        if (version.xid >= census.horizon()) count("version dropped above the horizon");
         std::erase(node_.rows[key], version);
         if (!logs) return;
         node_.database.append({.kind = Record::kCleanUp,
                                .versions = {version},
-                               .bound = census_.drops_below(),
+                               .bound = census.drops_below(),
                                .round_began = began});
       });
     }
@@ -79,7 +82,7 @@ class Cleaner {
 
  private:
   Node<Table>& node_;
-  mvcckit::Census census_;
+  std::vector<mvcckit::Census> censuses_{one_of({1, 1, 8})};  // Some remember older rounds.
 };
 
 }  // namespace simulation

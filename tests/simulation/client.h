@@ -61,6 +61,7 @@ class Client {
     add(one_of({1, 3, 6}) * transactions, [&] { in_transaction(&Transaction<Table>::read); });
     add(one_of({1, 3}) * transactions, [&] { in_transaction(&Transaction<Table>::write); });
     add(one_of({1, 2}) * transactions, [&] { end_transaction(); });
+    add(weight(), [&] { in_transaction(&Transaction<Table>::read_elsewhere); });
     add(weight(), [&] { in_transaction(&Transaction<Table>::use_savepoint); });
     add(weight(), [&] { in_transaction(&Transaction<Table>::export_start); });
     add(is_worker() ? 0 : weight(), [&] { node_.move_key(); });

@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "mvcckit/snapshot_import.h"
 #include "mvcckit/snapshot_text.h"
@@ -83,7 +84,7 @@ class Cursors {
     count("refused import");
     require(handle.error().code == mvcckit::Error::kHorizonPassed, "a good export is called bad");
     const bool is_kept = from.promise && *from.promise != nullptr && !(*from.promise)->is_dead;
-    require(!is_kept || node_.mix.replays_clean_up, "a snapshot that is kept cannot be imported");
+    require(!is_kept || node_.may_be_harmed, "a snapshot that is kept cannot be imported");
   }
 
   void store_one() {
@@ -92,13 +93,21 @@ class Cursors {
   }
 
   void restore_one() {
-    if (node_.restorable.empty()) return;
-    const SnapshotText stored = *any_of(node_.restorable);
-    const mvcckit::Snapshot<> parsed = mvcckit::parse_snapshot(stored.text).value();
-    auto handle = risking_memory([&] { return restore_snapshot(node_.table, reader_, parsed); });
-    trace("restores %s: %d", stored.text.c_str(), handle.has_value());
-    count(handle ? Event("restore") : Event("refused restore"));
-    if (handle) hold({*std::move(handle), stored.view, nullptr, nullptr, /*knows_stamps=*/false});
+    if (!node_.restorable.empty()) restore(*any_of(node_.restorable));
+  }
+
+  // As in docs/guide/restart.md, a pin from the node's start holds the past until a snapshot has
+  // been restored.
+  void carry_one_of(const std::vector<SnapshotText>& stored) {
+    pin_now();
+    for (; !node_.database.is_closing && node_.cancelled.erase(owner_) == 0; sleep(below(200))) {
+      if (held_.empty()) {
+        restore(*any_of(stored));
+        if (!held_.empty()) unpin();
+      }
+      read();
+      if (one_in(100)) return;
+    }
   }
 
   void pin() {
@@ -109,12 +118,12 @@ class Cursors {
     if (pin_) {
       take_back(pin_promise_);
       pinned_ = std::max(pinned_, xid);
-      if (!pin_->move_to(xid)) return count("refused pin");
+      if (!pin_->move_to(xid)) return judge_refusal(xid);
     } else if (auto opened = node_.table.pin_at(xid, owner_)) {
       pin_ = *std::move(opened);
       intact_from_ = 0;
     } else {
-      return count("refused pin");
+      return opened.error().code == mvcckit::Error::kFull ? void() : judge_refusal(xid);
     }
     note_pin(std::max(xid, intact_from_));
   }
@@ -173,6 +182,14 @@ class Cursors {
     if (promise) *std::exchange(promise, nullptr) = nullptr;
   }
 
+  void restore(const SnapshotText& stored) {
+    const mvcckit::Snapshot<> parsed = mvcckit::parse_snapshot(stored.text).value();
+    auto handle = risking_memory([&] { return restore_snapshot(node_.table, reader_, parsed); });
+    trace("restores %s: %d", stored.text.c_str(), handle.has_value());
+    count(handle ? Event("restore") : Event("refused restore"));
+    if (handle) hold({*std::move(handle), stored.view, nullptr, nullptr, /*knows_stamps=*/false});
+  }
+
   void hold(Held held) {
     require(view_of(*held.handle) == held.view, "an adopted snapshot is not the original");
     held_.push_back(std::move(held));
@@ -202,6 +219,11 @@ class Cursors {
     pin_ = *std::move(opened);
     pin_promise_ = std::make_shared<const Process*>(&process_);
     note_pin(intact_from_ = node_.table.next_xid());
+  }
+
+  void judge_refusal(Xid xid) const {
+    count("refused pin");
+    require(xid < node_.table.next_xid(), "a pin is refused that reaches into no past");
   }
 
   void note_pin(Xid xid) {

@@ -37,17 +37,18 @@ struct Record {
   const Story* story = nullptr;
 };
 
-// The rows at a checkpoint, from which a follower starts.
-struct Image {
-  mvcckit::LogCheckpoint checkpoint;
-  Rows rows;
-  std::size_t records_before = 0;
-};
-
 // A snapshot's text, for an import or a restore.
 struct SnapshotText {
   std::string text;
   View view;
+};
+
+// The rows at a checkpoint, from which a follower starts.
+struct Image {
+  mvcckit::LogCheckpoint checkpoint = {};
+  Rows rows = {};
+  std::size_t records_before = 0;
+  std::vector<SnapshotText> sequels = {};  // Later snapshots that such a follower may restore.
 };
 
 struct Database {

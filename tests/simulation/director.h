@@ -29,7 +29,8 @@ class Director {
       } else if (one_in(mix_.kills)) {
         (replica_ != nullptr && one_in(3) ? replica_ : primary_)->kill_one();
       }
-      if (replica_ != nullptr && (replica_->replay->has_given_up() || one_in(20))) drop_replica();
+      if (replica_ != nullptr && (replica_->replay->has_given_up() || one_in(mix_.lost_replicas)))
+        drop_replica();
       if (replica_ == nullptr && mix_.has_replica) start_replica();
     }
     settle();
@@ -59,6 +60,7 @@ class Director {
         new Server<Table>(database_, following(image.checkpoint, options), image.rows);
     server->replay.emplace(server->node, image);
     offer_stored_snapshots(server->node, image.checkpoint.next_xid);
+    server->carry(image.sequels);
     server->open(clients);
     return server;
   }
@@ -135,10 +137,7 @@ class Director {
   bool promote(Server<Table>& server) {
     Replay<Table>& replay = *server.replay;
     if (replay.has_gap()) return false;
-    while (!replay.is_done()) {
-      replay.apply_next(0, [] {});
-      if (one_in(4)) sleep(below(mix_.pause));
-    }
+    while (!replay.is_done()) replay.apply_next(0, [] {});
     if (replay.has_given_up()) return false;
 
     const Xids in_doubt = replay.in_doubt();
@@ -175,6 +174,7 @@ class Director {
     auto* const server = new Server<Table>(database_, options, std::move(rows));
     offer_stored_snapshots(server->node, options.first_xid);
     take_over(*server, server->recover_prepared());
+    if (mix_.carries_snapshots) server->carry(server->node.restorable);
     server->open(mix_.clients);
   }
 

@@ -20,7 +20,7 @@ struct Mix {
   // The load.
   Time duration = one_of({10'000, 40'000, 150'000});
   std::size_t clients = one_of({2, 3, 5, 8});
-  int keys = one_of<int>({2, 3, 6, 12});
+  int keys = one_of<int>({2, 3, 6, 20});
   std::size_t serializable = one_of({0, 1, 1, 2, 4});  // One transaction in this many.
   std::size_t read_committed = one_of({0, 1, 3});      // One in this many of the others.
   std::size_t deletes = one_of({0, 2, 6});
@@ -35,7 +35,8 @@ struct Mix {
   bool has_replica = has_log && !one_in(3);
   bool replays_clean_up = one_in(2);  // Otherwise a replica cleans up for itself.
   bool has_feedback = one_in(2);
-  bool leaves_aborts = one_in(2);  // In place, with marks in a commit log.
+  bool leaves_aborts = one_in(2);      // In place, with marks in a commit log.
+  bool carries_snapshots = one_in(2);  // Across restarts, and to new replicas.
   bool takes_census = !one_in(5);
   std::size_t cleaners = one_of({1, 1, 2});
   std::uint64_t lsn_stride = one_of<std::uint64_t>({1, 1000, std::uint64_t{1} << 33});
@@ -44,6 +45,7 @@ struct Mix {
   // Bad luck, each as one time in this many.
   std::size_t kills = one_of({0, 2, 8});
   std::size_t crashes = one_of({0, 3, 12});
+  std::size_t lost_replicas = one_of({1, 4, 20});
   std::size_t failed_flushes = has_log ? one_of({0, 0, 40}) : 0;
   std::size_t dropped_records = one_of({0, 0, 8});
   std::size_t repeated_records = one_of({0, 4});

@@ -17,12 +17,15 @@
 #include <optional>
 #include <ranges>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "mvcckit/commit_log.h"
 #include "mvcckit/commit_queue.h"
+#include "mvcckit/diagnosis.h"
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/scoped_transaction.h"
+#include "mvcckit/snapshot_text.h"
 #include "tests/simulation/database.h"
 #include "tests/simulation/events.h"
 
@@ -169,9 +172,11 @@ struct Node {
   std::optional<Image> take_image() {
     auto reader = table.open_reader();
     if (!reader) return std::nullopt;
-    Image image{.checkpoint = {}, .rows = {}, .records_before = database.log.size()};
+    Image image{.records_before = database.log.size()};
+    if (mix.carries_snapshots) pause_writes();
     const auto [snapshot, checkpoint] = take_checkpoint(table, *reader);
     image.checkpoint = checkpoint;
+    if (mix.carries_snapshots) image.sequels = resume_writes(*reader, view_of(*snapshot));
     if (!flush(database.append({.kind = Record::kCheckpoint, .checkpoint = checkpoint}))) {
       return std::nullopt;
     }
@@ -181,6 +186,28 @@ struct Node {
     }
     trace("has an image at LSN %" PRIu64, std::uint64_t(checkpoint.last_lsn));
     return image;
+  }
+
+  // Only a snapshot with a checkpoint's xmax can be restored after that checkpoint. So this stops
+  // the writes, and raises xmax above the xids that run.
+  void pause_writes() {
+    for (int tries = 0; tries < 50 && running_count(table) < 2; ++tries) sleep(100);
+    ++write_pauses;
+    if (const auto xid = table.begin()) table.finish(*xid);
+  }
+
+  // First lets those xids end, and returns the snapshots on the way from `last`.
+  std::vector<SnapshotText> resume_writes(typename Table::Reader& reader, View last) {
+    std::vector<SnapshotText> sequels;
+    for (int tries = 0; tries < 100 && !last.running.empty(); ++tries, sleep(30)) {
+      const auto snapshot = reader.snapshot();
+      if (snapshot->xmax() != last.xmax) break;
+      const View view = view_of(*snapshot);
+      if (view != last && !view.running.empty()) sequels.push_back({to_string(*snapshot), view});
+      last = view;
+    }
+    --write_pauses;
+    return sequels;
   }
 
   Database& database;
@@ -203,12 +230,14 @@ struct Node {
   Lock clean_up_latch;     // Keeps a sweep from a row that a cleaner is deciding.
   std::set<Xid> markable;  // The xids for which the commit log had room.
   Xid next_checkpoint = 0;
+  int write_pauses = 0;
   std::set<mvcckit::Owner> cancelled;  // Connections that must let go of all that they hold.
   std::vector<Export> exports;
   std::vector<SnapshotText> restorable;
   std::vector<std::pair<typename Transaction::Export, View>> starts;
 
   // For the judges.
+  bool may_be_harmed = replays_clean_up();  // For as long as such a snapshot lives.
   bool is_replaying = table.is_follower();  // Until a promotion begins.
   Views views;
   std::deque<Expirable> expirables;

@@ -35,7 +35,8 @@ class Replay {
   // Applies the next durable record. `drop()` is called before a commit is lost.
   void apply_next(std::size_t drops, const auto& drop) {
     const Record& record = database_.log[next_];
-    if (record.kind == Record::kCommit && !has_gap() && is_new(next_) && one_in(drops)) {
+    const bool is_old = record.kind != Record::kCommit || !is_new(next_);
+    if (!is_old && !has_gap() && one_in(drops)) {
       trace("misses record %zu", next_);
       missed_ = next_;
       drop();
@@ -43,6 +44,7 @@ class Replay {
       apply(next_);
     }
     if (!has_given_up()) ++next_;
+    if (!is_old && one_in(2)) sleep(below(node_.mix.pause));
     if (!is_done() && !has_gap() && one_in(node_.mix.repeated_records)) {
       count("repeated record");
       apply(next_ - 1 - below(std::min<std::size_t>(next_, 8)));
@@ -125,6 +127,10 @@ class Replay {
     const Xid xid = database_.log[*missed_].xids[0];
     require(xid >= node_.table.next_xid() || node_.table.is_running(xid),
             "a follower has aborted a commit that it missed");
+    // Only a checkpoint that comes late may be too old to check.
+    require(result ? checkpoint.last_lsn < follower_.last_lsn()
+                   : result.error().code == mvcckit::Error::kBadRecord || !succeeds(result),
+            "a follower has not noticed that it missed a commit");
     if (!result) count("missed commit noticed");
     has_noticed_gap_ = !result;
   }

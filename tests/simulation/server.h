@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <deque>
+#include <functional>
+#include <map>
+#include <new>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -28,6 +31,21 @@ class Server {
     for (std::size_t i = 0; i < mix_.cleaners; ++i) add_cleaner(i);
   }
 
+  // A thread that restores one of these snapshots as soon as it can, and reads under it.
+  void carry(const std::vector<SnapshotText>& stored) {
+    if (stored.empty()) return;
+    spawn(node.processes.front(), "historian", [=, this] {
+      const mvcckit::Owner owner{1000};
+      auto reader = node.table.open_reader(owner);
+      try {
+        if (reader)
+          Cursors<Table>(node, node.processes.front(), owner, *reader).carry_one_of(stored);
+      } catch (const std::bad_alloc&) {
+        count("failed allocation");
+      }
+    });
+  }
+
   // A primary's threads that flush the log and save images.
   void start_log_writers() {
     const auto repeat = [this](const char* name, Time pause, auto work) {
@@ -37,7 +55,10 @@ class Server {
     };
     repeat("flusher", mix_.pause, [this] { static_cast<void>(node.flush(0)); });
     repeat("checkpointer", 4 * mix_.pause, [this] {
-      if (std::optional<Image> image = node.take_image()) database_.image = *std::move(image);
+      std::optional<Image> image = node.take_image();
+      // Few images have sequels, so those stay longer.
+      if (!image || (image->sequels.size() < database_.image.sequels.size() && !one_in(16))) return;
+      database_.image = *std::move(image);
     });
   }
 

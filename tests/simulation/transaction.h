@@ -3,6 +3,7 @@
 #ifndef MVCCKIT_TESTS_SIMULATION_TRANSACTION_H_
 #define MVCCKIT_TESTS_SIMULATION_TRANSACTION_H_
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <optional>
@@ -68,7 +69,7 @@ class Transaction {
   }
 
   void write() {
-    if (options_.read_only) return;
+    if (options_.read_only || node_.write_pauses != 0) return;
     next_statement();
     const Key key = node_.any_key();
     const auto status = node_.with_page_of(key, [&](mvcckit::PageId page) {
@@ -78,6 +79,15 @@ class Transaction {
     if (status != mvcckit::WriteStatus::kConflict) return;
     count(scoped_->is_refused() ? Event("refusal by SSI") : Event("write conflict"));
     abort();
+  }
+
+  // Locks in relations that nobody writes only fill SSI's private tables.
+  void read_elsewhere() {
+    const mvcckit::RelationId relation{static_cast<std::uint32_t>(2 + below(40))};
+    risking_memory([&] {
+      one_in(2) ? scoped_->lock_tuple(relation, static_cast<Key>(below(100)))
+                : scoped_->lock_page(relation, mvcckit::PageId(below(kPages)));
+    });
   }
 
   void use_savepoint() {
@@ -178,6 +188,18 @@ class Transaction {
       });
       model_.check_read(story_, view_, key, answer);
     }
+    check_later_versions();
+  }
+
+  // A serializable transaction that may write must be able to meet every writer that it misses.
+  void check_later_versions() const {
+    if (!story_->is_serializable || options_.read_only || began_on_follower_) return;
+    for (const auto& [key, chain] : node_.rows) {
+      for (const Version& version : model_.history(key)) {
+        require(view_.has(version.xid) || std::ranges::count(chain, version) != 0,
+                "a version is gone that a serializable transaction must report");
+      }
+    }
   }
 
   // The first updater wins.
@@ -209,6 +231,7 @@ class Transaction {
   }
 
   bool validate() {
+    check_later_versions();
     is_prepared_ = risking_memory([&] { return scoped_->prepare(); });
     if (!is_prepared_) {
       count(began_on_follower_ ? Event("refusal on a follower") : Event("refusal by SSI"));

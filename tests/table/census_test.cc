@@ -5,6 +5,7 @@
 #include <list>
 #include <mutex>
 
+#include "mvcckit/diagnosis.h"
 #include "mvcckit/snapshot_import.h"
 #include "tests/support/interruptions.h"
 #include "tests/support/processes.h"
@@ -249,6 +250,7 @@ TYPED_TEST(CensusTest, KeepsWhatARestoredSnapshotSeesOrRefusesIt) {
     pin.reset();
     cleaner.take(next, kNoSsi);
     EXPECT_TRUE(cleaner.needs(4, 3));
+    EXPECT_EQ(state_of(next).readers.at(0).age, 3U);
 
     const auto imported = import_snapshot(next, worker, export_snapshot(next, *restored)).value();
     restored->reset();

@@ -286,7 +286,8 @@ TYPED_TEST(TableTest, RefusesOptionsOutOfRange) {
   EXPECT_EQ(making({.max_running = 4194305}),
             "TableOptions: max_running is 4194305, not from 1 to 4194304");
   EXPECT_EQ(making({.first_xid = ~Xid{0}}),
-            "TableOptions: first_xid is 18446744073709551615, not from 0 to 9223372036854775808");
+            "TableOptions: first_xid is 18446744073709551615, not from 0 to 9223372036854775808; "
+            "`checked` returns this as an error");
 }
 
 }  // namespace

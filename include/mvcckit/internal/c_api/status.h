@@ -21,6 +21,7 @@ inline mvcckit_status fail(mvcckit_status status, const char* message) {
 }
 
 inline mvcckit_status fail(const Error& error) {
+  if (error.code == Error::kBadRecord) return fail(MVCCKIT_BAD_RECORD, error.message.c_str());
   static_assert(MVCCKIT_FULL - MVCCKIT_MISALIGNED == Error::kFull, "the codes have one order");
   return fail(static_cast<mvcckit_status>(MVCCKIT_MISALIGNED + int{error.code}),
               error.message.c_str());

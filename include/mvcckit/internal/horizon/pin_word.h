@@ -50,10 +50,10 @@ class PinWord {
 
   void clear() { raise(kUnpinned); }
 
-  // For OwnedSlots. The holder is gone, so its id no longer names an expirable reader.
+  // For OwnedSlots. A holder that is gone counts as expired, under an id that names nobody.
   void reset() {
     clear();
-    label(ReaderId{label_.load(std::memory_order_relaxed) / 4}, ReaderKind::kStandingPin);
+    label(ReaderId{kUnpinned / 4}, ReaderKind::kExpired);
   }
 
   // Pairs with the stores in `hold` and `raise`.

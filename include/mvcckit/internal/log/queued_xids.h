@@ -53,6 +53,7 @@ class QueuedXids {
   // It makes others' entries void only at its first draw and when the tickets first run out. So two
   // calls cannot undo each other for ever.
   bool add(std::uint64_t lsn, std::span<const std::uint64_t> xids, auto done) const {
+    if (xids.size() > entries_.size()) return false;
     bool has_run_out = false;
     for (bool is_first = true; !xids.empty(); is_first = false) {
       const std::size_t count = xids.size();

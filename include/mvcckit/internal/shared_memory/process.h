@@ -68,6 +68,8 @@ class Process {
   // Returns `&kBlank` if the system gives no page that it wipes. A page is never unmapped.
   static const Id* mark_a_page() {
 #ifdef MADV_WIPEONFORK
+    static std::atomic<bool> cannot_wipe{false};
+    if (cannot_wipe.load(std::memory_order_relaxed)) return &kBlank;
     void* const page =
         ::mmap(nullptr, sizeof(Id), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED) return &kBlank;
@@ -75,6 +77,7 @@ class Process {
     if (::madvise(page, sizeof(Id), -1) != 0 && ::madvise(page, sizeof(Id), MADV_WIPEONFORK) == 0) {
       return &(*static_cast<Id*>(page) = kMark);
     }
+    cannot_wipe.store(true, std::memory_order_relaxed);
     ::munmap(page, sizeof(Id));
 #endif
     return &kBlank;

@@ -14,6 +14,7 @@
 #include <optional>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/shrunk.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/table/buffers.h"
 #include "mvcckit/internal/table/table_start.h"
@@ -28,14 +29,16 @@ class ReplayedCommits {
 
  public:
   static std::size_t bytes_for(std::size_t max_running) {
-    return Region::bytes_for<Word>(3) + Region::bytes_for<std::uint64_t>(3 * max_running);
+    return Region::bytes_for<Word>(3) +
+           Region::bytes_for<std::uint64_t>(window_for(max_running) + max_running);
   }
 
   ReplayedCommits(Region& region, std::size_t max_running, const TableBirth& birth)
       : birth_(birth),
         max_running_(max_running),
+        window_(window_for(max_running)),
         adopted_(region.place<Word>(3).data(), 0),
-        stamps_(region.reserve<std::uint64_t>(3 * max_running)) {}
+        stamps_(region.reserve<std::uint64_t>(window_ + max_running)) {}
 
   // Comes before `count` xids commit at `lsn`. `committed` is as in the frontier's Cursor.
   void note(std::uint64_t committed, std::size_t count, Lsn lsn) const {
@@ -46,8 +49,8 @@ class ReplayedCommits {
 
   // How many of the `committed` xids committed up to `lsn`, unless that is too long ago.
   std::optional<std::uint64_t> count_at(Lsn lsn, std::uint64_t committed) const {
-    // `note` may have overwritten the oldest third of the ring.
-    const std::uint64_t oldest = committed - std::min<std::uint64_t>(committed, 2 * max_running_);
+    // `note` may have overwritten the older ones.
+    const std::uint64_t oldest = committed - std::min<std::uint64_t>(committed, window_);
     std::uint64_t low = oldest;
     for (std::uint64_t high = committed; low < high;) {
       const std::uint64_t middle = low + (high - low) / 2;
@@ -57,12 +60,14 @@ class ReplayedCommits {
     return low;
   }
 
-  // Whether `tally` fits the result of `count_at` for its checkpoint. The first tally with an
-  // unknown `since` always does, and later ones are checked against it.
-  bool accept(const CommitTally& tally, std::uint64_t count) const {
+  // Whether `tally` fits `count`, the result of `count_at` for its checkpoint. The first tally with
+  // a `since` that is out of the ring's reach always does, and later ones are checked against it.
+  bool accept(const CommitTally& tally, std::uint64_t count, std::uint64_t committed) const {
     const std::uint64_t lead = tally.xids - count;
     if (tally.since == birth_.tally.since) return lead == birth_.tally.xids;
     if (stamp_of(tally.since) == adopted_[kSince]) return lead == adopted_[kLead];
+    const std::optional<std::uint64_t> before = count_at(tally.since, committed);
+    if (before && tally.xids != count - *before) return false;
     adopted_.set(kSince, 0);
     adopted_.set(kLead, lead);
     adopted_.set(kSince, stamp_of(tally.since));
@@ -73,10 +78,18 @@ class ReplayedCommits {
   static constexpr std::size_t kSince = 0;  // As a stamp, or zero for none.
   static constexpr std::size_t kLead = 1;   // Of such a tally over the table's count, modulo 2^64.
 
-  std::uint64_t& stamp(std::uint64_t number) const { return stamps_[number % (3 * max_running_)]; }
+  // How many xids may commit between a checkpoint and its record. A full queue is `max_running`.
+  static std::size_t window_for(std::size_t max_running) {
+    return std::max(2 * max_running, shrunk<Policy>(1U << 14));
+  }
+
+  std::uint64_t& stamp(std::uint64_t number) const {
+    return stamps_[number % (window_ + max_running_)];
+  }
 
   const TableBirth& birth_;
   std::size_t max_running_;
+  std::size_t window_;
   Buffer<Policy> adopted_;  // A Buffer keeps its stores in order.
   std::uint64_t* stamps_;
 };
