@@ -86,7 +86,7 @@ class Director {
     replica_->start_replay();
     if (!pin) return;
     replica_->replay->feedback_since = pinned_at;
-    auto* const slot = new std::optional(std::move(*pin));
+    auto* const slot = new auto(std::move(pin));
     spawn(node.processes.front(), "feedback", [this, slot, replica = replica_] {
       for (; replica_ == replica && !database_.is_closing; sleep(below(mix_.pause))) {
         (*slot)->move_to(replica->node.table.advance_horizon()).value();
