@@ -65,20 +65,21 @@ class Client {
     add(weight(), [&] { in_transaction(&Transaction<Table>::use_savepoint); });
     add(weight(), [&] { in_transaction(&Transaction<Table>::export_start); });
     add(is_worker() ? 0 : weight(), [&] { node_.move_key(); });
-    add(1 + weight(), [&] { cursors.take(); });
+    const bool has_cursors = one_in(node_.mix.with_cursors);
+    add(has_cursors ? 1 + weight() : 0, [&] { cursors.take(); });
     add(1 + weight(), [&] { cursors.read(); });
     add(weight(), [&] { cursors.release_one(); });
     add(weight(), [&] { cursors.export_one(); });
-    add(weight(), [&] { cursors.import_one(); });
+    add(has_cursors ? weight() : 0, [&] { cursors.import_one(); });
     add(weight(), [&] { cursors.store_one(); });
-    add(weight(), [&] { cursors.restore_one(); });
-    add(one_in(3) ? weight() : 0, [&] { cursors.pin(); });
+    add(has_cursors ? weight() : 0, [&] { cursors.restore_one(); });
+    add(has_cursors && one_in(3) ? weight() : 0, [&] { cursors.pin(); });
     add(1, [&] { cursors.check_pin(); });
-    add(weight(), [&] { cursors.read_expirable(); });
+    add(has_cursors ? weight() : 0, [&] { cursors.read_expirable(); });
     add(weight() / 4, [&] { cursors.expire_one(); });
     add(weight(), [&] { cache.read(*reader_); });
     add(1 + weight() / 4, [&] { sleep(below(one_of({100, node_.mix.pause}))); });
-    add(1, [&] { stays = !one_in(4); });
+    add(1, [&] { stays = !one_in(node_.mix.reconnections); });
 
     while (stays && !node_.database.is_closing && node_.cancelled.erase(owner_) == 0) {
       survive(*any_of(habits));

@@ -49,7 +49,7 @@ class Cursors {
   }
 
   void release_one() {
-    if (!held_.empty()) release(one_in(2) ? held_.begin() : any_of(held_));
+    if (!held_.empty()) release(node_.mix.holds_a_window ? held_.begin() : any_of(held_));
   }
 
   void read() {

@@ -27,7 +27,10 @@ struct Mix {
   std::size_t without_page = one_of({1, 1, 3, 0});
   std::size_t aborts = one_of({2, 5, 20});
   std::size_t prepares = one_of({0, 2, 8});
-  std::size_t most_handles = one_of({1, 3, 8, 40});
+  std::size_t reconnections = one_of({4, 40});
+  std::size_t with_cursors = one_of({1, 2, 4});  // One connection in this many.
+  std::size_t most_handles = one_of({1, 3, 5, 8, 40});
+  bool holds_a_window = one_in(2);  // A connection always lets go of its oldest snapshot first.
   Time pause = one_of({100, 1000, 8000});  // The longest wait of a background thread.
 
   // The engine.
