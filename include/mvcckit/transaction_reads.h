@@ -41,12 +41,12 @@ template <class Snapshot, class Key, class SessionOrWorker>
 class TransactionReads {
  public:
   // Takes over from `other`, which then acts as if its transaction had ended.
-  TransactionReads(TransactionReads&& other) noexcept
+  [[gnu::noinline]] TransactionReads(TransactionReads&& other) noexcept
       : snapshot_(other.snapshot_),
         is_prepared_(other.is_prepared_),
         xids_(std::move(other.xids_)),
         ssi_(std::move(other.ssi_)) {
-    other.forget();
+    other.forget();  // Inlined beside the destructor of `other`, it draws a false warning from GCC.
   }
 
   // Takes over from `other`, as the move constructor does.
