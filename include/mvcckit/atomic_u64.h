@@ -16,7 +16,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "mvcckit/internal/base/explained.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/locked_cell.h"
 #include "mvcckit/internal/base/x86_cells.h"
 

@@ -22,8 +22,8 @@
 #include <utility>
 #include <vector>
 
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/serial_times.h"
-#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/table/inside.h"
 #include "mvcckit/internal/table/reader_slots.h"
 #include "mvcckit/snapshot.h"

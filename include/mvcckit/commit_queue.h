@@ -34,9 +34,9 @@
 
 #include "absl/container/inlined_vector.h"
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/futex.h"
 #include "mvcckit/internal/base/signal.h"
-#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/log/queued_xids.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"

@@ -18,8 +18,8 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/csn_table/csn_pages.h"
 #include "mvcckit/internal/horizon/held_snapshots.h"
 #include "mvcckit/internal/snapshot/lazy.h"

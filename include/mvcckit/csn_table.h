@@ -20,7 +20,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/csn_snapshot.h"
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/csn_table/csn_source.h"
 #include "mvcckit/internal/csn_table/csn_stamps.h"
 #include "mvcckit/lock.h"

@@ -18,7 +18,7 @@
 #include <new>
 #include <span>
 
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/snapshot/cluster.h"
 #include "mvcckit/internal/snapshot/window.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"

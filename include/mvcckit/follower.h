@@ -30,7 +30,7 @@
 #include <vector>
 
 #include "mvcckit/diagnosis.h"
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/table/inside.h"
 #include "mvcckit/internal/table/table_start.h"
 #include "mvcckit/log_checkpoint.h"

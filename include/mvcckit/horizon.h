@@ -22,7 +22,7 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/horizon/pins.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/owned_slots.h"

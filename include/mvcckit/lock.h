@@ -9,7 +9,7 @@
 
 #include <concepts>
 
-#include "mvcckit/internal/base/explained.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/futex.h"
 #include "mvcckit/internal/base/spin_lock.h"
 

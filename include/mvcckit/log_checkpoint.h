@@ -19,7 +19,7 @@
 #include <utility>
 #include <vector>
 
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/table/finish_log.h"
 #include "mvcckit/internal/table/inside.h"
 #include "mvcckit/lsn.h"

@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/horizon/pin_word.h"
 #include "mvcckit/owner.h"
 

@@ -13,8 +13,8 @@
 #include <type_traits>
 
 #include "absl/hash/hash.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/borrows.h"
-#include "mvcckit/internal/base/explained.h"
 
 namespace mvcckit {
 

@@ -32,7 +32,7 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/base/lifetime.h"
+#include "mvcckit/internal/base/checkers.h"
 #include "mvcckit/internal/predicate_locks/held_locks.h"
 #include "mvcckit/internal/predicate_locks/lock_table.h"
 #include "mvcckit/internal/predicate_locks/scan_cursor.h"

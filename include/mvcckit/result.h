@@ -12,7 +12,7 @@
 #include <utility>
 #include <variant>
 
-#include "mvcckit/internal/base/lifetime.h"
+#include "mvcckit/internal/base/checkers.h"
 #include "mvcckit/misuse.h"
 
 namespace mvcckit {

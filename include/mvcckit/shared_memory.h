@@ -35,7 +35,7 @@
 #include <span>
 #include <utility>
 
-#include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/shared_memory/sharing.h"
 #include "mvcckit/result.h"
 

@@ -23,7 +23,7 @@
 #include <utility>
 #include <vector>
 
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/snapshot/window.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/verdict.h"

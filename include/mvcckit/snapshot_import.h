@@ -19,7 +19,7 @@
 #include <string_view>
 
 #include "mvcckit/horizon.h"
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/table/importer.h"
 #include "mvcckit/result.h"
 #include "mvcckit/snapshot.h"

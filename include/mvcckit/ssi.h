@@ -53,9 +53,9 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/conflict.h"
-#include "mvcckit/internal/base/lifetime.h"
+#include "mvcckit/internal/base/arguments.h"
+#include "mvcckit/internal/base/checkers.h"
 #include "mvcckit/internal/base/serial_times.h"
-#include "mvcckit/internal/base/wide_xid.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
 #include "mvcckit/internal/ssi/session_state.h"
 #include "mvcckit/internal/ssi/ssi_shared.h"

@@ -12,8 +12,8 @@
 #include <utility>
 
 #include "mvcckit/conflict.h"
-#include "mvcckit/internal/base/lifetime.h"
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/arguments.h"
+#include "mvcckit/internal/base/checkers.h"
 #include "mvcckit/internal/predicate_locks/lock_table.h"
 #include "mvcckit/internal/predicate_locks/scan_cursor.h"
 #include "mvcckit/misuse.h"

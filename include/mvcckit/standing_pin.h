@@ -17,7 +17,7 @@
 #include <variant>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/horizon/pins.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/owner.h"

@@ -21,8 +21,8 @@
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
-#include "mvcckit/internal/base/lifetime.h"
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/arguments.h"
+#include "mvcckit/internal/base/checkers.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/predicate_lock_types.h"
 

@@ -24,10 +24,10 @@
 #include <cstdint>
 #include <initializer_list>
 
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/futex.h"
-#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/base/signal.h"
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 
 namespace mvcckit {

@@ -15,8 +15,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "mvcckit/internal/base/explained.h"
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/arguments.h"
 
 namespace mvcckit {
 

@@ -26,9 +26,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/base/stable_hash.h"
-#include "mvcckit/internal/base/wide_xid.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/snapshot/cluster.h"
 #include "mvcckit/internal/snapshot/lazy.h"
 #include "mvcckit/internal/snapshot/window.h"

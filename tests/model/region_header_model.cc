@@ -1,6 +1,6 @@
 // Attaching while another process creates.
 
-#include "mvcckit/internal/shared_memory/region_header.h"
+#include "mvcckit/internal/shared_memory/layout.h"
 #include "tests/model/checker.h"
 
 namespace model {

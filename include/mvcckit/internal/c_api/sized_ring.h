@@ -12,8 +12,8 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/part_lock.h"
-#include "mvcckit/internal/ring/message_entry.h"
 #include "mvcckit/internal/ring/ring_ends.h"
+#include "mvcckit/internal/ring/ring_entries.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/invalidation_ring.h"

@@ -16,8 +16,8 @@
 #include <mutex>
 #include <span>
 
-#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/base/part_lock.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/csn_table/csn_pages.h"
 #include "mvcckit/internal/horizon/pin_word.h"
 #include "mvcckit/internal/shared_memory/region.h"

@@ -17,8 +17,8 @@
 #include <span>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/base/part_lock.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/table/table_sizes.h"
 

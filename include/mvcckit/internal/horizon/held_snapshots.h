@@ -15,10 +15,10 @@
 #include <forward_list>
 #include <utility>
 
+#include "mvcckit/internal/base/checkers.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/base/lifetime.h"
-#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/base/snapshot_origin.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/horizon/pin_word.h"
 #include "mvcckit/internal/horizon/reader_pin.h"
 #include "mvcckit/internal/horizon/roster.h"

@@ -22,8 +22,8 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/base/padding.h"
-#include "mvcckit/internal/base/shrunk.h"
+#include "mvcckit/internal/base/checkers.h"
+#include "mvcckit/internal/base/words.h"
 
 namespace mvcckit::internal {
 

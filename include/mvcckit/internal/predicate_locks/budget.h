@@ -18,7 +18,7 @@
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit::internal {

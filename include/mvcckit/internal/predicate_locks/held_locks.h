@@ -14,7 +14,7 @@
 #include <mutex>
 #include <optional>
 
-#include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/lock_index.h"
 #include "mvcckit/internal/predicate_locks/lock_records.h"
 #include "mvcckit/internal/predicate_locks/lock_table.h"

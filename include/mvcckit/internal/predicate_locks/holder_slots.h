@@ -17,7 +17,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/budget.h"
 #include "mvcckit/internal/predicate_locks/lock_index.h"
 #include "mvcckit/internal/predicate_locks/lock_partition.h"

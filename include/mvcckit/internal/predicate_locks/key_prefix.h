@@ -20,7 +20,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "mvcckit/internal/base/stable_hash.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/misuse.h"
 
 namespace mvcckit::internal {

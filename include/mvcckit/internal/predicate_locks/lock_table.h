@@ -19,8 +19,7 @@
 
 #include "absl/hash/hash.h"
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/base/padding.h"
-#include "mvcckit/internal/base/stable_hash.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/budget.h"
 #include "mvcckit/internal/predicate_locks/holder_slots.h"
 #include "mvcckit/internal/predicate_locks/key_prefix.h"

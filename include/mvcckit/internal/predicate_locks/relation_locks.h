@@ -19,7 +19,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/base/stable_hash.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/budget.h"
 #include "mvcckit/internal/predicate_locks/lock_index.h"
 #include "mvcckit/internal/predicate_locks/lock_table.h"

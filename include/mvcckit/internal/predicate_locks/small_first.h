@@ -15,7 +15,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/base/stable_hash.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/budget.h"
 #include "mvcckit/internal/predicate_locks/safe_table.h"
 

@@ -1,4 +1,4 @@
-// What two processes must agree on to share a part.
+// What two processes must agree on to share a part, and the header that records it.
 //
 // A part that can be shared befriends Sharing, and has a type `Options` and a function
 // `static Layout layout(const Options&)`. Either it has a constructor from a Region and its
@@ -7,17 +7,23 @@
 #ifndef MVCCKIT_INTERNAL_SHARED_MEMORY_LAYOUT_H_
 #define MVCCKIT_INTERNAL_SHARED_MEMORY_LAYOUT_H_
 
+#include <array>
+#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/part_lock.h"
+#include "mvcckit/internal/base/words.h"
+#include "mvcckit/result.h"
 
 namespace mvcckit::internal {
 
@@ -54,6 +60,73 @@ struct Layout {
   std::string_view name;
   std::size_t bytes;
   std::vector<Parameter> parameters;
+};
+
+// Raise it whenever the shared state of any part changes its shape or meaning.
+inline constexpr std::uint32_t kLayoutVersion = 5;
+
+// The first bytes of memory that a part was created in: what it holds, and that it is complete.
+// `magic` and `version` keep their places in every release. The header is never constructed, since
+// another process may be looking at it already.
+//
+// `Word` is a 32-bit atomic. No policy's cell will do: it could wait on garbage, or write.
+template <class Word>
+class alignas(kPadding) RegionHeader {
+ public:
+  void unseal() { magic_.store(0, std::memory_order_relaxed); }
+
+  void seal(const Layout& layout) {
+    version_ = kLayoutVersion;
+    pointer_size_ = sizeof(void*);
+    name_size_ = static_cast<std::uint32_t>(layout.name.copy(name_.data(), name_.size()));
+    for (std::size_t i = 0; i < layout.parameters.size(); ++i) {
+      values_.at(i) = layout.parameters[i].value;
+    }
+    // Pairs with the acquire in `mismatch`.
+    magic_.store(kMagic, std::memory_order_release);
+  }
+
+  std::optional<Error> mismatch(const Layout& layout) const {
+    // Pairs with the release in `seal`.
+    if (magic_.load(std::memory_order_acquire) != kMagic) {
+      return Error{Error::kNotCreated, "nothing has been created in this memory"};
+    }
+    if (version_ != kLayoutVersion) {
+      return differs(Error::kWrongVersion, "the layout version", version_, kLayoutVersion);
+    }
+    const std::string name(std::string_view(name_.data(), name_.size()).substr(0, name_size_));
+    if (name != layout.name) {
+      return differs(Error::kWrongParameter, "the part", name, std::string(layout.name));
+    }
+    if (pointer_size_ != sizeof(void*)) {
+      return differs(Error::kWrongParameter, "the size of a pointer", pointer_size_, sizeof(void*));
+    }
+    for (std::size_t i = 0; i < layout.parameters.size(); ++i) {
+      const auto [what, here] = layout.parameters[i];
+      if (values_.at(i) != here) return differs(Error::kWrongParameter, what, values_[i], here);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  static constexpr std::uint32_t kMagic = 0x6363766d;  // "mvcc"
+
+  static Error differs(Error::Code code, const std::string& what, const std::string& there,
+                       const std::string& here) {
+    return {code, what + " is " + there + " in the memory, but " + here + " here"};
+  }
+
+  static Error differs(Error::Code code, const char* what, std::uint64_t there,
+                       std::uint64_t here) {
+    return differs(code, what, std::to_string(there), std::to_string(here));
+  }
+
+  Word magic_;
+  std::uint32_t version_;
+  std::uint32_t pointer_size_;
+  std::uint32_t name_size_;
+  std::array<char, 32> name_;
+  std::array<std::uint64_t, 8> values_;
 };
 
 }  // namespace mvcckit::internal

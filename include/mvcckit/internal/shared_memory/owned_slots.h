@@ -23,7 +23,7 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/shared_memory/process.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/misuse.h"

@@ -15,8 +15,8 @@
 #include <utility>
 #include <vector>
 
-#include "mvcckit/internal/base/padding.h"
-#include "mvcckit/internal/shared_memory/region_header.h"
+#include "mvcckit/internal/base/words.h"
+#include "mvcckit/internal/shared_memory/layout.h"
 
 namespace mvcckit::internal {
 

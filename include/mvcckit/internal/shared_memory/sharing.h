@@ -14,10 +14,9 @@
 #include <string>
 #include <utility>
 
-#include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/shared_memory/region_header.h"
 #include "mvcckit/result.h"
 
 namespace mvcckit::internal {

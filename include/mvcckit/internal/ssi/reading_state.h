@@ -16,8 +16,8 @@
 
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/base/snapshot_origin.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/held_locks.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
 #include "mvcckit/internal/ssi/bounds.h"

@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
 
 namespace mvcckit::internal {

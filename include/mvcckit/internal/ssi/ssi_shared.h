@@ -13,7 +13,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/conflict.h"
-#include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/lock_table.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
 #include "mvcckit/internal/ssi/serial_clock.h"

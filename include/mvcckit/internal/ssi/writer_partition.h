@@ -12,7 +12,7 @@
 #include <cstdint>
 #include <mutex>
 
-#include "mvcckit/internal/base/padding.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/budget.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
 #include "mvcckit/internal/predicate_locks/small_first.h"

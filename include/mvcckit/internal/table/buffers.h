@@ -21,8 +21,8 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/futex.h"
-#include "mvcckit/internal/base/padding.h"
 #include "mvcckit/internal/base/part_lock.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/misuse.h"
 

@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "mvcckit/expirable_reader.h"
-#include "mvcckit/internal/base/stable_hash.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/horizon/roster.h"
 #include "mvcckit/internal/snapshot/parser.h"
 #include "mvcckit/internal/table/inside.h"

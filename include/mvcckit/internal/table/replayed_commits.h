@@ -14,7 +14,7 @@
 #include <optional>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/base/shrunk.h"
+#include "mvcckit/internal/base/checkers.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/table/buffers.h"
 #include "mvcckit/internal/table/table_start.h"

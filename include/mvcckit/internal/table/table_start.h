@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "mvcckit/internal/base/stable_hash.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/table_options.h"

@@ -1,10 +1,7 @@
-// A hash of numbers that is the same in every binary.
-//
-// absl::Hash has a seed for each copy of abseil, and a plug-in may have its own copy. So a
-// container that two binaries can reach must not use it.
+// Where shared words lie, and a hash of them that every binary agrees on.
 
-#ifndef MVCCKIT_INTERNAL_BASE_STABLE_HASH_H_
-#define MVCCKIT_INTERNAL_BASE_STABLE_HASH_H_
+#ifndef MVCCKIT_INTERNAL_BASE_WORDS_H_
+#define MVCCKIT_INTERNAL_BASE_WORDS_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -12,13 +9,24 @@
 
 namespace mvcckit::internal {
 
+// Two x86 cache lines, which the prefetcher moves as a pair. It is a constant, so that no layout
+// depends on compiler flags.
+inline constexpr std::size_t kPadding = 128;
+
+// A `T` on cache lines of its own.
+template <class T>
+struct alignas(kPadding) Padded {
+  T value{};
+};
+
 // No two numbers have the same result.
 constexpr std::uint64_t scramble(std::uint64_t number) {
   number = (number ^ number >> 32) * 0xd6e8feb86659fd93U;
   return number ^ number >> 32;
 }
 
-// For integers and enumerations, and pairs of them.
+// For integers and enumerations, and pairs of them. absl::Hash has a seed for each copy of abseil,
+// and a plug-in may have its own copy. So a container that two binaries can reach uses this.
 struct StableHash {
   template <class Number>
   std::size_t operator()(Number number) const {
@@ -34,4 +42,4 @@ struct StableHash {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_BASE_STABLE_HASH_H_
+#endif  // MVCCKIT_INTERNAL_BASE_WORDS_H_

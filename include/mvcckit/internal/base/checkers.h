@@ -1,8 +1,10 @@
-// Helps compilers and AddressSanitizer to find a reference that has outlived what it came from.
+// What helps compilers, AddressSanitizer and the simulation to find faults. None of it costs a
+// normal build anything.
 
-#ifndef MVCCKIT_INTERNAL_BASE_LIFETIME_H_
-#define MVCCKIT_INTERNAL_BASE_LIFETIME_H_
+#ifndef MVCCKIT_INTERNAL_BASE_CHECKERS_H_
+#define MVCCKIT_INTERNAL_BASE_CHECKERS_H_
 
+#include <cstddef>
 #include <memory>
 
 // Marks a member function whose result refers into the object, so that Clang warns if that object
@@ -29,6 +31,17 @@ void set_out_of_bounds([[maybe_unused]] const T& object, [[maybe_unused]] bool i
 #endif
 }
 
+// Lets the simulation shrink a private capacity, so that its overflow is common. It returns
+// `usual`, unless the policy has a `shrink`, which gives a fixed number from 1 to `usual`.
+template <class Policy>
+constexpr std::size_t shrunk(std::size_t usual) {
+  if constexpr (requires { Policy::shrink(usual); }) {
+    return Policy::shrink(usual);
+  } else {
+    return usual;
+  }
+}
+
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_BASE_LIFETIME_H_
+#endif  // MVCCKIT_INTERNAL_BASE_CHECKERS_H_

@@ -1,19 +1,37 @@
-// The types of parameters that take 64-bit xids. They refuse a 32-bit xid, which would otherwise
-// convert silently, and mean another transaction once the xids have wrapped.
+// Makes a wrong argument a compile error whose first line is a sentence: a template argument, an
+// xid of 32 bits, or the language standard.
 
-#ifndef MVCCKIT_INTERNAL_BASE_WIDE_XID_H_
-#define MVCCKIT_INTERNAL_BASE_WIDE_XID_H_
+#ifndef MVCCKIT_INTERNAL_BASE_ARGUMENTS_H_
+#define MVCCKIT_INTERNAL_BASE_ARGUMENTS_H_
+
+#if __cplusplus < 202002L
+#error "mvcckit needs C++20: compile with -std=c++20 or later"
+#endif
 
 #include <concepts>
 #include <cstdint>
 #include <span>
 #include <type_traits>
 
+// Class templates are constrained by `Name`, which holds where `Concept` does and is a compile
+// error elsewhere. To test a type, use `Concept`.
+#define MVCCKIT_INTERNAL_EXPLAINED(Name, Concept, message) \
+  namespace internal {                                     \
+  template <bool kHolds>                                   \
+  struct Name##Check {                                     \
+    static_assert(kHolds, "mvcckit: " message);            \
+    static constexpr bool kValue = kHolds;                 \
+  };                                                       \
+  template <class T>                                       \
+  concept Name = Name##Check<Concept<T>>::kValue;          \
+  }
+
 #define MVCCKIT_INTERNAL_NARROW_XID "mvcckit: this call takes 64-bit xids; use widen_xid"
 
 namespace mvcckit::internal {
 
-// A 64-bit integer, a literal, or anything that converts to a 64-bit integer.
+// A 64-bit integer, a literal, or anything that converts to a 64-bit integer. A 32-bit xid would
+// otherwise convert silently, and mean another transaction once the xids have wrapped.
 class WideXid {
  public:
   template <std::convertible_to<std::uint64_t> Number>
@@ -54,4 +72,4 @@ using CheckedSpan = std::conditional_t<sizeof(Xid) == 8, WideXids, std::span<con
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_BASE_WIDE_XID_H_
+#endif  // MVCCKIT_INTERNAL_BASE_ARGUMENTS_H_

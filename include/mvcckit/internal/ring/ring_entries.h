@@ -1,8 +1,9 @@
-// A message kept as atomic words, so that reading it while it is overwritten is no data race.
-// Such a read may mix two messages; the ring detects that afterwards.
+// How a ring's messages lie in memory. A message is kept as atomic words, so that reading it while
+// it is overwritten is no data race. Such a read may mix two messages; the ring detects that
+// afterwards.
 
-#ifndef MVCCKIT_INTERNAL_RING_MESSAGE_ENTRY_H_
-#define MVCCKIT_INTERNAL_RING_MESSAGE_ENTRY_H_
+#ifndef MVCCKIT_INTERNAL_RING_RING_ENTRIES_H_
+#define MVCCKIT_INTERNAL_RING_RING_ENTRIES_H_
 
 #include <array>
 #include <atomic>
@@ -13,6 +14,8 @@
 #include <memory>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/borrows.h"
+#include "mvcckit/internal/shared_memory/layout.h"
 
 namespace mvcckit::internal {
 
@@ -70,6 +73,16 @@ class MessageEntry {
   std::array<AtomicU64<Policy>, (sizeof(Message) + 7) / 8> words_;
 };
 
+// What two processes must agree on to share a ring of either kind.
+template <class Ring, std::size_t Capacity, class Policy>
+Layout ring_layout(const char* name) {
+  static_assert(OwnsItsBytes<typename Ring::value_type>,
+                "mvcckit: a Message in shared memory must not be a pointer, view or span");
+  const std::size_t message = sizeof(typename Ring::value_type);
+  return Layout{name, sizeof(Ring), {{"the size of a message", message}, {"Capacity", Capacity}}}
+      .with_policy<Policy>();
+}
+
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_RING_MESSAGE_ENTRY_H_
+#endif  // MVCCKIT_INTERNAL_RING_RING_ENTRIES_H_
