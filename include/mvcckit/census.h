@@ -83,11 +83,11 @@ class Census {
     next.horizon_ = table.advance_horizon();
 
     const auto now = std::make_shared<Round>();
-    now->csn = internal::Inside::finished(table).copy_to(now->snapshot).csn;
+    now->rank = internal::Inside::finished(table).copy_to(now->snapshot).rank;
     const internal::SerialTimes times = serial_times_of(internal::SerialTimes::Tag(), ssi);
     now->time = times.now;
     internal::Survey survey = internal::Inside::readers(table).take_census(
-        {now->csn, now->snapshot.xmin(), now->snapshot.xmax()}, next.intact_from_);
+        {now->rank, now->snapshot.xmin(), now->snapshot.xmax()}, next.intact_from_);
 
     Rounds rounds = next.table_ == table_ ? rounds_ : Rounds();
     rounds.push_back(now);
@@ -155,7 +155,7 @@ class Census {
   // The table's exact state at one `take`.
   struct Round {
     Snapshot<> snapshot;
-    std::uint64_t csn = 0;
+    std::uint64_t rank = 0;
     std::uint64_t time = 0;  // In SSI's clock.
   };
   using Rounds = std::vector<std::shared_ptr<const Round>>;
@@ -167,16 +167,16 @@ class Census {
       return xid < xmin || (xid < end && round->snapshot.had_finished(xid));
     }
 
-    // The xids below `below` that had finished in `from` were a state with the CSN `state`.
+    // The xids below `below` that had finished in `from` were a state with the rank `state`.
     void learn(const Round& from, std::uint64_t below, std::uint64_t state) {
-      if (state >= csn) *this = {xmin, xmax, &from, below, state};
+      if (state >= rank) *this = {xmin, xmax, &from, below, state};
     }
 
     std::uint64_t xmin = 0;
     std::uint64_t xmax = 0;
     const Round* round = nullptr;
     std::uint64_t end = 0;
-    std::uint64_t csn = 0;
+    std::uint64_t rank = 0;
   };
 
   // `rounds` ends with the present one. It keeps only those that a later `take` can use.
@@ -189,36 +189,36 @@ class Census {
     const Round& now = *rounds_.emplace_back(rounds.back());
     const std::vector<std::uint64_t> running = now.snapshot.running();
     const Round* const before_ssi = keep(&Round::time, oldest_serializable);
-    const std::uint64_t serializable_from = before_ssi != nullptr ? before_ssi->csn : 0;
+    const std::uint64_t serializable_from = before_ssi != nullptr ? before_ssi->rank : 0;
 
-    const auto learn = [&](Known& known, std::uint64_t csn) {
-      const Round* const round = keep(&Round::csn, csn);
-      if (round != nullptr) known.learn(*round, round->snapshot.xmax(), round->csn);
+    const auto learn = [&](Known& known, std::uint64_t rank) {
+      const Round* const round = keep(&Round::rank, rank);
+      if (round != nullptr) known.learn(*round, round->snapshot.xmax(), round->rank);
     };
 
     Known known;
-    std::ranges::sort(survey.listed, {}, &internal::SnapshotBounds::csn);
-    for (const auto& [csn, xmin, xmax] : survey.listed) {
+    std::ranges::sort(survey.listed, {}, &internal::SnapshotBounds::rank);
+    for (const auto& [rank, xmin, xmax] : survey.listed) {
       known.xmin = xmin;
       known.xmax = xmax;
-      learn(known, csn);
+      learn(known, rank);
       // If every xid that was running in the snapshot still runs, the snapshot is known exactly.
       const auto still_running = std::ranges::lower_bound(running, xmax) - running.begin();
-      if (xmax - csn == static_cast<std::uint64_t>(still_running)) known.learn(now, xmax, csn);
+      if (xmax - rank == static_cast<std::uint64_t>(still_running)) known.learn(now, xmax, rank);
       snapshots_.push_back(known);
 
-      if (csn >= serializable_from) {
-        survey.open_csn = std::min(survey.open_csn, csn);
+      if (rank >= serializable_from) {
+        survey.open_rank = std::min(survey.open_rank, rank);
         survey.open_xmin = std::min(survey.open_xmin, xmin);
       }
-      if (csn <= survey.open_csn) open_ = known;
+      if (rank <= survey.open_rank) open_ = known;
     }
     open_.xmin = std::max(open_.xmin, survey.open_xmin);
-    learn(open_, survey.open_csn);
+    learn(open_, survey.open_rank);
     pinned_from_ = survey.pinned_from;
 
     std::ranges::sort(rounds_, {},
-                      [](const auto& round) { return std::pair(round->csn, round->time); });
+                      [](const auto& round) { return std::pair(round->rank, round->time); });
     rounds_.erase(std::unique(rounds_.begin(), rounds_.end()), rounds_.end());
   }
 

@@ -123,8 +123,8 @@ class CommitLog {
     for (const std::uint64_t xid : before.running())
       clear(swept, {xid / 64, internal::bit_of(xid)});
     remove();
-    const std::uint64_t csn = internal::Inside::finished(table).frontier().csn;
-    forget(swept_.date(swept, csn), internal::Inside::readers(table).askers());
+    const std::uint64_t rank = internal::Inside::finished(table).frontier().rank;
+    forget(swept_.date(swept, rank), internal::Inside::readers(table).askers());
   }
 
   // Calls `remove()` as the other overload does, and then forgets the marks below `finished_below`
@@ -195,17 +195,17 @@ class CommitLog {
   // A snapshot from before a sweep needs only the marks below its xmax, since it sees no others.
   void forget(const std::vector<internal::Swept>& swept, internal::Askers askers) {
     std::vector<internal::SnapshotBounds>& live = askers.snapshots;
-    std::ranges::sort(live, {}, &internal::SnapshotBounds::csn);
+    std::ranges::sort(live, {}, &internal::SnapshotBounds::rank);
     std::uint64_t xmax = 0;
     for (internal::SnapshotBounds& each : live) each.xmax = xmax = std::max(xmax, each.xmax);
     Groups unwanted;
     std::vector<internal::Swept> kept;
-    for (const auto& [marks, csn] : swept) {
-      const auto later = std::ranges::upper_bound(live, csn, {}, &internal::SnapshotBounds::csn);
+    for (const auto& [marks, rank] : swept) {
+      const auto later = std::ranges::upper_bound(live, rank, {}, &internal::SnapshotBounds::rank);
       const std::uint64_t end = later == live.begin() ? 0 : std::prev(later)->xmax;
       const std::uint64_t pinned = ~bits_below(askers.pinned_from, marks.group);
       const std::uint64_t needed = marks.bits & (bits_below(end, marks.group) | pinned);
-      if (needed != 0) kept.push_back({{marks.group, needed}, csn});
+      if (needed != 0) kept.push_back({{marks.group, needed}, rank});
       if (needed != marks.bits) unwanted.push_back({marks.group, marks.bits & ~needed});
     }
     marks_.remove(unwanted);

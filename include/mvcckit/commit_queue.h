@@ -219,7 +219,7 @@ class CommitQueue {
   bool try_finish_up_to(auto& table, std::uint64_t durable) {
     const auto& state = internal::Inside::finished(table);
     const std::uint64_t freed = read(ends_->finished);
-    const std::uint64_t done = state.frontier().stamp - 1;  // An LSN.
+    const std::uint64_t done = state.frontier().log_csn - 1;  // An LSN.
     absl::InlinedVector<std::uint64_t, 128> xids;
     std::uint64_t last = 0;
     std::uint64_t stale = 0;  // An LSN that the table had passed when its xid was enqueued.
@@ -237,9 +237,9 @@ class CommitQueue {
     }
     if (xids.empty()) return true;
     const internal::Outcome outcome = internal::Inside::committer(table).try_finish(
-        xids, {.to = internal::stamp_of(Lsn{last}), .from = done + 1});
+        xids, {.to = internal::log_csn_of(Lsn{last}), .from = done + 1});
     if (outcome.problem == nullptr) return true;
-    if (state.frontier().stamp - 1 != done) return false;
+    if (state.frontier().log_csn - 1 != done) return false;
     // The commit goes first, so that the others can finish if the handler lets the process live.
     queued_.scan(freed, [&](const internal::QueuedXid& one) {
       if (one.xid == outcome.xid) stale = std::max(stale, one.lsn);

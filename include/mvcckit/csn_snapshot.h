@@ -20,7 +20,7 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/csn_table/csn_pages.h"
+#include "mvcckit/internal/csn_table/rank_sheets.h"
 #include "mvcckit/internal/horizon/held_snapshots.h"
 #include "mvcckit/internal/snapshot/lazy.h"
 #include "mvcckit/internal/snapshot/window.h"
@@ -58,7 +58,7 @@ class CsnSnapshot {
 
   // Returns the CSN of the newest transaction that this snapshot includes. It is never less than
   // `TableOptions::last_csn`.
-  [[nodiscard]] Csn csn() const { return Csn{stamp_}; }
+  [[nodiscard]] Csn csn() const { return Csn{csn_}; }
 
   // Returns whether the transaction with this CSN had finished, in one comparison. `csn` comes from
   // `finish`, `csn_of` or `csn_at`. It is a misuse if the table started with a `first_xid` above 1
@@ -67,11 +67,11 @@ class CsnSnapshot {
   [[nodiscard]] bool includes(Csn csn) const {
     if (!knows_stamps_) [[unlikely]] {
       internal::misuse(
-          stamp_ == 0 ? "includes: the table follows a log, and a restored snapshot has no LSN"
-                      : "includes: the table has a first_xid but no last_csn; give it the highest "
-                        "stamp on disk, or kNoCsn");
+          csn_ == 0 ? "includes: the table follows a log, and a restored snapshot has no LSN"
+                    : "includes: the table has a first_xid but no last_csn; give it the highest "
+                      "stamp on disk, or kNoCsn");
     }
-    return static_cast<std::uint64_t>(csn) - 1 < stamp_;
+    return static_cast<std::uint64_t>(csn) - 1 < csn_;
   }
 
   // Returns the oldest running xid, or `xmax()` if no earlier xid was running.
@@ -83,7 +83,7 @@ class CsnSnapshot {
   // Returns whether `xid` had committed or aborted when the snapshot was taken.
   MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(internal::WideXid xid) const {
     if (xid < xmin()) return true;
-    if (is_shared(xid)) return pages_.had_finished(xid, csn_);
+    if (is_shared(xid)) return sheets_.had_finished(xid, rank_);
     if (xid < old_.end && (old_.filter >> xid % 64 & 1) == 0) return xid != xmin();
     return early_.had_finished(xid);
   }
@@ -119,7 +119,7 @@ class CsnSnapshot {
   [[nodiscard]] std::vector<std::uint64_t> running() const {
     std::vector<std::uint64_t> xids = early_.running();
     for (std::uint64_t xid = split_; is_shared(xid); ++xid) {
-      if (!pages_.had_finished(xid, csn_)) xids.push_back(xid);
+      if (!sheets_.had_finished(xid, rank_)) xids.push_back(xid);
     }
     return xids;
   }
@@ -138,7 +138,7 @@ class CsnSnapshot {
                         : internal::Window(xmin(), xmax_);
   }
 
-  // Once batches have spent as long on the shared pages as a private copy takes, it makes that
+  // Once batches have spent as long on the shared sheets as a private copy takes, it makes that
   // copy.
   void count_lookups(std::size_t count) const {
     const std::size_t total = count + batch_lookups_.fetch_add(count, std::memory_order_relaxed);
@@ -160,21 +160,21 @@ class CsnSnapshot {
   void vacate() {
     if (slot_ == nullptr) return;
     shared_ = 0;
-    // Pairs with the load in PageOpener::free_page: the lookups come before the pages are reused.
-    // Blind spot "load buffering": no load in the checker returns a later store.
+    // Pairs with the load in SheetOpener::free_sheet: the lookups come before the sheets are
+    // reused. Blind spot "load buffering": no load in the checker returns a later store.
     std::exchange(slot_, nullptr)->store(0, std::memory_order_release);
   }
 
-  std::uint64_t csn_ = 0;    // How many xids had finished, which is what the pages hold.
-  std::uint64_t stamp_ = 0;  // The same, unless the table follows a log.
+  std::uint64_t rank_ = 0;  // How many xids had finished, which is what the sheets hold.
+  std::uint64_t csn_ = 0;   // The rank, unless the table follows a log.
   std::uint64_t xmax_ = 0;
-  // `pages_` answers for `shared_` xids from `split_` on, and `early_` for all the others.
+  // `sheets_` answers for `shared_` xids from `split_` on, and `early_` for all the others.
   std::uint64_t split_ = 0;
   std::uint64_t shared_ = 0;
   internal::OldXids old_;
   bool knows_stamps_ = true;
-  AtomicU64<Policy>* slot_ = nullptr;  // Keeps the pages.
-  internal::PageMap<Policy> pages_;
+  AtomicU64<Policy>* slot_ = nullptr;  // Keeps the sheets.
+  internal::SheetMap<Policy> sheets_;
   Snapshot<> early_;
   mutable std::atomic<std::size_t> batch_lookups_ = 0;
   internal::Lazy<Snapshot<>> copy_;

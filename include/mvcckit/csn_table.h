@@ -22,7 +22,7 @@
 #include "mvcckit/csn_snapshot.h"
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/csn_table/csn_source.h"
-#include "mvcckit/internal/csn_table/csn_stamps.h"
+#include "mvcckit/internal/csn_table/kept_csns.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/owner.h"
 #include "mvcckit/snapshot_cache.h"
@@ -51,7 +51,7 @@ class CsnTableReader : public SnapshotCache<const internal::CsnSource<Policy>, P
 // table on the heap before its readers and pins. `Policy` chooses the 64-bit atomics, and `Lock` is
 // the type of the locks that a few rare steps take.
 template <internal::PolicyArgument Policy, internal::LockArgument Lock>
-class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Lock> {
+class CsnTable : public TableBase<internal::KeptCsns<Policy, Lock>, Policy, Lock> {
  public:
   // One connection's source of snapshots, with the contract of `TransactionTable::Reader`. Beside
   // more than about a thousand running xids, its `snapshot()` copies only the oldest of them, and
@@ -103,7 +103,7 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
     if (!found) return kNoCsn;
     const std::uint64_t csn = this->follows_log() ? 0
                               : *found != 0       ? *found
-                                                  : this->stamps().history().csn_of(xid);
+                                                  : this->csns().history().csn_of(xid);
     return csn == 0 && xid < this->pins().last() ? kAncientCsn : Csn{csn};
   }
 
@@ -133,19 +133,19 @@ class CsnTable : public TableBase<internal::CsnStamps<Policy, Lock>, Policy, Loc
       : CsnTable::TableBase(std::move(region), options, internal::TableStart(options)),
         sources_(std::move(room)) {
     for (std::size_t i = 0; i < 2 * options.max_readers; ++i) {
-      sources_.emplace_back(this->finished(), this->stamps().pages(), i, this->birth());
+      sources_.emplace_back(this->finished(), this->csns().sheets(), i, this->birth());
     }
   }
 
   auto make_reader(bool shares) {
     return [this, shares](auto& pin, const auto& enrolment) {
-      internal::CsnSource<Policy>& source = sources_[this->pins().seat_of(pin)];
+      internal::CsnSource<Policy>& source = sources_[this->pins().word_number(pin)];
       source.start(shares);
       return Reader(source, std::move(pin), enrolment);
     };
   }
 
-  Sources sources_;  // One for each seat.
+  Sources sources_;  // One for each pin word.
 };
 
 }  // namespace mvcckit

@@ -28,15 +28,15 @@
 namespace mvcckit {
 
 // Defined in table.h, which includes this header.
-template <class Stamps, class Policy, class Lock>
+template <class Csns, class Policy, class Lock>
 class TableBase;
 
 // Returns how many xids are running, subxids included. Lock-free.
 template <class... Parts>
 [[nodiscard]] std::size_t running_count(const TableBase<Parts...>& table) {
   const std::uint64_t next = table.next_xid();
-  const std::uint64_t csn = internal::Inside::finished(table).frontier().csn;
-  return static_cast<std::size_t>(next - std::min(next, csn));
+  const std::uint64_t rank = internal::Inside::finished(table).frontier().rank;
+  return static_cast<std::size_t>(next - std::min(next, rank));
 }
 
 // Returns the oldest running xid, or nothing if no xid is running. Lock-free.
@@ -154,7 +154,7 @@ template <class... Parts>
   const auto& readers = internal::Inside::readers(table);
   const auto& finished = internal::Inside::finished(table);
   TableState state{{}, running_xids(table), table.next_xid(), readers.last(), {}, {}};
-  const std::uint64_t csn = finished.frontier().csn;
+  const std::uint64_t rank = finished.frontier().rank;
   readers.for_each([&](std::size_t index, const internal::PinView& pin, const auto* roster) {
     const std::optional<Owner> owner = readers.slots()[index].owner();
     if (!owner) return;
@@ -163,7 +163,7 @@ template <class... Parts>
     if (pin.xid == internal::kUnpinned) return;
     reader.xmin = pin.xid;
     const std::uint64_t oldest = roster != nullptr ? roster->oldest(/*with_unfinished=*/false) : 0;
-    reader.age = oldest != 0 ? csn - std::min(csn, oldest)
+    reader.age = oldest != 0 ? rank - std::min(rank, oldest)
                              : state.next_xid - std::min(state.next_xid, pin.xid);
   });
   std::ranges::sort(state.readers, [](const ReaderState& a, const ReaderState& b) {

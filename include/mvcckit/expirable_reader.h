@@ -104,7 +104,7 @@ class ExpirableReader {
     if (!word.is_expired()) return reader_;
     reader_.invalidate();
     held.detach_all();
-    word.label(id_, ReaderKind::kExpirable);
+    word.badge(id_, ReaderKind::kExpirable);
     return reader_;
   }
 

@@ -77,7 +77,7 @@ class Follower {
     if (Result<> reached = reach(std::ranges::max(xids)); !reached) return reached;
     replayed().note(committed(), xids.size(), lsn);
     const internal::Outcome outcome =
-        internal::Inside::committer(*table_).try_finish(xids, {.to = internal::stamp_of(lsn)});
+        internal::Inside::committer(*table_).try_finish(xids, {.to = internal::log_csn_of(lsn)});
     if (outcome.problem != nullptr) return bad_xid(outcome.xid, outcome.problem);
     return std::monostate();
   }
@@ -158,10 +158,10 @@ class Follower {
   [[nodiscard]] std::vector<ReaderId> readers_harmed_by(internal::WideXid xid) {
     check();
     const auto& finished = internal::Inside::finished(*table_);
-    const internal::Cursor now = finished.frontier();
+    const internal::Moment now = finished.frontier();
     return internal::Inside::readers(*table_).harmed_by(
         std::min<std::uint64_t>(xid, table_->next_xid()),
-        {now.csn, finished.oldest_unfinished(), now.xmax});
+        {now.rank, finished.oldest_unfinished(), now.xmax});
   }
 
   // Makes the table a primary's, while its readers go on. `prepared` lists the xids of the prepared
@@ -185,7 +185,7 @@ class Follower {
 
   // Returns the LSN of the last commit that is visible. Lock-free.
   [[nodiscard]] Lsn last_lsn() const {
-    return Lsn{internal::Inside::finished(*table_).frontier().stamp - 1};
+    return Lsn{internal::Inside::finished(*table_).frontier().log_csn - 1};
   }
 
  private:

@@ -80,15 +80,15 @@ class InvalidationRing {
     void drain(OnMessage&& on_message, OnReset&& on_reset) {
       const InvalidationRing& ring = *ring_;
       const std::uint64_t head = ring.head_.end();
-      // One at a time, so that no message waits in a buffer while a callback moves the cursor.
-      for (std::uint64_t at = cursor_.position; at < head; at = cursor_.position) {
+      // One at a time, so that no message waits in a buffer while a callback moves the position.
+      for (std::uint64_t at = tail_.position; at < head; at = tail_.position) {
         const auto copy = ring.entries_[index(at)].read();
-        const auto go_back = [this, at] { cursor_.position = at; };
+        const auto go_back = [this, at] { tail_.position = at; };
         if (ring.head_.has_lapped(at, Capacity)) [[unlikely]] {
-          cursor_.skip_to(ring.head_);
+          tail_.skip_to(ring.head_);
           return internal::undo_on_throw([&] { on_reset(); }, go_back);
         }
-        cursor_.position = at + 1;
+        tail_.position = at + 1;
         internal::undo_on_throw([&] { on_message(copy.message); }, go_back);
       }
     }
@@ -98,7 +98,7 @@ class InvalidationRing {
     // beyond the count may have been overwritten.
     PollResult poll(std::span<Message> out) {
       const InvalidationRing& ring = *ring_;
-      const auto count = cursor_.poll(ring.head_, Capacity, out.size(), [&](auto at, auto i) {
+      const auto count = tail_.poll(ring.head_, Capacity, out.size(), [&](auto at, auto i) {
         ring.entries_[index(at)].read(out.data() + i);
       });
       return {count.value_or(0), !count};
@@ -106,21 +106,21 @@ class InvalidationRing {
 
     // Returns how many messages have been published and not read. If they are more than `Capacity`,
     // the next read gives a reset.
-    [[nodiscard]] std::uint64_t lag() const { return ring_->head_.lag_of(cursor_.position); }
+    [[nodiscard]] std::uint64_t lag() const { return ring_->head_.lag_of(tail_.position); }
 
     // Returns the position of the next message that this subscriber will read.
-    [[nodiscard]] std::uint64_t position() const { return cursor_.position; }
+    [[nodiscard]] std::uint64_t position() const { return tail_.position; }
 
     // Returns how many resets this subscriber has had.
-    [[nodiscard]] std::uint64_t resets() const { return cursor_.resets; }
+    [[nodiscard]] std::uint64_t resets() const { return tail_.resets; }
 
    private:
     friend class InvalidationRing;
 
-    explicit Subscriber(const InvalidationRing& ring) : ring_(&ring), cursor_{ring.head_.end()} {}
+    explicit Subscriber(const InvalidationRing& ring) : ring_(&ring), tail_{ring.head_.end()} {}
 
     const InvalidationRing* ring_;
-    internal::RingCursor cursor_;
+    internal::RingTail tail_;
   };
 
   // Returns a subscriber that gets the messages published from now on. Wait-free.

@@ -56,11 +56,11 @@ struct LogCheckpoint {
 
 namespace internal {
 
-LogCheckpoint checkpoint_from(const auto& table, const auto& snapshot, const Cursor& at) {
+LogCheckpoint checkpoint_from(const auto& table, const auto& snapshot, const Moment& at) {
   if (!table.follows_log()) misuse("take_checkpoint: the table was made without last_lsn");
   CommitTally tally = Inside::birth(table).tally;
   tally.xids += at.committed;
-  return {Lsn{at.stamp - 1}, snapshot.xmax(), snapshot.running(), tally};
+  return {Lsn{at.log_csn - 1}, snapshot.xmax(), snapshot.running(), tally};
 }
 
 }  // namespace internal
@@ -70,7 +70,7 @@ LogCheckpoint checkpoint_from(const auto& table, const auto& snapshot, const Cur
 // allocation.
 [[nodiscard]] LogCheckpoint take_checkpoint(const AnyTable auto& table) {
   Snapshot<> now;
-  const internal::Cursor at = internal::Inside::finished(table).copy_to(now);
+  const internal::Moment at = internal::Inside::finished(table).copy_to(now);
   return internal::checkpoint_from(table, now, at);
 }
 

@@ -274,7 +274,7 @@ class SnapshotCache {
       const std::uint64_t xmin = internal::undo_on_throw(
           [&] { return state.source->fill(entry.snapshot, state.watch); }, forget);
       const auto& frontier = state.watch.frontier;
-      state.held.reader_pin().roster().list(entry.listing, {frontier.csn, xmin, frontier.xmax});
+      state.held.reader_pin().roster().list(entry.listing, {frontier.rank, xmin, frontier.xmax});
       state.held.set_xmin(entry, xmin);
     } else {
       forget();

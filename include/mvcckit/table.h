@@ -50,8 +50,8 @@
 namespace mvcckit {
 
 namespace internal {
-template <class Stamps, class Policy, class Lock>
-void require_table(const TableBase<Stamps, Policy, Lock>& table);
+template <class Csns, class Policy, class Lock>
+void require_table(const TableBase<Csns, Policy, Lock>& table);
 }  // namespace internal
 
 // Matches a TransactionTable or a CsnTable under any policy and lock, as in
@@ -61,17 +61,17 @@ template <class Table>
 concept AnyTable = requires(const Table& table) { internal::require_table(table); };
 
 // The base class of both tables. Programs name a table or AnyTable, and not this class, whose
-// template parameters may change. `Stamps` is an internal type that keeps the CSNs, if the table
+// template parameters may change. `Csns` is an internal type that keeps the CSNs, if the table
 // has any. `Policy` and `Lock` are the table's. The return type `Stamp` is void in a
 // TransactionTable, and Csn in a CsnTable.
 //
 // The progress that each member states assumes a lock-free `Policy`, and leaves allocation aside.
 // The blocking members share one lock, the horizon's, with imports and censuses. Commits and
 // snapshots never take that lock.
-template <class Stamps, class Policy, class Lock>
+template <class Csns, class Policy, class Lock>
 class TableBase {
-  using Stamp = typename Stamps::Stamp;  // A Csn, or void.
-  using Committer = internal::Committer<Policy, Lock, Stamps>;
+  using Stamp = typename Csns::Stamp;  // A Csn, or void.
+  using Committer = internal::Committer<Policy, Lock, Csns>;
   using Owners = internal::XidOwners<Policy, Lock, Committer>;
 
  public:
@@ -90,7 +90,7 @@ class TableBase {
       owners_.turn_on();
     }
     for (;;) {
-      auto xid = counter_.draw([this] { return finished_.frontier().csn + max_running(); });
+      auto xid = counter_.draw([this] { return finished_.frontier().rank + max_running(); });
       if (!xid) [[unlikely]] {
         return {xid, counter_.is_closed() ? 0 : max_running()};
       }
@@ -219,7 +219,7 @@ class TableBase {
            internal::XidCounter<Policy>::bytes_for() +
            internal::FinishedXids<Policy>::bytes_for(sizes) +
            internal::ReaderSlots<Policy, Lock>::bytes_for(options.max_readers) +
-           Stamps::bytes_for(options) + Committer::bytes_for(sizes) + Owners::bytes_for(sizes) +
+           Csns::bytes_for(options) + Committer::bytes_for(sizes) + Owners::bytes_for(sizes) +
            internal::ReplayedCommits<Policy>::bytes_for(options.max_running);
   }
 
@@ -238,13 +238,13 @@ class TableBase {
         counter_(region_, start.next_xid, options.is_follower),
         finished_(region_, internal::TableSizes(options.max_running)),
         pins_(region_, options.max_readers, std::min(start.xmin(), options.first_horizon)),
-        stamps_(region_, options, start.next_xid, pins_.slots()),
-        committer_(region_, start, finished_, counter_, stamps_),
+        csns_(region_, options, start.next_xid, pins_.slots()),
+        committer_(region_, start, finished_, counter_, csns_),
         owners_(region_, finished_, counter_, committer_),
         replayed_(region_, options.max_running, *birth_) {
     if (!region_.is_new()) return;
     birth_->record(options);
-    pins_.start_after_census(start.csn(), std::min(options.first_horizon, options.first_xid));
+    pins_.start_after_census(start.rank(), std::min(options.first_horizon, options.first_xid));
     pins_.set_first_own_xid(options.is_follower ? internal::kOnAFollower : options.first_xid);
   }
 
@@ -267,7 +267,7 @@ class TableBase {
 
   const internal::TableBirth& birth() const { return *birth_; }
   const internal::FinishedXids<Policy>& finished() const { return finished_; }
-  const Stamps& stamps() const { return stamps_; }
+  const Csns& csns() const { return csns_; }
   internal::ReaderSlots<Policy, Lock>& pins() { return pins_; }
   const internal::ReaderSlots<Policy, Lock>& pins() const { return pins_; }
 
@@ -282,7 +282,7 @@ class TableBase {
   internal::XidCounter<Policy> counter_;
   internal::FinishedXids<Policy> finished_;
   internal::ReaderSlots<Policy, Lock> pins_;
-  Stamps stamps_;
+  Csns csns_;
   Committer committer_;
   Owners owners_;
   internal::ReplayedCommits<Policy> replayed_;

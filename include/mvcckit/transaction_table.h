@@ -17,7 +17,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/bitmap_table/bitmap_source.h"
-#include "mvcckit/internal/bitmap_table/no_stamps.h"
+#include "mvcckit/internal/bitmap_table/no_csns.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/owner.h"
 #include "mvcckit/snapshot.h"
@@ -47,7 +47,7 @@ class TransactionTableReader : public SnapshotCache<const internal::BitmapSource
 // destroy a table on the heap before its readers and pins. `Policy` chooses the 64-bit atomics, and
 // `Lock` is the type of the locks that a few rare steps take.
 template <internal::PolicyArgument Policy, internal::LockArgument Lock>
-class TransactionTable : public TableBase<internal::NoStamps, Policy, Lock> {
+class TransactionTable : public TableBase<internal::NoCsns, Policy, Lock> {
  public:
   // One connection's source of snapshots. Its `snapshot()` returns a handle, and is wait-free if no
   // xid has finished since the reader's last snapshot. Otherwise that call is lock-free, apart from

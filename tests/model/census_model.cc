@@ -151,19 +151,19 @@ struct Refresh : Execution {
     if (index == 1) {
       if (kOpens) writer.open();
       if (kPinsAgain) pin.store(0, std::memory_order_seq_cst);
-      const std::uint64_t csn = commits.load(std::memory_order_seq_cst);
-      writer.list(place, {csn, csn, csn});
-      taken = csn;
+      const std::uint64_t rank = commits.load(std::memory_order_seq_cst);
+      writer.list(place, {rank, rank, rank});
+      taken = rank;
       return;
     }
     commits.store(1, std::memory_order_seq_cst);
     commits.store(2, std::memory_order_seq_cst);
     pin.load(std::memory_order_seq_cst);
     const auto open = roster.read([&](const auto& one) {
-      MODEL_CHECK(one.xmin == one.csn && one.xmax == one.csn);
-      is_kept |= one.csn == 1;
+      MODEL_CHECK(one.xmin == one.rank && one.xmax == one.rank);
+      is_kept |= one.rank == 1;
     });
-    is_kept |= open.csn <= 1;
+    is_kept |= open.rank <= 1;
   }
 
   void after() override { MODEL_CHECK(taken != 1 || is_kept); }
@@ -177,7 +177,7 @@ struct Refresh : Execution {
   bool is_kept = false;
 };
 
-// The snapshot with the CSN 1 is being built. It takes the last place, and the next overflows.
+// The snapshot with the rank 1 is being built. It takes the last place, and the next overflows.
 template <bool kReadsBoundsLast>
 struct Overflowing : Execution {
   static constexpr unsigned kThreads = 2;
@@ -196,9 +196,9 @@ struct Overflowing : Execution {
       return writer.list(listings[Roster::kPlaces], {2, 2, 2});
     }
     bool is_listed = false;
-    auto open = roster.read([&](const auto& one) { is_listed |= one.csn == 1; });
+    auto open = roster.read([&](const auto& one) { is_listed |= one.rank == 1; });
     if (kReadsBoundsLast) open.xmin = roster.read([](const auto& /*one*/) {}).xmin;
-    MODEL_CHECK(is_listed || (open.csn <= 1 && open.xmin <= 1 && open.xmax >= 1));
+    MODEL_CHECK(is_listed || (open.rank <= 1 && open.xmin <= 1 && open.xmax >= 1));
   }
 
   Roster roster;

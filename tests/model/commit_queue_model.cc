@@ -192,7 +192,7 @@ struct LastEntry : Entries<1> {
   std::array<bool, 2> is_added{};
 };
 
-// There is room for all, however the tickets and the withdrawal fall.
+// There is room for all, however the turns and the withdrawal fall.
 struct NeverFull : Entries<2> {
   void thread(unsigned index) override {
     MODEL_CHECK(add(1 + index));

@@ -1,6 +1,6 @@
-// What a CsnTable adds, through the whole table: snapshots that share pages, and `csn_of`.
+// What a CsnTable adds, through the whole table: snapshots that share sheets, and `csn_of`.
 //
-// With max_running 4 a page has four xids, and the directory covers 64. A snapshot shares pages
+// With max_running 4 a sheet has four xids, and the directory covers 64. A snapshot shares sheets
 // while an xid from the bitmap's previous word still runs.
 
 #include "tests/model/referee.h"
@@ -32,7 +32,7 @@ struct SharingBesideTwoFinishers : Sharing {
   Xid recent = begin();
 };
 
-// The reader stops inside `snapshot`, which may find a cached one, until its pages are due for
+// The reader stops inside `snapshot`, which may find a cached one, until its sheets are due for
 // reuse.
 struct SleepingInsideSnapshot : Sharing {
   static constexpr unsigned kThreads = 2;
@@ -77,7 +77,7 @@ struct CsnOfAsItsEntryGoes : Execution {
 };
 
 const bool added =
-    add<SharingBesideTwoFinishers>("csn: sharing pages beside two finishers", {random(10000)}) &&
+    add<SharingBesideTwoFinishers>("csn: sharing sheets beside two finishers", {random(10000)}) &&
     add<SleepingInsideSnapshot>("csn: sleeping inside snapshot", {random(1000)}) &&
     add<CsnOfAsItsEntryGoes>("csn: csn_of as its entry goes", {random(10000)});
 

@@ -90,7 +90,7 @@ TEST(CsnTable, OldXidsThatShareAFilterBitFinishSeparately) {
   EXPECT_FALSE(reader.snapshot()->had_finished(129));
 }
 
-TEST(CsnTable, SnapshotsKeepTheirAnswersWhenTheyHoldEveryPage) {
+TEST(CsnTable, SnapshotsKeepTheirAnswersWhenTheyHoldEverySheet) {
   CsnTable<CountingPolicy, CountingLock> table({.max_readers = 64, .max_running = 64});
   struct Held {
     decltype(table)::Reader reader;
@@ -118,7 +118,7 @@ TEST(CsnTable, SnapshotsKeepTheirAnswersWhenTheyHoldEveryPage) {
 // snapshots of every age. The sizes are powers of two, which leaves the arithmetic no slack.
 void check_at_the_limits(std::size_t readers, std::size_t max_running, Xid lifetime) {
   CsnTable<> table({readers, max_running, /*first_xid=*/0, /*csn_slots=*/2});
-  const Xid ring = 32 * std::max(readers, max_running);  // Twice what the pages' directory covers.
+  const Xid ring = 32 * std::max(readers, max_running);  // Twice what the sheets' directory covers.
   std::minstd_rand random(1);
   std::vector<CsnTable<>::Reader> open;
   while (open.size() < readers) open.push_back(table.open_reader().value());

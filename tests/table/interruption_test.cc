@@ -178,7 +178,7 @@ class StretchedTable {
 
 TYPED_TEST(Interrupted, ASnapshotIsExactHoweverLongItSleeps) {
   for (const std::size_t max_running : {4U, 32U}) {
-    // The last is enough for every page of a CsnTable to be reused.
+    // The last is enough for every sheet of a CsnTable to be reused.
     for (const std::size_t finishes : {std::size_t{1}, 2 * max_running + 1, 20 * max_running}) {
       StretchedTable<TypeParam> table(max_running);
       for (int step = 0; table.check_snapshot(step, finishes); ++step) {

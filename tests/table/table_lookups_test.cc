@@ -75,7 +75,7 @@ TYPED_TEST(TableLookupsTest, AnswerAsTheRunningXids) {
   }
 }
 
-TEST(CsnSnapshot, StopsReadingSharedPagesOnceBatchesHavePaidForACopy) {
+TEST(CsnSnapshot, StopsReadingSharedSheetsOnceBatchesHavePaidForACopy) {
   Writers<CsnTable<CountingPolicy, CountingLock>> writers(600, 0);
   for (int round = 0; round < 2; ++round) {
     writers.run(5000);

@@ -24,7 +24,7 @@ class BitmapSource {
   // Lock-free. Returns xmin.
   [[gnu::flatten]] std::uint64_t fill(Snapshot& snapshot, FrontierWatch<Policy>& watch) const {
     SnapshotBuilder::build(snapshot, [&](SnapshotBuilder& builder) {
-      Cursor frontier = finished_.fill(builder, watch.frontier);
+      Moment frontier = finished_.fill(builder, watch.frontier);
       watch = finished_.watch(frontier);
       return frontier.xmax;
     });
@@ -33,7 +33,7 @@ class BitmapSource {
 
   // Makes `snapshot` one that `fill` gave before. `running` is ascending.
   static void restore(Snapshot& snapshot, std::uint64_t xmax,
-                      std::span<const std::uint64_t> running, std::uint64_t /*stamp*/) {
+                      std::span<const std::uint64_t> running, std::uint64_t /*csn*/) {
     SnapshotBuilder::restore(snapshot, xmax, running);
   }
 

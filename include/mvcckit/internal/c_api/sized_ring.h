@@ -40,24 +40,24 @@ class SizedRing {
   class Subscriber {
    public:
     explicit Subscriber(const SizedRing& ring)
-        : ring_(&ring), head_(ring.head_), cursor_{head_->end()} {}
+        : ring_(&ring), head_(ring.head_), tail_{head_->end()} {}
 
     // The result counts messages, and not bytes.
     PollResult poll(std::span<std::byte> out) {
       const std::size_t size = ring_->message_size();
-      const auto count = cursor_.poll(
+      const auto count = tail_.poll(
           *head_, ring_->options_.capacity, out.size() / size,
           [&](auto at, auto i) { read_message(ring_->entry(at), &out[i * size], size); });
       return {count.value_or(0), !count};
     }
 
-    std::uint64_t lag() const { return head_->lag_of(cursor_.position); }
-    std::uint64_t position() const { return cursor_.position; }
+    std::uint64_t lag() const { return head_->lag_of(tail_.position); }
+    std::uint64_t position() const { return tail_.position; }
 
    private:
     const SizedRing* ring_;
     const Head* head_;
-    RingCursor cursor_;
+    RingTail tail_;
   };
 
   Subscriber subscribe() const { return Subscriber(*this); }

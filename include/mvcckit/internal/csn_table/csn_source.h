@@ -1,7 +1,7 @@
 // The SnapshotSource of one of a CsnTable's readers.
 //
 // It copies the table's bitmap while that is short. Otherwise it copies only the oldest words,
-// which give xmin, and leaves the later xids to the shared pages.
+// which give xmin, and leaves the later xids to the shared sheets.
 
 #ifndef MVCCKIT_INTERNAL_CSN_TABLE_CSN_SOURCE_H_
 #define MVCCKIT_INTERNAL_CSN_TABLE_CSN_SOURCE_H_
@@ -16,7 +16,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/csn_snapshot.h"
-#include "mvcckit/internal/csn_table/csn_pages.h"
+#include "mvcckit/internal/csn_table/rank_sheets.h"
 #include "mvcckit/internal/table/finished_xids.h"
 #include "mvcckit/internal/table/snapshot_builder.h"
 #include "mvcckit/internal/table/table_start.h"
@@ -28,18 +28,19 @@ class CsnSource {
  public:
   using Snapshot = CsnSnapshot<Policy>;
 
-  CsnSource(const FinishedXids<Policy>& finished, const CsnPages<Policy>& pages, std::size_t seat,
-            const TableBirth& birth)
+  CsnSource(const FinishedXids<Policy>& finished, const RankSheets<Policy>& sheets,
+            std::size_t number, const TableBirth& birth)
       : finished_(&finished),
-        pages_(&pages),
-        seat_(static_cast<std::uint32_t>(seat)),
+        sheets_(&sheets),
+        pin_number_(static_cast<std::uint32_t>(number)),
         knows_stamps_(birth.knows_stamps),
         follows_log_(birth.follows_log) {}
 
   // For a new reader. The last one here may have died.
   void start(bool shares) {
     shares_ = shares;
-    for (AtomicU64<Policy>& slot : pages_->slots(seat_)) slot.store(0, std::memory_order_relaxed);
+    for (AtomicU64<Policy>& slot : sheets_->slots(pin_number_))
+      slot.store(0, std::memory_order_relaxed);
   }
 
   auto first_watch() const { return finished_->first_watch(); }
@@ -47,9 +48,9 @@ class CsnSource {
   // Lock-free. Returns xmin.
   [[gnu::flatten]] std::uint64_t fill(Snapshot& snapshot, FrontierWatch<Policy>& watch) const {
     // Only a snapshot that has the whole bitmap can be brought up to date.
-    const Cursor last = snapshot.slot_ == nullptr && finished_->is_recent(watch.frontier)
+    const Moment last = snapshot.slot_ == nullptr && finished_->is_recent(watch.frontier)
                             ? watch.frontier
-                            : Cursor();
+                            : Moment();
     if (last.position != 0 || is_short(finished_->baseline()) || !shares_ ||
         !try_share(snapshot, watch)) {
       snapshot.vacate();
@@ -62,18 +63,18 @@ class CsnSource {
   }
 
   // Makes `snapshot`, which has no slot, one that `fill` gave before. `running` is ascending.
-  // `stamp` is its `csn()`, or zero if that is not known.
+  // `csn` is its `csn()`, or zero if that is not known.
   void restore(Snapshot& snapshot, std::uint64_t xmax, std::span<const std::uint64_t> running,
-               std::uint64_t stamp) const {
+               std::uint64_t csn) const {
     snapshot.old_ = SnapshotBuilder::restore(snapshot.early_, xmax, running);
-    snapshot.csn_ = xmax - running.size();
-    snapshot.stamp_ = follows_log_ ? stamp : snapshot.csn_;
+    snapshot.rank_ = xmax - running.size();
+    snapshot.csn_ = follows_log_ ? csn : snapshot.rank_;
     snapshot.xmax_ = xmax;
-    snapshot.knows_stamps_ = follows_log_ ? stamp != 0 : knows_stamps_;
+    snapshot.knows_stamps_ = follows_log_ ? csn != 0 : knows_stamps_;
   }
 
  private:
-  // Copying this many words costs about as much as holding pages.
+  // Copying this many words costs about as much as holding sheets.
   std::uint64_t short_words() const {
     return std::clamp<std::uint64_t>(finished_->sizes().max_running / 64, 1, 128);
   }
@@ -82,9 +83,9 @@ class CsnSource {
     return from.end() - from.base() <= short_words();
   }
 
-  void conclude(Cursor frontier, Snapshot& snapshot, FrontierWatch<Policy>& watch) const {
-    snapshot.csn_ = frontier.csn;
-    snapshot.stamp_ = follows_log_ ? frontier.stamp : frontier.csn;
+  void conclude(Moment frontier, Snapshot& snapshot, FrontierWatch<Policy>& watch) const {
+    snapshot.rank_ = frontier.rank;
+    snapshot.csn_ = follows_log_ ? frontier.log_csn : frontier.rank;
     snapshot.xmax_ = frontier.xmax;
     snapshot.knows_stamps_ = knows_stamps_;
     watch = finished_->watch(frontier);
@@ -93,19 +94,19 @@ class CsnSource {
   [[gnu::noinline, gnu::flatten]] bool try_share(Snapshot& snapshot,
                                                  FrontierWatch<Policy>& watch) const {
     Baseline<Policy> from = finished_->baseline();
-    for (AtomicU64<Policy>& slot : pages_->slots(seat_)) {
+    for (AtomicU64<Policy>& slot : sheets_->slots(pin_number_)) {
       if (snapshot.slot_ != nullptr) break;
       if (slot.load(std::memory_order_relaxed) == 0) snapshot.slot_ = &slot;
     }
     if (snapshot.slot_ == nullptr) return false;
     std::uint64_t end = from.base() + std::min<std::uint64_t>((short_words() + 7) / 8, 8);
-    auto shared = pages_->hold(64 * end, from.start().xmax, *snapshot.slot_, snapshot.pages_);
+    auto shared = sheets_->hold(64 * end, from.start().xmax, *snapshot.slot_, snapshot.sheets_);
     if (!shared) return false;
     end = std::max(end, (shared->first + 63) / 64);
     if (end >= from.end()) return false;
 
     const std::uint64_t split = 64 * end;
-    Cursor at = from.start();
+    Moment at = from.start();
     bool is_whole = false;
     snapshot.old_ = SnapshotBuilder::build(snapshot.early_, [&](SnapshotBuilder& builder) {
       if (!FinishedXids<Policy>::copy(from, end, builder)) return split;
@@ -113,7 +114,7 @@ class CsnSource {
         if (one.xid < split) {
           builder.remove(one.xid);
         } else if (one.xid < shared->end) {
-          snapshot.pages_.set(one.xid, one.csn);
+          snapshot.sheets_.set(one.xid, one.rank);
         }
       });
       return split;
@@ -124,8 +125,8 @@ class CsnSource {
   }
 
   const FinishedXids<Policy>* finished_;
-  const CsnPages<Policy>* pages_;
-  std::uint32_t seat_;
+  const RankSheets<Policy>* sheets_;
+  std::uint32_t pin_number_;
   bool knows_stamps_;
   bool follows_log_;
   bool shares_ = false;

@@ -1,8 +1,8 @@
-// Where a `finish` that has filled an entry beyond the frontier finds its CSN, if it sleeps until
+// Where a `finish` that has filled an entry beyond the frontier finds its rank, if it sleeps until
 // the finish log has been reused.
 //
 // The caller locks the receipt of its position and writes the position there. Every fold that comes
-// to the entry tries to replace that with the CSN. The lock only keeps later callers away, and a
+// to the entry tries to replace that with the rank. The lock only keeps later callers away, and a
 // dead caller's is freed by the system.
 
 #ifndef MVCCKIT_INTERNAL_CSN_TABLE_RECEIPTS_H_
@@ -30,7 +30,7 @@ class Receipts {
     void share() { lock.share(); }
 
     PartLock<Lock> lock;
-    AtomicU64<Policy> word;  // A CSN, or the complement of a position, which is above every CSN.
+    AtomicU64<Policy> word;  // A rank, or the complement of a position, which is above every rank.
   };
 
  public:
@@ -39,7 +39,7 @@ class Receipts {
     explicit Receipt(Box& box) : word_(&box.word), lock_(box.lock, std::adopt_lock) {}
 
     // The caller has acquired a baseline that is past its entry.
-    std::uint64_t csn() const { return word_->load(std::memory_order_relaxed); }
+    std::uint64_t rank() const { return word_->load(std::memory_order_relaxed); }
 
    private:
     const AtomicU64<Policy>* word_;
@@ -61,9 +61,9 @@ class Receipts {
   }
 
   // Wait-free.
-  void deliver(std::uint64_t position, std::uint64_t csn) const {
+  void deliver(std::uint64_t position, std::uint64_t rank) const {
     std::uint64_t awaited = ~position;
-    box_of(position).word.compare_exchange_strong(awaited, csn, std::memory_order_relaxed);
+    box_of(position).word.compare_exchange_strong(awaited, rank, std::memory_order_relaxed);
   }
 
  private:

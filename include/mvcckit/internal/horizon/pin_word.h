@@ -53,7 +53,7 @@ class PinWord {
   // For OwnedSlots. A holder that is gone counts as expired, under an id that names nobody.
   void reset() {
     clear();
-    label(ReaderId{kUnpinned / 4}, ReaderKind::kExpired);
+    badge(ReaderId{kUnpinned / 4}, ReaderKind::kExpired);
   }
 
   // Pairs with the stores in `hold` and `raise`.
@@ -63,30 +63,30 @@ class PinWord {
   std::uint64_t own() const { return xid_.load(std::memory_order_relaxed); }
 
   // For the owner, while the pin is clear.
-  void label(ReaderId id, ReaderKind kind) {
+  void badge(ReaderId id, ReaderKind kind) {
     // Pairs with the acquire in `view`: who sees it sees what earlier owners read under this pin.
-    label_.store(pack(id, kind), std::memory_order_release);
+    badge_.store(pack(id, kind), std::memory_order_release);
   }
 
   // Returns whether the holder is that reader, and has now expired.
   bool expire(ReaderId id) {
     std::uint64_t seen = pack(id, ReaderKind::kExpirable);
     const std::uint64_t expired = pack(id, ReaderKind::kExpired);
-    return label_.compare_exchange_strong(seen, expired, std::memory_order_relaxed) ||
+    return badge_.compare_exchange_strong(seen, expired, std::memory_order_relaxed) ||
            seen == expired;
   }
 
   // A cleaner that has passed this pin has seen it expired. So has a reader that has acquired what
   // that cleaner then changed.
   bool is_expired() const {
-    return ReaderKind(label_.load(std::memory_order_relaxed) % 4) == ReaderKind::kExpired;
+    return ReaderKind(badge_.load(std::memory_order_relaxed) % 4) == ReaderKind::kExpired;
   }
 
   PinView view() const {
     const std::uint64_t xid = held();
-    // Pairs with the release in `label`.
-    const std::uint64_t label = label_.load(std::memory_order_acquire);
-    return {xid, ReaderKind(label % 4), ReaderId{label / 4}};
+    // Pairs with the release in `badge`.
+    const std::uint64_t badge = badge_.load(std::memory_order_acquire);
+    return {xid, ReaderKind(badge % 4), ReaderId{badge / 4}};
   }
 
   bool has_roster = false;  // Only the owner uses it. Its table constructs rosters on demand.
@@ -97,7 +97,7 @@ class PinWord {
   }
 
   AtomicU64<Policy> xid_{kUnpinned};
-  AtomicU64<Policy> label_;
+  AtomicU64<Policy> badge_;
 };
 
 template <class Policy>

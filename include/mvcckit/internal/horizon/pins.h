@@ -51,7 +51,7 @@ class Pins {
     Pin<Policy> pin(std::move(slot));
     // Null if the owner has been reclaimed already, which the pin's first use reports.
     if (PinWord<Policy>* const word = word_of(pin))
-      word->label(id_of(pin), ReaderKind::kStandingPin);
+      word->badge(id_of(pin), ReaderKind::kStandingPin);
     return pin;
   }
 
@@ -129,7 +129,7 @@ class Pins {
   }
 
   // Numbers the pin words, of which each slot has two.
-  std::size_t seat_of(const Pin<Policy>& pin) const {
+  std::size_t word_number(const Pin<Policy>& pin) const {
     return 2 * index_of(pin) + static_cast<std::size_t>(pin.slot_.tenure() % 2);
   }
 

@@ -1,8 +1,8 @@
 // The snapshots that one reader of a table holds, listed where a census can read them.
 //
-// A snapshot is known by its CSN, which is the number of xids that had finished. The roster has a
-// place for each of kPlaces snapshots. It is also *open* from some CSN on while the reader builds a
-// snapshot, or holds one that has no place: the reader may then hold any snapshot from there on.
+// A snapshot is known by its rank, which is the number of xids that had finished. The roster has a
+// place for each of kPlaces snapshots. It is also *open* from some rank on while the reader builds
+// a snapshot, or holds one that has no place: the reader may then hold any snapshot from there on.
 //
 // The roster counts only while the reader's pin is set. The reader opens it, stores its pin with
 // seq_cst, and then looks at the table. A census looks at the table, loads the pin with seq_cst,
@@ -31,10 +31,10 @@ inline constexpr std::uint64_t kUnlisted = std::numeric_limits<std::uint64_t>::m
 
 struct SnapshotBounds {
   // A snapshot from before a restart need not be nested with this table's, because replay may end
-  // aborts in another order. So it has no CSN, and only its xmin says what it needs.
-  bool is_foreign() const { return csn == 0 && xmax != 0; }
+  // aborts in another order. So it has no rank, and only its xmin says what it needs.
+  bool is_foreign() const { return rank == 0 && xmax != 0; }
 
-  std::uint64_t csn;
+  std::uint64_t rank;
   std::uint64_t xmin;
   std::uint64_t xmax;
 };
@@ -44,28 +44,28 @@ class alignas(kPadding) Roster {
  public:
   static constexpr std::size_t kPlaces = 14;  // The roster then fills three lines.
 
-  // Calls visit(SnapshotBounds) for each listed snapshot, and returns the open range. Its CSN is
+  // Calls visit(SnapshotBounds) for each listed snapshot, and returns the open range. Its rank is
   // kUnlisted if the roster is not open. No snapshot in it has a lesser xmin, or a greater xmax.
-  // Each bound may come from another snapshot, so an older CSN implies no older xmin.
+  // Each bound may come from another snapshot, so an older rank implies no older xmin.
   SnapshotBounds read(auto visit) const {
     // The range comes first: later bounds leave out a snapshot that has taken a place meanwhile.
     const SnapshotBounds open{get(open_from_), get(open_xmin_), get(open_xmax_)};
     const auto used = static_cast<std::size_t>(get(used_));
     for (std::size_t i = 0; i < used; ++i) {
       const Place& place = places_[i];
-      const SnapshotBounds bounds{get(place.csn), get(place.xmin), get(place.xmax)};
-      if (bounds.csn != kUnlisted && bounds.csn == get(place.csn)) visit(bounds);
+      const SnapshotBounds bounds{get(place.rank), get(place.xmin), get(place.xmax)};
+      if (bounds.rank != kUnlisted && bounds.rank == get(place.rank)) visit(bounds);
     }
     return open;
   }
 
-  // At most the CSN of each snapshot that the reader holds or has cached, or kUnlisted.
+  // At most the rank of each snapshot that the reader holds or has cached, or kUnlisted.
   // `with_unfinished` adds one that is being built, which makes an idle reader look old for a
   // moment.
   std::uint64_t oldest(bool with_unfinished) const {
-    std::uint64_t csn = kUnlisted;
-    const SnapshotBounds open = read([&](const auto& one) { csn = std::min(csn, one.csn); });
-    return with_unfinished || open.xmax != kUnlisted ? std::min(csn, open.csn) : csn;
+    std::uint64_t rank = kUnlisted;
+    const SnapshotBounds open = read([&](const auto& one) { rank = std::min(rank, one.rank); });
+    return with_unfinished || open.xmax != kUnlisted ? std::min(rank, open.rank) : rank;
   }
 
  private:
@@ -73,7 +73,7 @@ class alignas(kPadding) Roster {
   friend class RosterWriter;
 
   struct Place {
-    AtomicU64<Policy> csn;
+    AtomicU64<Policy> rank;
     AtomicU64<Policy> xmin;
     AtomicU64<Policy> xmax;
   };
@@ -124,34 +124,34 @@ class RosterWriter {
     if (overflow_.count != 0) [[unlikely]] {
       Shared::set(roster_->open_xmax_, kUnlisted);
     }
-    Shared::set(roster_->open_from_, std::min(newest_, overflow_.csn));
+    Shared::set(roster_->open_from_, std::min(newest_, overflow_.rank));
   }
 
   // Lists a snapshot instead of the one that `listing` had, if any.
   [[gnu::always_inline]] void list(Listing& listing, SnapshotBounds bounds) {
-    newest_ = std::max(newest_, bounds.csn);
+    newest_ = std::max(newest_, bounds.rank);
     if (listing.place >= Listing::kOverflow) take_place(listing);
     if (listing.place == Listing::kOverflow) [[unlikely]] {
       listing.bounds = bounds;
       overflow_.cover(bounds);
     } else {
       auto& place = roster_->places_[listing.place];
-      Shared::set(place.csn, kUnlisted);
+      Shared::set(place.rank, kUnlisted);
       Shared::set(place.xmin, bounds.xmin);
       Shared::set(place.xmax, bounds.xmax);
-      Shared::set(place.csn, bounds.csn);
+      Shared::set(place.rank, bounds.rank);
     }
     if (overflow_.count != 0) [[unlikely]] {
       publish_overflow();
     }
-    Shared::set(roster_->open_from_, overflow_.csn);
+    Shared::set(roster_->open_from_, overflow_.rank);
   }
 
   // for_each_other(visit) calls visit(Listing) for the reader's other snapshots.
   void unlist(Listing& listing, auto for_each_other) {
     const std::uint32_t place = std::exchange(listing.place, Listing::kNone);
     if (place < Listing::kOverflow) [[likely]] {
-      Shared::set(roster_->places_[place].csn, kUnlisted);
+      Shared::set(roster_->places_[place].rank, kUnlisted);
       taken_ ^= 1U << place;
     } else if (place == Listing::kOverflow) {
       leave_overflow();
@@ -163,14 +163,14 @@ class RosterWriter {
   // The snapshots that have no place.
   struct Overflow {
     void cover(const SnapshotBounds& one) {
-      csn = std::min(csn, one.csn);
+      rank = std::min(rank, one.rank);
       xmin = std::min(xmin, one.xmin);
       xmax = std::max(xmax, one.xmax);
     }
 
     std::size_t count = 0;
     std::size_t departures = 0;  // Since the bounds were exact.
-    std::uint64_t csn = kUnlisted;
+    std::uint64_t rank = kUnlisted;
     std::uint64_t xmin = kUnlisted;
     std::uint64_t xmax = 0;
   };
@@ -191,7 +191,7 @@ class RosterWriter {
         ++overflow_.count;
         return;
       }
-      Shared::set(roster_->places_[listing.place].csn, kUnlisted);
+      Shared::set(roster_->places_[listing.place].rank, kUnlisted);
       Shared::set(roster_->used_, ++used_);
     }
     taken_ |= 1U << listing.place;
@@ -212,11 +212,11 @@ class RosterWriter {
       });
       publish_overflow();
     }
-    Shared::set(roster_->open_from_, overflow_.csn);
+    Shared::set(roster_->open_from_, overflow_.rank);
   }
 
   Shared* roster_ = nullptr;
-  std::uint64_t newest_ = 0;  // A CSN.
+  std::uint64_t newest_ = 0;  // A rank.
   std::uint32_t taken_ = 0;   // A bit for each place.
   std::uint32_t used_ = 0;
   Overflow overflow_;

@@ -1,12 +1,12 @@
 // The xids whose commits wait for the log, each with its commit's LSN, in no certain order.
 //
 // An entry is free once it is void or its commit has finished, whatever the other entries hold. A
-// writer draws a ticket for an entry, and fills its four words in turn if it is free. Each word
+// writer draws a turn for an entry, and fills its four words in order if it is free. Each word
 // names the entry's lap and is filled once in a lap, by a compare-exchange. Anybody may make an
 // unfinished entry void, and its writer then draws again. So nobody waits for a writer, dead or
 // alive.
 //
-// Tickets only say where to try. They start again from the front after each flush, so the entries
+// Turns only say where to try. They start again from the front after each flush, so the entries
 // in use stay there, and a scan reads only as far as they reach. Every member is lock-free.
 //
 // In each call, `done` is an LSN up to which the caller has seen every commit finished.
@@ -50,7 +50,7 @@ class QueuedXids {
   // False if the xids do not fit beside those that wait, and those that other calls are adding.
   // Some of them may then have been added. `done()` returns the latest such LSN.
   //
-  // It makes others' entries void only at its first draw and when the tickets first run out. So two
+  // It makes others' entries void only at its first draw and when the turns first run out. So two
   // calls cannot undo each other for ever.
   bool add(std::uint64_t lsn, std::span<const std::uint64_t> xids, auto done) const {
     if (xids.size() > entries_.size()) return false;
@@ -162,7 +162,7 @@ class QueuedXids {
     }
   }
 
-  // False unless the upper half is free, and the latest tickets were in the lowest quarter.
+  // False unless the upper half is free, and the latest turns were in the lowest quarter.
   bool halve_reach(std::uint64_t done, std::uint64_t drawn) const {
     std::uint64_t reach = load(*reach_);
     const std::uint64_t exponent = exponent_in(reach);
@@ -227,7 +227,7 @@ class QueuedXids {
     return use;
   }
 
-  Word* next_;  // The next ticket, which is the index of an entry.
+  Word* next_;  // The next turn, which is the index of an entry.
   Word* reach_;
   std::span<Entry> entries_;
 };

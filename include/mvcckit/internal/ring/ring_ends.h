@@ -67,7 +67,7 @@ class RingHead {
   AtomicU64<Policy> claimed_;  // Messages before it may be being written.
 };
 
-struct RingCursor {
+struct RingTail {
   // Calls read(position, i) for at most `room` messages, and returns how many. After a reset it
   // returns nothing.
   std::optional<std::size_t> poll(const auto& head, std::size_t capacity, std::size_t room,

@@ -2,8 +2,8 @@
 //
 // Words are numbered by xid / 64, and a set bit is an xid that had not finished. The words from
 // `base` up to that of xmax are dense. Each earlier word that may have a bit is an old word, which
-// is kept with its number. The buffer holds the CSN, xmax, `base`, the count of old words, the
-// stamp and the count of committed xids, then the old words, and then the dense ones.
+// is kept with its number. The buffer holds the rank, xmax, `base`, the count of old words, the
+// log CSN and the count of committed xids, then the old words, and then the dense ones.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_BASELINE_H_
 #define MVCCKIT_INTERNAL_TABLE_BASELINE_H_
@@ -15,10 +15,10 @@
 
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
 #include "mvcckit/internal/table/buffers.h"
+#include "mvcckit/internal/table/editions.h"
 #include "mvcckit/internal/table/finish_log.h"
 #include "mvcckit/internal/table/table_sizes.h"
 #include "mvcckit/internal/table/table_start.h"
-#include "mvcckit/internal/table/versions.h"
 
 namespace mvcckit::internal {
 
@@ -38,18 +38,17 @@ class Baseline {
   }
 
   // Lock-free.
-  static Baseline latest(const Versions<Policy>& versions) {
+  static Baseline latest(const Editions<Policy>& versions) {
     for (;;) {
       Buffer<Policy> buffer = versions.latest();
-      Cursor start{Versions<Policy>::version_of(buffer), buffer[0], buffer[1], buffer[4],
-                   buffer[5]};
+      Moment start{Editions<Policy>::number_of(buffer), buffer[0], buffer[1], buffer[4], buffer[5]};
       Baseline baseline(buffer, start, buffer[2], static_cast<std::size_t>(buffer[3]));
       if (buffer.is_intact()) return baseline;
     }
   }
 
   // These three are always right.
-  const Cursor& start() const { return start_; }
+  const Moment& start() const { return start_; }
   std::uint64_t base() const { return base_; }
   std::uint64_t end() const { return start_.xmax / 64 + 1; }  // Of the dense words.
 
@@ -89,7 +88,7 @@ class Baseline {
       word < base ? append(out, at, word, bits) : void(dense |= bits);
     });
     out.set(at, dense);
-    return Baseline(out, {position, start.csn(), start.next_xid, start.stamp}, base,
+    return Baseline(out, {position, start.rank(), start.next_xid, start.log_csn}, base,
                     (at - kHeader) / 2)
         .with_header()
         .buffer_;
@@ -97,7 +96,7 @@ class Baseline {
 
   // Copies this baseline to `draft`, in the shape for `target`. The caller then checks that this
   // one is intact, and clears the bits of the xids that finished in between.
-  Baseline copy_to(auto& draft, const Cursor& target, std::uint64_t lag) const {
+  Baseline copy_to(auto& draft, const Moment& target, std::uint64_t lag) const {
     const std::uint64_t new_end = target.xmax / 64 + 1;
     const auto words = static_cast<std::size_t>(new_end - base_);
     Buffer<Policy> out = draft.start(target.position, kHeader + 2 * (old_count_ + words));
@@ -130,7 +129,7 @@ class Baseline {
  private:
   static constexpr std::uint64_t kAllRunning = ~std::uint64_t{0};
 
-  Baseline(Buffer<Policy> buffer, Cursor start, std::uint64_t base, std::size_t old_count)
+  Baseline(Buffer<Policy> buffer, Moment start, std::uint64_t base, std::size_t old_count)
       : buffer_(buffer), start_(start), base_(base), old_count_(old_count) {}
 
   static void append(const Buffer<Policy>& out, std::size_t& at, std::uint64_t word,
@@ -140,11 +139,11 @@ class Baseline {
   }
 
   const Baseline& with_header() const {
-    buffer_.set(0, start_.csn);
+    buffer_.set(0, start_.rank);
     buffer_.set(1, start_.xmax);
     buffer_.set(2, base_);
     buffer_.set(3, old_count_);
-    buffer_.set(4, start_.stamp);
+    buffer_.set(4, start_.log_csn);
     buffer_.set(5, start_.committed);
     return *this;
   }
@@ -163,7 +162,7 @@ class Baseline {
   }
 
   Buffer<Policy> buffer_;
-  Cursor start_;
+  Moment start_;
   std::uint64_t base_;
   std::size_t old_count_;
 };

@@ -114,7 +114,7 @@ class BufferWriters {
     std::uint64_t next_use() { return ++guard().uses; }
 
     // Labels the buffer, and makes room for `size` words. It may be called again.
-    Buffer<Policy> start(std::uint64_t version, std::size_t size) {
+    Buffer<Policy> start(std::uint64_t edition, std::size_t size) {
       const Buffers<Policy, kCount>& buffers = writers_->buffers_;
       AtomicU64<Policy>* const words = buffers.words(index_);
       if (std::size_t& constructed = guard().constructed; size >= constructed) [[unlikely]] {
@@ -122,7 +122,7 @@ class BufferWriters {
         std::uninitialized_value_construct(words + constructed, words + size + 1);
         constructed = size + 1;
       }
-      const std::uint64_t label = version * kCount + index_;
+      const std::uint64_t label = edition * kCount + index_;
       words[0].store(label, std::memory_order_relaxed);
       return {words, label};
     }

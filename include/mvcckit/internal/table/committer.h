@@ -3,8 +3,8 @@
 // A caller may stop or die at any instruction. Its `finish` has then happened wholly or not at all,
 // and the others go on. docs/design/commit_path.md has the design.
 //
-// `Stamps` is told what each fold finds, and holds a receipt for a `finish` that must learn its
-// CSN. bitmap_table/no_stamps.h shows the interface.
+// `Csns` is told what each fold finds, and holds a receipt for a `finish` that must learn its
+// rank. bitmap_table/no_csns.h shows the interface.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_COMMITTER_H_
 #define MVCCKIT_INTERNAL_TABLE_COMMITTER_H_
@@ -34,22 +34,22 @@ namespace mvcckit::internal {
 
 // How an attempt to finish some xids has ended.
 struct Outcome {
-  std::uint64_t csn = 0;
+  std::uint64_t rank = 0;
   const char* problem = nullptr;  // What is wrong with `xid`, if anything.
   std::uint64_t xid = 0;
 };
 
-// How a `finish` changes the stamp of a table that follows a log.
-struct StampChange {
-  std::uint64_t to = 0;    // Zero leaves the stamp as it is.
-  std::uint64_t from = 0;  // Unless it is zero, the `finish` fails at any other stamp.
+// How a `finish` changes the log CSN of a table that follows a log.
+struct LogCsnChange {
+  std::uint64_t to = 0;    // Zero leaves the log CSN as it is.
+  std::uint64_t from = 0;  // Unless it is zero, the `finish` fails at any other log CSN.
 };
 
-template <class Policy, class Lock, class Stamps>
+template <class Policy, class Lock, class Csns>
 class Committer {
   using Log = FinishLog<Policy>;
   using Xids = std::span<const std::uint64_t>;
-  using BaselineWriters = typename Versions<Policy>::template Writers<Lock>;
+  using BaselineWriters = typename Editions<Policy>::template Writers<Lock>;
   using BatchWriters = BufferWriters<Policy, Lock, Log::kBatches>;
 
  public:
@@ -60,10 +60,10 @@ class Committer {
   }
 
   Committer(Region& region, const TableStart& start, const FinishedXids<Policy>& finished,
-            const XidCounter<Policy>& counter, const Stamps& stamps)
+            const XidCounter<Policy>& counter, const Csns& csns)
       : finished_(finished),
         counter_(counter),
-        stamps_(stamps),
+        csns_(csns),
         baseline_writers_(region, finished.baselines().buffers()),
         batch_writers_(region, finished.log().batches()),
         sorting_room_(region.reserve<std::uint64_t>(Log::kBatches * sizes().max_running)),
@@ -74,12 +74,12 @@ class Committer {
     });
   }
 
-  // Both return the CSN, or garbage if `Stamps` gives no receipts.
+  // Both return the rank, or garbage if `Csns` gives no receipts.
 
   // The usual course of `append`, in a tenth of the instructions.
   [[gnu::flatten]] std::uint64_t finish(std::uint64_t xid) const {
     Baseline<Policy> from = finished_.baseline();
-    Cursor start = from.start();
+    Moment start = from.start();
     if (tickets_.is_crowded(start.position) || from.has_finished(xid) || !from.is_intact() ||
         !Log::is_near(xid, start)) [[unlikely]] {
       return finish_slowly(xid);
@@ -91,7 +91,7 @@ class Committer {
       return finish_slowly(xid);
     }
     fold_if_due(place, place + 1, start.running());
-    return start.csn + (place + 1 - start.position);
+    return start.rank + (place + 1 - start.position);
   }
 
   // There are from 1 to `max_running` xids.
@@ -100,26 +100,26 @@ class Committer {
     if (outcome.problem != nullptr) {
       misuse("finish: xid %" PRIu64 " %s", outcome.xid, outcome.problem);
     }
-    return outcome.csn;
+    return outcome.rank;
   }
 
-  // The same, but it returns a misuse and has then changed nothing. A call that changes the stamp
-  // draws no ticket, so of those that race with the same `stamp.from`, at most one succeeds.
-  Outcome try_finish(Xids xids, StampChange stamp) const {
+  // The same, but it returns a misuse and has then changed nothing. A call that changes the log CSN
+  // draws no ticket, so of those that race with the same `change.from`, at most one succeeds.
+  Outcome try_finish(Xids xids, LogCsnChange change) const {
     if (xids.size() > sizes().max_running) return {0, "is among too many", xids.back()};
     Outcome outcome{.problem = kTooFar};
-    if (xids.size() <= std::max<std::size_t>(sizes().max_group, stamp.to == 0)) {
+    if (xids.size() <= std::max<std::size_t>(sizes().max_group, change.to == 0)) {
       std::array<std::uint64_t, 64> room;
-      outcome = append(sorted(xids, room.data()), stamp, std::nullopt);
+      outcome = append(sorted(xids, room.data()), change, std::nullopt);
     }
-    return outcome.problem == kTooFar ? append_batch(xids, stamp) : outcome;
+    return outcome.problem == kTooFar ? append_batch(xids, change) : outcome;
   }
 
   // Makes every `finish` that has filled an entry behind a gap take effect. False if there can be
   // none.
   [[gnu::noinline]] bool close_gaps() const {
     const std::uint64_t end = tickets_.end();
-    Cursor at = finished_.baseline().start();
+    Moment at = finished_.baseline().start();
     if (end <= at.position) return false;
     await(at, std::min(end, at.position + sizes().log), [](const Finished&) {});
     return true;
@@ -148,7 +148,7 @@ class Committer {
     return finish(Xids(&xid, 1));
   }
 
-  Outcome append_batch(Xids xids, StampChange stamp) const {
+  Outcome append_batch(Xids xids, LogCsnChange change) const {
     auto draft = *batch_writers_.take(0, Log::kBatches, /*waits=*/true);
     // The buffer's last writer may have died with its entry in the tail. Folding also lets the
     // baselines alone say which xids have finished, however long asking them takes.
@@ -157,23 +157,23 @@ class Committer {
     // Its label must fit in an entry.
     Buffer<Policy> batch = draft.start(draft.next_use() % (1U << 30), xids.size() + 2);
     batch.set(0, xids.size());
-    batch.set(1, stamp.to);
+    batch.set(1, change.to);
     for (std::size_t i = 0; i < xids.size(); ++i) {
       if (finished_.is_folded(xids[i])) return {0, kFinished, xids[i]};
       batch.set(i + 2, xids[i]);
     }
-    const Outcome outcome = append(xids, stamp, batch.label());
+    const Outcome outcome = append(xids, change, batch.label());
     settle();  // So that nobody has to replay so many xids.
     return outcome;
   }
 
   // `xids` are ascending. With a label they are in that batch, and no baseline had any of them.
-  Outcome append(Xids xids, StampChange stamp, std::optional<std::uint64_t> label) const {
+  Outcome append(Xids xids, LogCsnChange change, std::optional<std::uint64_t> label) const {
     if (const auto twice = std::ranges::adjacent_find(xids); twice != xids.end()) {
       return {0, "is listed twice", *twice};
     }
-    const bool has_stamp = stamp.to != 0;
-    const std::uint64_t entries = label || (xids.size() == 1 && !has_stamp) ? 1 : xids.size() + 1;
+    const bool has_lsn = change.to != 0;
+    const std::uint64_t entries = label || (xids.size() == 1 && !has_lsn) ? 1 : xids.size() + 1;
     std::optional<std::uint64_t> twice;
     const auto check = [&twice, xids](const Finished& one) {
       if (one.xid - xids.front() > xids.back() - xids.front()) return;
@@ -188,20 +188,20 @@ class Committer {
                                                [&](auto xid) { return from.has_finished(xid); });
       if (!from.is_intact()) continue;
       if (!label && folded != xids.end()) return {0, kFinished, *folded};
-      Cursor at = from.start();
+      Moment at = from.start();
       if (!finished_.replay_tail(at, check)) continue;
       if (twice) return {0, kFinished, *twice};
       if (xids.back() >= at.xmax && xids.back() >= counter_.next())
         return {0, "has not begun", xids.back()};
-      if (has_stamp && (stamp.to <= at.stamp || (stamp.from != 0 && stamp.from != at.stamp))) {
+      if (has_lsn && (change.to <= at.log_csn || (change.from != 0 && change.from != at.log_csn))) {
         return {0, "commits out of log order", xids.front()};
       }
-      const std::uint64_t rise = has_stamp ? stamp.to - at.stamp : 0;
+      const std::uint64_t rise = has_lsn ? change.to - at.log_csn : 0;
       if (!label && (!Log::is_near(xids.front(), at) || rise >> (32 - Log::kCountBits) != 0)) {
         return {0, kTooFar};
       }
 
-      if (!has_stamp && ticket < at.position && tickets_.is_crowded(start))
+      if (!has_lsn && ticket < at.position && tickets_.is_crowded(start))
         ticket = tickets_.draw(entries, at.position);
       const std::uint64_t place = std::max(ticket, at.position);
       if (place + entries > start + sizes().log) {
@@ -210,23 +210,23 @@ class Committer {
         continue;
       }
       const bool is_ahead = place > at.position;
-      const auto receipt = is_ahead ? stamps_.try_receipt(place) : std::nullopt;
+      const auto receipt = is_ahead ? csns_.try_receipt(place) : std::nullopt;
       if (is_ahead && !receipt) {
         await(at, place, check);
         continue;
       }
-      if (!write(place, xids, rise, label, is_ahead && Stamps::kHasReceipts ? Log::kReceipt : 0)) {
+      if (!write(place, xids, rise, label, is_ahead && Csns::kHasReceipts ? Log::kReceipt : 0)) {
         // Without a ticket, a group could lose one of its entries again and again.
-        if (has_stamp && !label) return {0, kTooFar};
+        if (has_lsn && !label) return {0, kTooFar};
         ticket = 0;
         if (++losses >= sizes().losses) tickets_.crowd(at.position);
         continue;
       }
       const bool is_unfolded = await(at, place, check);
       if (twice) return {0, kFinished, *twice};
-      if (!is_unfolded) return {receipt->csn()};
+      if (!is_unfolded) return {receipt->rank()};
       fold_if_due(place, place + entries, from.start().running());
-      return {at.csn + xids.size()};
+      return {at.rank + xids.size()};
     }
   }
 
@@ -246,11 +246,11 @@ class Committer {
 
   // Replays from `at` until the frontier has reached `end`, and skips the gaps that stay empty.
   // False if a baseline has passed `end`, and the log before it is gone.
-  bool await(Cursor& at, std::uint64_t end, auto visit) const {
+  bool await(Moment& at, std::uint64_t end, auto visit) const {
     for (std::size_t polls = 0; at.position < end;) {
       const std::uint64_t before = at.position;
       if (log().replay(at, end, visit) == Stop::kLapped) {
-        Cursor start = finished_.baseline().start();
+        Moment start = finished_.baseline().start();
         if (start.position > end) return false;
         if (start.position > at.position) at = start;
       }
@@ -281,18 +281,18 @@ class Committer {
   [[gnu::noinline, gnu::flatten]] void fold(std::uint64_t position, bool waits) const {
     const auto write = [&](auto& draft) -> std::optional<Buffer<Policy>> {
       Baseline<Policy> from = finished_.baseline();
-      Cursor at = from.start();
-      Cursor target = at;
+      Moment at = from.start();
+      Moment target = at;
       if (at.position >= position ||
           log().replay(target, position, [](const Finished&) {}) != Stop::kEnd) {
         return std::nullopt;
       }
       Baseline<Policy> copy = from.copy_to(draft, target, sizes().lag(target.running()));
       if (!from.is_intact()) return std::nullopt;
-      auto stamp = stamps_.start_fold(at, target);
+      auto keep = csns_.start_fold(at, target);
       const Stop stop = log().replay(at, position, [&](const Finished& one) {
         copy.clear(one.xid);
-        stamp(one);
+        keep(one);
       });
       return stop == Stop::kEnd ? std::optional(copy.buffer()) : std::nullopt;
     };
@@ -301,7 +301,7 @@ class Committer {
 
   FinishedXids<Policy> finished_;
   XidCounter<Policy> counter_;
-  const Stamps& stamps_;
+  const Csns& csns_;
   BaselineWriters baseline_writers_;
   BatchWriters batch_writers_;
   std::uint64_t* sorting_room_;  // For each batch, under its lock.

@@ -24,33 +24,33 @@
 namespace mvcckit::internal {
 
 // The table's state before one position of the log.
-struct Cursor {
-  std::uint64_t running() const { return xmax - csn; }  // Of the xids below xmax.
+struct Moment {
+  std::uint64_t running() const { return xmax - rank; }  // Of the xids below xmax.
 
   std::uint64_t position = 0;
-  std::uint64_t csn = 0;
+  std::uint64_t rank = 0;  // How many xids have finished. It is the CSN, unless there is a log.
   std::uint64_t xmax = 0;
-  std::uint64_t stamp = 0;  // If the table follows a log, the stamp of its last commit. Else zero.
-  std::uint64_t committed = 0;  // How many xids have finished with a change of the stamp.
+  std::uint64_t log_csn = 0;  // If the table follows a log, the CSN of its last commit. Else zero.
+  std::uint64_t committed = 0;  // How many xids have finished with a change of the log CSN.
 };
 
 // Why a replay ended.
 enum class Stop {
   kEnd,     // It has reached the position that was asked for.
-  kEmpty,   // The cursor is at the frontier.
-  kLapped,  // A baseline has passed the cursor, and the entry has been reused.
+  kEmpty,   // The moment is at the frontier.
+  kLapped,  // A baseline has passed the moment, and the entry has been reused.
 };
 
 // An xid that a replay has come to.
 struct Finished {
   std::uint64_t xid;
-  std::uint64_t csn;
+  std::uint64_t rank;
   std::uint64_t position;  // Of its `finish`.
   bool has_receipt;        // Set for one xid of a `finish` that holds a receipt.
 };
 
 // A visitor that clears the bits of one word's xids. A replay passes over most other xids of a
-// batch for it, and may then leave the cursor's xmax too low.
+// batch for it, and may then leave the moment's xmax too low.
 struct WordVisitor {
   void operator()(const Finished& one) const {
     if (one.xid / 64 == word) bits &= ~(std::uint64_t{1} << one.xid % 64);
@@ -70,8 +70,8 @@ class FinishLog {
   enum Kind : std::uint64_t {
     kXid = 0,    // The low half of an xid.
     kGroup = 2,  // A count. That many entries of kPart follow, and their xids finish here. The bits
-                 // from kCountBits on are added to the stamp.
-    kBatch = 4,  // The label of a buffer with a count, a new stamp or zero, and then that many
+                 // from kCountBits on are added to the log CSN.
+    kBatch = 4,  // The label of a buffer with a count, a new log CSN or zero, and then that many
                  // xids, which finish here.
     kPart = 6,   // The low half of an xid of a group. By itself it is a skip.
   };
@@ -97,7 +97,7 @@ class FinishLog {
   const Buffers<Policy, kBatches>& batches() const { return batches_; }
 
   // Whether the low half of `xid` is enough for a reader of an entry that is filled at about `at`.
-  static bool is_near(std::uint64_t xid, const Cursor& at) {
+  static bool is_near(std::uint64_t xid, const Moment& at) {
     return xid < at.xmax + (1U << 30) && at.xmax <= xid + (1U << 30);
   }
 
@@ -120,7 +120,7 @@ class FinishLog {
 
   // Moves `at` towards `end`, and calls visit(Finished) for each xid on the way. A group may take
   // it beyond `end`. After kLapped, only a part of one `finish` may have been visited.
-  Stop replay(Cursor& at, std::uint64_t end, auto visit) const {
+  Stop replay(Moment& at, std::uint64_t end, auto visit) const {
     const std::uint64_t origin = at.xmax - (1U << 31);
     while (at.position < end) {
       const std::uint64_t lap = lap_bits(at.position);
@@ -137,7 +137,7 @@ class FinishLog {
         }
         const std::uint64_t xid = widen(value, origin);
         at.xmax = std::max(at.xmax, xid + 1);
-        visit(Finished{xid, ++at.csn, at.position++, kind != kXid});
+        visit(Finished{xid, ++at.rank, at.position++, kind != kXid});
       }
     }
     return Stop::kEnd;
@@ -177,7 +177,7 @@ class FinishLog {
   }
 
   // Moves `at` past the entry `value`. False if its xids have been overwritten.
-  bool replay_several(Cursor& at, std::uint64_t value, std::uint64_t origin, auto& visit) const {
+  bool replay_several(Moment& at, std::uint64_t value, std::uint64_t origin, auto& visit) const {
     const std::uint64_t kind = value >> 32 & kPart;
     const std::uint64_t payload = value & 0xffffffff;
     Buffer<Policy> batch = batches_[payload];
@@ -185,9 +185,9 @@ class FinishLog {
     const std::uint64_t count = kind == kGroup   ? payload % (1U << kCountBits)
                                 : kind == kBatch ? batch[0]
                                                  : 0;
-    const std::uint64_t stamp = kind == kGroup   ? at.stamp + (payload >> kCountBits)
-                                : kind == kBatch ? batch[1]
-                                                 : 0;
+    const std::uint64_t log_csn = kind == kGroup   ? at.log_csn + (payload >> kCountBits)
+                                  : kind == kBatch ? batch[1]
+                                                   : 0;
     std::uint64_t xmax = at.xmax;
     std::size_t first = 1;
     std::uint64_t last = count;
@@ -210,10 +210,10 @@ class FinishLog {
         return false;
       }
       xmax = std::max(xmax, xid + 1);
-      visit(Finished{xid, at.csn + count, at.position, i == 1 && (value >> 32 & kReceipt) != 0});
+      visit(Finished{xid, at.rank + count, at.position, i == 1 && (value >> 32 & kReceipt) != 0});
     }
-    at = {at.position + 1 + (kind == kGroup ? count : 0), at.csn + count, xmax,
-          std::max(at.stamp, stamp), at.committed + (stamp > at.stamp ? count : 0)};
+    at = {at.position + 1 + (kind == kGroup ? count : 0), at.rank + count, xmax,
+          std::max(at.log_csn, log_csn), at.committed + (log_csn > at.log_csn ? count : 0)};
     return true;
   }
 

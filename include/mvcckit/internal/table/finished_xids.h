@@ -16,10 +16,10 @@
 #include "mvcckit/internal/horizon/watch.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/table/baseline.h"
+#include "mvcckit/internal/table/editions.h"
 #include "mvcckit/internal/table/finish_log.h"
 #include "mvcckit/internal/table/snapshot_builder.h"
 #include "mvcckit/internal/table/table_sizes.h"
-#include "mvcckit/internal/table/versions.h"
 #include "mvcckit/snapshot.h"
 
 namespace mvcckit::internal {
@@ -27,7 +27,7 @@ namespace mvcckit::internal {
 // Watches the entry at a snapshot's frontier.
 template <class Policy>
 struct FrontierWatch : Watch<AtomicU64<Policy>> {
-  Cursor frontier;  // At position zero if there is no snapshot.
+  Moment frontier;  // At position zero if there is no snapshot.
 };
 
 template <class Policy>
@@ -35,7 +35,7 @@ class FinishedXids {
  public:
   static std::size_t bytes_for(const TableSizes& sizes) {
     return FinishLog<Policy>::bytes_for(sizes) +
-           Versions<Policy>::bytes_for(Baseline<Policy>::capacity(sizes));
+           Editions<Policy>::bytes_for(Baseline<Policy>::capacity(sizes));
   }
 
   FinishedXids(Region& region, const TableSizes& sizes)
@@ -43,34 +43,34 @@ class FinishedXids {
 
   const TableSizes& sizes() const { return sizes_; }
   const FinishLog<Policy>& log() const { return log_; }
-  const Versions<Policy>& baselines() const { return baselines_; }
+  const Editions<Policy>& baselines() const { return baselines_; }
 
   Baseline<Policy> baseline() const { return Baseline<Policy>::latest(baselines_); }
 
   // Moves `at` from a baseline's `start` to the frontier. False if the caller must start again.
-  bool replay_tail(Cursor& at, auto visit) const {
+  bool replay_tail(Moment& at, auto visit) const {
     return log_.replay(at, at.position + sizes_.log + 1, visit) == Stop::kEmpty;
   }
 
-  [[gnu::flatten]] Cursor frontier() const {
+  [[gnu::flatten]] Moment frontier() const {
     for (;;) {
-      Cursor at = baseline().start();
+      Moment at = baseline().start();
       if (replay_tail(at, [](const Finished&) {})) return at;
     }
   }
 
-  // Whether `xid` has finished, and its CSN if the tail has that, or else zero.
+  // Whether `xid` has finished, and its rank if the tail has that, or else zero.
   [[gnu::flatten]] std::optional<std::uint64_t> find(std::uint64_t xid) const {
     for (;;) {
       Baseline<Policy> from = baseline();
       const bool is_folded = from.has_finished(xid);
       if (!from.is_intact()) continue;
       if (is_folded) return 0;
-      std::uint64_t csn = 0;
-      Cursor at = from.start();
-      if (!replay_tail(at, [&](const Finished& one) { csn = one.xid == xid ? one.csn : csn; }))
+      std::uint64_t rank = 0;
+      Moment at = from.start();
+      if (!replay_tail(at, [&](const Finished& one) { rank = one.xid == xid ? one.rank : rank; }))
         continue;
-      return csn != 0 ? std::optional(csn) : std::nullopt;
+      return rank != 0 ? std::optional(rank) : std::nullopt;
     }
   }
 
@@ -93,31 +93,31 @@ class FinishedXids {
   }
 
   // Makes `snapshot` a copy of the state at the frontier, and returns that. Nothing is pinned.
-  Cursor copy_to(Snapshot<>& snapshot) const {
-    Cursor at;
+  Moment copy_to(Snapshot<>& snapshot) const {
+    Moment at;
     SnapshotBuilder::build(snapshot,
                            [&](SnapshotBuilder& builder) { return (at = fill(builder, {})).xmax; });
     return at;
   }
 
   // Whether `at` is at least as new as the latest baseline.
-  bool is_recent(const Cursor& at) const {
-    return at.position >= Versions<Policy>::version_of(baselines_.latest());
+  bool is_recent(const Moment& at) const {
+    return at.position >= Editions<Policy>::number_of(baselines_.latest());
   }
 
   // Gives `builder` the state at the frontier, and returns that. It has the state at `last`
   // already.
-  Cursor fill(SnapshotBuilder& builder, const Cursor& last) const {
+  Moment fill(SnapshotBuilder& builder, const Moment& last) const {
     const auto remove = [&](const Finished& one) { builder.remove(one.xid); };
     if (is_recent(last)) {
       builder.resume(last.xmax);
       // Only a new copy drops the words that have become empty, so one is made now and then.
-      if (Cursor at = last; replay_tail(at, remove) && at.xmax / 256 == last.xmax / 256) return at;
+      if (Moment at = last; replay_tail(at, remove) && at.xmax / 256 == last.xmax / 256) return at;
     }
     for (;;) {
       Baseline<Policy> from = baseline();
       if (!copy(from, from.end(), builder)) continue;
-      if (Cursor at = from.start(); replay_tail(at, remove)) return at;
+      if (Moment at = from.start(); replay_tail(at, remove)) return at;
     }
   }
 
@@ -140,7 +140,7 @@ class FinishedXids {
   FrontierWatch<Policy> first_watch() const { return {{&log_.entry(0)}, {}}; }
 
   // What changes as soon as the state is no longer that at `frontier`.
-  FrontierWatch<Policy> watch(const Cursor& frontier) const {
+  FrontierWatch<Policy> watch(const Moment& frontier) const {
     const AtomicU64<Policy>& entry = log_.entry(frontier.position);
     const std::uint64_t value = entry.load(std::memory_order_relaxed);
     // A filled entry never has the value of an empty one.
@@ -153,7 +153,7 @@ class FinishedXids {
     std::optional<std::uint64_t> oldest;
     bool is_lapped = false;
     const auto passes = [&](std::uint64_t word, std::uint64_t bits) {
-      Cursor at = from.start();
+      Moment at = from.start();
       is_lapped = !replay_tail(at, WordVisitor{word, bits});
       if (bits != 0) oldest = word * 64 + lowest_bit(bits);
       return !is_lapped && !oldest;
@@ -168,7 +168,7 @@ class FinishedXids {
 
   TableSizes sizes_;
   FinishLog<Policy> log_;
-  Versions<Policy> baselines_;
+  Editions<Policy> baselines_;
 };
 
 }  // namespace mvcckit::internal

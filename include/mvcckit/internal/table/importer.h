@@ -65,9 +65,9 @@ struct Importer {
     const std::string_view plain = sealed.substr(0, sealed.find('@'));
     const auto parsed = parse_snapshot(plain);
     if (!parsed) return parsed.error();
-    std::uint64_t stamp = 0;
-    if (plain != sealed) std::from_chars(&text[plain.size() + 1], &text[sealed.size()], stamp);
-    return from_snapshot(table, reader, *parsed, stamp, is_foreign);
+    std::uint64_t csn = 0;
+    if (plain != sealed) std::from_chars(&text[plain.size() + 1], &text[sealed.size()], csn);
+    return from_snapshot(table, reader, *parsed, csn, is_foreign);
   }
 
   template <class Source, class Policy>
@@ -108,7 +108,7 @@ struct Importer {
   template <class Source, class Policy>
   static Result<PinnedSnapshot<typename Source::Snapshot, Policy>> from_snapshot(
       auto& table, SnapshotCache<Source, Policy>& reader, const Snapshot<>& theirs,
-      std::uint64_t stamp, bool is_foreign) {
+      std::uint64_t csn, bool is_foreign) {
     const std::vector<std::uint64_t> running = theirs.running();
     if (theirs.xmin() != (running.empty() ? theirs.xmax() : running.front())) {
       return not_ours("its xmin is neither a running xid nor xmax");
@@ -124,7 +124,7 @@ struct Importer {
     const SnapshotBounds bounds{is_foreign ? 0 : theirs.xmax() - running.size(), theirs.xmin(),
                                 theirs.xmax()};
     return reader.adopt(Inside::readers(table), bounds, refusal, [&](auto& snapshot) {
-      reader.state().source->restore(snapshot, theirs.xmax(), running, stamp);
+      reader.state().source->restore(snapshot, theirs.xmax(), running, csn);
     });
   }
 

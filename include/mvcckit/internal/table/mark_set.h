@@ -124,7 +124,7 @@ class MarkSet {
   };
 
   // The buffer has the filter, and then for each bucket a key, which is the group plus one, and its
-  // bits. Its version ends in the logarithm of the buckets, so a reader of garbage stays in bounds.
+  // bits. Its edition ends in the logarithm of the buckets, so a reader of garbage stays in bounds.
   struct Table {
     int shift() const { return static_cast<int>(buffer.label() / 2 % 32); }
     std::size_t buckets() const { return std::size_t{1} << shift(); }

@@ -28,14 +28,14 @@ namespace mvcckit::internal {
 // Every snapshot that is live, or that a reader takes later, is listed or is in the open range.
 struct Survey {
   std::vector<SnapshotBounds> listed;
-  std::uint64_t open_csn;  // The open range has the snapshots with at least this CSN and xmin.
+  std::uint64_t open_rank;  // The open range has the snapshots with at least this rank and xmin.
   std::uint64_t open_xmin;
   std::uint64_t pinned_from = kUnpinned;  // The oldest standing pin, or foreign snapshot's xmin.
 };
 
 // Who may still ask about a version that is gone.
 struct Askers {
-  std::vector<SnapshotBounds> snapshots;  // An open roster has its least CSN and greatest xmax.
+  std::vector<SnapshotBounds> snapshots;  // An open roster has its least rank and greatest xmax.
   std::uint64_t pinned_from = kUnpinned;  // The oldest standing pin.
 };
 
@@ -59,14 +59,15 @@ class ReaderSlots : public Pins<Policy, Lock> {
         is_on_heap_(region.is_on_heap()) {}
 
   ~ReaderSlots() {
-    for (std::size_t seat = 0; is_on_heap_ && seat < 2 * missed_.size(); ++seat) {
-      if (this->slots()[seat / 2].copies()[seat % 2].has_roster) std::destroy_at(rosters_ + seat);
+    for (std::size_t number = 0; is_on_heap_ && number < 2 * missed_.size(); ++number) {
+      if (this->slots()[number / 2].copies()[number % 2].has_roster)
+        std::destroy_at(rosters_ + number);
     }
   }
 
-  // For a new table in the state `csn`, whose rows lack versions that xids below `xid` replaced.
-  void start_after_census(std::uint64_t csn, std::uint64_t xid) {
-    for (Covered& each : covered_) each.csn = csn;
+  // For a new table in the state `rank`, whose rows lack versions that xids below `xid` replaced.
+  void start_after_census(std::uint64_t rank, std::uint64_t xid) {
+    for (Covered& each : covered_) each.rank = rank;
     this->shared().intact_from = xid;
   }
 
@@ -80,11 +81,11 @@ class ReaderSlots : public Pins<Policy, Lock> {
     Enrolment<Policy> enrolment{{}, first_own_xid_};
     PinWord<Policy>* const word = Base::word_of(pin);
     if (word == nullptr) return enrolment;
-    Roster<Policy>* const roster = rosters_ + this->seat_of(pin);
+    Roster<Policy>* const roster = rosters_ + this->word_number(pin);
     if (!word->has_roster) std::construct_at(roster);
     word->has_roster = true;
     enrolment.roster.start(*roster);
-    word->label(this->id_of(pin), kind);
+    word->badge(this->id_of(pin), kind);
     return enrolment;
   }
 
@@ -115,7 +116,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
         return;
       }
       const SnapshotBounds open = roster->read([&](auto& one) { found.snapshots.push_back(one); });
-      if (open.csn != kUnlisted) found.snapshots.push_back(open);
+      if (open.rank != kUnlisted) found.snapshots.push_back(open);
     });
     return found;
   }
@@ -125,8 +126,8 @@ class ReaderSlots : public Pins<Policy, Lock> {
   Survey take_census(const SnapshotBounds& now, std::uint64_t& intact_from) {
     const std::lock_guard guard(this->shared().lock);
     Survey found = scan(now);
-    covered_[0].narrow(found.open_csn, found.open_xmin, found.pinned_from);
-    covered_[1].narrow(now.csn, now.xmin, found.pinned_from);
+    covered_[0].narrow(found.open_rank, found.open_xmin, found.pinned_from);
+    covered_[1].narrow(now.rank, now.xmin, found.pinned_from);
     intact_from = raise(this->shared().intact_from, std::min(found.pinned_from, now.xmax));
     return found;
   }
@@ -140,12 +141,12 @@ class ReaderSlots : public Pins<Policy, Lock> {
     if (bound <= this->last()) return harmed;
     for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
       if (pin.holds() >= bound && pin.holds() != kUnpinned) return;
-      raise(missed_[index], now.csn);
+      raise(missed_[index], now.rank);
       if (pin.holds() >= bound) return;
-      if (roster == nullptr || roster->oldest(/*with_unfinished=*/true) < now.csn)
+      if (roster == nullptr || roster->oldest(/*with_unfinished=*/true) < now.rank)
         harmed.push_back(pin.id);
     });
-    for (Covered& each : covered_) each.narrow(now.csn, now.xmin, kUnpinned);
+    for (Covered& each : covered_) each.narrow(now.rank, now.xmin, kUnpinned);
     raise(this->shared().intact_from, bound);
     return harmed;
   }
@@ -168,15 +169,15 @@ class ReaderSlots : public Pins<Policy, Lock> {
  private:
   // Every census has kept all that the snapshots from here on see.
   struct Covered {
-    bool has(const SnapshotBounds& one) const { return one.csn >= csn && one.xmin >= xmin; }
+    bool has(const SnapshotBounds& one) const { return one.rank >= rank && one.xmin >= xmin; }
 
     // A census keeps an open range and a pin. A pin below that range keeps the range and more.
-    void narrow(std::uint64_t open_csn, std::uint64_t open_xmin, std::uint64_t pinned_from) {
-      if (pinned_from > open_xmin) raise(csn, open_csn);
+    void narrow(std::uint64_t open_rank, std::uint64_t open_xmin, std::uint64_t pinned_from) {
+      if (pinned_from > open_xmin) raise(rank, open_rank);
       raise(xmin, std::min(open_xmin, pinned_from));
     }
 
-    std::uint64_t csn = 0;
+    std::uint64_t rank = 0;
     std::uint64_t xmin = 0;
   };
 
@@ -185,22 +186,22 @@ class ReaderSlots : public Pins<Policy, Lock> {
   }
 
   Survey scan(const SnapshotBounds& now) {
-    Survey found{{}, now.csn, now.xmin};
+    Survey found{{}, now.rank, now.xmin};
     for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
       if (roster == nullptr || pin.kind == ReaderKind::kExpired) {
         found.pinned_from = std::min(found.pinned_from, pin.holds());
-        raise(missed_[index], now.csn);
+        raise(missed_[index], now.rank);
         return;
       }
       const SnapshotBounds open = roster->read([&](const SnapshotBounds& snapshot) {
         if (snapshot.is_foreign()) {
           found.pinned_from = std::min(found.pinned_from, snapshot.xmin);
-        } else if (snapshot.csn < now.csn) {
+        } else if (snapshot.rank < now.rank) {
           found.listed.push_back(snapshot);
         }
       });
-      if (open.csn >= now.csn) return;
-      found.open_csn = std::min(found.open_csn, open.csn);
+      if (open.rank >= now.rank) return;
+      found.open_rank = std::min(found.open_rank, open.rank);
       found.open_xmin = std::min(found.open_xmin, std::max(pin.xid, open.xmin));
     });
     return found;
@@ -210,11 +211,11 @@ class ReaderSlots : public Pins<Policy, Lock> {
   // enough, since a reader pins its cached snapshot before it learns that it is stale.
   bool is_held(const SnapshotBounds& wanted) const {
     if (wanted.is_foreign()) return false;
-    const std::uint64_t csn = wanted.csn;
+    const std::uint64_t rank = wanted.rank;
     bool found = false;
     for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
-      if (roster == nullptr || pin.kind == ReaderKind::kExpired || csn < missed_[index]) return;
-      roster->read([&](const SnapshotBounds& snapshot) { found |= snapshot.csn == csn; });
+      if (roster == nullptr || pin.kind == ReaderKind::kExpired || rank < missed_[index]) return;
+      roster->read([&](const SnapshotBounds& snapshot) { found |= snapshot.rank == rank; });
     });
     return found;
   }
@@ -223,9 +224,9 @@ class ReaderSlots : public Pins<Policy, Lock> {
 
   // The lock guards these two.
   std::span<Covered> covered_;       // One counts the readers' open ranges, and one does not.
-  std::span<std::uint64_t> missed_;  // For each slot, the CSN of the last census that left it out.
+  std::span<std::uint64_t> missed_;  // For each slot, the rank of the last census that left it out.
 
-  Roster<Policy>* rosters_;  // One for each seat.
+  Roster<Policy>* rosters_;  // One for each pin word.
   bool is_on_heap_;
 };
 

@@ -1,9 +1,9 @@
 // What a follower remembers of the commits that it has replayed, to check a checkpoint's tally.
 //
-// The table numbers its committed xids from zero, and a ring has the stamp of each recent one. The
-// replayer writes a commit's stamps beyond the table's count, and the commit itself makes them
-// count. So a replayer may fail or die anywhere. Only the one thread that replays comes here, and a
-// primary never touches the ring.
+// The table numbers its committed xids from zero, and a ring has the log CSN of each recent one.
+// The replayer writes a commit's log CSNs beyond the table's count, and the commit itself makes
+// them count. So a replayer may fail or die anywhere. Only the one thread that replays comes here,
+// and a primary never touches the ring.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_REPLAYED_COMMITS_H_
 #define MVCCKIT_INTERNAL_TABLE_REPLAYED_COMMITS_H_
@@ -38,12 +38,12 @@ class ReplayedCommits {
         max_running_(max_running),
         window_(window_for(max_running)),
         adopted_(region.place<Word>(3).data(), 0),
-        stamps_(region.reserve<std::uint64_t>(window_ + max_running)) {}
+        log_csns_(region.reserve<std::uint64_t>(window_ + max_running)) {}
 
-  // Comes before `count` xids commit at `lsn`. `committed` is as in the frontier's Cursor.
+  // Comes before `count` xids commit at `lsn`. `committed` is as in the frontier's Moment.
   void note(std::uint64_t committed, std::size_t count, Lsn lsn) const {
     for (std::size_t i = 0; i < std::min(count, max_running_); ++i) {
-      stamp(committed + i) = stamp_of(lsn);
+      log_csn(committed + i) = log_csn_of(lsn);
     }
   }
 
@@ -54,7 +54,7 @@ class ReplayedCommits {
     std::uint64_t low = oldest;
     for (std::uint64_t high = committed; low < high;) {
       const std::uint64_t middle = low + (high - low) / 2;
-      stamp(middle) <= stamp_of(lsn) ? low = middle + 1 : high = middle;
+      log_csn(middle) <= log_csn_of(lsn) ? low = middle + 1 : high = middle;
     }
     if (lsn < birth_.last_lsn || (low == oldest && oldest != 0)) return std::nullopt;
     return low;
@@ -65,17 +65,17 @@ class ReplayedCommits {
   bool accept(const CommitTally& tally, std::uint64_t count, std::uint64_t committed) const {
     const std::uint64_t lead = tally.xids - count;
     if (tally.since == birth_.tally.since) return lead == birth_.tally.xids;
-    if (stamp_of(tally.since) == adopted_[kSince]) return lead == adopted_[kLead];
+    if (log_csn_of(tally.since) == adopted_[kSince]) return lead == adopted_[kLead];
     const std::optional<std::uint64_t> before = count_at(tally.since, committed);
     if (before && tally.xids != count - *before) return false;
     adopted_.set(kSince, 0);
     adopted_.set(kLead, lead);
-    adopted_.set(kSince, stamp_of(tally.since));
+    adopted_.set(kSince, log_csn_of(tally.since));
     return true;
   }
 
  private:
-  static constexpr std::size_t kSince = 0;  // As a stamp, or zero for none.
+  static constexpr std::size_t kSince = 0;  // As a log CSN, or zero for none.
   static constexpr std::size_t kLead = 1;   // Of such a tally over the table's count, modulo 2^64.
 
   // How many xids may commit between a checkpoint and its record. A full queue is `max_running`.
@@ -83,15 +83,15 @@ class ReplayedCommits {
     return std::max(2 * max_running, shrunk<Policy>(1U << 14));
   }
 
-  std::uint64_t& stamp(std::uint64_t number) const {
-    return stamps_[number % (window_ + max_running_)];
+  std::uint64_t& log_csn(std::uint64_t number) const {
+    return log_csns_[number % (window_ + max_running_)];
   }
 
   const TableBirth& birth_;
   std::size_t max_running_;
   std::size_t window_;
   Buffer<Policy> adopted_;  // A Buffer keeps its stores in order.
-  std::uint64_t* stamps_;
+  std::uint64_t* log_csns_;
 };
 
 }  // namespace mvcckit::internal

@@ -17,10 +17,10 @@
 
 namespace mvcckit::internal {
 
-// Marks whose versions were gone when the table's CSN was `csn`.
+// Marks whose versions were gone when the table's rank was `rank`.
 struct Swept {
   MarkGroup marks;
-  std::uint64_t csn;
+  std::uint64_t rank;
 };
 
 template <class Policy, class Lock>
@@ -35,9 +35,9 @@ class SweptMarks {
   SweptMarks(Region& region, std::size_t max_groups)
       : writers_(region, Buffers<Policy, 1>(region, words_for(max_groups))) {}
 
-  // Gives each of `groups`, which are ascending, the CSN of the sweep by which all its marks had
-  // been swept. That is `csn` if the list does not have them all.
-  std::vector<Swept> date(std::span<const MarkGroup> groups, std::uint64_t csn) const {
+  // Gives each of `groups`, which are ascending, the rank of the sweep by which all its marks had
+  // been swept. That is `rank` if the list does not have them all.
+  std::vector<Swept> date(std::span<const MarkGroup> groups, std::uint64_t rank) const {
     auto draft = *writers_.take(0, 1, /*waits=*/true);
     const Buffer<Policy> list = draft.start(0, words_for(0));
     const std::size_t end = words_for(static_cast<std::size_t>(list[0]));
@@ -47,7 +47,7 @@ class SweptMarks {
       while (at < end && list[at] < marks.group) at += 3;
       const bool is_listed =
           at < end && list[at] == marks.group && (marks.bits & ~list[at + 1]) == 0;
-      dated.push_back({marks, is_listed ? list[at + 2] : csn});
+      dated.push_back({marks, is_listed ? list[at + 2] : rank});
     }
     return dated;
   }
@@ -58,14 +58,14 @@ class SweptMarks {
     const Buffer<Policy> list = draft.start(0, words_for(swept.size()));
     list.set(0, 0);
     std::size_t at = words_for(0);
-    for (const auto& [marks, csn] : swept) {
-      for (const std::uint64_t word : {marks.group, marks.bits, csn}) list.set(at++, word);
+    for (const auto& [marks, rank] : swept) {
+      for (const std::uint64_t word : {marks.group, marks.bits, rank}) list.set(at++, word);
     }
     list.set(0, swept.size());
   }
 
  private:
-  // The list has a count, and then each group's number, bits and CSN.
+  // The list has a count, and then each group's number, bits and rank.
   static std::size_t words_for(std::size_t groups) { return 1 + 3 * groups; }
 
   Writers writers_;

@@ -17,7 +17,7 @@
 namespace mvcckit::internal {
 
 // A table that follows a log keeps the LSN of its last commit in this form, which is never zero.
-constexpr std::uint64_t stamp_of(Lsn lsn) { return static_cast<std::uint64_t>(csn_at(lsn)); }
+constexpr std::uint64_t log_csn_of(Lsn lsn) { return static_cast<std::uint64_t>(csn_at(lsn)); }
 
 struct TableStart {
   explicit TableStart(const TableOptions& options) : running(options.in_doubt) {
@@ -25,19 +25,18 @@ struct TableStart {
       misuse("TableOptions: %s; `checked` returns this as an error", fault->message.c_str());
     }
     std::ranges::sort(running);
-    if (options.last_lsn) stamp = stamp_of(*options.last_lsn);
+    if (options.last_lsn) log_csn = log_csn_of(*options.last_lsn);
     const auto last_csn = static_cast<std::uint64_t>(options.last_csn.value_or(Csn()));
     // Xids that left no trace on disk have used up CSNs, so a recovered CSN may be the later one.
-    next_xid = std::max(options.first_xid, stamp != 0 ? 0 : last_csn + running.size());
+    next_xid = std::max(options.first_xid, log_csn != 0 ? 0 : last_csn + running.size());
   }
 
-  // The commit sequence number: how many xids have finished, from zero on.
-  std::uint64_t csn() const { return next_xid - running.size(); }
+  std::uint64_t rank() const { return next_xid - running.size(); }
   std::uint64_t xmin() const { return running.empty() ? next_xid : running.front(); }
 
   std::vector<std::uint64_t> running;  // Ascending.
   std::uint64_t next_xid = 0;
-  std::uint64_t stamp = 0;  // As in Cursor.
+  std::uint64_t log_csn = 0;  // As in Moment.
 };
 
 // What every process must know of how a table started. Only its creator writes it.

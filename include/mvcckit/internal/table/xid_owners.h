@@ -20,8 +20,8 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
+#include "mvcckit/internal/table/editions.h"
 #include "mvcckit/internal/table/finished_xids.h"
-#include "mvcckit/internal/table/versions.h"
 #include "mvcckit/internal/table/xid_counter.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
@@ -31,7 +31,7 @@ namespace mvcckit::internal {
 template <class Policy, class Lock, class Committer>
 class XidOwners {
   using Word = AtomicU64<Policy>;
-  using Writers = typename Versions<Policy>::template Writers<Lock>;
+  using Writers = typename Editions<Policy>::template Writers<Lock>;
 
  public:
   static bool can_own(Owner owner) { return static_cast<std::uint64_t>(owner) < kNobody; }
@@ -41,7 +41,7 @@ class XidOwners {
 
   static std::size_t bytes_for(const TableSizes& sizes) {
     return Region::bytes_for<Word>() + Region::bytes_for<Word>(sizes.owner_ring) +
-           Versions<Policy>::bytes_for(2 * sizes.max_running + 1) + Writers::bytes_for();
+           Editions<Policy>::bytes_for(2 * sizes.max_running + 1) + Writers::bytes_for();
   }
 
   XidOwners(Region& region, const FinishedXids<Policy>& finished, const XidCounter<Policy>& counter,
@@ -99,7 +99,7 @@ class XidOwners {
     const std::uint64_t place = xid - first + size_;
     for (;;) {
       Buffer<Policy> archive = archives_.latest();
-      if (place < Versions<Policy>::version_of(archive)) {
+      if (place < Editions<Policy>::number_of(archive)) {
         const auto count = static_cast<std::size_t>(archive[0]);
         if (!archive.is_intact()) continue;
         const std::uint64_t found = find(archive, count, xid);
@@ -120,7 +120,7 @@ class XidOwners {
   static constexpr std::uint64_t kStarting = kOff - 1;
 
   // An xid's place counts from the ring's size at the first xid, so that a cell of zero is empty.
-  // An archive's version is the first place that it does not cover.
+  // An archive's edition is the first place that it does not cover.
   Word& cell(std::uint64_t place) const { return ring_[place & (size_ - 1)]; }
   std::uint64_t lap_bits(std::uint64_t place) const {
     return place >> std::countr_zero(size_) << 32;
@@ -133,7 +133,7 @@ class XidOwners {
   }
 
   bool try_note(std::uint64_t place, Owner owner) const {
-    while (place >= Versions<Policy>::version_of(archives_.latest()) + size_) {
+    while (place >= Editions<Policy>::number_of(archives_.latest()) + size_) {
       archive(place - size_ / 2, owner, /*waits=*/true);
     }
     const std::uint64_t mine =
@@ -154,7 +154,7 @@ class XidOwners {
   // `adopter` takes it and finishes it.
   [[gnu::noinline]] void archive(std::uint64_t end, Owner adopter, bool waits) const {
     const std::uint64_t offset = turn_on() - size_;  // From a place to its xid.
-    const std::uint64_t start = Versions<Policy>::version_of(archives_.latest());
+    const std::uint64_t start = Editions<Policy>::number_of(archives_.latest());
     end = std::min(end, start + size_);
     if (end <= start) return;
     for (std::uint64_t place = start; place < end; ++place) {
@@ -180,7 +180,7 @@ class XidOwners {
 
   std::optional<Buffer<Policy>> write(auto& draft, std::uint64_t end, std::uint64_t offset) const {
     Buffer<Policy> from = archives_.latest();
-    const std::uint64_t start = Versions<Policy>::version_of(from);
+    const std::uint64_t start = Editions<Policy>::number_of(from);
     const auto count = static_cast<std::size_t>(from[0]);
     if (!from.is_intact() || start >= end) return std::nullopt;
     const std::size_t most =
@@ -211,7 +211,7 @@ class XidOwners {
   Word* first_;  // The first xid that gets a note, or kOff or kStarting.
   std::uint64_t size_;
   Word* ring_;
-  Versions<Policy> archives_;
+  Editions<Policy> archives_;
   Writers writers_;
   const FinishedXids<Policy>& finished_;
   const XidCounter<Policy>& counter_;

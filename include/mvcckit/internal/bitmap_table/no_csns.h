@@ -1,7 +1,7 @@
 // What a Committer asks of a table, for one that keeps no CSNs.
 
-#ifndef MVCCKIT_INTERNAL_BITMAP_TABLE_NO_STAMPS_H_
-#define MVCCKIT_INTERNAL_BITMAP_TABLE_NO_STAMPS_H_
+#ifndef MVCCKIT_INTERNAL_BITMAP_TABLE_NO_CSNS_H_
+#define MVCCKIT_INTERNAL_BITMAP_TABLE_NO_CSNS_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -13,28 +13,28 @@
 
 namespace mvcckit::internal {
 
-struct NoStamps {
+struct NoCsns {
   using Stamp = void;  // What `finish` returns.
   static constexpr bool kHasReceipts = false;
 
   struct Receipt {
-    // The CSN of the `finish`, once a baseline has passed its entry.
-    static std::uint64_t csn() { return 0; }
+    // The rank of the `finish`, once a baseline has passed its entry.
+    static std::uint64_t rank() { return 0; }
   };
 
   static std::size_t bytes_for(const TableOptions& /*options*/) { return 0; }
-  NoStamps(Region& /*region*/, const TableOptions& /*options*/, std::uint64_t /*first_xid*/,
-           const auto& /*pins*/) {}
+  NoCsns(Region& /*region*/, const TableOptions& /*options*/, std::uint64_t /*first_xid*/,
+         const auto& /*pins*/) {}
 
   // Comes before an entry beyond the frontier is filled. Without a receipt it is not.
   static std::optional<Receipt> try_receipt(std::uint64_t /*position*/) { return Receipt(); }
 
   // Returns what a fold calls for each xid. Folds overlap, repeat each other, and may stop or die.
-  static auto start_fold(const Cursor& /*from*/, const Cursor& /*to*/) {
+  static auto start_fold(const Moment& /*from*/, const Moment& /*to*/) {
     return [](const Finished& /*one*/) {};
   }
 };
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_BITMAP_TABLE_NO_STAMPS_H_
+#endif  // MVCCKIT_INTERNAL_BITMAP_TABLE_NO_CSNS_H_

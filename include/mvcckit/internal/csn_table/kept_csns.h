@@ -1,16 +1,16 @@
-// What a CsnTable's folds write besides the baseline. bitmap_table/no_stamps.h has the interface.
+// What a CsnTable's folds write besides the baseline. bitmap_table/no_csns.h has the interface.
 
-#ifndef MVCCKIT_INTERNAL_CSN_TABLE_CSN_STAMPS_H_
-#define MVCCKIT_INTERNAL_CSN_TABLE_CSN_STAMPS_H_
+#ifndef MVCCKIT_INTERNAL_CSN_TABLE_KEPT_CSNS_H_
+#define MVCCKIT_INTERNAL_CSN_TABLE_KEPT_CSNS_H_
 
 #include <cstddef>
 #include <cstdint>
 
 #include "mvcckit/csn_snapshot.h"
 #include "mvcckit/internal/csn_table/csn_history.h"
-#include "mvcckit/internal/csn_table/csn_pages.h"
-#include "mvcckit/internal/csn_table/page_opener.h"
+#include "mvcckit/internal/csn_table/rank_sheets.h"
 #include "mvcckit/internal/csn_table/receipts.h"
+#include "mvcckit/internal/csn_table/sheet_opener.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/table/finish_log.h"
 #include "mvcckit/internal/table/table_sizes.h"
@@ -20,7 +20,7 @@
 namespace mvcckit::internal {
 
 template <class Policy, class Lock>
-class CsnStamps {
+class KeptCsns {
  public:
   using Stamp = Csn;
   static constexpr bool kHasReceipts = true;
@@ -28,39 +28,39 @@ class CsnStamps {
   static std::size_t bytes_for(const TableOptions& options) {
     check_range("TableOptions", "csn_slots", options.csn_slots, 0, 16);
     check_range("TableOptions", "csn_history", options.csn_history, 4, 1U << 27);
-    return CsnHistory<Policy>::bytes_for(options) + CsnPages<Policy>::bytes_for(options) +
-           PageOpener<Policy, Lock>::bytes_for() +
+    return CsnHistory<Policy>::bytes_for(options) + RankSheets<Policy>::bytes_for(options) +
+           SheetOpener<Policy, Lock>::bytes_for() +
            Receipts<Policy, Lock>::bytes_for(TableSizes(options.max_running));
   }
 
-  CsnStamps(Region& region, const TableOptions& options, std::uint64_t first_xid,
-            typename PageOpener<Policy, Lock>::PinSpan pins)
+  KeptCsns(Region& region, const TableOptions& options, std::uint64_t first_xid,
+           typename SheetOpener<Policy, Lock>::PinSpan pins)
       : history_(region, options),
-        pages_(region, options, first_xid),
-        opener_(region, options, pages_, pins),
+        sheets_(region, options, first_xid),
+        opener_(region, options, sheets_, pins),
         receipts_(region, TableSizes(options.max_running)) {}
 
   const CsnHistory<Policy>& history() const { return history_; }
-  const CsnPages<Policy>& pages() const { return pages_; }
+  const RankSheets<Policy>& sheets() const { return sheets_; }
 
   auto try_receipt(std::uint64_t position) const { return receipts_.try_take(position); }
 
-  auto start_fold(const Cursor& from, const Cursor& to) const {
-    opener_.list_runs(from, to);
+  auto start_fold(const Moment& from, const Moment& to) const {
+    opener_.assign_runs(from, to);
     return [this](const Finished& one) {
-      history_.add(one.xid, one.csn);
-      pages_.set(one.xid, one.csn);
-      if (one.has_receipt) receipts_.deliver(one.position, one.csn);
+      history_.add(one.xid, one.rank);
+      sheets_.set(one.xid, one.rank);
+      if (one.has_receipt) receipts_.deliver(one.position, one.rank);
     };
   }
 
  private:
   CsnHistory<Policy> history_;
-  CsnPages<Policy> pages_;
-  PageOpener<Policy, Lock> opener_;
+  RankSheets<Policy> sheets_;
+  SheetOpener<Policy, Lock> opener_;
   Receipts<Policy, Lock> receipts_;
 };
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_CSN_TABLE_CSN_STAMPS_H_
+#endif  // MVCCKIT_INTERNAL_CSN_TABLE_KEPT_CSNS_H_

@@ -1,11 +1,11 @@
-// A value of any size that is replaced as a whole, and whose versions have rising numbers.
+// A value of any size that is replaced as a whole, and whose editions have rising numbers.
 //
-// A writer fills a spare buffer and then makes it the latest, unless a later version has been
+// A writer fills a spare buffer and then makes it the latest, unless a later edition has been
 // published meanwhile. Readers are lock-free. Writers wait for each other only on request, and only
 // while three are under way.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_VERSIONS_H_
-#define MVCCKIT_INTERNAL_TABLE_VERSIONS_H_
+#ifndef MVCCKIT_INTERNAL_TABLE_EDITIONS_H_
+#define MVCCKIT_INTERNAL_TABLE_EDITIONS_H_
 
 #include <atomic>
 #include <cstddef>
@@ -19,7 +19,7 @@
 namespace mvcckit::internal {
 
 template <class Policy>
-class Versions {
+class Editions {
   static constexpr std::size_t kBuffers = 4;
 
  public:
@@ -30,14 +30,12 @@ class Versions {
     return Region::bytes_for<AtomicU64<Policy>>() + Buffers<Policy, kBuffers>::bytes_for(capacity);
   }
 
-  // The creator publishes a first version, from 1 on, before anybody reads.
-  Versions(Region& region, std::size_t capacity)
+  // The creator publishes a first edition, from 1 on, before anybody reads.
+  Editions(Region& region, std::size_t capacity)
       : latest_(region.place<AtomicU64<Policy>>().data()), buffers_(region, capacity) {}
 
   const Buffers<Policy, kBuffers>& buffers() const { return buffers_; }
-  static std::uint64_t version_of(const Buffer<Policy>& buffer) {
-    return buffer.label() / kBuffers;
-  }
+  static std::uint64_t number_of(const Buffer<Policy>& buffer) { return buffer.label() / kBuffers; }
 
   // The reader checks `is_intact` before it acts on what it has read.
   Buffer<Policy> latest() const {
@@ -45,17 +43,17 @@ class Versions {
     return buffers_[latest_->load(std::memory_order_acquire)];
   }
 
-  // Publishes `version`, unless that or a later one is there already. `write(draft)` starts the
-  // draft under that version, fills it from the latest, and returns the buffer; or it returns none
+  // Publishes `edition`, unless that or a later one is there already. `write(draft)` starts the
+  // draft under that edition, fills it from the latest, and returns the buffer; or it returns none
   // to be called again. Unless `waits` is set, this gives up if it would have to wait or repeat.
   template <class Lock>
-  void advance(const Writers<Lock>& writers, std::uint64_t version, bool waits, auto write) const {
+  void advance(const Writers<Lock>& writers, std::uint64_t edition, bool waits, auto write) const {
     std::uint64_t label = latest_->load(std::memory_order_relaxed);
-    for (bool tries = true; tries && label / kBuffers < version; tries = waits) {
+    for (bool tries = true; tries && label / kBuffers < edition; tries = waits) {
       auto draft = writers.take(label + 1, kBuffers - 1, waits);
       // Only a buffer's writer can make it the latest, so this one stays spare if it is now.
       label = latest_->load(std::memory_order_relaxed);
-      if (!draft || label % kBuffers == draft->index() || label / kBuffers >= version) continue;
+      if (!draft || label % kBuffers == draft->index() || label / kBuffers >= edition) continue;
       if (const std::optional<Buffer<Policy>> buffer = write(*draft)) return publish(*buffer);
     }
   }
@@ -64,7 +62,7 @@ class Versions {
   void publish(const Buffer<Policy>& buffer) const {
     std::uint64_t label = latest_->load(std::memory_order_relaxed);
     // Pairs with the acquire in `latest`.
-    while (label / kBuffers < version_of(buffer) &&
+    while (label / kBuffers < number_of(buffer) &&
            !latest_->compare_exchange_weak(label, buffer.label(), std::memory_order_release)) {
     }
   }
@@ -75,4 +73,4 @@ class Versions {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_VERSIONS_H_
+#endif  // MVCCKIT_INTERNAL_TABLE_EDITIONS_H_
