@@ -41,9 +41,7 @@ HAVE_DOT = NO
 QUIET = YES
 WARNINGS = NO
 """
-HIDDEN = (
-    r"\[\[gnu::.*?\]\] ?|, gnu::\w+|MVCCKIT_INTERNAL_PER_ISA ?| ?MVCCKIT_INTERNAL_LIFETIME_BOUND"
-)
+HIDDEN = r"\[\[gnu::.*?\]\] ?|, gnu::\w+| ?MVCCKIT_INTERNAL_LIFETIME_BOUND"
 CONFUSES_DOXYGEN = r'(?m)^MVCCKIT_INTERNAL_EXPLAINED\([^"]*".*"\)|(?<!define )MVCCKIT_CHECKED'
 # What signatures show in place of internal names.
 PUBLIC_NAMES = {

@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-#include "mvcckit/internal/snapshot/xid_scan.h"
+#include "mvcckit/internal/snapshot/simd.h"
 
 namespace rivals {
 

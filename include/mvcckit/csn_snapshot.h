@@ -23,8 +23,8 @@
 #include "mvcckit/internal/csn_table/rank_sheets.h"
 #include "mvcckit/internal/horizon/held_snapshots.h"
 #include "mvcckit/internal/snapshot/lazy.h"
+#include "mvcckit/internal/snapshot/snapshot_builder.h"
 #include "mvcckit/internal/snapshot/window.h"
-#include "mvcckit/internal/table/snapshot_builder.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/snapshot.h"
 #include "mvcckit/verdict.h"
@@ -81,7 +81,7 @@ class CsnSnapshot {
   [[nodiscard]] std::uint64_t xmax() const { return xmax_; }
 
   // Returns whether `xid` had committed or aborted when the snapshot was taken.
-  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(internal::WideXid xid) const {
+  [[nodiscard]] bool had_finished(internal::WideXid xid) const {
     if (xid < xmin()) return true;
     if (is_shared(xid)) return sheets_.had_finished(xid, rank_);
     if (xid < old_.end && (old_.filter >> xid % 64 & 1) == 0) return xid != xmin();
@@ -91,8 +91,7 @@ class CsnSnapshot {
   // Sets bit i % 64 of `mask[i / 64]` to `had_finished(xids[i])`, and the last word's spare bits to
   // zero. `mask` needs (xids.size() + 63) / 64 words, and further words are left alone. After many
   // such lookups in the table's memory, one call allocates a private copy for later calls.
-  MVCCKIT_INTERNAL_PER_ISA void had_finished(internal::WideXids xids,
-                                             std::span<std::uint64_t> mask) const {
+  void had_finished(internal::WideXids xids, std::span<std::uint64_t> mask) const {
     if (shared_ == 0 && old_.filter == 0) return early_.had_finished(xids, mask);
     if (const Snapshot<>* const copy = this->copy()) return copy->had_finished(xids, mask);
     std::size_t lookups = 0;
@@ -107,8 +106,8 @@ class CsnSnapshot {
   // none had, and kAskEach if the answers may differ. It searches nothing, so a range of recent
   // xids may give kAskEach even if all answers are the same. It is a misuse if `greatest` is below
   // `least`.
-  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] Verdict had_finished_between(
-      internal::WideXid least, internal::WideXid greatest) const {
+  [[nodiscard]] Verdict had_finished_between(internal::WideXid least,
+                                             internal::WideXid greatest) const {
     if (const Snapshot<>* const copy = this->copy())
       return copy->had_finished_between(least, greatest);
     return window().had_finished_between(least, greatest,

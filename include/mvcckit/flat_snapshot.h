@@ -119,10 +119,7 @@ class alignas(std::uint64_t) FlatSnapshot {
     Xid* const outliers = reinterpret_cast<Xid*>(words + words_ + 1);
     cluster.distribute(words, [&](Xid xid) { outliers[outliers_++] = xid; });
     std::sort(outliers, outliers + outliers_);
-    const auto range = outliers_ == 0
-                           ? internal::XidRange<Xid>{xmin - 1, 0}
-                           : internal::range_of_outliers<Xid>({outliers, outliers_}, first_);
-    plain_ = internal::PlainXids<Xid>::around(bitmap(), range, xmin, xmax);
+    plain_ = internal::PlainXids<Xid>::around(cluster, {outliers, outliers_}, xmin, xmax);
   }
 
   // Private and not deleted, so that the type is trivially copyable.

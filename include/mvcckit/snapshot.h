@@ -15,16 +15,22 @@
 
 #include <cinttypes>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <span>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "mvcckit/internal/base/arguments.h"
+#include "mvcckit/internal/base/exceptions.h"
+#include "mvcckit/internal/snapshot/cluster.h"
+#include "mvcckit/internal/snapshot/hash_index.h"
+#include "mvcckit/internal/snapshot/simd.h"
 #include "mvcckit/internal/snapshot/window.h"
+#include "mvcckit/internal/snapshot/xid_bitmap.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/verdict.h"
 #include "mvcckit/xid.h"
@@ -62,14 +68,23 @@ class Snapshot {
  public:
   // xmin and xmax are zero, as they are after a move.
   Snapshot() = default;
-  Snapshot(const Snapshot&) = default;
+
+  // Copies `other`.
+  Snapshot(const Snapshot& other) { *this = other; }
 
   // Copies `other`. If memory runs out, this snapshot is unchanged.
   Snapshot& operator=(const Snapshot& other) {
-    running_ = other.running_;  // First, since it may run out of memory.
+    if (index_ == nullptr && other.far_.size() > kCutoff) index_ = other.index_->another();
+    dense_.make_room_for(other.dense_);
+    old_.make_room_for(other.old_);
+    internal::make_room(far_, other.far_.size());
     xmin_ = other.xmin_;
     xmax_ = other.xmax_;
     plain_ = other.plain_;
+    dense_ = other.dense_;
+    old_ = other.old_;
+    far_ = other.far_;
+    if (index_ != nullptr) index_->invalidate();
     return *this;
   }
 
@@ -81,7 +96,10 @@ class Snapshot {
     xmin_ = std::exchange(other.xmin_, 0);
     xmax_ = std::exchange(other.xmax_, 0);
     plain_ = std::exchange(other.plain_, {});
-    running_ = std::move(other.running_);
+    dense_ = std::exchange(other.dense_, {});
+    old_ = std::exchange(other.old_, {});
+    far_ = std::exchange(other.far_, {});
+    index_ = std::move(other.index_);
     return *this;
   }
 
@@ -92,10 +110,20 @@ class Snapshot {
     const Xid low = xmin;
     const Xid high = xmax;
     internal::check_lists<Xid>("Snapshot::assign", low, high, xids, subxids);
-    running_.assign_if({xids, subxids}, [=](Xid xid) { return xid - low < high - low; });
+    const internal::XidLists<Xid> lists = {xids, subxids};
+    const internal::Cluster cluster(lists, [=](Xid xid) { return xid - low < high - low; });
+    if (cluster.most_outliers() > kCutoff) {
+      if (index_ == nullptr) index_ = std::make_unique<internal::HashIndex<Xid>>();
+      index_->invalidate();
+    }
+    internal::make_room(far_, cluster.most_outliers());
+    std::uint64_t* const words = dense_.resize(cluster.first(), cluster.words());
+    old_.clear();
+    far_.clear();
+    cluster.distribute(words, [this](Xid xid) { far_.push_back(xid); });
     xmin_ = low;
     xmax_ = high;
-    plain_ = running_.plain_xids(low, high);
+    plain_ = internal::PlainXids<Xid>::around(cluster, far_, low, high);
   }
 
   // Does the same for lists in braces.
@@ -112,30 +140,35 @@ class Snapshot {
   [[nodiscard]] Xid xmax() const { return xmax_; }
 
   // Returns the running xids before xmax, oldest first, in a new vector.
-  [[nodiscard]] std::vector<Xid> running() const { return running_.to_vector(); }
+  [[nodiscard]] std::vector<Xid> running() const {
+    std::vector<Xid> xids = far_;
+    old_.append_to(xids);
+    dense_.append_to(xids);
+    internal::put_in_order(xids);
+    return xids;
+  }
 
   // Returns whether `xid` had committed or aborted when the snapshot was taken. For an xid before
   // xmin, that takes one comparison.
-  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(Given xid) const {
+  [[nodiscard]] bool had_finished(Given xid) const {
     if (xid_precedes<Xid>(xid, xmin_)) return true;
     if (plain_.contains(xid)) [[likely]] {
-      return running_.dense_.view().bit(xid) == 0;
+      return dense_.view().bit(xid) == 0;
     }
-    return xid_precedes<Xid>(xid, xmax_) && !running_.contains(xid);
+    return xid_precedes<Xid>(xid, xmax_) && !runs_outside_bitmap(xid);
   }
 
   // Looks up many xids at once. It sets bit `i % 64` of `mask[i / 64]` to `had_finished(xids[i])`,
   // and the last word's spare bits to zero. It is a misuse if `mask` has fewer than
   // `(xids.size() + 63) / 64` words. Further words are left alone.
-  MVCCKIT_INTERNAL_PER_ISA void had_finished(GivenSpan xids, std::span<std::uint64_t> mask) const {
+  void had_finished(GivenSpan xids, std::span<std::uint64_t> mask) const {
     window().had_finished(xids, mask, [this](Xid xid) { return had_finished(xid); });
   }
 
   // Returns whether all or none of the xids from `least` to `greatest`, both included, had
   // finished. It never searches, so it may return kAskEach although the answers agree, as between
   // two old running xids. It is a misuse if `greatest` precedes `least`.
-  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] Verdict had_finished_between(Given least,
-                                                                      Given greatest) const {
+  [[nodiscard]] Verdict had_finished_between(Given least, Given greatest) const {
     return window().had_finished_between(least, greatest,
                                          [this](Xid xid) { return had_finished(xid); });
   }
@@ -143,21 +176,24 @@ class Snapshot {
  private:
   friend class internal::SnapshotBuilder;
 
-  // As XidSet::assign_words, but `fill` also returns xmin and xmax.
-  void assign_words(auto fill) {
-    running_.assign_words([&](auto& dense, auto& old) {
-      std::tie(xmin_, xmax_) = fill(dense, old);
-      const Xid first = old.empty() ? xmin_ : old.last() + 1;
-      plain_ = {first, xmax_ - first};
-    });
+  static constexpr std::size_t kCutoff = kDefaultLinearScanCutoff<Xid>;
+
+  bool runs_outside_bitmap(Xid xid) const {
+    if (far_.empty()) return old_.contains(xid);
+    return far_.size() <= kCutoff ? internal::scan<Xid>(far_, xid) : index_->contains(far_, xid);
   }
 
-  internal::Window<Xid> window() const { return {xmin_, xmax_, plain_, running_.dense_.view()}; }
+  internal::Window<Xid> window() const { return {xmin_, xmax_, plain_, dense_.view()}; }
 
   Xid xmin_ = 0;
   Xid xmax_ = 0;
   internal::PlainXids<Xid> plain_;
-  XidSet<Xid> running_;
+  internal::XidBitmap<Xid> dense_;
+
+  // The running xids outside `dense_`. A table gives them as words, and `assign` as a list.
+  internal::SortedWords<Xid> old_;
+  std::vector<Xid> far_;
+  std::unique_ptr<internal::XidIndex<Xid>> index_;  // Over `far_`, if that is too long to scan.
 };
 
 // A snapshot that lists only top-level xids, because the engine lost track of some subxids. It is a
@@ -186,8 +222,7 @@ class OverflowedSnapshot {
   // It is called only for xids from xmin up to, but not including, xmax. It is a misuse if a parent
   // does not precede its child, or looks like the low half of a 64-bit xid.
   template <std::invocable<Xid> ParentOf>
-  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool had_finished(internal::Checked<Xid> asked,
-                                                           ParentOf&& parent_of) const {
+  [[nodiscard]] bool had_finished(internal::Checked<Xid> asked, ParentOf&& parent_of) const {
     Xid xid = asked;
     static_assert(std::same_as<decltype(parent_of(xid)), std::optional<Xid>>,
                   "mvcckit: parent_of must return std::optional<Xid>");

@@ -16,30 +16,22 @@
 #ifndef MVCCKIT_XID_SET_H_
 #define MVCCKIT_XID_SET_H_
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <span>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/snapshot/cluster.h"
-#include "mvcckit/internal/snapshot/lazy.h"
-#include "mvcckit/internal/snapshot/window.h"
+#include "mvcckit/internal/snapshot/hash_index.h"
+#include "mvcckit/internal/snapshot/simd.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
-#include "mvcckit/internal/snapshot/xid_scan.h"
 #include "mvcckit/xid.h"
 
 namespace mvcckit {
-
-template <internal::XidArgument Xid>
-class Snapshot;
 
 // The default `LinearScanCutoff` of an XidSet: 32 for 64-bit xids, and 64 for 32-bit xids. At about
 // that size a hash set overtakes an SSE2 scan; see docs/benchmarks.md.
@@ -63,10 +55,8 @@ class XidSet {
   // Copies `other`, and reuses this set's memory.
   XidSet& operator=(const XidSet& other) {
     dense_.make_room_for(other.dense_);
-    old_.make_room_for(other.old_);
     internal::make_room(sparse_, other.sparse_.size());
     dense_ = other.dense_;
-    old_ = other.old_;
     sparse_ = other.sparse_;
     sparse_range_ = other.sparse_range_;
     hash_.invalidate();
@@ -80,7 +70,6 @@ class XidSet {
   XidSet& operator=(XidSet&& other) noexcept {
     dense_ = std::exchange(other.dense_, {});
     sparse_ = std::exchange(other.sparse_, {});
-    old_ = std::exchange(other.old_, {});
     sparse_range_ = std::exchange(other.sparse_range_, {});
     hash_.invalidate();
     return *this;
@@ -89,7 +78,14 @@ class XidSet {
   // Replaces the contents with `xids`, which may be in any order and may repeat. It takes linear
   // time.
   void assign(internal::CheckedSpan<Xid> xids) {
-    assign_if({xids}, [](Xid) { return true; });
+    const internal::XidLists<Xid> lists = {xids};
+    const internal::Cluster cluster(lists, [](Xid) { return true; });
+    internal::make_room(sparse_, cluster.most_outliers());
+    std::uint64_t* const words = dense_.resize(cluster.first(), cluster.words());
+    sparse_.clear();
+    cluster.distribute(words, [this](Xid xid) { sparse_.push_back(xid); });
+    sparse_range_ = cluster.range_of(sparse_);
+    hash_.invalidate();
   }
 
   // Does the same for a list in braces.
@@ -98,15 +94,14 @@ class XidSet {
   }
 
   // Returns whether `xid` is in the set.
-  MVCCKIT_INTERNAL_PER_ISA [[nodiscard]] bool contains(internal::Checked<Xid> xid) const {
+  [[nodiscard]] bool contains(internal::Checked<Xid> xid) const {
     return sparse_range_.covers(xid) ? sparse_contains(xid) : dense_.view().bit(xid) != 0;
   }
 
   // Looks up many xids at once. It sets bit `i % 64` of `mask[i / 64]` to `contains(xids[i])`, and
   // the last word's spare bits to zero. It is a misuse if `mask` has fewer than
   // `(xids.size() + 63) / 64` words. Further words are left alone.
-  MVCCKIT_INTERNAL_PER_ISA void contains(internal::CheckedSpan<Xid> xids,
-                                         std::span<std::uint64_t> mask) const {
+  void contains(internal::CheckedSpan<Xid> xids, std::span<std::uint64_t> mask) const {
     const auto dense = dense_.view();
     if (dense.words == 0) {
       internal::fill_mask<Xid>(xids, mask, [&](Xid xid) { return sparse_contains(xid); });
@@ -120,83 +115,26 @@ class XidSet {
   // Returns the xids in the set, oldest first and each once.
   [[nodiscard]] std::vector<Xid> to_vector() const {
     std::vector<Xid> xids = sparse_;
-    old_.append_to(xids);
     dense_.append_to(xids);
-    internal::sort_oldest_first<Xid>(xids);
-    xids.erase(std::unique(xids.begin(), xids.end()), xids.end());
+    internal::put_in_order(xids);
     return xids;
   }
 
  private:
-  friend class Snapshot<Xid>;
-
-  using Hash = absl::flat_hash_set<Xid, internal::StableHash>;
-  using Range = internal::XidRange<Xid>;
-
-  void assign_if(internal::XidLists<Xid> lists, auto keep) {
-    const internal::Cluster cluster(lists, keep);
-    internal::make_room(sparse_, cluster.most_outliers());
-    std::uint64_t* const words = dense_.resize(cluster.first(), cluster.words());
-    sparse_.clear();
-    cluster.distribute(words, [this](Xid xid) { sparse_.push_back(xid); });
-    old_.clear();
-    hash_.invalidate();
-    sparse_range_ =
-        cluster.words() != 0 ? internal::range_of_outliers<Xid>(sparse_, cluster.first()) : Range{};
-  }
-
-  // Replaces the contents with words of bits, as a table keeps them. `fill(dense, old)` writes the
-  // recent words and the earlier ones, and leaves no zero word in `old`.
-  void assign_words(auto fill) {
-    sparse_.clear();
-    fill(dense_, old_);
-    // A range cannot be empty, so without old xids it covers one xid that is not in the set.
-    sparse_range_ = old_.empty() ? Range{dense_.first() - 1, 0}
-                                 : Range{old_.first(), old_.last() - old_.first()};
-  }
-
-  // For a snapshot whose running xids are this set.
-  internal::PlainXids<Xid> plain_xids(Xid xmin, Xid xmax) const {
-    Range outliers = sparse_range_;
-    if (sparse_.empty() && old_.empty()) outliers = {xmin - 1, 0};
-    if (sparse_.size() == 1) outliers = {sparse_[0], 0};
-    return internal::PlainXids<Xid>::around(dense_.view(), outliers, xmin, xmax);
-  }
-
   // Out of line, to leave the registers to the bitmap's loop.
-  MVCCKIT_INTERNAL_PER_ISA [[gnu::noinline, gnu::cold]] std::uint64_t outlier_bit(Xid xid) const {
+  [[gnu::noinline, gnu::cold]] std::uint64_t outlier_bit(Xid xid) const {
     return sparse_contains(xid);
   }
 
-  MVCCKIT_INTERNAL_PER_ISA bool sparse_contains(Xid xid) const {
-    if (sparse_.size() - 1 < LinearScanCutoff) return internal::scan<Xid>(sparse_, xid);
-    if (sparse_.empty()) return old_.contains(xid);
-    const Hash* hash = hash_.get();
-    return hash != nullptr ? hash->contains(xid) : build_hash_or_scan(xid);
+  bool sparse_contains(Xid xid) const {
+    return sparse_.size() <= LinearScanCutoff ? internal::scan<Xid>(sparse_, xid)
+                                              : hash_.contains(sparse_, xid);
   }
 
-  MVCCKIT_INTERNAL_PER_ISA [[gnu::noinline]] bool build_hash_or_scan(Xid xid) const {
-    const Hash* built = nullptr;
-    internal::if_memory_allows(
-        [&] { built = hash_.try_build([this](Hash& hash) { fill(hash); }); });
-    return built != nullptr ? built->contains(xid) : internal::scan<Xid>(sparse_, xid);
-  }
-
-  // An abseil table is left broken if it fails to grow, so only its constructor may allocate.
-  void fill(Hash& hash) const {
-    // In a fuller table many lookups probe twice, at random. A tiny one may grow to shed
-    // tombstones.
-    const std::size_t buckets = std::max<std::size_t>(sparse_.size() * 7 / 2, 32);
-    if (hash.capacity() < buckets) hash = Hash(buckets);
-    hash.erase(hash.begin(), hash.end());  // Unlike `clear`, this keeps the memory.
-    hash.insert(sparse_.begin(), sparse_.end());
-  }
-
-  Range sparse_range_;  // Covers no xid in `dense_`, and all the others.
+  internal::XidRange<Xid> sparse_range_;  // Covers no xid in `dense_`, and all the others.
   internal::XidBitmap<Xid> dense_;
-  internal::SortedWords<Xid> old_;  // Takes the place of `sparse_` after `assign_words`.
   std::vector<Xid> sparse_;
-  internal::Lazy<Hash> hash_;
+  internal::HashIndex<Xid> hash_;
 };
 
 }  // namespace mvcckit

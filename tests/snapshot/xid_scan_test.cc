@@ -1,11 +1,10 @@
-#include "mvcckit/internal/snapshot/xid_scan.h"
-
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <numeric>
 
+#include "mvcckit/internal/snapshot/simd.h"
 #include "tests/support/support.h"
 
 namespace mvcckit::xid_scan_test {

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <span>
 
+#include "mvcckit/internal/snapshot/snapshot_builder.h"
 #include "mvcckit/internal/table/finished_xids.h"
-#include "mvcckit/internal/table/snapshot_builder.h"
 #include "mvcckit/snapshot.h"
 
 namespace mvcckit::internal {

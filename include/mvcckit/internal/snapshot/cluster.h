@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <span>
+#include <vector>
 
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
 
@@ -24,6 +25,13 @@ void sort_oldest_first(std::span<Xid> xids) {
   // Cutting the circle opposite one member keeps the order total, however far apart they are.
   const Xid cut = sizeof(Xid) == 4 ? xids[0] + (Xid{1} << 31) : 0;
   std::sort(xids.begin(), xids.end(), [=](Xid a, Xid b) { return a - cut < b - cut; });
+}
+
+// Sorts `xids`, and drops the repeats.
+template <class Xid>
+void put_in_order(std::vector<Xid>& xids) {
+  sort_oldest_first<Xid>(xids);
+  xids.erase(std::unique(xids.begin(), xids.end()), xids.end());
 }
 
 constexpr std::size_t most_cluster_words(std::size_t xids) {
@@ -77,6 +85,20 @@ class Cluster {
     }
   }
 
+  // A range that covers all the outliers, and no xid of the cluster. Without outliers it covers
+  // only the xid before the cluster, and without a cluster it covers everything.
+  XidRange<Xid> range_of(std::span<const Xid> outliers) const {
+    if (words_ == 0) return {};
+    // Measured from the cluster's start, the outliers all come after the cluster.
+    Xid low = ~Xid{0};
+    Xid high = outliers.empty() ? low : 0;
+    for (const Xid xid : outliers) {
+      low = std::min<Xid>(low, xid - first());
+      high = std::max<Xid>(high, xid - first());
+    }
+    return {first() + low, high - low};
+  }
+
  private:
   // The range in which to look for a cluster: around the median of a sample, and so wide that a
   // bitmap over all of it takes `most_cluster_words`.
@@ -103,20 +125,6 @@ class Cluster {
   std::size_t words_;
   std::size_t most_outliers_;
 };
-
-// A range that covers all the outliers, and no xid of the cluster that starts at `first`. Without
-// outliers it covers only the xid before `first`.
-template <class Xid>
-XidRange<Xid> range_of_outliers(std::span<const Xid> outliers, Xid first) {
-  // Measured from the cluster's start, the outliers all come after the cluster.
-  Xid low = ~Xid{0};
-  Xid high = outliers.empty() ? low : 0;
-  for (const Xid xid : outliers) {
-    low = std::min<Xid>(low, xid - first);
-    high = std::max<Xid>(high, xid - first);
-  }
-  return {first + low, high - low};
-}
 
 }  // namespace mvcckit::internal
 

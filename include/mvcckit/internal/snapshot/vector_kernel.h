@@ -12,7 +12,7 @@
 #include <cstring>
 #include <utility>
 
-#include "mvcckit/internal/snapshot/lanes.h"
+#include "mvcckit/internal/snapshot/simd.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
 #include "mvcckit/xid.h"
 

@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <span>
 
-#include "mvcckit/internal/snapshot/lanes.h"
+#include "mvcckit/internal/snapshot/simd.h"
 #include "mvcckit/internal/snapshot/vector_kernel.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
 #include "mvcckit/misuse.h"
@@ -24,15 +24,18 @@ namespace mvcckit::internal {
 // bitmap has its bit.
 template <class Xid>
 struct PlainXids {
-  // The xids from the last outlier before the bitmap to the first one after it. `outliers` covers
-  // every running xid that the bitmap lacks, and none that it has.
-  static PlainXids around(BitmapView<Xid> bitmap, XidRange<Xid> outliers, Xid xmin, Xid xmax) {
-    if (outliers.extent == ~Xid{0}) return {xmin, 0};
+  // The xids from the last outlier before a Cluster to the first one after it. `list` has every
+  // running xid that the cluster lacks.
+  static PlainXids around(const auto& cluster, std::span<const Xid> list, Xid xmin, Xid xmax) {
+    if (list.empty()) return {xmin, xmax - xmin};
+    if (list.size() > 1 && cluster.words() == 0) return {xmin, 0};
+    const XidRange<Xid> outliers =
+        list.size() == 1 ? XidRange<Xid>{list[0], 0} : cluster.range_of(list);
     const Xid span = xmax - xmin;
     const Xid after = outliers.first + outliers.extent + 1 - xmin;
     const Xid before = outliers.first - xmin;
     const Xid from =
-        after <= span && (bitmap.words == 0 || after <= bitmap.first - xmin) ? after : 0;
+        after <= span && (cluster.words() == 0 || after <= cluster.first() - xmin) ? after : 0;
     const Xid to = before >= from && before < span ? before : span;
     return {xmin + from, to - from};
   }

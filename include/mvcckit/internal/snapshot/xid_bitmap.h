@@ -1,4 +1,4 @@
-// Bit-level helpers for xids: the bitmap tiers of XidSet, and the masks of batch lookups.
+// Bit-level helpers for xids: dense and sparse bitmaps, and the masks of batch lookups.
 
 #ifndef MVCCKIT_INTERNAL_SNAPSHOT_XID_BITMAP_H_
 #define MVCCKIT_INTERNAL_SNAPSHOT_XID_BITMAP_H_

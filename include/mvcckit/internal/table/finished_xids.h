@@ -15,10 +15,10 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/horizon/watch.h"
 #include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/snapshot/snapshot_builder.h"
 #include "mvcckit/internal/table/baseline.h"
 #include "mvcckit/internal/table/editions.h"
 #include "mvcckit/internal/table/finish_log.h"
-#include "mvcckit/internal/table/snapshot_builder.h"
 #include "mvcckit/internal/table/table_sizes.h"
 #include "mvcckit/snapshot.h"
 

@@ -11,6 +11,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "mvcckit/internal/snapshot/snapshot_builder.h"
+
 namespace mvcckit::internal {
 
 struct TableSizes {
@@ -23,12 +25,10 @@ struct TableSizes {
         least_interval(std::min<std::size_t>(log / 2, 16)),
         owner_ring(2 * log) {}
 
-  // How far the end of a baseline's first dense word may lag xmax. With few xids running, a long
-  // stretch would be mostly zeros for every reader to copy.
+  // How far the end of a baseline's first dense word may lag xmax.
   std::uint64_t lag(std::uint64_t running) const {
-    return std::min<std::uint64_t>(8 * max_running, usual_lag(running));
+    return std::min<std::uint64_t>(8 * max_running, dense_span(running));
   }
-  static std::uint64_t usual_lag(std::uint64_t running) { return 4096 + 16 * running; }
 
   // Positions from one fold to the next: a power of two that grows as the root of `running`, to
   // balance copying the bitmap against replaying the tail.

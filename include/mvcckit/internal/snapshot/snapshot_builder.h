@@ -1,23 +1,23 @@
-// Turns a copy of a table's bitmap into a Snapshot, in place.
+// Writes a Snapshot in place from words of bits, which is how a table keeps its running xids.
 //
 // `build` hands a builder to its caller, who calls `start` and fills the words that it returns;
 // `add_old` for older words, oldest first; and `remove` for each xid that finished meanwhile. A set
 // bit is an xid that has not finished. Words are numbered by xid / 64. Calling `start` again
 // abandons an attempt.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_SNAPSHOT_BUILDER_H_
-#define MVCCKIT_INTERNAL_TABLE_SNAPSHOT_BUILDER_H_
+#ifndef MVCCKIT_INTERNAL_SNAPSHOT_SNAPSHOT_BUILDER_H_
+#define MVCCKIT_INTERNAL_SNAPSHOT_SNAPSHOT_BUILDER_H_
 
 #include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <tuple>
 #include <utility>
 
 #include "mvcckit/internal/snapshot/window.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
-#include "mvcckit/internal/table/table_sizes.h"
 #include "mvcckit/snapshot.h"
 
 namespace mvcckit::internal {
@@ -28,25 +28,27 @@ struct OldXids {
   std::uint64_t filter = 0;  // Has bit xid % 64 for each running xid before that, except xmin.
 };
 
+// How far before xmax the dense words reach beside that many running xids. With few running, a long
+// stretch would be mostly zeros.
+constexpr std::uint64_t dense_span(std::uint64_t running) { return 4096 + 16 * running; }
+
 class SnapshotBuilder {
  public:
   // Overwrites `snapshot` with what `fill(builder)` describes, which returns xmax.
   static OldXids build(Snapshot<>& snapshot, auto fill) {
-    OldXids old_xids;
-    snapshot.assign_words([&](Dense& dense, Old& old) {
-      SnapshotBuilder builder(dense, old);
-      const auto bounds = builder.seal(fill(builder));
-      old_xids = {builder.base_ * 64, old.later_bits()};
-      return bounds;
-    });
-    return old_xids;
+    snapshot.far_.clear();
+    SnapshotBuilder builder(snapshot.dense_, snapshot.old_);
+    std::tie(snapshot.xmin_, snapshot.xmax_) = builder.seal(fill(builder));
+    const std::uint64_t first = snapshot.old_.empty() ? snapshot.xmin_ : snapshot.old_.last() + 1;
+    snapshot.plain_ = {first, snapshot.xmax_ - first};
+    return {builder.base_ * 64, snapshot.old_.later_bits()};
   }
 
   // Makes `snapshot` one that a table gave before. `running` is ascending.
   static OldXids restore(Snapshot<>& snapshot, std::uint64_t xmax,
                          std::span<const std::uint64_t> running) {
     const std::uint64_t span = running.empty() ? 0 : xmax - running.front();
-    const std::uint64_t base = (xmax - std::min(span, TableSizes::usual_lag(running.size()))) / 64;
+    const std::uint64_t base = (xmax - std::min(span, dense_span(running.size()))) / 64;
     return build(snapshot, [&](SnapshotBuilder& builder) {
       std::uint64_t* const words = builder.start(base, xmax / 64 + 1);
       std::fill(words, words + (xmax / 64 - base) + 1, 0);
@@ -131,4 +133,4 @@ class SnapshotBuilder {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_SNAPSHOT_BUILDER_H_
+#endif  // MVCCKIT_INTERNAL_SNAPSHOT_SNAPSHOT_BUILDER_H_
