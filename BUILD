@@ -24,6 +24,7 @@ ROOM_OF = {
     "misuse": "base",
     "owner": "shared_memory",
     "pin": "horizon",
+    "pinned_snapshot": "horizon",
     "predicate_lock_types": "predicate_locks",
     "predicate_locks": "predicate_locks",
     "reader_id": "horizon",
@@ -40,8 +41,9 @@ ROOM_OF = {
     "subscriber_registry": "ring",
     "table": "table",
     "table_options": "table",
+    "table_reader": "table",
     "transaction_reads": "transaction",
-    "transaction_table": "bitmap_table",
+    "transaction_table": "table",
     "verdict": "snapshot",
     "version": "base",
     "waiters": "shared_memory",
@@ -81,7 +83,6 @@ cc_library(
         ":subscriber_registry",
         ":transaction_table",
         "//include/mvcckit/internal/c_api",
-        "//include/mvcckit/internal/horizon",
     ],
 )
 

@@ -19,9 +19,9 @@
 
 #include "mvcckit/csn_table.h"
 #include "mvcckit/flat_snapshot.h"
+#include "mvcckit/internal/c_api/repin.h"
 #include "mvcckit/internal/c_api/sized_ring.h"
 #include "mvcckit/internal/c_api/status.h"
-#include "mvcckit/internal/horizon/repin.h"
 #include "mvcckit/shared_memory.h"
 #include "mvcckit/subscriber_registry.h"
 #include "mvcckit/transaction_table.h"
@@ -189,16 +189,16 @@ mvcckit_status open_ring(bool is_new, void* memory, std::size_t bytes,
       return fail(mvcckit::internal::too_small(bytes, options.bytes()));
     }
     // Whatever allocates comes before the ring is written.
-    using Sharing = mvcckit::internal::Sharing<Registry>;
-    Sharing::Allocations allocations(options.subscribers);
+    using Placer = mvcckit::internal::Placer<Registry>;
+    Placer::Allocations allocations(options.subscribers);
     const std::size_t ring_bytes = options.ring_bytes();
     auto opened = std::make_unique<mvcckit_ring>();
 
     auto view = open_part<SizedRing>(is_new, all, options.ring);
     if (!view) return fail(view.error());
     const std::span<std::byte> rest = all.subspan(ring_bytes);
-    auto registry = is_new ? Sharing::create_with(allocations, rest, options.subscribers)
-                           : Sharing::attach(rest, options.subscribers);
+    auto registry = is_new ? Placer::create_with(allocations, rest, options.subscribers)
+                           : Placer::attach(rest, options.subscribers);
     if (!registry) return fail(registry.error());
     *opened = {*std::move(view), *std::move(registry)};
     *ring = opened.release();

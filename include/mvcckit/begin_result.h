@@ -10,7 +10,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string>
 
 #include "mvcckit/misuse.h"
 #include "mvcckit/result.h"
@@ -36,8 +35,8 @@ class BeginResult : public std::optional<std::uint64_t> {
   [[nodiscard]] Error error() const {
     if (has_value()) internal::misuse("a result that has a value was asked for its error");
     if (max_running_ == 0) return {Error::kFollower, "the table is a follower, and gives no xids"};
-    return {Error::kFull, "max_running is " + std::to_string(max_running_) +
-                              ", and that many xids have not finished"};
+    return internal::make_error(
+        Error::kFull, "max_running is %zu, and that many xids have not finished", max_running_);
   }
 
   // The operators of std::optional would take a BeginResult for a value, and not for an optional.

@@ -23,9 +23,8 @@
 #include <vector>
 
 #include "mvcckit/internal/base/arguments.h"
-#include "mvcckit/internal/base/serial_times.h"
-#include "mvcckit/internal/table/inside.h"
-#include "mvcckit/internal/table/reader_slots.h"
+#include "mvcckit/internal/base/ssi_seam.h"
+#include "mvcckit/internal/table/table_core.h"
 #include "mvcckit/snapshot.h"
 #include "mvcckit/table.h"
 
@@ -33,9 +32,8 @@ namespace mvcckit {
 
 // The type of kNoSsi.
 struct NoSsi {
-  friend internal::SerialTimes serial_times_of(internal::SerialTimes::Tag /*tag*/, NoSsi /*none*/) {
-    return {0, UINT64_MAX};
-  }
+  // For the library's own parts.
+  static internal::SerialTimes serial_times() { return {0, UINT64_MAX}; }
 };
 
 // Tells a census that no transaction on the table is serializable.
@@ -78,16 +76,18 @@ class Census {
   // linear in `max_readers` and the running xids. Blocking: it shares a lock with
   // `advance_horizon`.
   void take(AnyTable auto& table, auto&& ssi) {
+    auto& core = table.core();
     Census next;
-    next.table_ = internal::Inside::birth(table).identity;
-    next.horizon_ = table.advance_horizon();
+    next.table_ = core.identity();
+    next.horizon_ = core.advance_horizon();
 
     const auto now = std::make_shared<Round>();
-    now->rank = internal::Inside::finished(table).copy_to(now->snapshot).rank;
-    const internal::SerialTimes times = serial_times_of(internal::SerialTimes::Tag(), ssi);
+    now->rank = core.copy_to(now->snapshot).rank;
+    const internal::SerialTimes times = ssi.serial_times();
     now->time = times.now;
-    internal::Survey survey = internal::Inside::readers(table).take_census(
-        {now->rank, now->snapshot.xmin(), now->snapshot.xmax()}, next.intact_from_);
+    internal::Survey survey =
+        core.take_census({now->rank, now->snapshot.xmin(), now->snapshot.xmax()});
+    next.intact_from_ = survey.intact_from;
 
     Rounds rounds = next.table_ == table_ ? rounds_ : Rounds();
     rounds.push_back(now);

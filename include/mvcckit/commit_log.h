@@ -26,13 +26,11 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/arguments.h"
-#include "mvcckit/internal/shared_memory/layout.h"
-#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/shared_memory/placer.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
-#include "mvcckit/internal/table/inside.h"
 #include "mvcckit/internal/table/mark_set.h"
-#include "mvcckit/internal/table/reader_slots.h"
 #include "mvcckit/internal/table/swept_marks.h"
+#include "mvcckit/internal/table/table_core.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/snapshot.h"
@@ -64,7 +62,7 @@ class CommitLog {
  public:
   // Makes an empty commit log on the heap.
   explicit CommitLog(const CommitLogOptions& options = {})
-      : CommitLog(internal::Region(bytes_for(options)), options) {}
+      : CommitLog(internal::Placer<CommitLog>::on_heap(options), options) {}
   // A part cannot be copied or moved. `volatile` keeps `CommitLog part({})` from being ambiguous.
   CommitLog(const volatile CommitLog&) = delete;
 
@@ -117,14 +115,14 @@ class CommitLog {
   // engine without latches must store and load its links to versions with seq_cst. Blocking.
   void sweep(AnyTable auto& table, std::invocable auto remove) {
     Snapshot<> before;
-    internal::Inside::finished(table).copy_to(before);
+    table.core().copy_to(before);
     Groups swept = marks_.list();
     for (auto& [group, bits] : swept) bits &= bits_below(before.xmax(), group);
     for (const std::uint64_t xid : before.running())
       clear(swept, {xid / 64, internal::bit_of(xid)});
     remove();
-    const std::uint64_t rank = internal::Inside::finished(table).frontier().rank;
-    forget(swept_.date(swept, rank), internal::Inside::readers(table).askers());
+    const std::uint64_t rank = table.core().now().rank;
+    forget(swept_.date(swept, rank), table.core().askers());
   }
 
   // Calls `remove()` as the other overload does, and then forgets the marks below `finished_below`
@@ -139,17 +137,20 @@ class CommitLog {
   }
 
  private:
-  friend struct internal::Sharing<CommitLog>;
+  friend struct internal::Placer<CommitLog>;
   using Options = CommitLogOptions;
   using Marks = internal::MarkSet<Policy, Lock>;
   using SweptMarks = internal::SweptMarks<Policy, Lock>;
   using Groups = std::vector<internal::MarkGroup>;
   static constexpr bool kWorksReadOnly = !Policy::kLoadsWrite;
 
-  static std::size_t groups_for(const Options& options) {
+  static void check(const Options& options) {
     internal::check_range("CommitLogOptions", "capacity", options.capacity, 1,
                           1ULL << (sizeof(std::size_t) < 8 ? 28 : 32));
     internal::check_range("CommitLogOptions", "max_running", options.max_running, 1, 1U << 22);
+  }
+
+  static std::size_t groups_for(const Options& options) {
     return static_cast<std::size_t>((options.capacity + 63) / 64);
   }
 
@@ -159,15 +160,8 @@ class CommitLog {
     return groups_for(options) + options.max_running;
   }
 
-  static std::size_t bytes_for(const Options& options) {
-    return internal::Region::bytes_for<AtomicU64<Policy>>() +
-           Marks::bytes_for(2 * most_groups(options)) +
-           SweptMarks::bytes_for(2 * most_groups(options));
-  }
-
   static internal::Layout layout(const Options& options) {
     return internal::Layout{"CommitLog",
-                            bytes_for(options),
                             {{"capacity", options.capacity}, {"max_running", options.max_running}}}
         .with_policy<Policy>()
         .template with_lock<Lock>();

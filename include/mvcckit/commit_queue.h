@@ -28,7 +28,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <string>
+#include <optional>
 #include <utility>
 #include <variant>
 
@@ -38,10 +38,8 @@
 #include "mvcckit/internal/base/futex.h"
 #include "mvcckit/internal/base/signal.h"
 #include "mvcckit/internal/log/queued_xids.h"
-#include "mvcckit/internal/shared_memory/layout.h"
-#include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/table/inside.h"
-#include "mvcckit/internal/table/table_start.h"
+#include "mvcckit/internal/shared_memory/placer.h"
+#include "mvcckit/internal/table/table_core.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/result.h"
@@ -72,7 +70,7 @@ class CommitQueue {
  public:
   // Makes an empty queue on the heap.
   explicit CommitQueue(const CommitQueueOptions& options = {})
-      : CommitQueue(internal::Region(bytes_for(options)), options) {}
+      : CommitQueue(internal::Placer<CommitQueue>::on_heap(options), options) {}
   // A part cannot be copied or moved. `volatile` keeps `CommitQueue part({})` from being ambiguous.
   CommitQueue(const volatile CommitQueue&) = delete;
 
@@ -108,10 +106,11 @@ class CommitQueue {
   // the table follows no log, if a queued xid is not running, or if a queued LSN is not after the
   // table's last commit. It can wait as the table's `finish` does.
   void flushed(AnyTable auto& table, Lsn lsn) {
-    if (!table.follows_log()) internal::misuse("CommitQueue: the table was made without last_lsn");
+    if (!table.core().follows_log())
+      internal::misuse("CommitQueue: the table was made without last_lsn");
     internal::check_range("flushed", "lsn", number(lsn), 0, internal::kMaxLsn);
     raise(ends_->durable, number(lsn));
-    finish_up_to(table, read(ends_->durable) & ~kFailed);
+    finish_up_to(table.core(), read(ends_->durable) & ~kFailed);
   }
 
   // Reports that a flush has failed, which a later flush cannot be trusted to repair. No commit
@@ -144,7 +143,7 @@ class CommitQueue {
       if (is_done()) return CommitStatus::kCommitted;
       const std::uint64_t durable = read(ends_->durable);
       if ((durable & ~kFailed) >= number(lsn)) {
-        finish_up_to(table, durable & ~kFailed);
+        finish_up_to(table.core(), durable & ~kFailed);
         return CommitStatus::kCommitted;
       }
       if (durable >= kFailed) return CommitStatus::kInDoubt;
@@ -154,7 +153,7 @@ class CommitQueue {
   }
 
  private:
-  friend struct internal::Sharing<CommitQueue>;
+  friend struct internal::Placer<CommitQueue>;
   using Options = CommitQueueOptions;
   using Word = AtomicU64<Policy>;
 
@@ -168,16 +167,12 @@ class CommitQueue {
     Word finished;  // Every commit up to this LSN is visible.
   };
 
-  static std::size_t bytes_for(const Options& options) {
+  static void check(const Options& options) {
     internal::check_range("CommitQueueOptions", "capacity", options.capacity, 1, 1U << 23);
-    return internal::Region::bytes_for<Ends>() +
-           internal::Region::bytes_for<internal::Signal<Futex>>() +
-           internal::QueuedXids<Policy>::bytes_for(options.capacity);
   }
 
   static internal::Layout layout(const Options& options) {
-    return internal::Layout{"CommitQueue", bytes_for(options), {{"capacity", options.capacity}}}
-        .with_policy<Policy>();
+    return internal::Layout{"CommitQueue", {{"capacity", options.capacity}}}.with_policy<Policy>();
   }
 
   CommitQueue(internal::Region region, const Options& options)
@@ -208,24 +203,23 @@ class CommitQueue {
   }
 
   // Any number of callers may do the same work at once. The table lets one of them succeed.
-  void finish_up_to(auto& table, std::uint64_t durable) {
-    while (!try_finish_up_to(table, durable)) {
+  void finish_up_to(auto& core, std::uint64_t durable) {
+    while (!try_finish_up_to(core, durable)) {
     }
     raise(ends_->finished, durable);
     signal_->notify();
     queued_.rewind(durable);
   }
 
-  bool try_finish_up_to(auto& table, std::uint64_t durable) {
-    const auto& state = internal::Inside::finished(table);
+  bool try_finish_up_to(auto& core, std::uint64_t durable) {
     const std::uint64_t freed = read(ends_->finished);
-    const std::uint64_t done = state.frontier().log_csn - 1;  // An LSN.
+    const std::uint64_t done = number(core.lsn_at(core.now()));
     absl::InlinedVector<std::uint64_t, 128> xids;
     std::uint64_t last = 0;
     std::uint64_t stale = 0;  // An LSN that the table had passed when its xid was enqueued.
     queued_.scan(freed, [&](const internal::QueuedXid& one) {
       if (one.lsn > durable) return;
-      if (one.lsn <= done) return void(stale = table.is_running(one.xid) ? one.lsn : stale);
+      if (one.lsn <= done) return void(stale = core.is_running(one.xid) ? one.lsn : stale);
       xids.push_back(one.xid);
       last = std::max(last, one.lsn);
     });
@@ -236,16 +230,15 @@ class CommitQueue {
                        stale, done);
     }
     if (xids.empty()) return true;
-    const internal::Outcome outcome = internal::Inside::committer(table).try_finish(
-        xids, {.to = internal::log_csn_of(Lsn{last}), .from = done + 1});
-    if (outcome.problem == nullptr) return true;
-    if (state.frontier().log_csn - 1 != done) return false;
+    const std::optional<internal::Refusal> refusal = core.commit_at(xids, Lsn{last}, Lsn{done});
+    if (!refusal) return true;
+    if (core.lsn_at(core.now()) != Lsn{done}) return false;
     // The commit goes first, so that the others can finish if the handler lets the process live.
     queued_.scan(freed, [&](const internal::QueuedXid& one) {
-      if (one.xid == outcome.xid) stale = std::max(stale, one.lsn);
+      if (one.xid == refusal->xid) stale = std::max(stale, one.lsn);
     });
     queued_.remove(stale);
-    internal::misuse("CommitQueue: xid %" PRIu64 " %s", outcome.xid, outcome.problem);
+    internal::misuse("CommitQueue: xid %" PRIu64 " %s", refusal->xid, refusal->problem);
   }
 
   internal::Region region_;

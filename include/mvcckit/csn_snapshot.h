@@ -21,7 +21,6 @@
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/csn_table/rank_sheets.h"
-#include "mvcckit/internal/horizon/held_snapshots.h"
 #include "mvcckit/internal/snapshot/lazy.h"
 #include "mvcckit/internal/snapshot/snapshot_builder.h"
 #include "mvcckit/internal/snapshot/window.h"
@@ -125,8 +124,6 @@ class CsnSnapshot {
 
  private:
   friend class internal::CsnSource<Policy>;
-
-  friend void retire(internal::NoMoreHandles /*tag*/, CsnSnapshot& snapshot) { snapshot.vacate(); }
 
   bool is_shared(std::uint64_t xid) const { return xid - split_ < shared_; }
 

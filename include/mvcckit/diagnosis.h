@@ -17,44 +17,29 @@
 #include <optional>
 #include <vector>
 
-#include "mvcckit/internal/horizon/pin_word.h"
-#include "mvcckit/internal/horizon/roster.h"
-#include "mvcckit/internal/table/inside.h"
+#include "mvcckit/internal/table/table_core.h"
 #include "mvcckit/owner.h"
 #include "mvcckit/pin.h"
 #include "mvcckit/reader_id.h"
-#include "mvcckit/snapshot.h"
 
 namespace mvcckit {
 
-// Defined in table.h, which includes this header.
-template <class Csns, class Policy, class Lock>
-class TableBase;
-
 // Returns how many xids are running, subxids included. Lock-free.
-template <class... Parts>
-[[nodiscard]] std::size_t running_count(const TableBase<Parts...>& table) {
-  const std::uint64_t next = table.next_xid();
-  const std::uint64_t rank = internal::Inside::finished(table).frontier().rank;
+[[nodiscard]] std::size_t running_count(const internal::HasCore auto& table) {
+  const std::uint64_t next = table.core().next_xid();
+  const std::uint64_t rank = table.core().now().rank;
   return static_cast<std::size_t>(next - std::min(next, rank));
 }
 
 // Returns the oldest running xid, or nothing if no xid is running. Lock-free.
-template <class... Parts>
-[[nodiscard]] std::optional<std::uint64_t> oldest_running(const TableBase<Parts...>& table) {
-  const std::uint64_t oldest = internal::Inside::finished(table).oldest_unfinished();
-  return oldest < table.next_xid() ? std::optional(oldest) : std::nullopt;
+[[nodiscard]] std::optional<std::uint64_t> oldest_running(const internal::HasCore auto& table) {
+  const std::uint64_t oldest = table.core().oldest_unfinished();
+  return oldest < table.core().next_xid() ? std::optional(oldest) : std::nullopt;
 }
 
 // Returns the running xids, subxids included, oldest first. Lock-free, apart from allocation.
-template <class... Parts>
-[[nodiscard]] std::vector<std::uint64_t> running_xids(const TableBase<Parts...>& table) {
-  const std::uint64_t next = table.next_xid();
-  Snapshot<> now;
-  internal::Inside::finished(table).copy_to(now);
-  std::vector<std::uint64_t> xids = now.running();
-  for (std::uint64_t xid = now.xmax(); xid < next; ++xid) xids.push_back(xid);
-  return xids;
+[[nodiscard]] std::vector<std::uint64_t> running_xids(const internal::HasCore auto& table) {
+  return table.core().running_xids();
 }
 
 // What holds a table's horizon back: a running xid, a reader or a standing pin.
@@ -76,13 +61,11 @@ struct HorizonHolder {
 
 // Returns what holds the horizon back the most, or nothing if the horizon could reach `next_xid()`.
 // Linear in `max_readers`. Lock-free.
-template <class... Parts>
-[[nodiscard]] std::optional<HorizonHolder> horizon_holder(const TableBase<Parts...>& table) {
-  HorizonHolder holder{internal::Inside::finished(table).oldest_unfinished(), 0, std::nullopt,
-                       true};
-  const std::optional<PinInfo> pin = internal::Inside::readers(table).oldest();
+[[nodiscard]] std::optional<HorizonHolder> horizon_holder(const internal::HasCore auto& table) {
+  HorizonHolder holder{table.core().oldest_unfinished(), 0, std::nullopt, true};
+  const std::optional<PinInfo> pin = table.core().oldest_pin();
   if (pin && pin->xid < holder.xid) holder = {pin->xid, 0, pin->owner};
-  const std::uint64_t next = table.next_xid();
+  const std::uint64_t next = table.core().next_xid();
   if (holder.xid >= next) return std::nullopt;
   holder.lag = next - holder.xid;
   return holder;
@@ -91,9 +74,8 @@ template <class... Parts>
 // Returns where `advance_horizon` would move the horizon now. The result is only for monitoring. An
 // import or a standing pin may still reach back before it, so clean-up must not use it. Linear in
 // `max_readers`. Lock-free.
-template <class... Parts>
-[[nodiscard]] std::uint64_t possible_horizon(const TableBase<Parts...>& table) {
-  const std::uint64_t next = table.next_xid();
+[[nodiscard]] std::uint64_t possible_horizon(const internal::HasCore auto& table) {
+  const std::uint64_t next = table.core().next_xid();
   const std::optional<HorizonHolder> holder = horizon_holder(table);
   return holder ? holder->xid : next;
 }
@@ -149,28 +131,22 @@ struct TableState {
 
 // Returns all that a monitor can know of a table. Linear in `max_readers` and the running xids.
 // Lock-free, apart from allocation.
-template <class... Parts>
-[[nodiscard]] TableState state_of(const TableBase<Parts...>& table) {
-  const auto& readers = internal::Inside::readers(table);
-  const auto& finished = internal::Inside::finished(table);
-  TableState state{{}, running_xids(table), table.next_xid(), readers.last(), {}, {}};
-  const std::uint64_t rank = finished.frontier().rank;
-  readers.for_each([&](std::size_t index, const internal::PinView& pin, const auto* roster) {
-    const std::optional<Owner> owner = readers.slots()[index].owner();
-    if (!owner) return;
-    ReaderState& reader = state.readers.emplace_back(ReaderState{pin.id, pin.kind, {}, {}, 0});
-    if (owner != kNoOwner) reader.owner = owner;
-    if (pin.xid == internal::kUnpinned) return;
-    reader.xmin = pin.xid;
-    const std::uint64_t oldest = roster != nullptr ? roster->oldest(/*with_unfinished=*/false) : 0;
-    reader.age = oldest != 0 ? rank - std::min(rank, oldest)
-                             : state.next_xid - std::min(state.next_xid, pin.xid);
+[[nodiscard]] TableState state_of(const internal::HasCore auto& table) {
+  const auto& core = table.core();
+  TableState state{{}, core.running_xids(), core.next_xid(), core.horizon(), {}, {}};
+  const std::uint64_t rank = core.now().rank;
+  core.for_each_pin([&](const internal::PinState& pin) {
+    ReaderState& reader = state.readers.emplace_back(ReaderState{pin.id, pin.kind, {}, pin.xid, 0});
+    if (pin.owner != kNoOwner) reader.owner = pin.owner;
+    if (!pin.xid) return;
+    reader.age = pin.rank != 0 ? rank - std::min(rank, pin.rank)
+                               : state.next_xid - std::min(state.next_xid, *pin.xid);
   });
   std::ranges::sort(state.readers, [](const ReaderState& a, const ReaderState& b) {
     return a.age != b.age ? a.age > b.age : a.id < b.id;
   });
-  state.max_readers = {state.readers.size(), readers.slots().size()};
-  state.max_running = {state.running.size(), finished.sizes().max_running};
+  state.max_readers = {state.readers.size(), core.max_readers()};
+  state.max_running = {state.running.size(), core.max_running()};
   return state;
 }
 

@@ -23,7 +23,7 @@
 #include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/reader_id.h"
 #include "mvcckit/result.h"
-#include "mvcckit/snapshot_cache.h"
+#include "mvcckit/table_reader.h"
 
 namespace mvcckit {
 
@@ -61,18 +61,19 @@ class [[nodiscard]] ExpirableSnapshot {
   // Lets go of the snapshot, and leaves the handle empty. Wait-free.
   void reset() { handle_.reset(); }
 
+  // For the library's own parts.
+  auto origin() const { return handle_.origin(); }
+
  private:
   friend class ExpirableReader<Reader>;
-  friend struct internal::Importer;
+  template <class, class, class>
+  friend class internal::TableCore;
 
   explicit ExpirableSnapshot(typename Reader::PinnedSnapshot handle) : handle_(std::move(handle)) {}
 
   static Error too_old() { return {Error::kExpired, "snapshot too old: its reader was expired"}; }
 
-  bool is_expired() const {
-    const auto* const word = handle_.entry_->owner->reader_pin().word_if_mine();
-    return word == nullptr || word->is_expired() || handle_.entry_->is_detached();
-  }
+  bool is_expired() const { return Reader::State::is_expired(handle_); }
 
   typename Reader::PinnedSnapshot handle_;
 };
@@ -86,25 +87,19 @@ class ExpirableReader {
   // Returns a handle on a snapshot that includes every `finish` that returned before this call.
   // Expiry ends only the snapshots that the reader has at the time, so call this again to retry.
   // Lock-free, apart from allocation.
-  ExpirableSnapshot<Reader> snapshot() { return ExpirableSnapshot<Reader>(renewed().snapshot()); }
+  ExpirableSnapshot<Reader> snapshot() { return ExpirableSnapshot<Reader>(revived().snapshot()); }
 
   // Returns the id that the table's `expire` takes, which `state_of` also reports. Wait-free.
   [[nodiscard]] ReaderId id() const { return id_; }
 
  private:
   template <class, class, class>
-  friend class TableBase;
-  friend struct internal::Importer;
+  friend class internal::TableCore;
 
   ExpirableReader(Reader reader, ReaderId id) : reader_(std::move(reader)), id_(id) {}
 
-  Reader& renewed() {
-    auto& held = reader_.state().held;
-    auto& word = held.reader_pin().word();
-    if (!word.is_expired()) return reader_;
-    reader_.invalidate();
-    held.detach_all();
-    word.badge(id_, ReaderKind::kExpirable);
+  Reader& revived() {
+    reader_.state_->revive(id_);
     return reader_;
   }
 

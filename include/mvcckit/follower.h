@@ -24,15 +24,13 @@
 #include <functional>
 #include <initializer_list>
 #include <limits>
-#include <string>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/internal/base/arguments.h"
-#include "mvcckit/internal/table/inside.h"
-#include "mvcckit/internal/table/table_start.h"
+#include "mvcckit/internal/table/table_core.h"
 #include "mvcckit/log_checkpoint.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
@@ -62,7 +60,7 @@ class Follower {
   // finished at the first checkpoint. It fails with kFull if more than `max_running` xids would
   // run, counting the earlier xids that have not appeared.
   Result<> appear(internal::WideXid xid) {
-    if (Result<> reached = reach(xid); !reached || table_->is_running(xid)) return reached;
+    if (Result<> reached = reach(xid); !reached || core().is_running(xid)) return reached;
     return bad_xid(xid, "has already finished");
   }
 
@@ -74,11 +72,11 @@ class Follower {
     if (xids.empty()) return std::monostate();
     if (static_cast<std::uint64_t>(lsn) > internal::kMaxLsn)
       return bad_xid(xids[0], "has a bad LSN");
-    if (Result<> reached = reach(std::ranges::max(xids)); !reached) return reached;
-    replayed().note(committed(), xids.size(), lsn);
-    const internal::Outcome outcome =
-        internal::Inside::committer(*table_).try_finish(xids, {.to = internal::log_csn_of(lsn)});
-    if (outcome.problem != nullptr) return bad_xid(outcome.xid, outcome.problem);
+    const internal::Moment now = core().now();
+    if (Result<> reached = reach(std::ranges::max(xids), [&] { return now.rank; }); !reached)
+      return reached;
+    if (const auto refusal = core().replay(xids, lsn, now))
+      return bad_xid(refusal->xid, refusal->problem);
     return std::monostate();
   }
   Result<> commit(std::initializer_list<internal::WideXid> xids, Lsn lsn) {
@@ -90,7 +88,7 @@ class Follower {
   Result<> abort(internal::WideXids xids) {
     for (const std::uint64_t xid : xids) {
       if (Result<> reached = reach(xid); !reached) return reached;
-      if (table_->is_running(xid)) table_->finish(xid);
+      if (core().is_running(xid)) core().finish(xid);
     }
     return std::monostate();
   }
@@ -115,34 +113,35 @@ class Follower {
     const TableOptions any_room{.max_running = std::numeric_limits<std::size_t>::max()};
     if (auto fault = internal::fault_in(following(checkpoint, any_room))) return *std::move(fault);
     if (checkpoint.last_lsn > last_lsn()) return missed_commit();
-    if (checkpoint.next_xid > table_->next_xid() + kMaxLeap) {
+    if (checkpoint.next_xid > core().next_xid() + kMaxLeap) {
       return bad_xid(checkpoint.next_xid, "is more than 2^28 ahead");
     }
     if (checkpoint.tally) {
-      const auto count = replayed().count_at(checkpoint.last_lsn, committed());
+      const internal::TallyCheck found = core().compare(*checkpoint.tally, checkpoint.last_lsn);
+      if (found == internal::TallyCheck::kMissedCommit) return missed_commit();
       // Even so, no xid that it counts may be handed out after a promotion.
-      if (!count) return reach(std::max<std::uint64_t>(checkpoint.next_xid, 1) - 1);
-      if (!replayed().accept(*checkpoint.tally, *count, committed())) return missed_commit();
+      if (found == internal::TallyCheck::kTooOld)
+        return reach(std::max<std::uint64_t>(checkpoint.next_xid, 1) - 1);
     }
     Xids running = checkpoint.running;
     std::ranges::sort(running);
     const auto goes_on = [&](std::uint64_t xid) {
       return xid >= checkpoint.next_xid || std::ranges::binary_search(running, xid);
     };
-    Xids here = running_xids(*table_);
-    if (const std::uint64_t next = table_->next_xid(); next < checkpoint.next_xid) {
+    Xids here = core().running_xids();
+    if (const std::uint64_t next = core().next_xid(); next < checkpoint.next_xid) {
       // The last xid needs room for a moment, beside all that go on.
       const std::uint64_t last = checkpoint.next_xid - 1;
       const auto others =
           std::ranges::count_if(here, goes_on) +
           (std::ranges::lower_bound(running, last) - std::ranges::lower_bound(running, next));
-      if (static_cast<std::size_t>(others) >= max_running()) return no_room_for(last);
+      if (static_cast<std::size_t>(others) >= core().max_running()) return no_room_for(last);
     }
     abort_unless(std::move(here), goes_on, undo);
     // The xids that lie ahead are passed in as many steps as `max_running` makes necessary.
-    for (std::uint64_t next = 0; (next = table_->next_xid()) < checkpoint.next_xid;) {
+    for (std::uint64_t next = 0; (next = core().next_xid()) < checkpoint.next_xid;) {
       Xids ahead(static_cast<std::size_t>(
-          std::clamp<std::uint64_t>(room(), 1, checkpoint.next_xid - next)));
+          std::clamp<std::uint64_t>(room(core().now().rank), 1, checkpoint.next_xid - next)));
       for (std::uint64_t& xid : ahead) xid = next++;
       if (Result<> reached = reach(ahead.back()); !reached) return reached;
       abort_unless(std::move(ahead), goes_on, [](std::uint64_t /*xid*/) {});
@@ -157,11 +156,7 @@ class Follower {
   // one, since no later xid has a version here. Linear in `max_readers`. Blocking.
   [[nodiscard]] std::vector<ReaderId> readers_harmed_by(internal::WideXid xid) {
     check();
-    const auto& finished = internal::Inside::finished(*table_);
-    const internal::Moment now = finished.frontier();
-    return internal::Inside::readers(*table_).harmed_by(
-        std::min<std::uint64_t>(xid, table_->next_xid()),
-        {now.rank, finished.oldest_unfinished(), now.xmax});
+    return core().harmed_by(std::min<std::uint64_t>(xid, core().next_xid()));
   }
 
   // Makes the table a primary's, while its readers go on. `prepared` lists the xids of the prepared
@@ -174,25 +169,21 @@ class Follower {
     Xids in_doubt(prepared.begin(), prepared.end());
     std::ranges::sort(in_doubt);
     for (const std::uint64_t xid : in_doubt) {
-      if (!table_->is_running(xid))
-        internal::misuse("promote: xid %" PRIu64 " is not running", xid);
+      if (!core().is_running(xid)) internal::misuse("promote: xid %" PRIu64 " is not running", xid);
     }
     const auto is_prepared = [&](auto xid) { return std::ranges::binary_search(in_doubt, xid); };
-    abort_unless(running_xids(*table_), is_prepared, undo);
-    internal::Inside::readers(*table_).set_first_own_xid(table_->next_xid());
-    internal::Inside::counter(*table_).move_to(table_->next_xid(), /*stays_closed=*/false);
+    abort_unless(core().running_xids(), is_prepared, undo);
+    core().promote();
   }
 
   // Returns the LSN of the last commit that is visible. Lock-free.
-  [[nodiscard]] Lsn last_lsn() const {
-    return Lsn{internal::Inside::finished(*table_).frontier().log_csn - 1};
-  }
+  [[nodiscard]] Lsn last_lsn() const { return core().lsn_at(core().now()); }
 
  private:
   static constexpr std::uint64_t kMaxLeap = 1U << 28;
 
   static Error bad_xid(std::uint64_t xid, const char* problem) {
-    return {Error::kBadRecord, "xid " + std::to_string(xid) + " " + problem};
+    return internal::make_error(Error::kBadRecord, "xid %" PRIu64 " %s", xid, problem);
   }
 
   static Error missed_commit() {
@@ -200,39 +191,41 @@ class Follower {
   }
 
   Error no_room_for(std::uint64_t xid) const {
-    return {Error::kFull, "max_running is " + std::to_string(max_running()) + ", and xid " +
-                              std::to_string(xid) + " needs more; start again with a greater one"};
+    return internal::make_error(Error::kFull,
+                                "max_running is %zu, and xid %" PRIu64
+                                " needs more; start again with a greater one",
+                                core().max_running(), xid);
   }
 
-  const auto& replayed() const { return internal::Inside::replayed(*table_); }
-  std::uint64_t committed() const {
-    return internal::Inside::finished(*table_).frontier().committed;
-  }
+  auto& core() const { return table_->core(); }
 
   void check() const {
-    if (table_->is_follower()) return;
+    if (core().is_follower()) return;
     internal::misuse("Follower: the table is not from `following`, or has been promoted");
   }
 
-  std::size_t max_running() const {
-    return internal::Inside::finished(*table_).sizes().max_running;
+  // How many more xids can run once `rank` xids have finished.
+  std::uint64_t room(std::uint64_t rank) const {
+    return rank + core().max_running() - core().next_xid();
   }
-  std::size_t room() const { return max_running() - running_count(*table_); }
 
-  // Begins every xid up to `xid`.
-  Result<> reach(std::uint64_t xid) {
+  // Begins every xid up to `xid`. `rank()` gives the table's, which takes a look at the finish log.
+  Result<> reach(std::uint64_t xid, auto rank) {
     check();
-    const std::uint64_t next = table_->next_xid();
+    const std::uint64_t next = core().next_xid();
     if (xid < next) return std::monostate();
-    if (xid - next >= room()) return no_room_for(xid);
-    internal::Inside::counter(*table_).move_to(xid + 1, /*stays_closed=*/true);
+    if (xid - next >= room(rank())) return no_room_for(xid);
+    core().begin_below(xid + 1);
     return std::monostate();
+  }
+  Result<> reach(std::uint64_t xid) {
+    return reach(xid, [this] { return core().now().rank; });
   }
 
   void abort_unless(Xids xids, const auto& goes_on, auto&& undo) {
     std::erase_if(xids, goes_on);
     std::for_each(xids.crbegin(), xids.crend(), std::ref(undo));
-    table_->finish(xids);
+    core().finish(xids);
   }
 
   Table* table_;

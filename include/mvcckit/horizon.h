@@ -24,9 +24,8 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/horizon/pins.h"
-#include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/owned_slots.h"
-#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/shared_memory/placer.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
@@ -35,10 +34,6 @@
 #include "mvcckit/standing_pin.h"
 
 namespace mvcckit {
-
-namespace internal {
-struct Importer;
-}  // namespace internal
 
 // The horizon of an engine that keeps its own table, with a fixed number of slots for pins. Every
 // member is safe from many threads at once, and processes can share a Horizon. It cannot be copied
@@ -58,7 +53,7 @@ class Horizon {
   // is from 1 to 2^20, and 128 by default. Each pin takes 128 bytes. The horizon starts at zero, so
   // after a restart `advance` it to where it had been.
   explicit Horizon(std::size_t max_pins = internal::kDefaultSlots)
-      : Horizon(internal::Region(bytes_for(max_pins)), max_pins) {}
+      : Horizon(internal::Placer<Horizon>::on_heap(max_pins), max_pins) {}
 
   // Returns a new pin that holds nothing back yet, or nothing while `max_pins` pins are open. If
   // `owner` dies, `reclaim` closes the pin. Lock-free.
@@ -67,7 +62,7 @@ class Horizon {
   // Returns a standing pin that keeps the horizon from passing `xid`. It fails with kFull while
   // `max_pins` pins are open, and with kHorizonPassed if the horizon has passed `xid`. Blocking.
   Result<StandingPin> pin_at(internal::WideXid xid, Owner owner = kNoOwner) {
-    return StandingPin::open(pins_, xid, owner);
+    return pins_.pin_at(xid, owner);
   }
 
   // Moves the horizon as far towards `xmin` as the pins allow, and returns it. The caller must have
@@ -88,18 +83,19 @@ class Horizon {
   // is only for monitoring, because pins may move during the call. Wait-free.
   [[nodiscard]] std::optional<PinInfo> oldest_pin() const { return pins_.oldest(); }
 
+  // For the library's own parts.
+  internal::Pins<Policy, Lock>& pins() { return pins_; }
+
  private:
-  friend struct internal::Importer;
-  friend struct internal::Sharing<Horizon>;
+  friend struct internal::Placer<Horizon>;
   using Options = internal::SlotCount;
 
-  static std::size_t bytes_for(std::size_t max_pins) {
+  static void check(std::size_t max_pins) {
     internal::check_range("Horizon", "max_pins", max_pins, 1, internal::kMaxSlots);
-    return internal::Pins<Policy, Lock>::bytes_for(max_pins);
   }
 
   static internal::Layout layout(std::size_t max_pins) {
-    return internal::Layout{"Horizon", bytes_for(max_pins), {{"max_pins", max_pins}}}
+    return internal::Layout{"Horizon", {{"max_pins", max_pins}}}
         .with_policy<Policy>()
         .template with_lock<Lock>();
   }

@@ -144,7 +144,7 @@ class InvalidationRing {
   void reset_subscribers() { head_.lap_everyone(Capacity); }
 
  private:
-  friend struct internal::Sharing<InvalidationRing>;
+  friend struct internal::Placer<InvalidationRing>;
   using Options = internal::NoOptions;
   static constexpr bool kWorksReadOnly = !Policy::kLoadsWrite;
 
@@ -202,7 +202,7 @@ class MultiProducerRing {
 
  private:
   friend class internal::Region;
-  friend struct internal::Sharing<MultiProducerRing>;
+  friend struct internal::Placer<MultiProducerRing>;
   using Options = internal::NoOptions;
   static constexpr bool kWorksReadOnly = !Policy::kLoadsWrite;
 

@@ -20,8 +20,7 @@
 #include <vector>
 
 #include "mvcckit/internal/base/arguments.h"
-#include "mvcckit/internal/table/finish_log.h"
-#include "mvcckit/internal/table/inside.h"
+#include "mvcckit/internal/table/table_core.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/snapshot.h"
@@ -56,11 +55,9 @@ struct LogCheckpoint {
 
 namespace internal {
 
-LogCheckpoint checkpoint_from(const auto& table, const auto& snapshot, const Moment& at) {
-  if (!table.follows_log()) misuse("take_checkpoint: the table was made without last_lsn");
-  CommitTally tally = Inside::birth(table).tally;
-  tally.xids += at.committed;
-  return {Lsn{at.log_csn - 1}, snapshot.xmax(), snapshot.running(), tally};
+LogCheckpoint checkpoint_from(const auto& core, const auto& snapshot, const Moment& moment) {
+  if (!core.follows_log()) misuse("take_checkpoint: the table was made without last_lsn");
+  return {core.lsn_at(moment), snapshot.xmax(), snapshot.running(), core.tally_at(moment)};
 }
 
 }  // namespace internal
@@ -70,19 +67,18 @@ LogCheckpoint checkpoint_from(const auto& table, const auto& snapshot, const Mom
 // allocation.
 [[nodiscard]] LogCheckpoint take_checkpoint(const AnyTable auto& table) {
   Snapshot<> now;
-  const internal::Moment at = internal::Inside::finished(table).copy_to(now);
-  return internal::checkpoint_from(table, now, at);
+  const internal::Moment moment = table.core().copy_to(now);
+  return internal::checkpoint_from(table.core(), now, moment);
 }
 
 // Returns a checkpoint together with a snapshot of the same state, under which the engine can copy
-// its rows. `reader` must be a reader of `table`. It is a misuse if the table follows no log.
+// its rows. It is a misuse if `reader` is another table's, or if the table follows no log.
 // Lock-free, apart from allocation.
 template <AnyTable Table>
 [[nodiscard]] std::pair<typename Table::PinnedSnapshot, LogCheckpoint> take_checkpoint(
     const Table& table, typename Table::Reader& reader) {
-  auto snapshot = reader.snapshot();
-  LogCheckpoint checkpoint =
-      internal::checkpoint_from(table, *snapshot, internal::Inside::frontier_of(reader));
+  auto [snapshot, moment] = table.core().snapshot_with_moment("take_checkpoint", reader);
+  LogCheckpoint checkpoint = internal::checkpoint_from(table.core(), *snapshot, moment);
   return {std::move(snapshot), std::move(checkpoint)};
 }
 

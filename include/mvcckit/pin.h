@@ -1,12 +1,14 @@
-// One reader's hold on a Horizon. A SnapshotCache does all that is needed with it.
+// One reader's hold on clean-up: a Pin from a Horizon, or one that the engine has already. A
+// SnapshotCache does all that is needed with either.
 //
-// A pin is movable, belongs to one thread at a time, and must not outlive a Horizon on the heap.
+// A Pin is movable, belongs to one thread at a time, and must not outlive a Horizon on the heap.
 // `set` and `clear` are wait-free and write only the pin's own cache line; closing it is wait-free
 // too. Xids here are 64 bits wide, and the largest value is a misuse.
 
 #ifndef MVCCKIT_PIN_H_
 #define MVCCKIT_PIN_H_
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -20,8 +22,8 @@ namespace mvcckit {
 
 namespace internal {
 
-template <class PolicyOrPin>
-class ReaderPin;
+template <class SnapshotType, class PolicyOrPin>
+class HeldSnapshots;
 template <class Policy, class Lock>
 class Pins;
 
@@ -38,11 +40,11 @@ class Pin {
   // current.
   void set(internal::WideXid xid) {
     internal::check_pinnable(xid);
-    word().hold(xid);
+    slot_.data("a pin").hold(xid);
   }
 
   // Stops holding the horizon back. The pin keeps its slot.
-  void clear() { word().clear(); }
+  void clear() { slot_.data("a pin").clear(); }
 
   // Returns true unless the pin has been moved from.
   explicit operator bool() const { return bool(slot_); }
@@ -50,16 +52,30 @@ class Pin {
  private:
   template <class, class>
   friend class internal::Pins;
-  template <class>
-  friend class internal::ReaderPin;
+  template <class, class>
+  friend class internal::HeldSnapshots;
 
   using Claim = typename internal::PinSlots<Policy>::Claim;
 
   explicit Pin(Claim slot) : slot_(std::move(slot)) {}
 
-  internal::PinWord<Policy>& word() { return slot_.data("a pin"); }
-
   Claim slot_;
+};
+
+// A pin that the engine has already, such as a connection's xmin in PostgreSQL, for a cache to use
+// in place of a Horizon's. Neither member may throw. In a child of `fork` the cache calls neither,
+// and using the cache is a misuse.
+//
+//   set(xmin)  Keeps clean-up from passing `xmin`, by a store with the default order, or one that a
+//              full barrier follows. Clean-up may have passed `xmin` already, by at most 2^16
+//              completions before the call; the cache then hands out no snapshot that needs it.
+//   clear()    Holds nothing back any more.
+//
+// The engine's cleaner reads its table's xmin first, and then the pins, with the default order.
+template <class Pin>
+concept EnginePin = std::move_constructible<Pin> && requires(Pin& pin, std::uint64_t xmin) {
+  pin.set(xmin);
+  pin.clear();
 };
 
 // What a Horizon's `oldest_pin` reports about a pin.

@@ -7,6 +7,9 @@
 #ifndef MVCCKIT_RESULT_H_
 #define MVCCKIT_RESULT_H_
 
+#include <array>
+#include <cstdarg>
+#include <cstdio>
 #include <memory>
 #include <string>
 #include <utility>
@@ -94,6 +97,21 @@ class [[nodiscard]] Result {
 
   std::variant<T, Error> state_;
 };
+
+namespace internal {
+
+// Takes the format of printf. It compiles to far less than a sum of strings does.
+[[gnu::cold, gnu::format(printf, 2, 3)]] inline Error make_error(Error::Code code,
+                                                                 const char* format, ...) {
+  std::array<char, 256> message{};
+  std::va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(message.data(), message.size(), format, arguments);
+  va_end(arguments);
+  return {code, message.data()};
+}
+
+}  // namespace internal
 
 }  // namespace mvcckit
 

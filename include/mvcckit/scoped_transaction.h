@@ -28,10 +28,9 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/commit_queue.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/base/snapshot_origin.h"
 #include "mvcckit/internal/shared_memory/process.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
-#include "mvcckit/internal/table/inside.h"
+#include "mvcckit/internal/table/table_core.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
@@ -415,7 +414,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
 
   static internal::Process process_for([[maybe_unused]] const Table& table) {
     if constexpr (AnyTable<Table>) {
-      if (!internal::Inside::is_on_heap(table)) return internal::Process::current();
+      if (!table.core().is_on_heap()) return internal::Process::current();
     }
     return {};
   }
@@ -450,8 +449,8 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   }
 
   Handle own(Handle snapshot) const {
-    if constexpr (requires { unknown_below_in(internal::SnapshotOrigin(), snapshot); }) {
-      if (snapshot) internal::Importer::check_own("ScopedTransaction", *table_, snapshot);
+    if constexpr (AnyTable<Table>) {
+      if (snapshot) table_->core().snapshot_in("ScopedTransaction", snapshot);
     }
     return snapshot;
   }

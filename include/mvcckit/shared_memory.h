@@ -36,7 +36,7 @@
 #include <utility>
 
 #include "mvcckit/internal/base/words.h"
-#include "mvcckit/internal/shared_memory/sharing.h"
+#include "mvcckit/internal/shared_memory/placer.h"
 #include "mvcckit/result.h"
 
 namespace mvcckit {
@@ -48,7 +48,7 @@ inline constexpr std::size_t kSharedAlignment = internal::kPadding;
 // Returns how many bytes the part needs with these options. A part never grows.
 template <class Part>
 [[nodiscard]] std::size_t shared_bytes(const internal::OptionsOf<Part>& options = {}) {
-  return internal::Sharing<Part>::bytes(options);
+  return internal::Placer<Part>::bytes(options);
 }
 
 // Creates the part in `memory`, and returns a view of it. It overwrites the memory, which nobody
@@ -60,7 +60,7 @@ Result<std::shared_ptr<Part>> create_in(std::span<std::byte> memory,
   if constexpr (requires { checked(options); }) {
     if (const auto start = checked(options); !start) return start.error();
   }
-  return internal::Sharing<Part>::create(memory, options);
+  return internal::Placer<Part>::create(memory, options);
 }
 
 // Returns a view of the part that `create_in` has made in `memory`, and writes nothing there. The
@@ -77,7 +77,7 @@ Result<std::shared_ptr<Part>> attach_to(std::span<std::byte> memory,
   if constexpr (requires { checked(options); }) {
     if (const auto start = checked(options); !start) return start.error();
   }
-  return internal::Sharing<Part>::attach(memory, options);
+  return internal::Placer<Part>::attach(memory, options);
 }
 
 // Attaches as `attach_to` does, but to a read-only mapping. The const view can subscribe to a ring
@@ -85,7 +85,7 @@ Result<std::shared_ptr<Part>> attach_to(std::span<std::byte> memory,
 template <class Part>
 Result<std::shared_ptr<const Part>> attach_read_only(
     std::span<const std::byte> memory, const internal::OptionsOf<Part>& options = {}) {
-  static_assert(internal::Sharing<Part>::kWorksReadOnly,
+  static_assert(internal::Placer<Part>::kWorksReadOnly,
                 "mvcckit: read-only memory needs a ring or CommitLog whose loads do not write");
   auto part = attach_to<Part>({const_cast<std::byte*>(memory.data()), memory.size()}, options);
   if (!part) return part.error();

@@ -14,13 +14,14 @@
 #ifndef MVCCKIT_SNAPSHOT_IMPORT_H_
 #define MVCCKIT_SNAPSHOT_IMPORT_H_
 
+#include <cinttypes>
 #include <cstdint>
 #include <string>
 #include <string_view>
 
 #include "mvcckit/horizon.h"
 #include "mvcckit/internal/base/arguments.h"
-#include "mvcckit/internal/table/importer.h"
+#include "mvcckit/internal/table/exports.h"
 #include "mvcckit/result.h"
 #include "mvcckit/snapshot.h"
 #include "mvcckit/snapshot_cache.h"
@@ -37,7 +38,7 @@ namespace mvcckit {
 template <AnyTable Table>
 [[nodiscard]] std::string export_snapshot(const Table& table,
                                           const typename Table::PinnedSnapshot& snapshot) {
-  return internal::Importer::to_text(table, snapshot);
+  return internal::write_export(table.core(), snapshot);
 }
 
 // Returns a new handle of `reader` on the snapshot that `export_snapshot` wrote as `text`. The
@@ -48,14 +49,14 @@ template <AnyTable Table>
 template <AnyTable Table>
 Result<typename Table::PinnedSnapshot> import_snapshot(Table& table, typename Table::Reader& reader,
                                                        std::string_view text) {
-  return internal::Importer::from_text(table, reader, text);
+  return internal::adopt_export<typename Table::PinnedSnapshot>(table.core(), reader, text);
 }
 
 // Returns an expirable reader's snapshot as text, and otherwise acts as the first overload does.
 template <AnyTable Table>
 [[nodiscard]] std::string export_snapshot(const Table& table,
                                           const typename Table::ExpirableSnapshot& snapshot) {
-  return internal::Importer::to_text(table, snapshot);
+  return internal::write_export(table.core(), snapshot);
 }
 
 // Imports a snapshot into an expirable reader, and otherwise acts as the first overload does.
@@ -63,7 +64,7 @@ template <AnyTable Table>
 Result<typename Table::ExpirableSnapshot> import_snapshot(Table& table,
                                                           typename Table::ExpirableReader& reader,
                                                           std::string_view text) {
-  return internal::Importer::from_text(table, reader, text);
+  return internal::adopt_export<typename Table::ExpirableSnapshot>(table.core(), reader, text);
 }
 
 // Returns a new handle of `reader` on a snapshot from before a restart. The table cannot prove that
@@ -78,7 +79,15 @@ template <AnyTable Table>
 Result<typename Table::PinnedSnapshot> restore_snapshot(Table& table,
                                                         typename Table::Reader& reader,
                                                         const Snapshot<>& stored) {
-  return internal::Importer::from_storage(table, reader, stored);
+  auto& core = table.core();
+  // The table would hand those xids out again, and the snapshot would see their new writes.
+  if (stored.xmax() > core.first_xid()) {
+    return internal::make_error(
+        Error::kBadSnapshot,
+        "the snapshot is not from this table: its xmax is past first_xid %" PRIu64,
+        core.first_xid());
+  }
+  return core.adopt(reader, {.xids = stored, .csn = 0, .is_foreign = !core.started_at(stored)});
 }
 
 // Returns a new handle of `cache` on `snapshot`, for an engine that has its own table and sends
@@ -89,7 +98,7 @@ template <class Source, class Policy, class Lock>
 Result<PinnedSnapshot<typename Source::Snapshot, Policy>> import_snapshot(
     Horizon<Policy, Lock>& horizon, SnapshotCache<Source, Policy>& cache,
     typename Source::Snapshot snapshot, internal::WideXid xmin) {
-  return internal::Importer::from_value(horizon, cache, snapshot, xmin);
+  return cache.adopt(horizon.pins(), snapshot, xmin);
 }
 
 }  // namespace mvcckit

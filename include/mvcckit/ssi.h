@@ -55,7 +55,7 @@
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/checkers.h"
-#include "mvcckit/internal/base/serial_times.h"
+#include "mvcckit/internal/base/ssi_seam.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
 #include "mvcckit/internal/ssi/session_state.h"
 #include "mvcckit/internal/ssi/ssi_shared.h"
@@ -125,7 +125,9 @@ class Ssi {
   class Session : public SsiReads<Key, std::unique_ptr<State>> {
    public:
     // Begins a transaction. Calls `take_snapshot()` once, and returns its result. That function
-    // must take a new snapshot, which all of the transaction's reads then use.
+    // must take a new snapshot, which all of the transaction's reads then use. It may return
+    // anything, or nothing. If the snapshot is from one of our tables, SSI learns by itself whether
+    // that table is a follower or has xids in doubt, and whether the snapshot is imported.
     template <std::invocable TakeSnapshot>
     decltype(auto) begin(const BeginOptions& options, TakeSnapshot&& take_snapshot) {
       return state().begin(options.name, options.read_only, take_snapshot);
@@ -307,11 +309,12 @@ class Ssi {
   // Returns the current counters. It takes the lock of each partition and each session in turn.
   [[nodiscard]] SsiCounters counters() { return shared_.counters(); }
 
- private:
-  friend internal::SerialTimes serial_times_of(internal::SerialTimes::Tag /*tag*/, Ssi& ssi) {
-    return {ssi.shared_.clock.tick(), ssi.shared_.clock.unsafe_horizon()};
+  // For the library's own parts.
+  internal::SerialTimes serial_times() {
+    return {shared_.clock.tick(), shared_.clock.unsafe_horizon()};
   }
 
+ private:
   internal::SsiShared<Key, Policy, Lock> shared_;
 };
 

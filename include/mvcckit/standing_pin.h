@@ -10,9 +10,7 @@
 #ifndef MVCCKIT_STANDING_PIN_H_
 #define MVCCKIT_STANDING_PIN_H_
 
-#include <cstdint>
 #include <optional>
-#include <string>
 #include <utility>
 #include <variant>
 
@@ -20,7 +18,6 @@
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/horizon/pins.h"
 #include "mvcckit/lock.h"
-#include "mvcckit/owner.h"
 #include "mvcckit/pin.h"
 #include "mvcckit/result.h"
 
@@ -43,27 +40,7 @@ class StandingPin {
   }
 
  private:
-  template <internal::PolicyArgument, internal::LockArgument>
-  friend class Horizon;
-  template <class, class, class>
-  friend class TableBase;
-
-  static Result<StandingPin> open(internal::Pins<Policy, Lock>& pins, std::uint64_t xid,
-                                  Owner owner) {
-    internal::check_pinnable(xid);
-    Result<StandingPin> pin = open_unset(pins, owner);
-    if (!pin) return pin;
-    if (std::optional<Error> error = pins.lower(pin->pin_, xid)) return *std::move(error);
-    return pin;
-  }
-
-  static Result<StandingPin> open_unset(internal::Pins<Policy, Lock>& pins, Owner owner) {
-    std::optional<Pin<Policy>> pin = pins.open(owner);
-    if (!pin) {
-      return Error{Error::kFull, "all " + std::to_string(pins.slots().size()) + " pins are open"};
-    }
-    return StandingPin(pins, *std::move(pin));
-  }
+  friend class internal::Pins<Policy, Lock>;
 
   StandingPin(internal::Pins<Policy, Lock>& pins, Pin<Policy> pin)
       : pins_(&pins), pin_(std::move(pin)) {}

@@ -23,9 +23,8 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/futex.h"
 #include "mvcckit/internal/base/signal.h"
-#include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/owned_slots.h"
-#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/shared_memory/placer.h"
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
@@ -129,7 +128,8 @@ class BasicSubscriberRegistry {
   // Makes a registry with `max_members` slots of 128 bytes each. `kDefaultSlots` is 128. It is a
   // misuse unless `max_members` is from 1 to 2^20.
   explicit BasicSubscriberRegistry(std::size_t max_members = kDefaultSlots)
-      : BasicSubscriberRegistry(Region(bytes_for(max_members)), max_members) {}
+      : BasicSubscriberRegistry(Placer<BasicSubscriberRegistry>::on_heap(max_members),
+                                max_members) {}
 
   // Returns a member that gets the messages published on `ring` from now on, or std::nullopt while
   // there are `max_members` members. `owner` names the caller to `wake_laggard` and `reclaim`.
@@ -174,7 +174,7 @@ class BasicSubscriberRegistry {
   }
 
  private:
-  friend struct Sharing<BasicSubscriberRegistry>;
+  friend struct Placer<BasicSubscriberRegistry>;
   using Options = SlotCount;
 
   struct Laggard {
@@ -183,14 +183,12 @@ class BasicSubscriberRegistry {
     std::uint64_t woken_at;
   };
 
-  static std::size_t bytes_for(std::size_t max_members) {
+  static void check(std::size_t max_members) {
     check_range("SubscriberRegistry", "max_members", max_members, 1, kMaxSlots);
-    return Slots::bytes_for(max_members);
   }
 
   static Layout layout(std::size_t max_members) {
-    return Layout{"SubscriberRegistry", bytes_for(max_members), {{"max_members", max_members}}}
-        .with_policy<Policy>();
+    return Layout{"SubscriberRegistry", {{"max_members", max_members}}}.with_policy<Policy>();
   }
 
   BasicSubscriberRegistry(Region region, std::size_t max_members)

@@ -5,11 +5,12 @@
 #define MVCCKIT_TABLE_OPTIONS_H_
 
 #include <algorithm>
+#include <cinttypes>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <string>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -97,43 +98,42 @@ namespace internal {
 inline constexpr std::uint64_t kMaxLsn = (std::uint64_t{1} << 63) - 1;
 
 // What is wrong with the options that say where a table starts, if anything.
-inline std::optional<Error> fault_in(const TableOptions& options) {
-  using std::to_string;
-  const auto bad = [](const std::string& message) { return Error{Error::kBadRecord, message}; };
+[[gnu::cold]] inline std::optional<Error> fault_in(const TableOptions& options) {
+  struct Range {
+    const char* name;
+    std::uint64_t value, least, most;
+  };
+  if (options.is_follower && !options.last_lsn) misuse("TableOptions: a follower needs last_lsn");
   const auto last_csn = static_cast<std::uint64_t>(options.last_csn.value_or(Csn()));
+  const auto last_lsn = static_cast<std::uint64_t>(options.last_lsn.value_or(Lsn()));
+  const CommitTally tally = options.tally.value_or(CommitTally());
+  const auto since = static_cast<std::uint64_t>(tally.since);
+  const Range ranges[] = {
+      {"first_xid", options.first_xid, 0, std::uint64_t{1} << 63},
+      {"last_csn", last_csn, 0, std::uint64_t{1} << 63},
+      // These count only with a log.
+      {"last_lsn", last_lsn, last_csn - (last_csn != 0), kMaxLsn},
+      {"tally.since", since, 0, last_lsn},
+      {"tally.xids", tally.xids, 0, since == last_lsn ? 0 : options.first_xid},
+  };
+  for (const auto& [name, value, least, most] : std::span(ranges, options.last_lsn ? 5 : 2)) {
+    if (least <= value && value <= most) continue;
+    return make_error(Error::kBadRecord, "%s is %" PRIu64 ", not from %" PRIu64 " to %" PRIu64,
+                      name, value, least, most);
+  }
+
   std::vector<std::uint64_t> xids = options.in_doubt;
   std::ranges::sort(xids);
-
-  std::optional<Error> fault;
-  const auto range = [&](const std::string& name, auto field, std::uint64_t least,
-                         std::uint64_t most) {
-    const auto value = static_cast<std::uint64_t>(field);
-    if (fault || (least <= value && value <= most)) return;
-    fault = bad(name + " is " + to_string(value) + ", not from " + to_string(least) + " to " +
-                to_string(most));
-  };
-  range("first_xid", options.first_xid, 0, std::uint64_t{1} << 63);
-  range("last_csn", last_csn, 0, std::uint64_t{1} << 63);
-  if (options.last_lsn) {
-    range("last_lsn", *options.last_lsn, last_csn - (last_csn != 0), kMaxLsn);
-    const CommitTally tally = options.tally.value_or(CommitTally());
-    range("tally.since", tally.since, 0, static_cast<std::uint64_t>(*options.last_lsn));
-    range("tally.xids", tally.xids, 0, tally.since == *options.last_lsn ? 0 : options.first_xid);
-  } else if (options.is_follower) {
-    misuse("TableOptions: a follower needs last_lsn");
-  }
-  if (fault) return fault;
-
   if (const auto twice = std::ranges::adjacent_find(xids); twice != xids.end()) {
-    return bad("xid " + to_string(*twice) + " is in doubt twice");
+    return make_error(Error::kBadRecord, "xid %" PRIu64 " is in doubt twice", *twice);
   }
   if (!xids.empty() && xids.back() >= options.first_xid) {
-    return bad("xid " + to_string(xids.back()) + " is in doubt, but first_xid is " +
-               to_string(options.first_xid));
+    return make_error(Error::kBadRecord, "xid %" PRIu64 " is in doubt, but first_xid is %" PRIu64,
+                      xids.back(), options.first_xid);
   }
   if (xids.size() <= options.max_running) return std::nullopt;
-  return Error{Error::kFull, to_string(xids.size()) + " xids are in doubt, but max_running is " +
-                                 to_string(options.max_running)};
+  return make_error(Error::kFull, "%zu xids are in doubt, but max_running is %zu", xids.size(),
+                    options.max_running);
 }
 
 }  // namespace internal

@@ -78,9 +78,9 @@ class alignas(kPadding) BasicXidWaiters {
   }
 
  private:
-  friend struct Sharing<BasicXidWaiters>;
+  friend struct Placer<BasicXidWaiters>;
   using Options = NoOptions;
-  static Layout layout(Options /*none*/) { return {"XidWaiters", sizeof(BasicXidWaiters), {}}; }
+  static Layout layout(Options /*none*/) { return {"XidWaiters", {}}; }
 
   Signal<Word>& signal_of(std::uint64_t xid) {
     return signals_[static_cast<std::size_t>(xid % kSignals)];
@@ -103,11 +103,9 @@ class alignas(kPadding) BasicMessageWaiters {
   void notify() { signal_.notify(); }
 
  private:
-  friend struct Sharing<BasicMessageWaiters>;
+  friend struct Placer<BasicMessageWaiters>;
   using Options = NoOptions;
-  static Layout layout(Options /*none*/) {
-    return {"MessageWaiters", sizeof(BasicMessageWaiters), {}};
-  }
+  static Layout layout(Options /*none*/) { return {"MessageWaiters", {}}; }
 
   Signal<Word> signal_;
 };

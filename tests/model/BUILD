@@ -32,6 +32,7 @@ cc_test(
         "//:transaction_table",
         "//:waiters",
         "//:xid_set",
+        "//include/mvcckit/internal/c_api",
         "//include/mvcckit/internal/csn_table",
         "//include/mvcckit/internal/horizon",
         "//include/mvcckit/internal/log",

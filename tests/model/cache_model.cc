@@ -5,7 +5,7 @@
 #include <mutex>
 #include <optional>
 
-#include "mvcckit/internal/horizon/repin.h"
+#include "mvcckit/internal/c_api/repin.h"
 #include "mvcckit/snapshot_cache.h"
 #include "tests/model/referee.h"
 

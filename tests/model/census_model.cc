@@ -8,7 +8,7 @@
 #include <string>
 
 #include "mvcckit/census.h"
-#include "mvcckit/internal/horizon/roster.h"
+#include "mvcckit/internal/table/roster.h"
 #include "mvcckit/snapshot_import.h"
 #include "mvcckit/transaction_table.h"
 #include "tests/model/checker.h"

@@ -88,8 +88,8 @@ struct RacingBatches : Execution {
     hand_over_after(index == 0 ? choose(150) : 0);
     const std::size_t count = 4 - index;
     const std::array<std::uint64_t, 4> xids = {1, 2, 3, 4};
-    mvcckit::internal::Inside::committer(table).try_finish(
-        std::span(xids).first(count), {.to = count, .from = kNamesItsStart ? 1 : 0});
+    table.core().commit_at(std::span(xids).first(count), Lsn{count - 1},
+                           kNamesItsStart ? std::optional(Lsn{0}) : std::nullopt);
   }
 
   void after() override { MODEL_CHECK(running_count(table) == running_xids(table).size()); }
@@ -164,7 +164,7 @@ struct Entries : Execution {
     return queued.add(lsn, std::array{lsn + 10}, [done] { return done; });
   }
 
-  mvcckit::internal::Region region{Queued::bytes_for(kCapacity)};
+  mvcckit::internal::Region region{4096};
   Queued queued{region, kCapacity};
 };
 

@@ -43,7 +43,7 @@ struct Publishing : Execution {
     }
   }
 
-  mvcckit::internal::Region region{Editions::bytes_for(2) + Editions::Writers<Lock>::bytes_for()};
+  mvcckit::internal::Region region{4096};
   Editions editions{region, 2};
   Editions::Writers<Lock> writers{region, editions.buffers()};
 };

@@ -30,7 +30,7 @@ struct Claiming : Execution {
     }
   }
 
-  mvcckit::internal::Region region{Slots::bytes_for(kSlots)};
+  mvcckit::internal::Region region{4096};
   Slots slots{region, kSlots};
 };
 
@@ -51,7 +51,7 @@ struct TwoReapers : Execution {
 
   void after() override { MODEL_CHECK(next && next.data_if_mine() && !dead.data_if_mine()); }
 
-  mvcckit::internal::Region region{Slots::bytes_for(1)};
+  mvcckit::internal::Region region{4096};
   Slots slots{region, 1};
   Slots::Claim dead = slots.claim(kDead);
   Slots::Claim next;
@@ -90,7 +90,7 @@ struct ReapingTheLiving : Execution {
     MODEL_CHECK(!mistaken || !mistaken.data_if_mine());
   }
 
-  mvcckit::internal::Region region{Slots::bytes_for(1)};
+  mvcckit::internal::Region region{4096};
   Slots slots{region, 1};
   typename Slots::Claim mistaken = kIsClaiming ? typename Slots::Claim() : slots.claim(kMistaken);
   typename Slots::Claim next;

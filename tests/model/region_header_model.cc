@@ -25,7 +25,7 @@ struct Attaching : Execution {
     }
   }
 
-  mvcckit::internal::Layout layout{"Part", 1, {{"size", 1}}};
+  mvcckit::internal::Layout layout{"Part", {{"size", 1}}};
   mvcckit::internal::RegionHeader<Zeroed> header;
   Plain part;
 };

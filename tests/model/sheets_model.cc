@@ -38,7 +38,7 @@ struct HoldingAsASheetIsReused : Execution {
   void fold_to(std::uint64_t xmax) const { opener.assign_runs({.xmax = xmax}, {.xmax = xmax}); }
 
   mvcckit::TableOptions options{.max_readers = 1, .max_running = 1, .csn_slots = 1};
-  internal::Region region{Pins::bytes_for(1) + Sheets::bytes_for(options) + Opener::bytes_for()};
+  internal::Region region{4096};
   Pins pins{region, 1, 0};
   Sheets sheets{region, options, kXid};
   Opener opener{region, options, sheets, pins.slots()};

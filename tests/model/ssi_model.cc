@@ -162,12 +162,11 @@ struct PivotInDoubt : SafeSnapshot {
 struct CensusBesideAPivot : SafeSnapshot {
   void thread(unsigned me) override {
     if (me == 1) return MODEL_CHECK(pivot.commit());
-    MODEL_CHECK(serial_times_of(Times::Tag(), ssi_).oldest < began);
+    MODEL_CHECK(ssi_.serial_times().oldest < began);
   }
 
-  using Times = mvcckit::internal::SerialTimes;
   Transaction reader{*this, 0, true};
-  std::uint64_t began = serial_times_of(Times::Tag(), ssi_).now;
+  std::uint64_t began = ssi_.serial_times().now;
 };
 
 // A reader finds its own snapshot unsafe as it begins. No census may leave it out.

@@ -24,7 +24,7 @@ class CounterModel : public Execution {
     return xid;
   }
 
-  mvcckit::internal::Region region_{Counter::bytes_for()};
+  mvcckit::internal::Region region_{4096};
   Counter counter_{region_, kFirst};
   Cell limit_{kFirst + 1};
   std::set<std::uint64_t> drawn_;

@@ -263,7 +263,7 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion5) {
                                           shared_bytes<SubscriberRegistry<Ring>>(10),
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
-  EXPECT_EQ(internal::kLayoutVersion, 5U);
+  EXPECT_EQ(internal::kLayoutVersion, 6U);
   EXPECT_EQ(sizes, (std::vector<std::size_t>{27174784, 36956288, 1664, 512, 1152, 132121856, 1536,
                                              4224, 256}));
 }

@@ -191,7 +191,7 @@ TYPED_TEST(Interrupted, ASnapshotIsExactHoweverLongItSleeps) {
 TEST(Buffers, AWaitingWriterTakesWhicheverIsFreedFirst) {
   using Buffers = internal::Buffers<DefaultPolicy, 2>;
   using Writers = internal::BufferWriters<DefaultPolicy, DefaultLock, 2>;
-  internal::Region region(Buffers::bytes_for(1) + Writers::bytes_for());
+  internal::Region region(4096);
   const Writers writers(region, Buffers(region, 1));
   const auto stopped = writers.take(0, 2, /*waits=*/true);
   auto brief = writers.take(0, 2, /*waits=*/true);

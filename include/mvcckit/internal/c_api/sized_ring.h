@@ -76,17 +76,18 @@ class SizedRing {
   }
 
  private:
-  friend struct Sharing<SizedRing>;
+  friend struct Placer<SizedRing>;
 
-  static Layout layout(const Options& options) {
+  static void check(const Options& options) {
     check_range("a ring", "message_size", options.message_size, 1, 1024);
     check_range("a ring", "capacity", options.capacity, 1, 1 << 20);
     if (!std::has_single_bit(options.capacity)) {
       misuse("a ring: capacity is %zu, which is no power of two", options.capacity);
     }
+  }
+
+  static Layout layout(const Options& options) {
     return Layout{"a ring for C",
-                  Region::bytes_for<Lock>() + Region::bytes_for<Head>() +
-                      Region::bytes_for<Word>(options.capacity * options.words()),
                   {{"message_size", options.message_size}, {"capacity", options.capacity}}}
         .with_policy<DefaultPolicy>()
         .with_lock<DefaultLock>();

@@ -25,11 +25,6 @@ class CsnHistory {
   using Word = AtomicU64<Policy>;
 
  public:
-  static std::size_t bytes_for(const TableOptions& options) {
-    return Region::bytes_for<Word>(size_for(options)) +
-           Region::bytes_for<Word>(size_for(options) / 4);
-  }
-
   CsnHistory(Region& region, const TableOptions& options)
       : recent_(region.place<Word>(size_for(options))),
         late_(region.place<Word>(size_for(options) / 4)),

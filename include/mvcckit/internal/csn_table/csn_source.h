@@ -1,4 +1,4 @@
-// The SnapshotSource of one of a CsnTable's readers.
+// Writes the snapshots of one of a CsnTable's readers. BitmapSource has the interface.
 //
 // It copies the table's bitmap while that is short. Otherwise it copies only the oldest words,
 // which give xmin, and leaves the later xids to the shared sheets.
@@ -20,32 +20,31 @@
 #include "mvcckit/internal/snapshot/snapshot_builder.h"
 #include "mvcckit/internal/table/finished_xids.h"
 #include "mvcckit/internal/table/table_start.h"
+#include "mvcckit/reader_id.h"
 
 namespace mvcckit::internal {
 
-template <class Policy>
+template <class TablePolicy>
 class CsnSource {
  public:
+  using Policy = TablePolicy;
   using Snapshot = CsnSnapshot<Policy>;
 
-  CsnSource(const FinishedXids<Policy>& finished, const RankSheets<Policy>& sheets,
-            std::size_t number, const TableBirth& birth)
+  CsnSource(const FinishedXids<Policy>& finished, const auto& csns, const TableBirth& birth,
+            std::size_t pin_number, ReaderKind kind)
       : finished_(&finished),
-        sheets_(&sheets),
-        pin_number_(static_cast<std::uint32_t>(number)),
+        sheets_(&csns.sheets()),
+        pin_number_(static_cast<std::uint32_t>(pin_number)),
         knows_stamps_(birth.knows_stamps),
-        follows_log_(birth.follows_log) {}
-
-  // For a new reader. The last one here may have died.
-  void start(bool shares) {
-    shares_ = shares;
+        follows_log_(birth.follows_log),
+        shares_(kind == ReaderKind::kReader) {
+    // The last reader here may have died.
     for (AtomicU64<Policy>& slot : sheets_->slots(pin_number_))
       slot.store(0, std::memory_order_relaxed);
   }
 
-  auto first_watch() const { return finished_->first_watch(); }
+  const FinishedXids<Policy>& finished() const { return *finished_; }
 
-  // Lock-free. Returns xmin.
   [[gnu::flatten]] std::uint64_t fill(Snapshot& snapshot, FrontierWatch<Policy>& watch) const {
     // Only a snapshot that has the whole bitmap can be brought up to date.
     const Moment last = snapshot.slot_ == nullptr && finished_->is_recent(watch.frontier)
@@ -72,6 +71,8 @@ class CsnSource {
     snapshot.xmax_ = xmax;
     snapshot.knows_stamps_ = follows_log_ ? csn != 0 : knows_stamps_;
   }
+
+  static void vacate(Snapshot& snapshot) { snapshot.vacate(); }
 
  private:
   // Copying this many words costs about as much as holding sheets.
@@ -129,7 +130,7 @@ class CsnSource {
   std::uint32_t pin_number_;
   bool knows_stamps_;
   bool follows_log_;
-  bool shares_ = false;
+  bool shares_;
 };
 
 }  // namespace mvcckit::internal

@@ -1,4 +1,4 @@
-// What a CsnTable's folds write besides the baseline. bitmap_table/no_csns.h has the interface.
+// What a CsnTable's folds write besides the baseline. NoCsns has the interface.
 
 #ifndef MVCCKIT_INTERNAL_CSN_TABLE_KEPT_CSNS_H_
 #define MVCCKIT_INTERNAL_CSN_TABLE_KEPT_CSNS_H_
@@ -25,12 +25,9 @@ class KeptCsns {
   using Stamp = Csn;
   static constexpr bool kHasReceipts = true;
 
-  static std::size_t bytes_for(const TableOptions& options) {
+  static void check(const TableOptions& options) {
     check_range("TableOptions", "csn_slots", options.csn_slots, 0, 16);
     check_range("TableOptions", "csn_history", options.csn_history, 4, 1U << 27);
-    return CsnHistory<Policy>::bytes_for(options) + RankSheets<Policy>::bytes_for(options) +
-           SheetOpener<Policy, Lock>::bytes_for() +
-           Receipts<Policy, Lock>::bytes_for(TableSizes(options.max_running));
   }
 
   KeptCsns(Region& region, const TableOptions& options, std::uint64_t first_xid,

@@ -83,12 +83,6 @@ class RankSheets {
     std::uint64_t end;
   };
 
-  static std::size_t bytes_for(const TableOptions& options) {
-    return Region::bytes_for<Word>(kRuns) +
-           Region::bytes_for<Word>(options.max_readers * stride_for(options.csn_slots)) +
-           Region::bytes_for<Word>(kSheets * sheet_size_for(options));
-  }
-
   RankSheets(Region& region, const TableOptions& options, std::uint64_t first_xid)
       : directory_(region.place<Word>(kRuns).data()),
         slots_(region.place<Word>(options.max_readers * stride_for(options.csn_slots)).data()),
@@ -184,7 +178,8 @@ class RankSheets {
  private:
   // Words for the slots of two pin words, on cache lines of their own.
   static std::size_t stride_for(std::size_t slots_each) {
-    return Region::bytes_for<std::uint64_t>(2 * slots_each) / sizeof(std::uint64_t);
+    return static_cast<std::size_t>(Region::padded<std::uint64_t>(2 * slots_each)) /
+           sizeof(std::uint64_t);
   }
 
   // A dozen sheets cover the dense words beside 10,000 running xids. An opener reads every reader's

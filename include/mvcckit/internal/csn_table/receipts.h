@@ -46,10 +46,6 @@ class Receipts {
     std::unique_lock<PartLock<Lock>> lock_;
   };
 
-  static std::size_t bytes_for(const TableSizes& sizes) {
-    return Region::bytes_for<Box>(count_for(sizes));
-  }
-
   Receipts(Region& region, const TableSizes& sizes) : boxes_(region.place<Box>(count_for(sizes))) {}
 
   // None while an earlier caller has that receipt. Filling the entry releases what this writes.

@@ -33,8 +33,6 @@ class SheetOpener {
  public:
   using PinSpan = std::span<const typename PinSlots<Policy>::Slot>;
 
-  static std::size_t bytes_for() { return Region::bytes_for<Shared>(); }
-
   SheetOpener(Region& region, const TableOptions& options, const Sheets& sheets, PinSpan pins)
       : shared_(region.place<Shared>().data()),
         sheets_(sheets),

@@ -6,6 +6,7 @@ cc_library(
     hdrs = glob(["*.h"]) + [
         "//:include/mvcckit/horizon.h",
         "//:include/mvcckit/pin.h",
+        "//:include/mvcckit/pinned_snapshot.h",
         "//:include/mvcckit/reader_id.h",
         "//:include/mvcckit/snapshot_cache.h",
         "//:include/mvcckit/standing_pin.h",
@@ -13,7 +14,6 @@ cc_library(
     strip_include_prefix = "/include",
     visibility = [
         "//:insiders",
-        "//include/mvcckit/internal/bitmap_table:__pkg__",
         "//include/mvcckit/internal/csn_table:__pkg__",
         "//include/mvcckit/internal/log:__pkg__",
         "//include/mvcckit/internal/table:__pkg__",

@@ -1,9 +1,10 @@
-// One reader's snapshots, how many handles each has, and the pin that covers them all.
+// One connection's snapshots, how many handles each has, and the pin that covers them all. It is
+// all that a SnapshotCache and a table's reader have in common.
 //
 // The newest is kept for reuse even without a handle; an older one lives only while it has some.
 // So the pin is set exactly while the oldest has a handle, and is then at its xmin. Every operation
-// but an import is O(1), and retired snapshots keep their memory for later ones. A snapshot
-// without a handle is out of bounds for AddressSanitizer. Not thread-safe.
+// but an import is O(1), and an entry keeps its memory for later snapshots. A snapshot without a
+// handle is out of bounds for AddressSanitizer. Not thread-safe.
 
 #ifndef MVCCKIT_INTERNAL_HORIZON_HELD_SNAPSHOTS_H_
 #define MVCCKIT_INTERNAL_HORIZON_HELD_SNAPSHOTS_H_
@@ -13,26 +14,81 @@
 #include <cstddef>
 #include <cstdint>
 #include <forward_list>
+#include <memory>
 #include <utility>
 
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/checkers.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/base/snapshot_origin.h"
+#include "mvcckit/internal/base/ssi_seam.h"
 #include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/horizon/pin_word.h"
-#include "mvcckit/internal/horizon/reader_pin.h"
-#include "mvcckit/internal/horizon/roster.h"
+#include "mvcckit/internal/shared_memory/process.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/pin.h"
+#include "mvcckit/result.h"
 
 namespace mvcckit::internal {
 
-// A snapshot that has a share in some table overloads `retire` to give it back.
-struct NoMoreHandles {};
-void retire(NoMoreHandles /*tag*/, const auto& /*snapshot*/) {}
+template <class PolicyOrPin>
+concept AnyPin = AtomicU64Policy<PolicyOrPin> || EnginePin<PolicyOrPin>;
 
+}  // namespace mvcckit::internal
+
+namespace mvcckit {
+MVCCKIT_INTERNAL_EXPLAINED(PinArgument, AnyPin,
+                           "PolicyOrPin must be an AtomicU64Policy, or have set(xmin) and clear()")
+
+template <class SnapshotType, internal::PinArgument PolicyOrPin>
+class PinnedSnapshot;
+}  // namespace mvcckit
+
+namespace mvcckit::internal {
+
+// Makes an EnginePin act as the claim inside a Pin does, and as that claim's PinWord.
+template <class Given>
+class EngineClaim {
+ public:
+  explicit EngineClaim(Given pin) : pin_(std::move(pin)) {}
+
+  EngineClaim& data(const char* user) {
+    check_process(user);
+    return *this;
+  }
+  EngineClaim* data_if_mine() { return process_.is_ancestor() ? nullptr : this; }
+
+  void check_process(const char* /*user*/) const {
+    if (process_.is_ancestor()) misuse("a cache was used in a child of the process that opened it");
+  }
+
+  void hold(std::uint64_t xid) { pin_.set(xid); }
+  void raise(std::uint64_t xid) { pin_.set(xid); }
+  void clear() { pin_.clear(); }
+
+ private:
+  Given pin_;
+  Process process_ = Process::current();  // The pin may lie in shared memory.
+};
+
+template <class EnginePin>
+struct PinTypes {
+  using Given = EnginePin;
+  using Kept = EngineClaim<EnginePin>;
+};
+template <AtomicU64Policy Policy>
+struct PinTypes<Policy> {
+  using Given = Pin<Policy>;
+  using Kept = Pin<Policy>;
+};
+
+// The derived class supplies the entries from an EntryPool, and decides when to take a snapshot.
 template <class SnapshotType, class PolicyOrPin>
 class HeldSnapshots {
  public:
+  using Handle = PinnedSnapshot<SnapshotType, PolicyOrPin>;
+  using GivenPin = typename PinTypes<PolicyOrPin>::Given;
+
   struct Entry {
     // A detached entry is a ring of its own, so `release` leaves the others and the pin alone.
     bool is_detached() const { return older == this; }
@@ -43,101 +99,97 @@ class HeldSnapshots {
     HeldSnapshots* owner = nullptr;
     std::uint64_t xmin = 0;
     bool is_imported = false;
-    bool is_foreign = false;  // See SnapshotBounds.
-    Listing listing;
     SnapshotType snapshot;
   };
 
-  using Pin = typename ReaderPin<PolicyOrPin>::Given;
-
-  explicit HeldSnapshots(Pin pin) : pin_(std::move(pin)) { first_.owner = this; }
   HeldSnapshots(const HeldSnapshots&) = delete;
   HeldSnapshots& operator=(const HeldSnapshots&) = delete;
 
-  // Inlined into a std::optional, it draws a false warning from GCC.
-  [[gnu::noinline]] ~HeldSnapshots() {
-    if (has_borrowers()) misuse("a reader was destroyed before its snapshot handles");
-    set_out_of_bounds(first_.snapshot, false);
-    for (const auto& other : others_) set_out_of_bounds(other.value.snapshot, false);
-    if (pin_.word_if_mine() != nullptr) retire(NoMoreHandles(), newest_->snapshot);
+  // Null if the handle is empty.
+  static Entry* entry_of(const Handle& handle) { return handle.entry_.get(); }
+
+  auto& pin() { return pin_; }
+  auto& word() { return claim().data("a reader"); }
+  auto* word_if_mine() { return claim().data_if_mine(); }  // Null if this process may not write it.
+  void check_process() { claim().check_process("a snapshot handle"); }
+
+  virtual SnapshotOrigin origin_of(const Entry& entry) const {
+    return {entry.is_imported ? SnapshotOrigin::kImported : SnapshotOrigin::kOrdinary};
   }
 
-  void check_process() const { pin_.check_process(); }
+  void release(Entry& entry) {
+    if (--entry.handles != 0) return;
+    if (entry.newer != nullptr) return release_older(entry);
+    set_out_of_bounds(entry.snapshot, true);
+    if (entry.older != nullptr) return;
+    if (auto* const mine = word_if_mine()) mine->clear();
+  }
 
-  // Counts a handle on the newest snapshot. The pin then covers it and any later one.
+ protected:
+  explicit HeldSnapshots(GivenPin pin) : pin_(std::move(pin)) {}
+  ~HeldSnapshots() = default;
+
+  // Comes before any other call.
+  void start_with(Entry& first) {
+    first.owner = this;
+    newest_ = &first;
+  }
+
+  virtual Entry& new_entry() = 0;
+
+  // Tells the derived class that a snapshot other than the newest is no longer held.
+  virtual void let_go(Entry& /*entry*/) {}
+
+  Entry& newest() const { return *newest_; }
+  bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
+
+  // Counts a handle on the newest snapshot, which `handle_on` or `replace_newest` then takes over.
+  // The pin covers that snapshot and any later one.
   Entry& hold_newest() {
-    auto& word = pin_.word();
-    const bool pinned = any_handles();
-    Entry& newest = count_newest();
-    if (!pinned) word.hold(newest.xmin);
-    return newest;
+    auto& mine = word();
+    const bool is_pinned = any_handles();
+    Entry& entry = count_newest();
+    if (!is_pinned) mine.hold(entry.xmin);
+    return entry;
   }
 
-  // The same, but it leaves the pin to `set_xmin`.
+  // The same, but it leaves the pin alone.
   Entry& count_newest() {
     ++newest_->handles;
     set_out_of_bounds(newest_->snapshot, false);
     return *newest_;
   }
 
-  // Trades that handle for the only one on a newest entry, which the caller may then overwrite.
-  Entry& unshare_newest() {
-    Entry& shared = *newest_;
-    if (shared.handles == 1) return shared;
-    Entry& fresh = make_entry(shared.xmin, &shared, nullptr);
-    --shared.handles;
-    shared.newer = newest_ = &fresh;
-    return fresh;
+  static Handle handle_on(Entry& counted) { return Handle(counted); }
+
+  // Trades the counted handle for one on a newer snapshot. `fill(entry, is_reused)` writes that and
+  // returns its xmin. `is_reused` says that the entry still has the last snapshot.
+  [[gnu::always_inline]] Handle replace_newest(auto fill) {
+    Handle handle(*newest_);
+    Entry& entry = unshare_newest();
+    const bool is_reused = handle.entry_.release() == &entry;
+    handle.entry_.reset(&entry);
+    const std::uint64_t xmin = fill(entry, is_reused);
+    if (xmin < entry.xmin) {
+      misuse("fill returned xmin %" PRIu64 " after %" PRIu64 "; it must not go back or wrap", xmin,
+             entry.xmin);
+    }
+    check_pinnable(xmin);
+    entry.xmin = xmin;
+    if (entry.older == nullptr) word().raise(xmin);
+    return handle;
   }
 
-  // For a table's reader, before it overwrites the newest entry. The pin then covers the result.
-  void open_roster() {
-    auto& word = pin_.word();
-    pin_.roster().open();
-    word.hold(std::min(word.own(), newest_->xmin));
-  }
-
-  // Makes an entry with one handle, in its place by xmin. The caller then makes the pin cover
-  // that. The newest entry has a handle and no earlier xmin.
-  Entry& insert_older(const SnapshotBounds& bounds) {
-    const std::uint64_t xmin = bounds.xmin;
+  // Makes an entry for an import, in its place by xmin. The caller then makes the pin cover that,
+  // and writes the snapshot. The newest entry has a handle and no earlier xmin.
+  Handle insert_older(std::uint64_t xmin) {
     Entry* newer = newest_;
     while (newer->older != nullptr && newer->older->xmin > xmin) newer = newer->older;
     Entry& entry = make_entry(xmin, newer->older, newer);
     entry.is_imported = true;
-    entry.is_foreign = bounds.is_foreign();
     if (entry.older != nullptr) entry.older->newer = &entry;
     newer->older = &entry;
-    return entry;
-  }
-
-  void set_xmin(Entry& newest, std::uint64_t xmin) {
-    if (xmin < newest.xmin) {
-      misuse("fill returned xmin %" PRIu64 " after %" PRIu64 "; it must not go back or wrap", xmin,
-             newest.xmin);
-    }
-    check_pinnable(xmin);
-    newest.xmin = xmin;
-    if (newest.older == nullptr) pin_.word().raise(xmin);
-  }
-
-  void release(Entry& entry) {
-    if (--entry.handles != 0) return;
-    auto* const word = pin_.word_if_mine();
-    Entry* const older = entry.older;
-    Entry* const newer = entry.newer;
-    if (newer != nullptr) {
-      newer->older = older;
-      if (older != nullptr) older->newer = newer;
-      entry.older = std::exchange(spare_, &entry);
-      if (word != nullptr) {
-        unlist(entry);
-        retire(NoMoreHandles(), entry.snapshot);
-      }
-    }
-    set_out_of_bounds(entry.snapshot, true);
-    if (older != nullptr || word == nullptr) return;
-    newer != nullptr && newer->handles != 0 ? word->raise(newer->xmin) : word->clear();
+    return Handle(entry);
   }
 
   // Lets go of every snapshot that has a handle, though the handles stay. The newest entry then has
@@ -149,56 +201,116 @@ class HeldSnapshots {
     while (Entry* const entry = newest_->older) {
       newest_->older = entry->older;
       entry->older = entry->newer = entry;
-      unlist(*entry);
+      let_go(*entry);
     }
-    pin_.word().clear();
+    word().clear();
   }
-
-  // See snapshot_origin.h.
-  std::uint64_t unknown_below(const Entry& entry) const {
-    const std::uint64_t first = pin_.first_own_xid();
-    if (entry.is_imported && first != kOnAFollower) return UINT64_MAX;
-    return entry.xmin < first ? first : 0;
-  }
-
-  bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
-
-  // The same, with the handles of detached entries.
-  bool has_borrowers() const {
-    return first_.handles != 0 ||
-           std::ranges::any_of(others_, [](const auto& other) { return other.value.handles != 0; });
-  }
-
-  Pin& pin() { return pin_.given(); }
-  ReaderPin<PolicyOrPin>& reader_pin() { return pin_; }
 
  private:
-  void unlist([[maybe_unused]] Entry& entry) {
-    if constexpr (requires { pin_.roster(); }) {
-      pin_.roster().unlist(entry.listing, [this](auto visit) {
-        for (const Entry* other = newest_; other != nullptr; other = other->older)
-          visit(other->listing);
-      });
+  auto& claim() {
+    if constexpr (EnginePin<PolicyOrPin>) {
+      return pin_;
+    } else {
+      return pin_.slot_;
     }
+  }
+
+  // Trades the counted handle for the only one on a newest entry.
+  Entry& unshare_newest() {
+    Entry& shared = *newest_;
+    if (shared.handles == 1) return shared;
+    Entry& fresh = make_entry(shared.xmin, &shared, nullptr);
+    --shared.handles;
+    shared.newer = newest_ = &fresh;
+    return fresh;
+  }
+
+  [[gnu::noinline]] void release_older(Entry& entry) {
+    auto* const mine = word_if_mine();
+    Entry* const older = entry.older;
+    Entry& newer = *entry.newer;
+    newer.older = older;
+    if (older != nullptr) older->newer = &newer;
+    entry.older = std::exchange(spare_, &entry);
+    if (mine != nullptr) let_go(entry);
+    set_out_of_bounds(entry.snapshot, true);
+    if (older != nullptr || mine == nullptr) return;
+    newer.handles != 0 ? mine->raise(newer.xmin) : mine->clear();
   }
 
   Entry& make_entry(std::uint64_t xmin, Entry* older, Entry* newer) {
-    Entry& entry = spare_ ? *std::exchange(spare_, spare_->older) : others_.emplace_front().value;
+    Entry& entry = spare_ != nullptr ? *std::exchange(spare_, spare_->older) : new_entry();
     entry.handles = 1;
     entry.older = older;
     entry.newer = newer;
     entry.owner = this;
     entry.xmin = xmin;
-    entry.is_imported = entry.is_foreign = false;
+    entry.is_imported = false;
     set_out_of_bounds(entry.snapshot, false);
     return entry;
   }
 
-  ReaderPin<PolicyOrPin> pin_;
-  Entry* newest_ = &first_;
+  typename PinTypes<PolicyOrPin>::Kept pin_;
+  Entry* newest_ = nullptr;
   Entry* spare_ = nullptr;  // Linked through `older`.
-  Entry first_;             // In place, which spares most readers a cache miss.
+};
+
+// Why an import refuses a snapshot that is later than any that its source has given.
+inline Error not_finished_here(std::uint64_t xid) {
+  return make_error(Error::kBadSnapshot,
+                    "the snapshot is not from this table: xid %" PRIu64 " has not finished here",
+                    xid);
+}
+
+// The memory of a HeldSnapshots' entries.
+template <class Entry>
+class EntryPool {
+ public:
+  // Inlined into a std::optional, it draws a false warning from GCC.
+  [[gnu::noinline]] ~EntryPool() {
+    if (has_handles()) misuse("a reader was destroyed before its snapshot handles");
+    set_out_of_bounds(first_.snapshot, false);
+    for (const auto& other : others_) set_out_of_bounds(other.value.snapshot, false);
+  }
+
+  Entry& first() { return first_; }
+  Entry& add() { return others_.emplace_front().value; }
+
+  bool has_handles() const {
+    return first_.handles != 0 ||
+           std::ranges::any_of(others_, [](const auto& other) { return other.value.handles != 0; });
+  }
+
+ private:
+  Entry first_;  // In place, which spares most readers a cache miss.
   std::forward_list<Padded<Entry>> others_;
+};
+
+// Owns the state of a cache or reader. That lies on the heap, so that handles survive a move and no
+// two connections write one cache line.
+template <class State>
+class ConnectionState {
+ public:
+  explicit ConnectionState(std::unique_ptr<State> state) : state_(std::move(state)) {}
+  ConnectionState(ConnectionState&&) noexcept = default;
+
+  // A state that has handles goes to `other`.
+  ConnectionState& operator=(ConnectionState&& other) noexcept {
+    if (state_ != nullptr && state_->has_handles()) {
+      state_.swap(other.state_);
+    } else {
+      state_ = std::move(other.state_);
+    }
+    return *this;
+  }
+
+  State* operator->() const {
+    if (state_ == nullptr) misuse("a reader was used after it had been moved from");
+    return state_.get();
+  }
+
+ private:
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace mvcckit::internal

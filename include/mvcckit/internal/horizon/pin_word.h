@@ -89,8 +89,6 @@ class PinWord {
     return {xid, ReaderKind(badge % 4), ReaderId{badge / 4}};
   }
 
-  bool has_roster = false;  // Only the owner uses it. Its table constructs rosters on demand.
-
  private:
   static std::uint64_t pack(ReaderId id, ReaderKind kind) {
     return static_cast<std::uint64_t>(id) * 4 + static_cast<std::uint64_t>(kind);

@@ -11,23 +11,29 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cinttypes>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <mutex>
 #include <optional>
 #include <span>
-#include <string>
 #include <utility>
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/part_lock.h"
 #include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
 #include "mvcckit/pin.h"
 #include "mvcckit/result.h"
+
+namespace mvcckit {
+template <internal::PolicyArgument Policy, internal::LockArgument Lock>
+class StandingPin;
+}  // namespace mvcckit
 
 namespace mvcckit::internal {
 
@@ -36,10 +42,6 @@ class Pins {
   using Slot = typename PinSlots<Policy>::Slot;
 
  public:
-  static std::size_t bytes_for(std::size_t count) {
-    return Region::bytes_for<Shared>() + PinSlots<Policy>::bytes_for(count);
-  }
-
   Pins(Region& region, std::size_t count, std::uint64_t first_horizon)
       : shared_(region.place<Shared>().data()), slots_(region, count) {
     if (region.is_new()) shared_->horizon.store(first_horizon, std::memory_order_relaxed);
@@ -57,14 +59,14 @@ class Pins {
 
   // Makes `pin` cover `xid` too, unless a version that a later xid replaced may be gone.
   std::optional<Error> lower(Pin<Policy>& pin, std::uint64_t xid) {
-    PinWord<Policy>& word = pin.word();
+    PinWord<Policy>& word = pin.slot_.data("a pin");
     if (xid >= word.own()) return std::nullopt;
     return lower_if(pin, xid, [&] { return xid >= shared_->intact_from; });
   }
 
-  // The same, but `admits()` decides about what a census has dropped. It runs under the lock.
+  // The same, but `admits()` decides in place of `intact_from`. It runs under the lock.
   std::optional<Error> lower_if(Pin<Policy>& pin, std::uint64_t xid, auto admits) {
-    PinWord<Policy>& word = pin.word();
+    PinWord<Policy>& word = pin.slot_.data("a pin");
     std::unique_lock guard(shared_->lock);
     const std::uint64_t horizon = last();
     const std::uint64_t intact_from = shared_->intact_from;
@@ -73,18 +75,27 @@ class Pins {
       return std::nullopt;
     }
     guard.unlock();
-    return Error{
-        Error::kHorizonPassed,
-        (xid < horizon ? "the horizon is at " + std::to_string(horizon)
-                       : "a census or first_horizon is at " + std::to_string(intact_from)) +
-            ", past " + std::to_string(xid)};
+    return make_error(Error::kHorizonPassed, "%s is at %" PRIu64 ", past %" PRIu64,
+                      xid < horizon ? "the horizon" : "a census or first_horizon",
+                      xid < horizon ? horizon : intact_from, xid);
   }
 
-  // Sets `pin` at `xid`, or at the horizon if that is later.
-  void hold_from(Pin<Policy>& pin, std::uint64_t xid) {
-    PinWord<Policy>& word = pin.word();
+  Result<StandingPin<Policy, Lock>> pin_at(std::uint64_t xid, Owner owner) {
+    check_pinnable(xid);
+    std::optional<Pin<Policy>> pin = open(owner);
+    if (!pin) return all_are_open();
+    if (std::optional<Error> error = lower(*pin, xid)) return *std::move(error);
+    return StandingPin<Policy, Lock>(*this, *std::move(pin));
+  }
+
+  // A pin at `xid`, or at the horizon if that is later.
+  Result<StandingPin<Policy, Lock>> pin_from(std::uint64_t xid, Owner owner) {
+    std::optional<Pin<Policy>> pin = open(owner);
+    if (!pin) return all_are_open();
+    PinWord<Policy>& word = pin->slot_.data("a pin");
     const std::lock_guard guard(shared_->lock);
     word.hold(std::max(xid, last()));
+    return StandingPin<Policy, Lock>(*this, *std::move(pin));
   }
 
   std::uint64_t advance(std::uint64_t xmin) {
@@ -143,7 +154,8 @@ class Pins {
 
     AtomicU64<Policy> horizon;
     PartLock<Lock> lock;
-    std::uint64_t intact_from = 0;  // No census has dropped what this xid or a later one replaced.
+    std::uint64_t intact_from =
+        0;  // No clean-up has dropped what this xid or a later one replaced.
   };
 
   static PinWord<Policy>* word_of(Pin<Policy>& pin) { return pin.slot_.data_if_mine(); }
@@ -155,6 +167,10 @@ class Pins {
   Shared& shared() const { return *shared_; }
 
  private:
+  Error all_are_open() const {
+    return make_error(Error::kFull, "all %zu pins are open", slots().size());
+  }
+
   Shared* shared_;
   PinSlots<Policy> slots_;
 };

@@ -38,10 +38,6 @@ class QueuedXids {
   using Entry = std::array<Word, 4>;  // The halves of the LSN and of the xid, low ones first.
 
  public:
-  static std::size_t bytes_for(std::size_t capacity) {
-    return 2 * Region::bytes_for<Word>() + Region::bytes_for<Entry>(capacity);
-  }
-
   QueuedXids(Region& region, std::size_t capacity)
       : next_(region.place<Word>().data()),
         reach_(region.place<Word>().data()),

@@ -79,7 +79,7 @@ Layout ring_layout(const char* name) {
   static_assert(OwnsItsBytes<typename Ring::value_type>,
                 "mvcckit: a Message in shared memory must not be a pointer, view or span");
   const std::size_t message = sizeof(typename Ring::value_type);
-  return Layout{name, sizeof(Ring), {{"the size of a message", message}, {"Capacity", Capacity}}}
+  return Layout{name, {{"the size of a message", message}, {"Capacity", Capacity}}}
       .with_policy<Policy>();
 }
 

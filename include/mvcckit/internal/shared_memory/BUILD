@@ -11,7 +11,6 @@ cc_library(
     strip_include_prefix = "/include",
     visibility = [
         "//:insiders",
-        "//include/mvcckit/internal/bitmap_table:__pkg__",
         "//include/mvcckit/internal/c_api:__pkg__",
         "//include/mvcckit/internal/csn_table:__pkg__",
         "//include/mvcckit/internal/horizon:__pkg__",

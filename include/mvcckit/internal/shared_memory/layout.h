@@ -1,8 +1,4 @@
 // What two processes must agree on to share a part, and the header that records it.
-//
-// A part that can be shared befriends Sharing, and has a type `Options` and a function
-// `static Layout layout(const Options&)`. Either it has a constructor from a Region and its
-// options, or it takes no options and holds all its state in place.
 
 #ifndef MVCCKIT_INTERNAL_SHARED_MEMORY_LAYOUT_H_
 #define MVCCKIT_INTERNAL_SHARED_MEMORY_LAYOUT_H_
@@ -28,7 +24,7 @@
 namespace mvcckit::internal {
 
 template <class Part>
-struct Sharing;
+struct Placer;
 
 struct NoOptions {};
 
@@ -58,12 +54,11 @@ struct Layout {
   }
 
   std::string_view name;
-  std::size_t bytes;
   std::vector<Parameter> parameters;
 };
 
 // Raise it whenever the shared state of any part changes its shape or meaning.
-inline constexpr std::uint32_t kLayoutVersion = 5;
+inline constexpr std::uint32_t kLayoutVersion = 6;
 
 // The first bytes of memory that a part was created in: what it holds, and that it is complete.
 // `magic` and `version` keep their places in every release. The header is never constructed, since

@@ -148,10 +148,6 @@ class OwnedSlots {
     std::unique_ptr<Slot, Terms> slot_{nullptr, Terms{}};
   };
 
-  static std::size_t bytes_for(std::size_t count) {
-    return Region::bytes_for<Shared>() + Region::bytes_for<Slot>(count);
-  }
-
   OwnedSlots(Region& region, std::size_t count)
       : shared_(region.place<Shared>().data()),
         slots_(region.place<Slot>(count)),

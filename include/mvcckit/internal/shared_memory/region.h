@@ -1,7 +1,9 @@
 // One block of memory for all of a part's shared state.
 //
 // The block holds no pointers. A part is a view of it: it places its arrays one after another and
-// keeps their addresses on its own side. So another process gets a view by placing the same arrays.
+// keeps their addresses on its own side. So another process gets a view by placing the same arrays,
+// and placing them in no memory at all measures the part. A layout is thus written once, in a
+// constructor, which must not read or write its arrays unless the region `is_new`.
 
 #ifndef MVCCKIT_INTERNAL_SHARED_MEMORY_REGION_H_
 #define MVCCKIT_INTERNAL_SHARED_MEMORY_REGION_H_
@@ -17,6 +19,7 @@
 
 #include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/shared_memory/layout.h"
+#include "mvcckit/misuse.h"
 
 namespace mvcckit::internal {
 
@@ -26,24 +29,28 @@ class Region {
 
   // What `place<T>(count)` takes from a region.
   template <class T>
-  static constexpr std::size_t bytes_for(std::size_t count = 1) {
+  static constexpr std::uint64_t padded(std::uint64_t count) {
     return (count * sizeof(T) + kPadding - 1) / kPadding * kPadding;
   }
 
-  // On the heap. `bytes` is the sum of `bytes_for` over all later calls of `place` and `reserve`.
-  explicit Region(std::size_t bytes)
-      : heap_(std::make_unique_for_overwrite<Line[]>(bytes / kPadding)), next_(heap_.get()) {}
+  // Has no memory, so its arrays are empty. It adds what they would take to `bytes`.
+  static Region measuring(std::uint64_t& bytes) { return Region(&bytes); }
 
-  // In the caller's memory after `header`, where nothing is ever destroyed. `view` owns the part. A
-  // new region unseals the header only when it places its first array. So a part that allocates
-  // nothing from then on leaves the memory as it was if an allocation fails.
-  Region(Header& header, bool is_new, std::weak_ptr<void> view)
-      : next_(reinterpret_cast<Line*>(&header + 1)),
+  // On the heap.
+  explicit Region(std::size_t bytes)
+      : heap_(std::make_unique_for_overwrite<Line[]>(bytes / kPadding)),
+        rest_(heap_.get(), bytes / kPadding) {}
+
+  // In the `bytes` of the caller's memory after `header`, where nothing is ever destroyed. `view`
+  // owns the part. A new region unseals the header only when it places its first array. So a part
+  // that allocates nothing from then on leaves the memory as it was if an allocation fails.
+  Region(Header& header, std::size_t bytes, bool is_new, std::weak_ptr<void> view)
+      : rest_(reinterpret_cast<Line*>(&header + 1), bytes / kPadding),
         to_unseal_(is_new ? &header : nullptr),
         is_new_(is_new),
         view_(std::move(view)) {}
 
-  // If not, the arrays are in use already, and a constructor must write nothing.
+  // If not, the arrays are in use already, or do not exist.
   bool is_new() const { return is_new_; }
   bool is_on_heap() const { return heap_ != nullptr; }
   const std::weak_ptr<void>& view() const { return view_; }  // Empty on the heap.
@@ -52,10 +59,7 @@ class Region {
   template <class T>
   T* reserve(std::size_t count) {
     static_assert(alignof(T) <= kPadding);
-    if (to_unseal_ != nullptr) std::exchange(to_unseal_, nullptr)->unseal();
-    T* const first = reinterpret_cast<T*>(next_);
-    next_ += bytes_for<T>(count) / kPadding;
-    return first;
+    return static_cast<T*>(take(padded<T>(count)));
   }
 
   // An array that starts on a cache line. In a new region it is value-initialised. In the caller's
@@ -70,7 +74,7 @@ class Region {
     if (is_on_heap() && !std::is_trivially_destructible_v<T>) {
       owners_.emplace_back(first, [count](T* array) { std::destroy_n(array, count); });
     }
-    return {first, count};
+    return {first, first != nullptr ? count : 0};
   }
 
  private:
@@ -78,8 +82,21 @@ class Region {
     std::byte bytes[kPadding];
   };
 
+  explicit Region(std::uint64_t* measured) : measured_(measured), is_new_(false) {}
+
+  [[gnu::noinline]] void* take(std::uint64_t bytes) {
+    if (measured_ != nullptr) {
+      *measured_ += bytes;
+      return nullptr;
+    }
+    if (bytes > rest_.size_bytes()) misuse("a part has outgrown the memory that it measured");
+    if (to_unseal_ != nullptr) std::exchange(to_unseal_, nullptr)->unseal();
+    return std::exchange(rest_, rest_.subspan(static_cast<std::size_t>(bytes / kPadding))).data();
+  }
+
   std::unique_ptr<Line[]> heap_;
-  Line* next_;
+  std::span<Line> rest_;
+  std::uint64_t* measured_ = nullptr;
   Header* to_unseal_ = nullptr;
   bool is_new_ = true;
   std::weak_ptr<void> view_;

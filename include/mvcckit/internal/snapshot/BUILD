@@ -13,7 +13,6 @@ cc_library(
     strip_include_prefix = "/include",
     visibility = [
         "//:insiders",
-        "//include/mvcckit/internal/bitmap_table:__pkg__",
         "//include/mvcckit/internal/csn_table:__pkg__",
         "//include/mvcckit/internal/log:__pkg__",
         "//include/mvcckit/internal/table:__pkg__",

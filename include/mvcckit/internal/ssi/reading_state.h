@@ -16,7 +16,7 @@
 
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/base/snapshot_origin.h"
+#include "mvcckit/internal/base/ssi_seam.h"
 #include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/held_locks.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
@@ -34,8 +34,7 @@ namespace mvcckit::internal {
 struct SnapshotTimes {
   std::uint64_t early = 0;
   std::uint64_t late = 0;
-  // A missed xid below this may be of a serializable writer that has left no trace here.
-  std::uint64_t unknown_below = 0;
+  SnapshotOrigin origin = {};
 };
 
 template <class Key, class Policy, class Lock>
@@ -159,7 +158,7 @@ class alignas(kPadding) ReadingState {
     const auto precede_place = [&](const Placement<Key>& placement) {
       judge(me_->precedes(placement, link_on(relation, key, 0)));
     };
-    const bool is_imported = times_.unknown_below == kNever;
+    const bool is_imported = times_.origin.kind == SnapshotOrigin::kImported;
     const Trace trace = shared_.writers.of(xid).find(xid, times_.early, [&](const auto& writer) {
       if (phase_ == kSafe || writer.running == me_) return;
       // A census does not take an imported snapshot for a serializable one, so it may have dropped
@@ -169,7 +168,7 @@ class alignas(kPadding) ReadingState {
       judge(me_->precedes(*writer.running, link_on(relation, key, writer.level)));
     });
     if (trace == Trace::kConcurrent) return shared_.locks.relieve();
-    if (trace == Trace::kCommittedBefore || xid < times_.unknown_below) {
+    if (trace == Trace::kCommittedBefore || is_imported || xid < times_.origin.first_own_xid) {
       const bool is_stale = trace == Trace::kCommittedBefore || is_imported;
       precede_place({std::nullopt, 0, 0, nullptr, is_stale ? kStaleSnapshot : kInDoubt});
     } else if (trace == Trace::kMaybeSummarised && phase_ != kSafe) {
@@ -185,7 +184,7 @@ class alignas(kPadding) ReadingState {
     last_missed_.reset();
     harmless_slots_ = 0;
     rewound_end_ = 0;
-    if (times.unknown_below == kOnAFollower) refuse(FailureCause::kFollower);
+    if (times.origin.kind == SnapshotOrigin::kFollower) refuse(FailureCause::kFollower);
     if (phase_ == kReading) look_for_safety(kSlotsPerLook);
   }
 

@@ -20,7 +20,7 @@
 
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/base/snapshot_origin.h"
+#include "mvcckit/internal/base/ssi_seam.h"
 #include "mvcckit/internal/predicate_locks/lock_index.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
 #include "mvcckit/internal/ssi/bounds.h"
@@ -84,19 +84,21 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
     const auto take = [&]() -> decltype(auto) {
       return undo_on_throw([&]() -> decltype(auto) { return take_snapshot(); }, [this] { end(); });
     };
-    const auto taken = [&](std::uint64_t unknown_below) {
-      if (unknown_below != 0) shared_.clock.mark_unsafe(index_);
-      if (shared_.begun.load(std::memory_order_relaxed) == 0 && unknown_below != kOnAFollower) {
+    const auto taken = [&](const SnapshotOrigin& origin) {
+      if (origin.kind != SnapshotOrigin::kOrdinary) shared_.clock.mark_unsafe(index_);
+      if (shared_.begun.load(std::memory_order_relaxed) == 0 &&
+          origin.kind != SnapshotOrigin::kFollower) {
         shared_.begun.store(1, std::memory_order_relaxed);
       }
-      start(name, phase, {early, shared_.clock.entered(index_), unknown_below});
+      start(name, phase, {early, shared_.clock.entered(index_), origin});
     };
+    const OriginWatch watch;
     if constexpr (std::is_void_v<std::invoke_result_t<TakeSnapshot&>>) {
       take();
-      taken(0);
+      taken(watch.origin());
     } else {
       decltype(auto) snapshot = take();
-      taken(unknown_below(snapshot));
+      taken(watch.origin_of(snapshot));
       return snapshot;
     }
   }

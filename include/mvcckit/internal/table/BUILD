@@ -13,11 +13,12 @@ cc_library(
         "//:include/mvcckit/snapshot_import.h",
         "//:include/mvcckit/table.h",
         "//:include/mvcckit/table_options.h",
+        "//:include/mvcckit/table_reader.h",
+        "//:include/mvcckit/transaction_table.h",
     ],
     strip_include_prefix = "/include",
     visibility = [
         "//:insiders",
-        "//include/mvcckit/internal/bitmap_table:__pkg__",
         "//include/mvcckit/internal/csn_table:__pkg__",
         "//include/mvcckit/internal/log:__pkg__",
         "//include/mvcckit/internal/transaction:__pkg__",

@@ -18,7 +18,6 @@
 #include "mvcckit/internal/table/editions.h"
 #include "mvcckit/internal/table/finish_log.h"
 #include "mvcckit/internal/table/table_sizes.h"
-#include "mvcckit/internal/table/table_start.h"
 
 namespace mvcckit::internal {
 

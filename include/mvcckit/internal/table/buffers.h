@@ -73,14 +73,10 @@ class Buffers {
   using Word = AtomicU64<Policy>;
 
  public:
-  static std::size_t bytes_for(std::size_t capacity) {
-    return kCount * Region::bytes_for<Word>(capacity + 1);
-  }
-
   Buffers(Region& region, std::size_t capacity)
       : capacity_(capacity),
-        stride_(Region::bytes_for<Word>(capacity + 1)),
-        first_(region.reserve<std::byte>(bytes_for(capacity))) {}
+        stride_(static_cast<std::size_t>(Region::padded<Word>(capacity + 1))),
+        first_(region.reserve<std::byte>(kCount * stride_)) {}
 
   std::size_t capacity() const { return capacity_; }
   Word* words(std::uint64_t label) const {
@@ -137,8 +133,6 @@ class BufferWriters {
     std::size_t index_;
     std::unique_lock<PartLock<Lock>> lock_;
   };
-
-  static std::size_t bytes_for() { return Region::bytes_for<Guard>(kCount); }
 
   BufferWriters(Region& region, const Buffers<Policy, kCount>& buffers)
       : buffers_(buffers), guards_(region.place<Guard>(kCount)), is_on_heap_(region.is_on_heap()) {}

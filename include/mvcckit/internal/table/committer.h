@@ -4,7 +4,7 @@
 // and the others go on. docs/design/commit_path.md has the design.
 //
 // `Csns` is told what each fold finds, and holds a receipt for a `finish` that must learn its
-// rank. bitmap_table/no_csns.h shows the interface.
+// rank. NoCsns shows the interface.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_COMMITTER_H_
 #define MVCCKIT_INTERNAL_TABLE_COMMITTER_H_
@@ -25,12 +25,35 @@
 #include "mvcckit/internal/table/buffers.h"
 #include "mvcckit/internal/table/finish_log.h"
 #include "mvcckit/internal/table/finished_xids.h"
-#include "mvcckit/internal/table/table_start.h"
+#include "mvcckit/internal/table/table_sizes.h"
 #include "mvcckit/internal/table/tickets.h"
 #include "mvcckit/internal/table/xid_counter.h"
 #include "mvcckit/misuse.h"
 
 namespace mvcckit::internal {
+
+// The `Csns` of a table that keeps none.
+struct NoCsns {
+  using Stamp = void;  // What `finish` returns.
+  static constexpr bool kHasReceipts = false;
+
+  struct Receipt {
+    // The rank of the `finish`, once a baseline has passed its entry.
+    static std::uint64_t rank() { return 0; }
+  };
+
+  static void check(const auto& /*options*/) {}
+  NoCsns(Region& /*region*/, const auto& /*options*/, std::uint64_t /*first_xid*/,
+         const auto& /*pins*/) {}
+
+  // Comes before an entry beyond the frontier is filled. Without a receipt it is not.
+  static std::optional<Receipt> try_receipt(std::uint64_t /*position*/) { return Receipt(); }
+
+  // Returns what a fold calls for each xid. Folds overlap, repeat each other, and may stop or die.
+  static auto start_fold(const Moment& /*from*/, const Moment& /*to*/) {
+    return [](const Finished& /*one*/) {};
+  }
+};
 
 // How an attempt to finish some xids has ended.
 struct Outcome {
@@ -53,12 +76,6 @@ class Committer {
   using BatchWriters = BufferWriters<Policy, Lock, Log::kBatches>;
 
  public:
-  static std::size_t bytes_for(const TableSizes& sizes) {
-    return BaselineWriters::bytes_for() + BatchWriters::bytes_for() +
-           Region::bytes_for<std::uint64_t>(Log::kBatches * sizes.max_running) +
-           Tickets<Policy>::bytes_for();
-  }
-
   Committer(Region& region, const TableStart& start, const FinishedXids<Policy>& finished,
             const XidCounter<Policy>& counter, const Csns& csns)
       : finished_(finished),

@@ -26,10 +26,6 @@ class Editions {
   template <class Lock>
   using Writers = BufferWriters<Policy, Lock, kBuffers>;
 
-  static std::size_t bytes_for(std::size_t capacity) {
-    return Region::bytes_for<AtomicU64<Policy>>() + Buffers<Policy, kBuffers>::bytes_for(capacity);
-  }
-
   // The creator publishes a first edition, from 1 on, before anybody reads.
   Editions(Region& region, std::size_t capacity)
       : latest_(region.place<AtomicU64<Policy>>().data()), buffers_(region, capacity) {}

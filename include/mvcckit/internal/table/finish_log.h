@@ -79,11 +79,6 @@ class FinishLog {
   static constexpr std::size_t kBatches = 2;
   static constexpr int kCountBits = 7;
 
-  static std::size_t bytes_for(const TableSizes& sizes) {
-    return Region::bytes_for<Word>(sizes.log + 1) +
-           Buffers<Policy, kBatches>::bytes_for(sizes.max_running + 2);
-  }
-
   // The first position is the ring's size, so that an entry of zero is empty.
   FinishLog(Region& region, const TableSizes& sizes)
       : entries_(region.place<Word>(sizes.log + 1).data()),

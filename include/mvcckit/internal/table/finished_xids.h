@@ -13,7 +13,6 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/horizon/watch.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/snapshot/snapshot_builder.h"
 #include "mvcckit/internal/table/baseline.h"
@@ -24,20 +23,18 @@
 
 namespace mvcckit::internal {
 
-// Watches the entry at a snapshot's frontier.
+// Tells whether a snapshot is still current: it is for as long as `word` has `value`. That word is
+// the entry at the snapshot's frontier.
 template <class Policy>
-struct FrontierWatch : Watch<AtomicU64<Policy>> {
+struct FrontierWatch {
+  const AtomicU64<Policy>* word;
+  std::uint64_t value;
   Moment frontier;  // At position zero if there is no snapshot.
 };
 
 template <class Policy>
 class FinishedXids {
  public:
-  static std::size_t bytes_for(const TableSizes& sizes) {
-    return FinishLog<Policy>::bytes_for(sizes) +
-           Editions<Policy>::bytes_for(Baseline<Policy>::capacity(sizes));
-  }
-
   FinishedXids(Region& region, const TableSizes& sizes)
       : sizes_(sizes), log_(region, sizes), baselines_(region, Baseline<Policy>::capacity(sizes)) {}
 
@@ -137,14 +134,14 @@ class FinishedXids {
   }
 
   // Never matches, since no entry has all its bits set.
-  FrontierWatch<Policy> first_watch() const { return {{&log_.entry(0)}, {}}; }
+  FrontierWatch<Policy> first_watch() const { return {&log_.entry(0), ~std::uint64_t{0}, {}}; }
 
   // What changes as soon as the state is no longer that at `frontier`.
   FrontierWatch<Policy> watch(const Moment& frontier) const {
     const AtomicU64<Policy>& entry = log_.entry(frontier.position);
     const std::uint64_t value = entry.load(std::memory_order_relaxed);
     // A filled entry never has the value of an empty one.
-    return {{&entry, log_.is_empty(frontier.position, value) ? value : ~value}, frontier};
+    return {&entry, log_.is_empty(frontier.position, value) ? value : ~value, frontier};
   }
 
  private:

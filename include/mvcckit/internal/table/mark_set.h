@@ -37,11 +37,6 @@ class MarkSet {
   using Writers = BufferWriters<Policy, Lock, 2>;
 
  public:
-  static std::size_t bytes_for(std::size_t max_groups) {
-    return Region::bytes_for<AtomicU64<Policy>>() + Region::bytes_for<Shared>() +
-           Buffers<Policy, 2>::bytes_for(words_for(max_groups)) + Writers::bytes_for();
-  }
-
   MarkSet(Region& region, std::size_t max_groups)
       : latest_(region.place<AtomicU64<Policy>>().data()),
         shared_(region.place<Shared>().data()),

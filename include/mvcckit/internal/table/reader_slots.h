@@ -16,9 +16,8 @@
 
 #include "mvcckit/internal/horizon/pin_word.h"
 #include "mvcckit/internal/horizon/pins.h"
-#include "mvcckit/internal/horizon/reader_pin.h"
-#include "mvcckit/internal/horizon/roster.h"
 #include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/table/roster.h"
 #include "mvcckit/pin.h"
 #include "mvcckit/reader_id.h"
 #include "mvcckit/result.h"
@@ -31,6 +30,7 @@ struct Survey {
   std::uint64_t open_rank;  // The open range has the snapshots with at least this rank and xmin.
   std::uint64_t open_xmin;
   std::uint64_t pinned_from = kUnpinned;  // The oldest standing pin, or foreign snapshot's xmin.
+  std::uint64_t intact_from = 0;  // No census has dropped what this xid or a later one replaced.
 };
 
 // Who may still ask about a version that is gone.
@@ -44,24 +44,17 @@ class ReaderSlots : public Pins<Policy, Lock> {
   using Base = Pins<Policy, Lock>;
 
  public:
-  static std::size_t bytes_for(std::size_t count) {
-    return Base::bytes_for(count) + Region::bytes_for<AtomicU64<Policy>>() +
-           Region::bytes_for<Covered>(2) + Region::bytes_for<std::uint64_t>(count) +
-           Region::bytes_for<Roster<Policy>>(2 * count);
-  }
-
   ReaderSlots(Region& region, std::size_t count, std::uint64_t first_horizon)
       : Base(region, count, first_horizon),
-        first_own_xid_(region.place<AtomicU64<Policy>>().data()),
         covered_(region.place<Covered>(2)),
         missed_(region.place<std::uint64_t>(count)),
+        has_roster_(region.place<bool>(2 * count)),
         rosters_(region.reserve<Roster<Policy>>(2 * count)),
         is_on_heap_(region.is_on_heap()) {}
 
   ~ReaderSlots() {
-    for (std::size_t number = 0; is_on_heap_ && number < 2 * missed_.size(); ++number) {
-      if (this->slots()[number / 2].copies()[number % 2].has_roster)
-        std::destroy_at(rosters_ + number);
+    for (std::size_t i = 0; is_on_heap_ && i < has_roster_.size(); ++i) {
+      if (has_roster_[i]) std::destroy_at(rosters_ + i);
     }
   }
 
@@ -71,22 +64,17 @@ class ReaderSlots : public Pins<Policy, Lock> {
     this->shared().intact_from = xid;
   }
 
-  // An earlier xid that runs was begun by another table: before a restart, or on a primary.
-  void set_first_own_xid(std::uint64_t xid) {
-    first_own_xid_->store(xid, std::memory_order_relaxed);
-  }
-
-  // Makes a new pin a reader's.
-  Enrolment<Policy> enrol(Pin<Policy>& pin, ReaderKind kind) {
-    Enrolment<Policy> enrolment{{}, first_own_xid_};
+  // Makes a new pin a reader's, and returns that reader's side of its roster.
+  RosterWriter<Policy> enrol(Pin<Policy>& pin, ReaderKind kind) {
+    RosterWriter<Policy> writer;
     PinWord<Policy>* const word = Base::word_of(pin);
-    if (word == nullptr) return enrolment;
-    Roster<Policy>* const roster = rosters_ + this->word_number(pin);
-    if (!word->has_roster) std::construct_at(roster);
-    word->has_roster = true;
-    enrolment.roster.start(*roster);
+    if (word == nullptr) return writer;
+    const std::size_t number = this->word_number(pin);
+    if (!has_roster_[number]) std::construct_at(rosters_ + number);
+    has_roster_[number] = true;
+    writer.start(rosters_[number]);
     word->badge(this->id_of(pin), kind);
-    return enrolment;
+    return writer;
   }
 
   bool expire(ReaderId id) {
@@ -97,7 +85,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
   }
 
   // Calls visit(index, PinView, roster) for each slot. The roster is null unless the pin is a
-  // reader's and is set.
+  // reader's and is set. Lock-free.
   void for_each(auto visit) const {
     for (std::size_t index = 0; index < missed_.size(); ++index) {
       const std::size_t copy = this->slots()[index].copy();
@@ -110,25 +98,22 @@ class ReaderSlots : public Pins<Policy, Lock> {
   Askers askers() {
     Askers found;
     const std::lock_guard guard(this->shared().lock);
-    for_each([&](std::size_t /*index*/, const PinView& pin, const Roster<Policy>* roster) {
-      if (roster == nullptr || pin.kind == ReaderKind::kExpired) {
-        found.pinned_from = std::min(found.pinned_from, pin.holds());
-        return;
-      }
-      const SnapshotBounds open = roster->read([&](auto& one) { found.snapshots.push_back(one); });
+    const auto read = [&](const PinView& /*pin*/, const Roster<Policy>& roster) {
+      const SnapshotBounds open = roster.read([&](auto& one) { found.snapshots.push_back(one); });
       if (open.rank != kUnlisted) found.snapshots.push_back(open);
-    });
+    };
+    found.pinned_from = for_each_roster(read, [](std::size_t /*index*/) {});
     return found;
   }
 
   // For a caller that has seen the table in the state `now`, and will drop what no snapshot in the
-  // result needs. Sets `intact_from`.
-  Survey take_census(const SnapshotBounds& now, std::uint64_t& intact_from) {
+  // result needs.
+  Survey take_census(const SnapshotBounds& now) {
     const std::lock_guard guard(this->shared().lock);
     Survey found = scan(now);
     covered_[0].narrow(found.open_rank, found.open_xmin, found.pinned_from);
     covered_[1].narrow(now.rank, now.xmin, found.pinned_from);
-    intact_from = raise(this->shared().intact_from, std::min(found.pinned_from, now.xmax));
+    found.intact_from = raise(this->shared().intact_from, std::min(found.pinned_from, now.xmax));
     return found;
   }
 
@@ -185,15 +170,22 @@ class ReaderSlots : public Pins<Policy, Lock> {
     return value = std::max(value, least);
   }
 
+  // Calls read(PinView, roster) for each reader that holds something back, and pass(index) for each
+  // other slot. Returns the oldest standing pin.
+  std::uint64_t for_each_roster(auto read, auto pass) const {
+    std::uint64_t pinned_from = kUnpinned;
+    for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
+      if (roster != nullptr && pin.kind != ReaderKind::kExpired) return read(pin, *roster);
+      pinned_from = std::min(pinned_from, pin.holds());
+      pass(index);
+    });
+    return pinned_from;
+  }
+
   Survey scan(const SnapshotBounds& now) {
     Survey found{{}, now.rank, now.xmin};
-    for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
-      if (roster == nullptr || pin.kind == ReaderKind::kExpired) {
-        found.pinned_from = std::min(found.pinned_from, pin.holds());
-        raise(missed_[index], now.rank);
-        return;
-      }
-      const SnapshotBounds open = roster->read([&](const SnapshotBounds& snapshot) {
+    const auto read = [&](const PinView& pin, const Roster<Policy>& roster) {
+      const SnapshotBounds open = roster.read([&](const SnapshotBounds& snapshot) {
         if (snapshot.is_foreign()) {
           found.pinned_from = std::min(found.pinned_from, snapshot.xmin);
         } else if (snapshot.rank < now.rank) {
@@ -203,7 +195,10 @@ class ReaderSlots : public Pins<Policy, Lock> {
       if (open.rank >= now.rank) return;
       found.open_rank = std::min(found.open_rank, open.rank);
       found.open_xmin = std::min(found.open_xmin, std::max(pin.xid, open.xmin));
-    });
+    };
+    const std::uint64_t standing =
+        for_each_roster(read, [&](std::size_t index) { raise(missed_[index], now.rank); });
+    found.pinned_from = std::min(found.pinned_from, standing);
     return found;
   }
 
@@ -220,13 +215,13 @@ class ReaderSlots : public Pins<Policy, Lock> {
     return found;
   }
 
-  AtomicU64<Policy>* first_own_xid_;
-
   // The lock guards these two.
   std::span<Covered> covered_;       // One counts the readers' open ranges, and one does not.
   std::span<std::uint64_t> missed_;  // For each slot, the rank of the last census that left it out.
 
-  Roster<Policy>* rosters_;  // One for each pin word.
+  // One of each for each pin word. A roster is constructed by the first reader that has that word.
+  std::span<bool> has_roster_;
+  Roster<Policy>* rosters_;
   bool is_on_heap_;
 };
 

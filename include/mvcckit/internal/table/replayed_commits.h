@@ -28,12 +28,7 @@ class ReplayedCommits {
   using Word = AtomicU64<Policy>;
 
  public:
-  static std::size_t bytes_for(std::size_t max_running) {
-    return Region::bytes_for<Word>(3) +
-           Region::bytes_for<std::uint64_t>(window_for(max_running) + max_running);
-  }
-
-  ReplayedCommits(Region& region, std::size_t max_running, const TableBirth& birth)
+  ReplayedCommits(Region& region, std::size_t max_running, const TableBirth* birth)
       : birth_(birth),
         max_running_(max_running),
         window_(window_for(max_running)),
@@ -56,7 +51,7 @@ class ReplayedCommits {
       const std::uint64_t middle = low + (high - low) / 2;
       log_csn(middle) <= log_csn_of(lsn) ? low = middle + 1 : high = middle;
     }
-    if (lsn < birth_.last_lsn || (low == oldest && oldest != 0)) return std::nullopt;
+    if (lsn < birth_->last_lsn || (low == oldest && oldest != 0)) return std::nullopt;
     return low;
   }
 
@@ -64,7 +59,7 @@ class ReplayedCommits {
   // a `since` that is out of the ring's reach always does, and later ones are checked against it.
   bool accept(const CommitTally& tally, std::uint64_t count, std::uint64_t committed) const {
     const std::uint64_t lead = tally.xids - count;
-    if (tally.since == birth_.tally.since) return lead == birth_.tally.xids;
+    if (tally.since == birth_->tally.since) return lead == birth_->tally.xids;
     if (log_csn_of(tally.since) == adopted_[kSince]) return lead == adopted_[kLead];
     const std::optional<std::uint64_t> before = count_at(tally.since, committed);
     if (before && tally.xids != count - *before) return false;
@@ -87,7 +82,7 @@ class ReplayedCommits {
     return log_csns_[number % (window_ + max_running_)];
   }
 
-  const TableBirth& birth_;
+  const TableBirth* birth_;
   std::size_t max_running_;
   std::size_t window_;
   Buffer<Policy> adopted_;  // A Buffer keeps its stores in order.

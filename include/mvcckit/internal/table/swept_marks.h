@@ -28,10 +28,6 @@ class SweptMarks {
   using Writers = BufferWriters<Policy, Lock, 1>;
 
  public:
-  static std::size_t bytes_for(std::size_t max_groups) {
-    return Buffers<Policy, 1>::bytes_for(words_for(max_groups)) + Writers::bytes_for();
-  }
-
   SweptMarks(Region& region, std::size_t max_groups)
       : writers_(region, Buffers<Policy, 1>(region, words_for(max_groups))) {}
 

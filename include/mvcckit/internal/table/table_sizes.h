@@ -1,7 +1,7 @@
-// The sizes and intervals of a table's commit path.
+// The sizes and intervals of a table's commit path, and the state in which it starts.
 //
-// Each is a constant for a table of the usual size. They shrink with `max_running`, so that a tiny
-// table takes every path within a few steps, and the models and tests reach them all.
+// Each size is a constant for a table of the usual size. They shrink with `max_running`, so that a
+// tiny table takes every path within a few steps, and the models and tests reach them all.
 
 #ifndef MVCCKIT_INTERNAL_TABLE_TABLE_SIZES_H_
 #define MVCCKIT_INTERNAL_TABLE_TABLE_SIZES_H_
@@ -10,6 +10,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "mvcckit/internal/snapshot/snapshot_builder.h"
 
@@ -45,6 +46,15 @@ struct TableSizes {
   std::size_t patience;   // Polls of a gap before it is skipped.
   std::size_t least_interval;  // Positions from one fold to the next.
   std::size_t owner_ring;      // Notes.
+};
+
+struct TableStart {
+  std::uint64_t rank() const { return next_xid - running.size(); }
+  std::uint64_t xmin() const { return running.empty() ? next_xid : running.front(); }
+
+  std::vector<std::uint64_t> running;  // Ascending.
+  std::uint64_t next_xid = 0;
+  std::uint64_t log_csn = 0;  // As in Moment.
 };
 
 }  // namespace mvcckit::internal

@@ -7,9 +7,9 @@
 #include <chrono>
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "mvcckit/internal/base/words.h"
+#include "mvcckit/internal/table/table_sizes.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/table_options.h"
@@ -19,25 +19,21 @@ namespace mvcckit::internal {
 // A table that follows a log keeps the LSN of its last commit in this form, which is never zero.
 constexpr std::uint64_t log_csn_of(Lsn lsn) { return static_cast<std::uint64_t>(csn_at(lsn)); }
 
-struct TableStart {
-  explicit TableStart(const TableOptions& options) : running(options.in_doubt) {
-    if (const auto fault = fault_in(options)) {
-      misuse("TableOptions: %s; `checked` returns this as an error", fault->message.c_str());
-    }
-    std::ranges::sort(running);
-    if (options.last_lsn) log_csn = log_csn_of(*options.last_lsn);
-    const auto last_csn = static_cast<std::uint64_t>(options.last_csn.value_or(Csn()));
-    // Xids that left no trace on disk have used up CSNs, so a recovered CSN may be the later one.
-    next_xid = std::max(options.first_xid, log_csn != 0 ? 0 : last_csn + running.size());
+[[gnu::cold]] inline TableStart start_of(const TableOptions& options) {
+  if (const auto fault = fault_in(options)) {
+    misuse("TableOptions: %s; `checked` returns this as an error", fault->message.c_str());
   }
-
-  std::uint64_t rank() const { return next_xid - running.size(); }
-  std::uint64_t xmin() const { return running.empty() ? next_xid : running.front(); }
-
-  std::vector<std::uint64_t> running;  // Ascending.
-  std::uint64_t next_xid = 0;
-  std::uint64_t log_csn = 0;  // As in Moment.
-};
+  TableStart start{options.in_doubt, options.first_xid};
+  std::ranges::sort(start.running);
+  if (options.last_lsn) {
+    start.log_csn = log_csn_of(*options.last_lsn);
+  } else {
+    // Xids that left no trace on disk have used up CSNs, so a recovered CSN may be the later one.
+    const auto last_csn = static_cast<std::uint64_t>(options.last_csn.value_or(Csn()));
+    start.next_xid = std::max<std::uint64_t>(start.next_xid, last_csn + start.running.size());
+  }
+  return start;
+}
 
 // What every process must know of how a table started. Only its creator writes it.
 struct TableBirth {

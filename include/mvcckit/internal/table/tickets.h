@@ -21,8 +21,6 @@ class Tickets {
   using Word = AtomicU64<Policy>;
 
  public:
-  static std::size_t bytes_for() { return 2 * Region::bytes_for<Word>(); }
-
   Tickets(Region& region, const TableSizes& sizes)
       : next_(region.place<Word>().data()),
         crowded_until_(region.place<Word>().data()),

@@ -24,8 +24,6 @@ class XidCounter {
   using Word = AtomicU64<Policy>;
 
  public:
-  static std::size_t bytes_for() { return 2 * Region::bytes_for<Word>(); }
-
   XidCounter(Region& region, std::uint64_t first, bool is_closed = false)
       : word_(region.place<Word>().data()), anchor_(region.place<Word>().data()) {
     if (!region.is_new()) return;

@@ -39,11 +39,6 @@ class XidOwners {
     check_range("begin", "owner", static_cast<std::uint64_t>(owner), 0, kNobody - 1);
   }
 
-  static std::size_t bytes_for(const TableSizes& sizes) {
-    return Region::bytes_for<Word>() + Region::bytes_for<Word>(sizes.owner_ring) +
-           Editions<Policy>::bytes_for(2 * sizes.max_running + 1) + Writers::bytes_for();
-  }
-
   XidOwners(Region& region, const FinishedXids<Policy>& finished, const XidCounter<Policy>& counter,
             const Committer& committer)
       : first_(region.place<Word>().data()),

@@ -9,8 +9,8 @@
 // and then reads the roster. So a snapshot that the census misses is at least as new as the census.
 // Every member is wait-free.
 
-#ifndef MVCCKIT_INTERNAL_HORIZON_ROSTER_H_
-#define MVCCKIT_INTERNAL_HORIZON_ROSTER_H_
+#ifndef MVCCKIT_INTERNAL_TABLE_ROSTER_H_
+#define MVCCKIT_INTERNAL_TABLE_ROSTER_H_
 
 #include <algorithm>
 #include <array>
@@ -224,4 +224,4 @@ class RosterWriter {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_HORIZON_ROSTER_H_
+#endif  // MVCCKIT_INTERNAL_TABLE_ROSTER_H_

@@ -1,7 +1,7 @@
 // SnapshotCache's check, for a C engine that keeps its snapshots and its pins itself.
 
-#ifndef MVCCKIT_INTERNAL_HORIZON_REPIN_H_
-#define MVCCKIT_INTERNAL_HORIZON_REPIN_H_
+#ifndef MVCCKIT_INTERNAL_C_API_REPIN_H_
+#define MVCCKIT_INTERNAL_C_API_REPIN_H_
 
 #include <atomic>
 #include <cstdint>
@@ -29,4 +29,4 @@ bool repin(const auto& completions, std::uint64_t then, auto&& pin, Xid xmin) {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_HORIZON_REPIN_H_
+#endif  // MVCCKIT_INTERNAL_C_API_REPIN_H_

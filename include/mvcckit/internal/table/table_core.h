@@ -1,0 +1,386 @@
+// All of a table's state, and all that can be done to it. Both tables are thin fronts over a
+// TableCore, and every part on a table uses this interface and no other: `table.core()` returns it.
+//
+// A *rank* is the number of xids that have finished. Snapshots are nested, so a rank names one
+// state of the table. A Moment is such a state; a part reads only its `rank` and `xmax`.
+//
+// Every member is safe from many threads and processes at once, and is lock-free apart from
+// allocation unless it says otherwise. The blocking members share one lock, the horizon's. A member
+// without a comment has that of the same name in table.h.
+//
+// `Csns` keeps what the table knows of CSNs; see NoCsns. `Source` writes its snapshots; see
+// BitmapSource.
+
+#ifndef MVCCKIT_INTERNAL_TABLE_TABLE_CORE_H_
+#define MVCCKIT_INTERNAL_TABLE_TABLE_CORE_H_
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/begin_result.h"
+#include "mvcckit/expirable_reader.h"
+#include "mvcckit/internal/shared_memory/layout.h"
+#include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/table/committer.h"
+#include "mvcckit/internal/table/finished_xids.h"
+#include "mvcckit/internal/table/reader.h"
+#include "mvcckit/internal/table/reader_slots.h"
+#include "mvcckit/internal/table/replayed_commits.h"
+#include "mvcckit/internal/table/roster.h"
+#include "mvcckit/internal/table/table_sizes.h"
+#include "mvcckit/internal/table/table_start.h"
+#include "mvcckit/internal/table/xid_counter.h"
+#include "mvcckit/internal/table/xid_owners.h"
+#include "mvcckit/lsn.h"
+#include "mvcckit/misuse.h"
+#include "mvcckit/owner.h"
+#include "mvcckit/pin.h"
+#include "mvcckit/reader_id.h"
+#include "mvcckit/result.h"
+#include "mvcckit/snapshot.h"
+#include "mvcckit/standing_pin.h"
+#include "mvcckit/table_options.h"
+#include "mvcckit/table_reader.h"
+
+namespace mvcckit::internal {
+
+// Why xids cannot commit: "xid `xid` `problem`" is a sentence.
+struct Refusal {
+  std::uint64_t xid;
+  const char* problem;
+};
+
+// What a follower finds when it compares a checkpoint's tally with its own commits.
+enum class TallyCheck { kAgrees, kMissedCommit, kTooOld };
+
+// One open reader or standing pin.
+struct PinState {
+  ReaderId id;
+  ReaderKind kind;
+  Owner owner;
+  std::optional<std::uint64_t> xid;  // Empty if it is not set.
+  std::uint64_t rank;  // Of a reader's oldest snapshot. Zero for a pin or a foreign snapshot.
+};
+
+template <class Csns, class Source, class Lock>
+class TableCore {
+  using Policy = typename Source::Policy;
+  using Committer = internal::Committer<Policy, Lock, Csns>;
+  using Owners = XidOwners<Policy, Lock, Committer>;
+  using Xids = std::span<const std::uint64_t>;
+  using Plain = TableReader<Source>;
+  using Handle = typename Plain::PinnedSnapshot;
+
+ public:
+  static void check(const TableOptions& options) {
+    check_range("TableOptions", "max_readers", options.max_readers, 1, kMaxSlots);
+    check_range("TableOptions", "max_running", options.max_running, 1, std::uint64_t{1} << 22);
+    Csns::check(options);
+  }
+
+  // It allocates before it writes to the region, so that a failure leaves the memory as it was.
+  TableCore(Region&& region, const TableOptions& options)
+      : TableCore(std::move(region), options, region.is_new() ? start_of(options) : TableStart()) {}
+
+  // ---- What never changes.
+
+  std::size_t max_running() const { return finished_.sizes().max_running; }
+  std::size_t max_readers() const { return readers_.slots().size(); }
+  bool is_on_heap() const { return region_.is_on_heap(); }
+  bool follows_log() const { return birth_->follows_log; }
+  std::uint64_t first_xid() const { return birth_->first_xid; }  // As the options gave it.
+
+  // Tells the table from other tables, and from its own earlier lives.
+  std::uint64_t identity() const { return birth_->identity; }
+
+  // Whether `snapshot` shows the state that the options gave.
+  bool started_at(const Snapshot<>& snapshot) const {
+    return birth_->started_at(snapshot.xmax(), snapshot.running());
+  }
+
+  // ---- Beginning and finishing. These wait where `finish` does in table.h.
+
+  [[gnu::flatten]] BeginResult begin(Owner owner) {
+    if (owner != kNoOwner) {
+      Owners::check(owner);
+      if (!owners_.is_on() && is_follower()) return std::nullopt;
+      owners_.turn_on();
+    }
+    for (;;) {
+      auto xid = counter_.draw([this] { return now().rank + max_running(); });
+      if (!xid) [[unlikely]] {
+        return {xid, is_follower() ? 0 : max_running()};
+      }
+      if (!owners_.is_on() || owners_.note(*xid, owner)) return {xid, max_running()};
+    }
+  }
+
+  // Both return the rank if the table keeps CSNs, and zero if there are no xids.
+  std::uint64_t finish(std::uint64_t xid) { return committer_.finish(xid); }
+  std::uint64_t finish(Xids xids) {
+    if (xids.size() > max_running()) {
+      misuse("finish: %zu xids, but max_running is %zu", xids.size(), max_running());
+    }
+    if (xids.size() == 1) return finish(xids[0]);
+    return xids.empty() ? 0 : committer_.finish(xids);
+  }
+
+  // ---- Which xids run.
+
+  std::uint64_t next_xid() const { return counter_.next(); }
+  Moment now() const { return finished_.frontier(); }
+
+  bool is_running(std::uint64_t xid) const {
+    if (xid >= next_xid() || finished_.find(xid)) return false;
+    return !committer_.close_gaps() || !finished_.find(xid);
+  }
+
+  // The oldest xid that has not finished, whether or not it has begun.
+  std::uint64_t oldest_unfinished() const { return finished_.oldest_unfinished(); }
+
+  // Makes `snapshot` a copy of the present state, and returns that. Nothing is pinned.
+  Moment copy_to(Snapshot<>& snapshot) const { return finished_.copy_to(snapshot); }
+
+  // Oldest first.
+  std::vector<std::uint64_t> running_xids() const {
+    const std::uint64_t next = next_xid();
+    Snapshot<> snapshot;
+    copy_to(snapshot);
+    std::vector<std::uint64_t> xids = snapshot.running();
+    for (std::uint64_t xid = snapshot.xmax(); xid < next; ++xid) xids.push_back(xid);
+    return xids;
+  }
+
+  // Nothing unless `xid` has finished, and then its CSN, or zero if the table does not remember
+  // one. It compiles only if the table keeps CSNs.
+  std::optional<std::uint64_t> csn_of(std::uint64_t xid) const {
+    const std::optional<std::uint64_t> rank = finished_.find(xid);
+    if (!rank) return std::nullopt;
+    return follows_log() ? 0 : *rank != 0 ? *rank : csns_.history().csn_of(xid);
+  }
+
+  // ---- For a table that follows a log.
+
+  // The LSN of the last commit, and how many xids had committed.
+  static Lsn lsn_at(const Moment& moment) { return Lsn{moment.log_csn - 1}; }
+  CommitTally tally_at(const Moment& moment) const {
+    return {birth_->tally.since, birth_->tally.xids + moment.committed};
+  }
+
+  // Commits at least one xid at `lsn`, or changes nothing. With `after`, it refuses unless the last
+  // commit is at that LSN, so at most one of the calls that race with the same `after` succeeds. It
+  // waits as `finish` does.
+  std::optional<Refusal> commit_at(Xids xids, Lsn lsn, std::optional<Lsn> after) {
+    const Outcome outcome =
+        committer_.try_finish(xids, {log_csn_of(lsn), after ? log_csn_of(*after) : 0});
+    if (outcome.problem == nullptr) return std::nullopt;
+    return Refusal{outcome.xid, outcome.problem};
+  }
+
+  // ---- For a follower. Apart from `is_follower`, only the one thread that replays calls these.
+
+  bool is_follower() const { return counter_.is_closed(); }
+
+  // Begins every xid below `next`, which is after `next_xid()`. They must fit in `max_running`.
+  void begin_below(std::uint64_t next) { counter_.move_to(next, /*stays_closed=*/true); }
+
+  // Acts as `commit_at`, and remembers the commit for `compare`. `before` is a result of `now`
+  // since the last commit.
+  std::optional<Refusal> replay(Xids xids, Lsn lsn, const Moment& before) {
+    replayed_.note(before.committed, xids.size(), lsn);
+    return commit_at(xids, lsn, std::nullopt);
+  }
+
+  // `tally` is the primary's at `lsn`, which this table has reached.
+  TallyCheck compare(const CommitTally& tally, Lsn lsn) {
+    const std::uint64_t committed = now().committed;
+    const std::optional<std::uint64_t> count = replayed_.count_at(lsn, committed);
+    if (!count) return TallyCheck::kTooOld;
+    return replayed_.accept(tally, *count, committed) ? TallyCheck::kAgrees
+                                                      : TallyCheck::kMissedCommit;
+  }
+
+  // Returns the readers and pins that may need a version which an xid below `bound` replaced, and
+  // rules out the imports that would. Blocking.
+  std::vector<ReaderId> harmed_by(std::uint64_t bound) {
+    const Moment moment = now();
+    return readers_.harmed_by(bound, {moment.rank, oldest_unfinished(), moment.xmax});
+  }
+
+  // From now on the table hands out xids, and those that still run are in doubt.
+  void promote() {
+    first_own_xid_->store(next_xid(), std::memory_order_relaxed);
+    counter_.move_to(next_xid(), /*stays_closed=*/false);
+  }
+
+  // ---- Clean-up. The members up to `askers` are blocking.
+
+  std::uint64_t advance_horizon() { return readers_.advance(oldest_unfinished()); }
+  auto pin_at(std::uint64_t xid, Owner owner) { return readers_.pin_at(xid, owner); }
+  auto pin_now(Owner owner) { return readers_.pin_from(oldest_unfinished(), owner); }
+
+  // Finds every snapshot that is live or may yet be taken, for a caller that has seen the state
+  // `seen` and will drop what none of them needs. It rules out the imports and pins that would need
+  // more.
+  Survey take_census(const SnapshotBounds& seen) { return readers_.take_census(seen); }
+
+  // Finds who may still ask about a version that is gone. It rules out nothing.
+  Askers askers() { return readers_.askers(); }
+
+  bool expire(ReaderId id) { return readers_.expire(id); }
+
+  // The last result of `advance_horizon`, or an earlier one.
+  std::uint64_t horizon() const { return readers_.last(); }
+
+  // The pin that holds the horizon back the most. Like `for_each_pin`, it is only for monitoring.
+  std::optional<PinInfo> oldest_pin() const { return readers_.oldest(); }
+
+  // Calls visit(PinState) for each open reader and standing pin.
+  void for_each_pin(auto visit) const {
+    readers_.for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
+      const std::optional<Owner> owner = readers_.slots()[index].owner();
+      if (!owner) return;
+      visit(PinState{pin.id, pin.kind, *owner,
+                     pin.xid != kUnpinned ? std::optional(pin.xid) : std::nullopt,
+                     roster != nullptr ? roster->oldest(/*with_unfinished=*/false) : 0});
+    });
+  }
+
+  // ---- Dead owners.
+
+  std::vector<Owner> owners() {
+    std::vector<Owner> found = readers_.owners();
+    for (const std::uint64_t xid : running_xids()) found.push_back(owners_.owner_of(xid, kNoOwner));
+    return distinct_owners(std::move(found));
+  }
+
+  std::size_t reclaim(Owner dead) {
+    committer_.close_gaps();
+    return readers_.reclaim(dead);
+  }
+
+  std::vector<std::uint64_t> xids_left_by(Owner dead) {
+    if (dead == kNoOwner) misuse("xids_left_by: kNoOwner is no owner");
+    committer_.close_gaps();
+    if (!Owners::can_own(dead)) return {};
+    std::vector<std::uint64_t> xids = running_xids();
+    std::erase_if(xids, [&](std::uint64_t xid) { return owners_.owner_of(xid, dead) != dead; });
+    return xids;
+  }
+
+  // ---- Readers and their handles. It is a misuse to pass those of another table, or an empty
+  // handle. `call` is for the message.
+
+  std::optional<Plain> open_reader(Owner owner) {
+    std::optional<Pin<Policy>> pin = readers_.open(owner);
+    if (!pin) return std::nullopt;
+    return reader_with(*std::move(pin), ReaderKind::kReader);
+  }
+
+  std::optional<ExpirableReader<Plain>> open_expirable_reader(Owner owner) {
+    std::optional<Pin<Policy>> pin = readers_.open(owner);
+    if (!pin) return std::nullopt;
+    const ReaderId id = readers_.id_of(*pin);
+    return ExpirableReader<Plain>(reader_with(*std::move(pin), ReaderKind::kExpirable), id);
+  }
+
+  // Returns the handle's snapshot, even if it has been expired.
+  const auto& snapshot_in(const char* call, const Handle& handle) const {
+    const auto& snapshot = *handle;
+    if (!readers_.owns(Reader<Source>::entry_of(handle)->owner->pin())) {
+      misuse("%s: the snapshot belongs to another table", call);
+    }
+    return snapshot;
+  }
+  const auto& snapshot_in(const char* call, const ExpirableSnapshot<Plain>& handle) const {
+    return snapshot_in(call, handle.handle_);
+  }
+
+  // Whether the snapshot is from before a restart; see SnapshotBounds. `snapshot_in` has accepted
+  // it.
+  static bool is_foreign(const Handle& handle) { return Reader<Source>::is_foreign(handle); }
+  static bool is_foreign(const ExpirableSnapshot<Plain>& handle) {
+    return is_foreign(handle.handle_);
+  }
+
+  // Returns a new snapshot from `reader`, and the state that it shows.
+  std::pair<Handle, Moment> snapshot_with_moment(const char* call, Plain& reader) const {
+    check_own(call, reader);
+    Handle handle = reader.snapshot();
+    return {std::move(handle), reader.state_->moment()};
+  }
+
+  // Returns a new handle of `reader` on `past`. It fails with kBadSnapshot if this table cannot
+  // have been in that state, and with kHorizonPassed if a version that it sees may be gone.
+  // Blocking.
+  Result<Handle> adopt(Plain& reader, const PastSnapshot& past) {
+    check_own("an import", reader);
+    return reader.state_->adopt(readers_, past);
+  }
+  Result<ExpirableSnapshot<Plain>> adopt(ExpirableReader<Plain>& reader, const PastSnapshot& past) {
+    Result<Handle> handle = adopt(reader.revived(), past);
+    if (!handle) return handle.error();
+    return ExpirableSnapshot<Plain>(*std::move(handle));
+  }
+
+ private:
+  // Out of line, since it runs twice: first to measure the table.
+  [[gnu::noinline]] TableCore(Region&& region, const TableOptions& options, const TableStart& start)
+      : region_(std::move(region)),
+        birth_(region_.place<TableBirth>().data()),
+        counter_(region_, start.next_xid, options.is_follower),
+        finished_(region_, TableSizes(options.max_running)),
+        readers_(region_, options.max_readers, std::min(start.xmin(), options.first_horizon)),
+        csns_(region_, options, start.next_xid, readers_.slots()),
+        committer_(region_, start, finished_, counter_, csns_),
+        owners_(region_, finished_, counter_, committer_),
+        first_own_xid_(region_.place<AtomicU64<Policy>>().data()),
+        replayed_(region_, options.max_running, birth_) {
+    if (!region_.is_new()) return;
+    birth_->record(options);
+    readers_.start_after_census(start.rank(), std::min(options.first_horizon, options.first_xid));
+    first_own_xid_->store(options.is_follower ? kNoOwnXid : options.first_xid,
+                          std::memory_order_relaxed);
+  }
+
+  Plain reader_with(Pin<Policy> pin, ReaderKind kind) {
+    const RosterWriter<Policy> roster = readers_.enrol(pin, kind);
+    const Source source(finished_, csns_, *birth_, readers_.word_number(pin), kind);
+    return Plain(std::make_unique<Reader<Source>>(source, std::move(pin), roster, *first_own_xid_));
+  }
+
+  void check_own(const char* call, Plain& reader) const {
+    if (readers_.owns(reader.state_->pin())) return;
+    misuse("%s: the reader belongs to another table or horizon", call);
+  }
+
+  Region region_;
+  TableBirth* birth_;
+  XidCounter<Policy> counter_;
+  FinishedXids<Policy> finished_;
+  ReaderSlots<Policy, Lock> readers_;
+  Csns csns_;
+  Committer committer_;
+  Owners owners_;
+  AtomicU64<Policy>* first_own_xid_;  // See kNoOwnXid.
+  ReplayedCommits<Policy> replayed_;
+};
+
+template <class Csns, class Source, class Lock>
+void require_core(const TableCore<Csns, Source, Lock>& core);
+
+// The same as AnyTable, for the headers that table.h includes.
+template <class Table>
+concept HasCore = requires(const Table& table) { require_core(table.core()); };
+
+}  // namespace mvcckit::internal
+
+#endif  // MVCCKIT_INTERNAL_TABLE_TABLE_CORE_H_
