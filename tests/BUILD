@@ -232,7 +232,6 @@ component_test(
         "//:diagnosis",
         "//:snapshot_import",
         "//include/mvcckit/internal/shared_memory",
-        "//include/mvcckit/internal/table",
     ],
 )
 

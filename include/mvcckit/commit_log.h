@@ -26,10 +26,10 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/arguments.h"
+#include "mvcckit/internal/parts/mark_set.h"
+#include "mvcckit/internal/parts/swept_marks.h"
 #include "mvcckit/internal/shared_memory/placer.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
-#include "mvcckit/internal/table/mark_set.h"
-#include "mvcckit/internal/table/swept_marks.h"
 #include "mvcckit/internal/table/table_core.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"

@@ -37,7 +37,7 @@
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/futex.h"
 #include "mvcckit/internal/base/signal.h"
-#include "mvcckit/internal/log/queued_xids.h"
+#include "mvcckit/internal/parts/queued_xids.h"
 #include "mvcckit/internal/shared_memory/placer.h"
 #include "mvcckit/internal/table/table_core.h"
 #include "mvcckit/lsn.h"

@@ -21,7 +21,7 @@
 
 #include "mvcckit/horizon.h"
 #include "mvcckit/internal/base/arguments.h"
-#include "mvcckit/internal/table/exports.h"
+#include "mvcckit/internal/parts/exports.h"
 #include "mvcckit/result.h"
 #include "mvcckit/snapshot.h"
 #include "mvcckit/snapshot_cache.h"

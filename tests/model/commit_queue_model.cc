@@ -10,7 +10,7 @@
 #include "mvcckit/commit_queue.h"
 #include "mvcckit/csn_table.h"
 #include "mvcckit/follower.h"
-#include "mvcckit/internal/log/queued_xids.h"
+#include "mvcckit/internal/parts/queued_xids.h"
 #include "tests/model/checker.h"
 
 namespace model {

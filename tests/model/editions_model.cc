@@ -1,7 +1,7 @@
 // Editions and their buffers on their own. Each word of a edition is that edition's number.
 
-#include "mvcckit/internal/table/buffers.h"
-#include "mvcckit/internal/table/editions.h"
+#include "mvcckit/internal/commit_path/editions.h"
+#include "mvcckit/internal/shared_memory/buffers.h"
 #include "tests/model/checker.h"
 
 namespace model {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <set>
 
-#include "mvcckit/internal/table/xid_counter.h"
+#include "mvcckit/internal/commit_path/xid_counter.h"
 #include "tests/model/checker.h"
 
 namespace model {

@@ -7,8 +7,8 @@
 
 #include "mvcckit/census.h"
 #include "mvcckit/diagnosis.h"
+#include "mvcckit/internal/shared_memory/buffers.h"
 #include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/table/buffers.h"
 #include "mvcckit/snapshot_import.h"
 #include "tests/support/interruptions.h"
 #include "tests/support/support.h"

@@ -11,6 +11,7 @@ cc_library(
     visibility = ["//:insiders"],
     deps = [
         "//include/mvcckit/internal/base",
+        "//include/mvcckit/internal/commit_path",
         "//include/mvcckit/internal/horizon",
         "//include/mvcckit/internal/shared_memory",
         "//include/mvcckit/internal/snapshot",

@@ -16,9 +16,9 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/csn_snapshot.h"
+#include "mvcckit/internal/commit_path/finished_xids.h"
 #include "mvcckit/internal/csn_table/rank_sheets.h"
 #include "mvcckit/internal/snapshot/snapshot_builder.h"
-#include "mvcckit/internal/table/finished_xids.h"
 #include "mvcckit/internal/table/table_start.h"
 #include "mvcckit/reader_id.h"
 

@@ -7,13 +7,13 @@
 #include <cstdint>
 
 #include "mvcckit/csn_snapshot.h"
+#include "mvcckit/internal/commit_path/finish_log.h"
+#include "mvcckit/internal/commit_path/table_sizes.h"
 #include "mvcckit/internal/csn_table/csn_history.h"
 #include "mvcckit/internal/csn_table/rank_sheets.h"
 #include "mvcckit/internal/csn_table/receipts.h"
 #include "mvcckit/internal/csn_table/sheet_opener.h"
 #include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/table/finish_log.h"
-#include "mvcckit/internal/table/table_sizes.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/table_options.h"
 

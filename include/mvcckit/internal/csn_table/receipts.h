@@ -19,8 +19,8 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/part_lock.h"
 #include "mvcckit/internal/base/words.h"
+#include "mvcckit/internal/commit_path/table_sizes.h"
 #include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/table/table_sizes.h"
 
 namespace mvcckit::internal {
 

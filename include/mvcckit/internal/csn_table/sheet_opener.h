@@ -18,10 +18,10 @@
 
 #include "mvcckit/internal/base/part_lock.h"
 #include "mvcckit/internal/base/words.h"
+#include "mvcckit/internal/commit_path/finish_log.h"
 #include "mvcckit/internal/csn_table/rank_sheets.h"
 #include "mvcckit/internal/horizon/pin_word.h"
 #include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/table/finish_log.h"
 #include "mvcckit/table_options.h"
 
 namespace mvcckit::internal {

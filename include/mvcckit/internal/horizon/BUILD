@@ -15,7 +15,7 @@ cc_library(
     visibility = [
         "//:insiders",
         "//include/mvcckit/internal/csn_table:__pkg__",
-        "//include/mvcckit/internal/log:__pkg__",
+        "//include/mvcckit/internal/parts:__pkg__",
         "//include/mvcckit/internal/table:__pkg__",
     ],
     deps = [

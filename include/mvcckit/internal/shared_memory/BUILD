@@ -12,9 +12,10 @@ cc_library(
     visibility = [
         "//:insiders",
         "//include/mvcckit/internal/c_api:__pkg__",
+        "//include/mvcckit/internal/commit_path:__pkg__",
         "//include/mvcckit/internal/csn_table:__pkg__",
         "//include/mvcckit/internal/horizon:__pkg__",
-        "//include/mvcckit/internal/log:__pkg__",
+        "//include/mvcckit/internal/parts:__pkg__",
         "//include/mvcckit/internal/ring:__pkg__",
         "//include/mvcckit/internal/table:__pkg__",
         "//include/mvcckit/internal/transaction:__pkg__",

@@ -13,8 +13,9 @@ cc_library(
     strip_include_prefix = "/include",
     visibility = [
         "//:insiders",
+        "//include/mvcckit/internal/commit_path:__pkg__",
         "//include/mvcckit/internal/csn_table:__pkg__",
-        "//include/mvcckit/internal/log:__pkg__",
+        "//include/mvcckit/internal/parts:__pkg__",
         "//include/mvcckit/internal/table:__pkg__",
     ],
     deps = [

@@ -1,16 +1,13 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
-# What the two transaction tables have in common.
+# TableCore, its readers, and TransactionTable.
 cc_library(
     name = "table",
     hdrs = glob(["*.h"]) + [
         "//:include/mvcckit/begin_result.h",
-        "//:include/mvcckit/census.h",
-        "//:include/mvcckit/commit_log.h",
         "//:include/mvcckit/diagnosis.h",
         "//:include/mvcckit/expirable_reader.h",
         "//:include/mvcckit/lsn.h",
-        "//:include/mvcckit/snapshot_import.h",
         "//:include/mvcckit/table.h",
         "//:include/mvcckit/table_options.h",
         "//:include/mvcckit/table_reader.h",
@@ -20,11 +17,12 @@ cc_library(
     visibility = [
         "//:insiders",
         "//include/mvcckit/internal/csn_table:__pkg__",
-        "//include/mvcckit/internal/log:__pkg__",
+        "//include/mvcckit/internal/parts:__pkg__",
         "//include/mvcckit/internal/transaction:__pkg__",
     ],
     deps = [
         "//include/mvcckit/internal/base",
+        "//include/mvcckit/internal/commit_path",
         "//include/mvcckit/internal/horizon",
         "//include/mvcckit/internal/shared_memory",
         "//include/mvcckit/internal/snapshot",

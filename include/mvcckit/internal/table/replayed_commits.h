@@ -15,8 +15,8 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/checkers.h"
+#include "mvcckit/internal/shared_memory/buffers.h"
 #include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/table/buffers.h"
 #include "mvcckit/internal/table/table_start.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/table_options.h"

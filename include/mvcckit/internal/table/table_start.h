@@ -9,7 +9,7 @@
 #include <span>
 
 #include "mvcckit/internal/base/words.h"
-#include "mvcckit/internal/table/table_sizes.h"
+#include "mvcckit/internal/commit_path/table_sizes.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/table_options.h"

@@ -11,7 +11,7 @@ cc_library(
     visibility = ["//:insiders"],
     deps = [
         "//include/mvcckit/internal/base",
-        "//include/mvcckit/internal/log",
+        "//include/mvcckit/internal/parts",
         "//include/mvcckit/internal/predicate_locks",
         "//include/mvcckit/internal/shared_memory",
         "//include/mvcckit/internal/ssi",

@@ -3,8 +3,8 @@
 //
 // A read starts again only if the log, or the baseline's buffer, is reused while it runs.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_FINISHED_XIDS_H_
-#define MVCCKIT_INTERNAL_TABLE_FINISHED_XIDS_H_
+#ifndef MVCCKIT_INTERNAL_COMMIT_PATH_FINISHED_XIDS_H_
+#define MVCCKIT_INTERNAL_COMMIT_PATH_FINISHED_XIDS_H_
 
 #include <algorithm>
 #include <cstddef>
@@ -13,12 +13,12 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/commit_path/baseline.h"
+#include "mvcckit/internal/commit_path/editions.h"
+#include "mvcckit/internal/commit_path/finish_log.h"
+#include "mvcckit/internal/commit_path/table_sizes.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/snapshot/snapshot_builder.h"
-#include "mvcckit/internal/table/baseline.h"
-#include "mvcckit/internal/table/editions.h"
-#include "mvcckit/internal/table/finish_log.h"
-#include "mvcckit/internal/table/table_sizes.h"
 #include "mvcckit/snapshot.h"
 
 namespace mvcckit::internal {
@@ -170,4 +170,4 @@ class FinishedXids {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_FINISHED_XIDS_H_
+#endif  // MVCCKIT_INTERNAL_COMMIT_PATH_FINISHED_XIDS_H_

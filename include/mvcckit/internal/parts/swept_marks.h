@@ -3,17 +3,17 @@
 // The list lies in the commit log's memory, so each sweep may run in another process. A sweeper may
 // die anywhere. The list is then whole or empty, and a mark that it lacks waits for one more sweep.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_SWEPT_MARKS_H_
-#define MVCCKIT_INTERNAL_TABLE_SWEPT_MARKS_H_
+#ifndef MVCCKIT_INTERNAL_PARTS_SWEPT_MARKS_H_
+#define MVCCKIT_INTERNAL_PARTS_SWEPT_MARKS_H_
 
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "mvcckit/internal/parts/mark_set.h"
+#include "mvcckit/internal/shared_memory/buffers.h"
 #include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/table/buffers.h"
-#include "mvcckit/internal/table/mark_set.h"
 
 namespace mvcckit::internal {
 
@@ -69,4 +69,4 @@ class SweptMarks {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_SWEPT_MARKS_H_
+#endif  // MVCCKIT_INTERNAL_PARTS_SWEPT_MARKS_H_

@@ -11,8 +11,8 @@
 //
 // In each call, `done` is an LSN up to which the caller has seen every commit finished.
 
-#ifndef MVCCKIT_INTERNAL_LOG_QUEUED_XIDS_H_
-#define MVCCKIT_INTERNAL_LOG_QUEUED_XIDS_H_
+#ifndef MVCCKIT_INTERNAL_PARTS_QUEUED_XIDS_H_
+#define MVCCKIT_INTERNAL_PARTS_QUEUED_XIDS_H_
 
 #include <algorithm>
 #include <array>
@@ -230,4 +230,4 @@ class QueuedXids {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_LOG_QUEUED_XIDS_H_
+#endif  // MVCCKIT_INTERNAL_PARTS_QUEUED_XIDS_H_

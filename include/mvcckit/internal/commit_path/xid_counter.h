@@ -5,8 +5,8 @@
 // block or is refused, and puts the count back either way. A follower's counter is closed: its
 // count starts at kClosed, and no block is opened. Every member is lock-free.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_XID_COUNTER_H_
-#define MVCCKIT_INTERNAL_TABLE_XID_COUNTER_H_
+#ifndef MVCCKIT_INTERNAL_COMMIT_PATH_XID_COUNTER_H_
+#define MVCCKIT_INTERNAL_COMMIT_PATH_XID_COUNTER_H_
 
 #include <algorithm>
 #include <atomic>
@@ -109,4 +109,4 @@ class XidCounter {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_XID_COUNTER_H_
+#endif  // MVCCKIT_INTERNAL_COMMIT_PATH_XID_COUNTER_H_

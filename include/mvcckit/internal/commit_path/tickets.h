@@ -3,16 +3,16 @@
 // An entry belongs to whoever fills it, so no snapshot depends on these words, and they need no
 // order. Every member is lock-free.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_TICKETS_H_
-#define MVCCKIT_INTERNAL_TABLE_TICKETS_H_
+#ifndef MVCCKIT_INTERNAL_COMMIT_PATH_TICKETS_H_
+#define MVCCKIT_INTERNAL_COMMIT_PATH_TICKETS_H_
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/commit_path/table_sizes.h"
 #include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/table/table_sizes.h"
 
 namespace mvcckit::internal {
 
@@ -60,4 +60,4 @@ class Tickets {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_TICKETS_H_
+#endif  // MVCCKIT_INTERNAL_COMMIT_PATH_TICKETS_H_

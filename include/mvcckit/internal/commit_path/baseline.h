@@ -5,19 +5,19 @@
 // is kept with its number. The buffer holds the rank, xmax, `base`, the count of old words, the
 // log CSN and the count of committed xids, then the old words, and then the dense ones.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_BASELINE_H_
-#define MVCCKIT_INTERNAL_TABLE_BASELINE_H_
+#ifndef MVCCKIT_INTERNAL_COMMIT_PATH_BASELINE_H_
+#define MVCCKIT_INTERNAL_COMMIT_PATH_BASELINE_H_
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
+#include "mvcckit/internal/commit_path/editions.h"
+#include "mvcckit/internal/commit_path/finish_log.h"
+#include "mvcckit/internal/commit_path/table_sizes.h"
+#include "mvcckit/internal/shared_memory/buffers.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
-#include "mvcckit/internal/table/buffers.h"
-#include "mvcckit/internal/table/editions.h"
-#include "mvcckit/internal/table/finish_log.h"
-#include "mvcckit/internal/table/table_sizes.h"
 
 namespace mvcckit::internal {
 
@@ -168,4 +168,4 @@ class Baseline {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_BASELINE_H_
+#endif  // MVCCKIT_INTERNAL_COMMIT_PATH_BASELINE_H_

@@ -3,8 +3,8 @@
 // Each size is a constant for a table of the usual size. They shrink with `max_running`, so that a
 // tiny table takes every path within a few steps, and the models and tests reach them all.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_TABLE_SIZES_H_
-#define MVCCKIT_INTERNAL_TABLE_TABLE_SIZES_H_
+#ifndef MVCCKIT_INTERNAL_COMMIT_PATH_TABLE_SIZES_H_
+#define MVCCKIT_INTERNAL_COMMIT_PATH_TABLE_SIZES_H_
 
 #include <algorithm>
 #include <bit>
@@ -59,4 +59,4 @@ struct TableStart {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_TABLE_SIZES_H_
+#endif  // MVCCKIT_INTERNAL_COMMIT_PATH_TABLE_SIZES_H_

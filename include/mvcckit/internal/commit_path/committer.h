@@ -6,8 +6,8 @@
 // `Csns` is told what each fold finds, and holds a receipt for a `finish` that must learn its
 // rank. NoCsns shows the interface.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_COMMITTER_H_
-#define MVCCKIT_INTERNAL_TABLE_COMMITTER_H_
+#ifndef MVCCKIT_INTERNAL_COMMIT_PATH_COMMITTER_H_
+#define MVCCKIT_INTERNAL_COMMIT_PATH_COMMITTER_H_
 
 #include <algorithm>
 #include <array>
@@ -20,14 +20,14 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/futex.h"
+#include "mvcckit/internal/commit_path/baseline.h"
+#include "mvcckit/internal/commit_path/finish_log.h"
+#include "mvcckit/internal/commit_path/finished_xids.h"
+#include "mvcckit/internal/commit_path/table_sizes.h"
+#include "mvcckit/internal/commit_path/tickets.h"
+#include "mvcckit/internal/commit_path/xid_counter.h"
+#include "mvcckit/internal/shared_memory/buffers.h"
 #include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/table/baseline.h"
-#include "mvcckit/internal/table/buffers.h"
-#include "mvcckit/internal/table/finish_log.h"
-#include "mvcckit/internal/table/finished_xids.h"
-#include "mvcckit/internal/table/table_sizes.h"
-#include "mvcckit/internal/table/tickets.h"
-#include "mvcckit/internal/table/xid_counter.h"
 #include "mvcckit/misuse.h"
 
 namespace mvcckit::internal {
@@ -327,4 +327,4 @@ class Committer {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_COMMITTER_H_
+#endif  // MVCCKIT_INTERNAL_COMMIT_PATH_COMMITTER_H_

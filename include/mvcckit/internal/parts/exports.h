@@ -4,8 +4,8 @@
 // a CsnTable follows a log, '@' and the snapshot's CSN come before that. A snapshot from before a
 // restart has another seal. The seal guards against accidents, and not against forgery.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_EXPORTS_H_
-#define MVCCKIT_INTERNAL_TABLE_EXPORTS_H_
+#ifndef MVCCKIT_INTERNAL_PARTS_EXPORTS_H_
+#define MVCCKIT_INTERNAL_PARTS_EXPORTS_H_
 
 #include <charconv>
 #include <cstdint>
@@ -60,4 +60,4 @@ Result<Handle> adopt_export(auto& core, auto& reader, std::string_view text) {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_EXPORTS_H_
+#endif  // MVCCKIT_INTERNAL_PARTS_EXPORTS_H_

@@ -8,8 +8,8 @@
 // Buffers is the readers' side, which does not depend on the type of the lock, and BufferWriters is
 // the writers' side.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_BUFFERS_H_
-#define MVCCKIT_INTERNAL_TABLE_BUFFERS_H_
+#ifndef MVCCKIT_INTERNAL_SHARED_MEMORY_BUFFERS_H_
+#define MVCCKIT_INTERNAL_SHARED_MEMORY_BUFFERS_H_
 
 #include <atomic>
 #include <cstddef>
@@ -165,4 +165,4 @@ class BufferWriters {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_BUFFERS_H_
+#endif  // MVCCKIT_INTERNAL_SHARED_MEMORY_BUFFERS_H_

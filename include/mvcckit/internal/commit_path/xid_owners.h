@@ -6,8 +6,8 @@
 // here is written until the first `begin` that names an owner. docs/design/commit_path.md has the
 // design.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_XID_OWNERS_H_
-#define MVCCKIT_INTERNAL_TABLE_XID_OWNERS_H_
+#ifndef MVCCKIT_INTERNAL_COMMIT_PATH_XID_OWNERS_H_
+#define MVCCKIT_INTERNAL_COMMIT_PATH_XID_OWNERS_H_
 
 #include <algorithm>
 #include <atomic>
@@ -18,11 +18,11 @@
 #include <optional>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/commit_path/editions.h"
+#include "mvcckit/internal/commit_path/finished_xids.h"
+#include "mvcckit/internal/commit_path/xid_counter.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
-#include "mvcckit/internal/table/editions.h"
-#include "mvcckit/internal/table/finished_xids.h"
-#include "mvcckit/internal/table/xid_counter.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
 
@@ -215,4 +215,4 @@ class XidOwners {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_XID_OWNERS_H_
+#endif  // MVCCKIT_INTERNAL_COMMIT_PATH_XID_OWNERS_H_

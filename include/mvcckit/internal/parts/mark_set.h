@@ -7,8 +7,8 @@
 // A writer holds a lock, and adds an xid in place. To grow or shrink the set it fills the other of
 // two buffers, and then publishes that. A writer may die anywhere. Readers are lock-free.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_MARK_SET_H_
-#define MVCCKIT_INTERNAL_TABLE_MARK_SET_H_
+#ifndef MVCCKIT_INTERNAL_PARTS_MARK_SET_H_
+#define MVCCKIT_INTERNAL_PARTS_MARK_SET_H_
 
 #include <algorithm>
 #include <atomic>
@@ -21,9 +21,9 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/part_lock.h"
+#include "mvcckit/internal/shared_memory/buffers.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
-#include "mvcckit/internal/table/buffers.h"
 
 namespace mvcckit::internal {
 
@@ -189,4 +189,4 @@ class MarkSet {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_MARK_SET_H_
+#endif  // MVCCKIT_INTERNAL_PARTS_MARK_SET_H_

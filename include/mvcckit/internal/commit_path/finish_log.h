@@ -6,8 +6,8 @@
 // wakes up late overwrites nothing. A writer fills only entries that are less than the ring's size
 // past a baseline. Every member is lock-free. docs/design/commit_path.md has the design.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_FINISH_LOG_H_
-#define MVCCKIT_INTERNAL_TABLE_FINISH_LOG_H_
+#ifndef MVCCKIT_INTERNAL_COMMIT_PATH_FINISH_LOG_H_
+#define MVCCKIT_INTERNAL_COMMIT_PATH_FINISH_LOG_H_
 
 #include <algorithm>
 #include <atomic>
@@ -17,9 +17,9 @@
 #include <type_traits>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/commit_path/table_sizes.h"
+#include "mvcckit/internal/shared_memory/buffers.h"
 #include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/table/buffers.h"
-#include "mvcckit/internal/table/table_sizes.h"
 
 namespace mvcckit::internal {
 
@@ -220,4 +220,4 @@ class FinishLog {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_FINISH_LOG_H_
+#endif  // MVCCKIT_INTERNAL_COMMIT_PATH_FINISH_LOG_H_

@@ -4,8 +4,8 @@
 // published meanwhile. Readers are lock-free. Writers wait for each other only on request, and only
 // while three are under way.
 
-#ifndef MVCCKIT_INTERNAL_TABLE_EDITIONS_H_
-#define MVCCKIT_INTERNAL_TABLE_EDITIONS_H_
+#ifndef MVCCKIT_INTERNAL_COMMIT_PATH_EDITIONS_H_
+#define MVCCKIT_INTERNAL_COMMIT_PATH_EDITIONS_H_
 
 #include <atomic>
 #include <cstddef>
@@ -13,8 +13,8 @@
 #include <optional>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/shared_memory/buffers.h"
 #include "mvcckit/internal/shared_memory/region.h"
-#include "mvcckit/internal/table/buffers.h"
 
 namespace mvcckit::internal {
 
@@ -69,4 +69,4 @@ class Editions {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_TABLE_EDITIONS_H_
+#endif  // MVCCKIT_INTERNAL_COMMIT_PATH_EDITIONS_H_

@@ -1,12 +1,15 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 
-# What ties a table to the engine's log: commits in log order, and replicas.
+# The parts on a table. They see it only through its TableCore.
 cc_library(
-    name = "log",
+    name = "parts",
     hdrs = glob(["*.h"]) + [
+        "//:include/mvcckit/census.h",
+        "//:include/mvcckit/commit_log.h",
         "//:include/mvcckit/commit_queue.h",
         "//:include/mvcckit/follower.h",
         "//:include/mvcckit/log_checkpoint.h",
+        "//:include/mvcckit/snapshot_import.h",
     ],
     strip_include_prefix = "/include",
     visibility = [
