@@ -1,4 +1,5 @@
-// Where shared words lie, and a hash of them that every binary agrees on.
+// Shared words: how far apart they lie, how one names its lap, and a hash that every binary agrees
+// on.
 
 #ifndef MVCCKIT_INTERNAL_BASE_WORDS_H_
 #define MVCCKIT_INTERNAL_BASE_WORDS_H_
@@ -17,6 +18,33 @@ inline constexpr std::size_t kPadding = 128;
 template <class T>
 struct alignas(kPadding) Padded {
   T value{};
+};
+
+// A word in a ring, with its lap above `kBits` bits of payload. Whoever reads such a word can tell
+// by itself whether it is the wanted one, and a late compare-exchange on it fails. Laps wrap
+// around.
+template <int kBits>
+struct LapWord {
+  static constexpr std::uint64_t kPayload = (std::uint64_t{1} << kBits) - 1;
+
+  static constexpr std::uint64_t pack(std::uint64_t lap, std::uint64_t payload = 0) {
+    return lap << kBits | payload;
+  }
+  static constexpr std::uint64_t lap(std::uint64_t word) { return word >> kBits; }
+  static constexpr std::uint64_t payload(std::uint64_t word) { return word & kPayload; }
+
+  // The payload if the word has that lap, and otherwise more than kPayload.
+  static constexpr std::uint64_t payload_in(std::uint64_t word, std::uint64_t lap) {
+    return word ^ pack(lap);
+  }
+  static constexpr bool has_lap(std::uint64_t word, std::uint64_t lap) {
+    return payload_in(word, lap) >> kBits == 0;
+  }
+
+  // Negative if the word is from an earlier lap.
+  static constexpr std::int64_t laps_after(std::uint64_t word, std::uint64_t lap) {
+    return static_cast<std::int64_t>(word - pack(lap)) >> kBits;
+  }
 };
 
 // No two numbers have the same result.

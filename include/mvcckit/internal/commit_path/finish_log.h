@@ -17,9 +17,11 @@
 #include <type_traits>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/commit_path/table_sizes.h"
 #include "mvcckit/internal/shared_memory/buffers.h"
 #include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/snapshot/xid_bitmap.h"
 
 namespace mvcckit::internal {
 
@@ -53,7 +55,7 @@ struct Finished {
 // batch for it, and may then leave the moment's xmax too low.
 struct WordVisitor {
   void operator()(const Finished& one) const {
-    if (one.xid / 64 == word) bits &= ~(std::uint64_t{1} << one.xid % 64);
+    if (one.xid / 64 == word) bits &= ~bit_of(one.xid);
   }
 
   std::uint64_t word;
@@ -100,7 +102,7 @@ class FinishLog {
 
   // Whether `value`, from the entry of `position`, is still that of the lap before.
   bool is_empty(std::uint64_t position, std::uint64_t value) const {
-    return (value ^ lap_bits(position - mask_ - 1)) >> kLapShift == 0;
+    return Entry::has_lap(value, (position - mask_ - 1) >> shift_);
   }
 
   // False if the entry was not empty.
@@ -157,9 +159,9 @@ class FinishLog {
   }
 
  private:
-  static constexpr int kLapShift = 35;
+  using Entry = LapWord<35>;
 
-  std::uint64_t lap_bits(std::uint64_t position) const { return position >> shift_ << kLapShift; }
+  std::uint64_t lap_bits(std::uint64_t position) const { return Entry::pack(position >> shift_); }
 
   static std::uint64_t widen(std::uint64_t value, std::uint64_t origin) {
     return origin + static_cast<std::uint32_t>(value - origin);

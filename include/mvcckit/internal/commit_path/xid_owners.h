@@ -18,6 +18,7 @@
 #include <optional>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/commit_path/editions.h"
 #include "mvcckit/internal/commit_path/finished_xids.h"
 #include "mvcckit/internal/commit_path/xid_counter.h"
@@ -109,22 +110,20 @@ class XidOwners {
   }
 
  private:
-  // A note has the lap in its high half, and in its low half an owner or this.
-  static constexpr std::uint64_t kNobody = 0xffffffff;
+  using Note = LapWord<32>;  // Its payload is an owner, or kNobody.
+  static constexpr std::uint64_t kNobody = Note::kPayload;
   static constexpr std::uint64_t kOff = std::numeric_limits<std::uint64_t>::max();
   static constexpr std::uint64_t kStarting = kOff - 1;
 
   // An xid's place counts from the ring's size at the first xid, so that a cell of zero is empty.
   // An archive's edition is the first place that it does not cover.
   Word& cell(std::uint64_t place) const { return ring_[place & (size_ - 1)]; }
-  std::uint64_t lap_bits(std::uint64_t place) const {
-    return place >> std::countr_zero(size_) << 32;
-  }
+  std::uint64_t lap_of(std::uint64_t place) const { return place >> std::countr_zero(size_); }
   std::int64_t laps_after(std::uint64_t place, std::uint64_t note) const {
-    return static_cast<std::int64_t>(note - lap_bits(place)) >> 32;
+    return Note::laps_after(note, lap_of(place));
   }
   static Owner owner_in(std::uint64_t note) {
-    return (note & kNobody) == kNobody ? kNoOwner : Owner{note & kNobody};
+    return Note::payload(note) == kNobody ? kNoOwner : Owner{Note::payload(note)};
   }
 
   bool try_note(std::uint64_t place, Owner owner) const {
@@ -132,7 +131,7 @@ class XidOwners {
       archive(place - size_ / 2, owner, /*waits=*/true);
     }
     const std::uint64_t mine =
-        lap_bits(place) | std::min(static_cast<std::uint64_t>(owner), kNobody);
+        Note::pack(lap_of(place), std::min(static_cast<std::uint64_t>(owner), kNobody));
     std::uint64_t note = cell(place).load(std::memory_order_relaxed);
     while (laps_after(place, note) < 0) {
       if (cell(place).compare_exchange_weak(note, mine, std::memory_order_relaxed)) return true;

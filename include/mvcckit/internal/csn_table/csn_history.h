@@ -15,6 +15,7 @@
 #include <span>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/table_options.h"
 
@@ -32,24 +33,23 @@ class CsnHistory {
 
   void add(std::uint64_t xid, std::uint64_t csn) const {
     const std::uint64_t age = csn + kBias - xid;
-    if (age > kAgeMask) return;
+    if (age > Entry::kPayload) return;
     const std::span<Word> ring = csn < xid + late_.size() ? recent_ : late_;
-    cell(ring, xid).store(name_of(xid) | age, std::memory_order_relaxed);
+    cell(ring, xid).store(Entry::pack(xid >> shift_, age), std::memory_order_relaxed);
   }
 
   // Zero if there is no entry.
   std::uint64_t csn_of(std::uint64_t xid) const {
     for (const std::span<Word> ring : {recent_, late_}) {
-      const std::uint64_t age = cell(ring, xid).load(std::memory_order_relaxed) ^ name_of(xid);
-      if (age != 0 && age <= kAgeMask) return xid + age - kBias;
+      const std::uint64_t age =
+          Entry::payload_in(cell(ring, xid).load(std::memory_order_relaxed), xid >> shift_);
+      if (age != 0 && age <= Entry::kPayload) return xid + age - kBias;
     }
     return 0;
   }
 
  private:
-  // An entry has its xid's lap in the high bits, and the CSN less the xid, plus kBias, in the rest.
-  static constexpr int kAgeBits = 26;
-  static constexpr std::uint64_t kAgeMask = (1U << kAgeBits) - 1;
+  using Entry = LapWord<26>;  // Its payload is the CSN less the xid, plus kBias.
   static constexpr std::uint64_t kBias = 1U << 23;  // Above any `max_running`.
 
   static std::size_t size_for(const TableOptions& options) {
@@ -60,8 +60,6 @@ class CsnHistory {
   static Word& cell(std::span<Word> ring, std::uint64_t xid) {
     return ring[static_cast<std::size_t>(xid) & (ring.size() - 1)];
   }
-
-  std::uint64_t name_of(std::uint64_t xid) const { return xid >> shift_ << kAgeBits; }
 
   std::span<Word> recent_;
   std::span<Word> late_;

@@ -21,6 +21,7 @@
 #include <span>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/table_options.h"
@@ -33,11 +34,14 @@ inline constexpr std::size_t kSheets = 64;  // One for each bit of a slot.
 // The sheets of consecutive runs. It is a value that a snapshot keeps.
 template <class Policy>
 struct SheetMap {
+  using Entry = LapWord<32>;  // Its lap is the run. Its payload is an age, or all ones until then.
+
   // Whether `xid` had finished at `rank`.
   bool had_finished(std::uint64_t xid, std::uint64_t rank) const {
-    const std::uint64_t found = entry(xid).load(std::memory_order_relaxed) - (xid >> shift << 32);
+    const std::uint64_t found =
+        Entry::payload_in(entry(xid).load(std::memory_order_relaxed), xid >> shift);
     // The sheet has gone to another run, so nothing held it.
-    if (found >> 32 != 0) [[unlikely]] {
+    if (Entry::lap(found) != 0) [[unlikely]] {
       misuse("a snapshot was used after its handle had gone or its owner had been reclaimed");
     }
     return found <= age(xid, rank);
@@ -47,8 +51,7 @@ struct SheetMap {
     set(entry(xid), xid >> shift, xid, rank);
   }
 
-  // An entry has its run in the high half, and in the low half an age, or all ones until then.
-  static std::uint64_t blank(std::uint64_t run) { return run << 32 | 0xffffffff; }
+  static std::uint64_t blank(std::uint64_t run) { return Entry::pack(run, Entry::kPayload); }
   static std::uint64_t age(std::uint64_t xid, std::uint64_t rank) {
     return rank + (1U << 31) - xid;
   }
@@ -57,7 +60,8 @@ struct SheetMap {
                   std::uint64_t rank) {
     std::uint64_t seen = entry.load(std::memory_order_relaxed);
     if (seen != blank(run)) return;
-    entry.compare_exchange_strong(seen, run << 32 | age(xid, rank), std::memory_order_relaxed);
+    entry.compare_exchange_strong(seen, Entry::pack(run, age(xid, rank)),
+                                  std::memory_order_relaxed);
   }
 
   AtomicU64<Policy>& entry(std::uint64_t xid) const {
@@ -72,6 +76,7 @@ struct SheetMap {
 
 template <class Policy>
 class RankSheets {
+  using Assignment = LapWord<7>;
   using Word = AtomicU64<Policy>;
 
  public:
@@ -107,11 +112,16 @@ class RankSheets {
     return {slots_ + number / 2 * stride_for(slots_each_) + number % 2 * slots_each_, slots_each_};
   }
 
-  // An assignment is a word of the directory: the low bits of a run, and then its sheet.
-  static std::uint64_t assignment(std::uint64_t run, std::size_t sheet) { return run << 7 | sheet; }
-  static std::size_t sheet_in(std::uint64_t assignment) { return assignment % 128; }
+  // An assignment is a word of the directory. Its lap is a run, and its payload is that run's
+  // sheet.
+  static std::uint64_t assignment(std::uint64_t run, std::size_t sheet) {
+    return Assignment::pack(run, sheet);
+  }
+  static std::size_t sheet_in(std::uint64_t assignment) {
+    return static_cast<std::size_t>(Assignment::payload(assignment));
+  }
   static bool precedes(std::uint64_t assignment, std::uint64_t run) {
-    return static_cast<std::int64_t>(assignment - (run << 7)) < 0;
+    return Assignment::laps_after(assignment, run) < 0;
   }
 
   // That of `run`, or of a run a multiple of kRuns away.
@@ -131,7 +141,7 @@ class RankSheets {
   }
 
   std::optional<std::size_t> sheet_of(std::uint64_t run) const {
-    const std::uint64_t sheet = assignment_at(run) - assignment(run, 0);
+    const std::uint64_t sheet = Assignment::payload_in(assignment_at(run), run);
     return sheet < kNoSheet ? std::optional(static_cast<std::size_t>(sheet)) : std::nullopt;
   }
 

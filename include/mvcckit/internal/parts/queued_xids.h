@@ -23,6 +23,7 @@
 #include <span>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/shared_memory/region.h"
 
 namespace mvcckit::internal {
@@ -35,6 +36,7 @@ struct QueuedXid {
 template <class Policy>
 class QueuedXids {
   using Word = AtomicU64<Policy>;
+  using Half = LapWord<32>;
   using Entry = std::array<Word, 4>;  // The halves of the LSN and of the xid, low ones first.
 
  public:
@@ -173,10 +175,10 @@ class QueuedXids {
     return exchange(*reach_, reach, changed(reach, exponent - 1));
   }
 
-  // A word has its lap in the high half. Gives it `lap` and `half`, if it has the lap `from`.
+  // Gives a word `lap` and `half`, if it has the lap `from`.
   static bool replace(Word& word, std::uint32_t from, std::uint32_t lap, std::uint64_t half) {
-    for (std::uint64_t seen = load(word); seen >> 32 == from;) {
-      if (exchange(word, seen, std::uint64_t{lap} << 32 | (half & 0xffffffff))) return true;
+    for (std::uint64_t seen = load(word); Half::lap(seen) == from;) {
+      if (exchange(word, seen, Half::pack(lap, Half::payload(half)))) return true;
     }
     return false;
   }
@@ -193,12 +195,12 @@ class QueuedXids {
   // An entry of zeros is free, since no commit has the LSN zero.
   static Seen read(const Entry& entry, std::uint64_t done) {
     const std::array words = {load(entry[0]), load(entry[1]), load(entry[2]), load(entry[3])};
-    const auto lap = static_cast<std::uint32_t>(words[0] >> 32);
-    if (((words[0] ^ words[1]) | (words[0] ^ words[2]) | (words[0] ^ words[3])) >> 32 != 0) {
+    const auto lap = static_cast<std::uint32_t>(Half::lap(words[0]));
+    if (Half::lap((words[0] ^ words[1]) | (words[0] ^ words[2]) | (words[0] ^ words[3])) != 0) {
       return {State::kUnfinished, lap, {}};
     }
-    const QueuedXid queued{(words[0] & 0xffffffff) | words[1] << 32,
-                           (words[2] & 0xffffffff) | words[3] << 32};
+    const QueuedXid queued{Half::payload(words[0]) | words[1] << 32,
+                           Half::payload(words[2]) | words[3] << 32};
     const bool is_free = queued.lsn <= done || queued.xid >> 32 == kVoid;
     return {is_free ? State::kFree : State::kWaiting, lap, queued};
   }
