@@ -6,7 +6,7 @@
 #include "benchmarks/harness/harness.h"
 #include "mvcckit/atomic_u64.h"
 
-namespace bench {
+namespace bench::atomic_u64_benchmark {
 namespace {
 
 enum class Operation { kLoad, kStore, kFetchAdd };
@@ -54,4 +54,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::atomic_u64_benchmark

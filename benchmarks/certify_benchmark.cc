@@ -10,7 +10,7 @@
 #include "mvcckit/ssi.h"
 #include "mvcckit/transaction_table.h"
 
-namespace bench {
+namespace bench::certify_benchmark {
 namespace {
 
 using Table = mvcckit::TransactionTable<>;
@@ -137,4 +137,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::certify_benchmark

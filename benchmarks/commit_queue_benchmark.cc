@@ -8,7 +8,7 @@
 #include "benchmarks/scaling/logged_commits.h"
 #include "mvcckit/follower.h"
 
-namespace bench {
+namespace bench::commit_queue_benchmark {
 namespace {
 
 // The argument is the time of a flush, in microseconds.
@@ -60,4 +60,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::commit_queue_benchmark

@@ -13,7 +13,7 @@
 #include "mvcckit/csn_table.h"
 #include "mvcckit/transaction_table.h"
 
-namespace bench {
+namespace bench::csn_table_benchmark {
 namespace {
 
 using Xid = std::uint64_t;
@@ -150,4 +150,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::csn_table_benchmark

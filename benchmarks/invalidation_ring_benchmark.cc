@@ -10,7 +10,7 @@
 #include "benchmarks/rivals/queues.h"
 #include "mvcckit/invalidation_ring.h"
 
-namespace bench {
+namespace bench::invalidation_ring_benchmark {
 namespace {
 
 using rivals::Message;
@@ -101,4 +101,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::invalidation_ring_benchmark

@@ -10,7 +10,7 @@
 #include "mvcckit/internal/predicate_locks/small_first.h"
 #include "mvcckit/predicate_locks.h"
 
-namespace bench {
+namespace bench::lock_cache_benchmark {
 namespace {
 
 using mvcckit::RelationId;
@@ -93,4 +93,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::lock_cache_benchmark

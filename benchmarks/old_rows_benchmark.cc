@@ -12,7 +12,7 @@
 #include "mvcckit/flat_snapshot.h"
 #include "mvcckit/transaction_table.h"
 
-namespace bench {
+namespace bench::old_rows_benchmark {
 namespace {
 
 using Xid = std::uint64_t;
@@ -118,4 +118,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::old_rows_benchmark

@@ -12,7 +12,7 @@
 #include "mvcckit/transaction_table.h"
 #include "mvcckit/waiters.h"
 
-namespace bench {
+namespace bench::optional_parts_benchmark {
 namespace {
 
 enum class Extra { kNone, kWaiters, kSharedMemory, kOwnerInSharedMemory };
@@ -98,4 +98,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::optional_parts_benchmark

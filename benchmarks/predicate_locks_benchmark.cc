@@ -9,7 +9,7 @@
 #include "mvcckit/predicate_locks.h"
 #include "mvcckit/ssi.h"
 
-namespace bench {
+namespace bench::predicate_locks_benchmark {
 namespace {
 
 using mvcckit::Granularity;
@@ -86,4 +86,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::predicate_locks_benchmark

@@ -12,7 +12,7 @@
 #include "benchmarks/rivals/sets.h"
 #include "mvcckit/snapshot_text.h"
 
-namespace bench {
+namespace bench::snapshot_benchmark {
 namespace {
 
 using Xid = std::uint64_t;
@@ -135,4 +135,4 @@ void register_all() {
 const bool registered = at_start(register_all);
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::snapshot_benchmark

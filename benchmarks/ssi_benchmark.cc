@@ -12,7 +12,7 @@
 #include "examples/store/store.h"
 #include "mvcckit/ssi.h"
 
-namespace bench {
+namespace bench::ssi_benchmark {
 namespace {
 
 using mvcckit::PageId;
@@ -278,4 +278,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::ssi_benchmark

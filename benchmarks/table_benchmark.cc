@@ -14,7 +14,7 @@
 #include "mvcckit/csn_table.h"
 #include "mvcckit/transaction_table.h"
 
-namespace bench {
+namespace bench::table_benchmark {
 namespace {
 
 using Bitmap = OurTable<mvcckit::TransactionTable<>>;
@@ -247,4 +247,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::table_benchmark

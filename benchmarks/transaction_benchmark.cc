@@ -13,7 +13,7 @@
 #include "benchmarks/rivals/store_parts.h"
 #include "examples/store/store_impl.h"
 
-namespace bench {
+namespace bench::transaction_benchmark {
 namespace {
 
 using store::Key;
@@ -235,4 +235,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::transaction_benchmark

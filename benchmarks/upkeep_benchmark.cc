@@ -15,7 +15,7 @@
 #include "mvcckit/subscriber_registry.h"
 #include "mvcckit/transaction_table.h"
 
-namespace bench {
+namespace bench::upkeep_benchmark {
 namespace {
 
 // Each connection has a transaction, a snapshot and a place in the registry.
@@ -92,4 +92,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::upkeep_benchmark

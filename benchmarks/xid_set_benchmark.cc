@@ -10,7 +10,7 @@
 #include "benchmarks/rivals/sets.h"
 #include "mvcckit/xid_set.h"
 
-namespace bench {
+namespace bench::xid_set_benchmark {
 namespace {
 
 // Too many for a branch predictor to learn.
@@ -73,4 +73,4 @@ const bool registered = at_start([] {
 });
 
 }  // namespace
-}  // namespace bench
+}  // namespace bench::xid_set_benchmark

@@ -420,6 +420,18 @@ component_test(
 )
 
 component_test(
+    name = "origin_test",
+    src = "store/origin_test.cc",
+    deps = [
+        ":support",
+        "//:follower",
+        "//:snapshot_import",
+        "//:ssi",
+        "//:transaction_table",
+    ],
+)
+
+component_test(
     name = "scoped_transaction_test",
     src = "store/scoped_transaction_test.cc",
     deps = [

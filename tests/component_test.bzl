@@ -36,12 +36,21 @@ def component_test(name, src, deps, data = [], by_policy = False):
         deps = deps,
     )
 
-def _unit(name, policies, files, tags):
+def one_unit(name, srcs):
+    """Generates `name`.cc, which includes each of `srcs`.
+
+    Args:
+      name: The generated file's name, without its extension.
+      srcs: Source files in this package.
+    """
     native.genrule(
         name = name + "_source",
         outs = [name + ".cc"],
-        cmd = "printf '#include \"tests/%s\"\\n' {} >$@".format(" ".join(files.keys())),
+        cmd = "printf '#include \"{}/%s\"\\n' {} >$@".format(native.package_name(), " ".join(srcs)),
     )
+
+def _unit(name, policies, files, tags):
+    one_unit(name, files.keys())
     _test(name, policies, files.values(), srcs = [name + ".cc"], tags = tags)
 
 def test_units(name):

@@ -1,8 +1,11 @@
-"""Check that every C++ file includes only what its Bazel target declares.
+"""Check that every C++ file includes only what its Bazel target declares, and has no back door.
 
 Bazel's sandbox lets a file include the headers of any indirect dependency, and of any library that
 the system has installed. Here a header must belong to the file's own target or to a direct
-dependency. Standard input is the output of `bazel query --output=xml 'kind(cc_.*, //...)'`.
+dependency. A room befriends no class of a room that it does not depend on, and no function but an
+operator. A part on a table includes nothing of the table's insides but its core.
+
+Standard input is the output of `bazel query --output=xml 'kind(cc_.*, //...)'`.
 """
 
 import re
@@ -17,6 +20,11 @@ ROOT = Path(__file__).resolve().parent.parent
 ROOMS = "//include/mvcckit/internal/"
 UMBRELLA = "include/mvcckit/mvcckit.h"
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+DEFINITION = re.compile(
+    r"\b(?:class|struct) (?:alignas\(.*?\) |\[\[\w+\]\] )?(\w+)\s+(?:final|[:{])"
+)
+FRIEND = re.compile(r"\s*friend (?!.*operator)(?:(?:class|struct) (?:\w+::)*(\w+))?")
+PAST_THE_CORE = re.compile(r'#include "mvcckit/internal/(table/(?!table_core)|horizon/)')
 
 # For a header of another project, the labels that provide it.
 LIBRARIES = {
@@ -47,7 +55,11 @@ def read_targets(query: ElementTree.Element) -> dict[str, Target]:
         return {path for path in named if (ROOT / path).exists()}  # Bazel generates the others.
 
     return {
-        rule.attrib["name"]: Target(paths(rule, "srcs"), paths(rule, "hdrs"), labels(rule, "deps"))
+        rule.attrib["name"]: Target(
+            paths(rule, "srcs"),
+            paths(rule, "hdrs") | paths(rule, "textual_hdrs"),
+            labels(rule, "deps"),
+        )
         for rule in query.iter("rule")
     }
 
@@ -60,6 +72,22 @@ def is_declared(header: str, path: str, files: set[str], deps: set[str]) -> bool
         if (folder / header).is_file():
             return str((folder / header).resolve().relative_to(ROOT)) in files
     return True  # One of the system's.
+
+
+def back_doors(rooms: dict[str, Target]) -> Iterator[str]:
+    def classes_in(name: str) -> set[str]:
+        texts = ((ROOT / path).read_text() for path in rooms[name].headers)
+        return {found for text in texts for found in DEFINITION.findall(text)}
+
+    for name, room in rooms.items():
+        known = classes_in(name).union(*map(classes_in, room.deps & rooms.keys()))
+        for path in sorted(room.headers):
+            for number, line in enumerate((ROOT / path).read_text().splitlines(), 1):
+                friend = FRIEND.match(line)
+                if friend and friend[1] not in known:
+                    yield f"{path}:{number}: a friend must be a class of this room or one below"
+                if name == ROOMS + "parts:parts" and PAST_THE_CORE.search(line):
+                    yield f"{path}:{number}: a part sees a table only through table_core.h"
 
 
 def faults(targets: dict[str, Target]) -> Iterator[str]:
@@ -77,8 +105,9 @@ def faults(targets: dict[str, Target]) -> Iterator[str]:
                 if include and not is_declared(include[1], path, own | theirs, target.deps):
                     yield f"{path}:{number}: {name} does not depend directly on {include[1]}"
 
-    rooms = [target for name, target in targets.items() if name.startswith(ROOMS)]
-    housed = {UMBRELLA}.union(*(room.headers for room in rooms))
+    rooms = {name: target for name, target in targets.items() if name.startswith(ROOMS)}
+    yield from back_doors(rooms)
+    housed = {UMBRELLA}.union(*(room.headers for room in rooms.values()))
     for header in sorted(ROOT.glob("include/**/*.h")):
         if str(header.relative_to(ROOT)) not in housed:
             yield f"{header.relative_to(ROOT)}: this header is in no room"

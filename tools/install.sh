@@ -13,6 +13,15 @@ die() { say "$@"; exit 2; }
 have() { command -v "$1" >/dev/null; }
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
+# Runs an installer, but not beside that of another tools/dev. Without flock it just runs.
+alone() {
+  mkdir -p "$cache"
+  (
+    ! have flock || flock 9
+    "$@"
+  ) 9>"$cache/lock"
+}
+
 # must_install SOURCE NAME TEST...: notes a need, and succeeds if TEST fails and this is no dry run.
 must_install() {
   local state=missing
@@ -46,14 +55,19 @@ need_packages() {
     return
   fi
   say "installing Debian packages with apt-get, as root: ${missing[*]}"
-  for package in "${missing[@]}"; do
+  alone install_packages "${missing[@]}"
+}
+
+install_packages() {
+  local package
+  for package; do
     [[ $package == *:* && $(dpkg --print-foreign-architectures) != *"${package#*:}"* ]] || continue
     say "adding the architecture ${package#*:} to dpkg"
     as_root dpkg --add-architecture "${package#*:}"
   done
   as_root apt-get -q update >&2
   as_root env DEBIAN_FRONTEND=noninteractive \
-    apt-get -qy --no-install-recommends install "${missing[@]}" >&2
+    apt-get -qy --no-install-recommends install "$@" >&2
 }
 
 has_conda() { have micromamba || have mamba || have conda; }
@@ -82,7 +96,6 @@ must_fetch() {
 
 # download URL FILE
 download() {
-  need_packages curl ca-certificates
   say "downloading $1 to $2"
   curl --fail --location --create-dirs --output "$2" "$1" >&2
 }
@@ -90,10 +103,19 @@ download() {
 # need_program NAME VERSION URL: puts NAME in $cache/NAME/bin, from conda-forge or else from URL,
 # which is the program or a .tar.gz that holds it.
 need_program() {
+  ! must_fetch "$1" "$2" "$cache/$1/installed" || alone install_program "$@"
+}
+
+install_program() {
+  [[ -e $cache/$1/installed ]] || fetch_program "$@"
+  touch "$cache/$1/installed"
+}
+
+fetch_program() {
   local name=$1 version=$2 url=$3
   local program=$cache/$name/bin/$name
-  must_fetch "$name" "$version" "$program" || return 0
   ! from_conda "$name" "$version" "$cache/$name" || return 0
+  have curl || install_packages curl ca-certificates
   download "$url" "$program.part"
   if [[ $url == *.tar.gz ]]; then
     mv "$program.part" "$program.tar.gz"
@@ -111,9 +133,9 @@ need_module() {
   version=$(sed -nE "s/.*\"$1\", version = \"([0-9.]*[0-9]).*/\1/p" MODULE.bazel)
   module_prefix=$cache/$1-$version
   must_fetch "$2" "$version" "$module_prefix/installed" cmake make || return 0
-  if ! from_conda "$2" "$version" "$module_prefix"; then
+  if ! alone from_conda "$2" "$version" "$module_prefix"; then
     local work=$module_prefix.build
-    need_packages cmake make
+    need_packages curl ca-certificates cmake make
     download "$3$version.tar.gz" "$work/tar.gz"
     tar -xf "$work/tar.gz" -C "$work" --strip-components=1
     cmake -S "$work" -B "$work/out" -DCMAKE_CXX_STANDARD=20 -DCMAKE_BUILD_TYPE=Release \
@@ -171,10 +193,14 @@ need_python_tools() {
     ! must_install pypi "$tool" has_python_tool "$tool" || stale=true
   done
   [[ $stale == true ]] || return 0
-  say "installing ${tools[*]} into $cache/python"
+  alone install_python_tools "${tools[@]}"
+}
+
+install_python_tools() {
+  say "installing $* into $cache/python"
   python3 -m venv "$cache/python"
-  "$cache/python/bin/pip" install --quiet "${tools[@]}" >&2
-  echo "${tools[*]}" >"$cache/python/installed"
+  "$cache/python/bin/pip" install --quiet "$@" >&2
+  echo "$*" >"$cache/python/installed"
 }
 
 need_linters() {

@@ -42,6 +42,8 @@ QUIET = YES
 WARNINGS = NO
 """
 HIDDEN = r"\[\[gnu::.*?\]\] ?|, gnu::\w+| ?MVCCKIT_INTERNAL_LIFETIME_BOUND"
+# A public member whose comment starts like this is left out.
+FOR_PARTS = "For the library's own parts."
 CONFUSES_DOXYGEN = r'(?m)^MVCCKIT_INTERNAL_EXPLAINED\([^"]*".*"\)|(?<!define )MVCCKIT_CHECKED'
 # What signatures show in place of internal names.
 PUBLIC_NAMES = {
@@ -51,6 +53,7 @@ PUBLIC_NAMES = {
     r"PolicyArgument": "AtomicU64Policy",
     r"LockArgument": "Lockable",
     r"XidArgument": "XidType",
+    r"HasCore(?= auto)": "AnyTable",
     r"KeyArgument": "LockKey",
     r"SourceArgument": "SnapshotSource",
     r"PinArgument": "class",  # An AtomicU64Policy or an EnginePin.
@@ -85,6 +88,7 @@ class Entry:
         text = declaration("\n".join(code[self.line :]), self.kind)
         self.is_hidden = bool(re.search(r"= (default|delete)$", text))
         self.comment = comment_above(lines, self.line)
+        self.is_hidden |= "".join(self.comment).startswith(FOR_PARTS)
         last = self.line + text.count("\n")
         if not self.comment and self.kind not in ("class", "struct", "function"):
             self.comment = comment_after(lines, last)

@@ -56,9 +56,8 @@ class [[nodiscard]] PinnedSnapshot {
   }
 
  private:
-  using Held = internal::HeldSnapshots<SnapshotType, PolicyOrPin>;
-  using Entry = typename Held::Entry;
-  friend Held;
+  friend class internal::HeldSnapshots<SnapshotType, PolicyOrPin>;
+  using Entry = typename internal::HeldSnapshots<SnapshotType, PolicyOrPin>::Entry;
 
   struct Release {
     void operator()(Entry* entry) const { entry->owner->release(*entry); }

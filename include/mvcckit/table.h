@@ -162,6 +162,8 @@ class TableBase {
 
   // For the library's own parts.
   Core& core() { return core_; }
+
+  // For the library's own parts.
   const Core& core() const { return core_; }
 
  protected:

@@ -1,17 +1,32 @@
-load("@rules_cc//cc:defs.bzl", "cc_test")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//tests:component_test.bzl", "one_unit")
+
+MODELS = glob(["*_model.cc"])
+
+one_unit(
+    name = "all_models",
+    srcs = MODELS,
+)
 
 # Manual, because Relacy is no Bazel module. `tools/dev test models` installs it and runs this.
 cc_test(
     name = "models",
-    size = "medium",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
+    size = "large",
+    srcs = [
+        "all_models.cc",
+        "checker.cc",
+    ],
     # Relacy switches stacks with longjmp, which a fortified build takes for an error.
     copts = ["-U_FORTIFY_SOURCE"],
     shard_count = 6,
     tags = ["manual"],
+    deps = [":models_text"],
+)
+
+cc_library(
+    name = "models_text",
+    hdrs = glob(["*.h"]),
+    textual_hdrs = MODELS,
     deps = [
         "//:census",
         "//:commit_log",

@@ -9,7 +9,7 @@
 #include "mvcckit/snapshot_cache.h"
 #include "tests/model/referee.h"
 
-namespace model {
+namespace model::cache_model {
 namespace {
 
 // A set under a lock, with as much of TransactionTable's interface as the referee needs here.
@@ -242,4 +242,4 @@ const bool added =
     add_all<TransactionTable>("bitmap: ") && add_all<CsnTable>("csn: ");
 
 }  // namespace
-}  // namespace model
+}  // namespace model::cache_model

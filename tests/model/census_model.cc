@@ -13,7 +13,7 @@
 #include "mvcckit/transaction_table.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::census_model {
 namespace {
 
 using Table = mvcckit::TransactionTable<Policy, Lock>;
@@ -222,4 +222,4 @@ const bool added =
     add<Refresh<true, false>>("wrong roster: the pin is not stored again", {bounded(4)}, kCaught);
 
 }  // namespace
-}  // namespace model
+}  // namespace model::census_model

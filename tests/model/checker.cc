@@ -303,6 +303,10 @@ static bool is_in_this_shard(int number) {
 int main(int argc, char** argv) {
   mvcckit::set_misuse_handler([](const char* message) { model::check(false, message, "", 0); });
   const std::string_view filter = argc > 1 ? argv[1] : "";
+  if (filter == "--list") {
+    for (const model::Entry& entry : model::entries()) std::puts(entry.name.c_str());
+    return 0;
+  }
   int matched = 0;
   int passed = 0;
   int failed = 0;

@@ -6,7 +6,7 @@
 #include "mvcckit/commit_log.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::commit_log_model {
 namespace {
 
 struct SmallLog : Execution {
@@ -53,4 +53,4 @@ const bool added =
     add<Neighbours>("commit log: two marks in a word", {bounded(2)});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::commit_log_model

@@ -13,7 +13,7 @@
 #include "mvcckit/internal/parts/queued_xids.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::commit_queue_model {
 namespace {
 
 using mvcckit::CommitStatus;
@@ -260,4 +260,4 @@ const bool added =
     add<Promotion>("follower: a reader and a writer during promotion", {random(10000)});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::commit_queue_model

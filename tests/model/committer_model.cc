@@ -7,7 +7,7 @@
 
 #include "tests/model/referee.h"
 
-namespace model {
+namespace model::committer_model {
 namespace {
 
 template <class Table>
@@ -122,4 +122,4 @@ bool add_all(const std::string& name) {
 const bool added = add_all<TransactionTable>("bitmap: ") && add_all<CsnTable>("csn: ");
 
 }  // namespace
-}  // namespace model
+}  // namespace model::committer_model

@@ -5,7 +5,7 @@
 
 #include "tests/model/referee.h"
 
-namespace model {
+namespace model::csn_model {
 namespace {
 
 class Sharing : public Referee<CsnTable> {
@@ -82,4 +82,4 @@ const bool added =
     add<CsnOfAsItsEntryGoes>("csn: csn_of as its entry goes", {random(10000)});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::csn_model

@@ -4,7 +4,7 @@
 #include "mvcckit/internal/shared_memory/buffers.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::editions_model {
 namespace {
 
 template <unsigned kWriters, std::uint64_t kLast>
@@ -52,4 +52,4 @@ const bool added = add<Publishing<1, 7>>("editions: a buffer is reused", {random
                    add<Publishing<2, 9>>("editions: two writers", {random(50000)});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::editions_model

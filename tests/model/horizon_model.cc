@@ -9,7 +9,7 @@
 #include "mvcckit/snapshot_cache.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::horizon_model {
 namespace {
 
 using StandingPin = mvcckit::StandingPin<Policy, Lock>;
@@ -191,4 +191,4 @@ const bool added = add<ReclaimingTheLiving>("horizon: reclaiming a live owner", 
                    add<TwoReapers>("horizon: two reapers", {exhaustive()});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::horizon_model

@@ -7,7 +7,7 @@
 #include "mvcckit/diagnosis.h"
 #include "tests/model/referee.h"
 
-namespace model {
+namespace model::import_model {
 namespace {
 
 // The exporter's snapshot does not have xid 1, which has since finished.
@@ -80,4 +80,4 @@ bool add_all(const std::string& name) {
 const bool added = add_all<TransactionTable>("bitmap: ") && add_all<CsnTable>("csn: ");
 
 }  // namespace
-}  // namespace model
+}  // namespace model::import_model

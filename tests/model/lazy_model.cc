@@ -3,7 +3,7 @@
 #include "mvcckit/internal/snapshot/lazy.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::lazy_model {
 namespace {
 
 struct RacingLookups : Execution {
@@ -30,4 +30,4 @@ struct RacingLookups : Execution {
 const bool added = add<RacingLookups>("hash: racing lookups, one stalled", {exhaustive()});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::lazy_model

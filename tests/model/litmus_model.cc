@@ -2,7 +2,7 @@
 
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::litmus_model {
 namespace {
 
 using enum std::memory_order;
@@ -101,4 +101,4 @@ const bool added =
     add<DeepStaleness>("blind spot: deep staleness", {exhaustive(), random(10000)});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::litmus_model

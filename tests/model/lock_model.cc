@@ -3,7 +3,7 @@
 #include "mvcckit/lock.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::lock_model {
 namespace {
 
 template <unsigned kLockers, int kRounds>
@@ -29,4 +29,4 @@ const bool added = add<Counting<2, 2>>("lock: two threads, twice each", {exhaust
                    add<Counting<3, 3>>("lock: three threads, three times each", {random(200000)});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::lock_model

@@ -7,7 +7,7 @@
 #include "mvcckit/internal/shared_memory/process.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::owned_slots_model {
 namespace {
 
 template <std::size_t kSlots, int kRounds>
@@ -122,4 +122,4 @@ const bool added =
     add<Claiming<2, 3>>("slots: a vacancy that moves", {bounded(4)});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::owned_slots_model

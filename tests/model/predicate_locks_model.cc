@@ -3,7 +3,7 @@
 #include "mvcckit/predicate_locks.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::predicate_locks_model {
 namespace {
 
 using mvcckit::kNoPage;
@@ -134,4 +134,4 @@ const bool added =
     add<Relief>("locks: one holder coarsens another", {bounded(1), random(10000)});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::predicate_locks_model

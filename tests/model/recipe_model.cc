@@ -8,7 +8,7 @@
 #include "mvcckit/transaction_table.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::recipe_model {
 namespace {
 
 // One transaction changes one object. Its cached value is whether that change was visible.
@@ -125,4 +125,4 @@ const bool added =
     add<GoingBack>("wrong recipe: go back to an older snapshot", {random(50000)}, kCaught);
 
 }  // namespace
-}  // namespace model
+}  // namespace model::recipe_model

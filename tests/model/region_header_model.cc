@@ -3,7 +3,7 @@
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::region_header_model {
 namespace {
 
 struct Attaching : Execution {
@@ -33,4 +33,4 @@ struct Attaching : Execution {
 const bool added = add<Attaching>("shared memory: attaching during create", {exhaustive()});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::region_header_model

@@ -7,7 +7,7 @@
 #include "mvcckit/invalidation_ring.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::ring_model {
 namespace {
 
 // Two words, so that it can tear.
@@ -204,4 +204,4 @@ const bool added =
     add<TwoProducers>("ring: two producers", {bounded(3)});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::ring_model

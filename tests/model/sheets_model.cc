@@ -5,7 +5,7 @@
 #include "mvcckit/internal/horizon/pins.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::sheets_model {
 namespace {
 
 namespace internal = mvcckit::internal;
@@ -51,4 +51,4 @@ const bool added = add<HoldingAsASheetIsReused>("sheets: holding one as it is re
                                                 {bounded(2), random(20000)});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::sheets_model

@@ -8,7 +8,7 @@
 #include "mvcckit/waiters.h"
 #include "tests/model/referee.h"
 
-namespace model {
+namespace model::signal_model {
 namespace {
 
 constexpr auto kForever = std::chrono::hours::max();
@@ -93,4 +93,4 @@ const bool added =
     add<WakingALaggard>("registry: two producers wake a laggard", {bounded(2), random(30000)});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::signal_model

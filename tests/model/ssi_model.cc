@@ -6,7 +6,7 @@
 #include "mvcckit/ssi.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::ssi_model {
 namespace {
 
 using Word = mvcckit::AtomicU64<Policy>;
@@ -301,4 +301,4 @@ const bool added =
     add<Rollback<true>>("ssi: the same, and a miss that stands", {bounded(3)});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::ssi_model

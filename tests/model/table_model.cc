@@ -5,7 +5,7 @@
 #include "mvcckit/diagnosis.h"
 #include "tests/model/referee.h"
 
-namespace model {
+namespace model::table_model {
 namespace {
 
 template <class Table>
@@ -172,4 +172,4 @@ bool add_all(const std::string& name, unsigned preemptions) {
 const bool added = add_all<TransactionTable>("bitmap: ", 1) && add_all<CsnTable>("csn: ", 0);
 
 }  // namespace
-}  // namespace model
+}  // namespace model::table_model

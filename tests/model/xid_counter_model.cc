@@ -6,7 +6,7 @@
 #include "mvcckit/internal/commit_path/xid_counter.h"
 #include "tests/model/checker.h"
 
-namespace model {
+namespace model::xid_counter_model {
 namespace {
 
 class CounterModel : public Execution {
@@ -92,4 +92,4 @@ const bool added = add<Drawing>("counter: two threads reach the limit", {random(
                    add<Announcing>("counter: an announcement", {exhaustive()});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::xid_counter_model

@@ -5,7 +5,7 @@
 #include "mvcckit/diagnosis.h"
 #include "tests/model/referee.h"
 
-namespace model {
+namespace model::xid_owners_model {
 namespace {
 
 using mvcckit::Owner;
@@ -85,4 +85,4 @@ const bool added =
     add<AskingDuringArchiving>("owners: asking as a note is archived", {random(3000)});
 
 }  // namespace
-}  // namespace model
+}  // namespace model::xid_owners_model

@@ -215,7 +215,7 @@ TEST(SharedMemory, RefusesMemoryThatIsBlankOrOfAnotherVersion) {
   ASSERT_TRUE(create_in<Ring>(memory));
   memory[4] = std::byte{9};
   EXPECT_EQ(error_of(attach_to<Ring>(memory)),
-            Failure(Error::kWrongVersion, "the layout version is 9 in the memory, but 5 here"));
+            Failure(Error::kWrongVersion, "the layout version is 9 in the memory, but 6 here"));
 }
 
 template <class Part>
@@ -252,8 +252,37 @@ TEST(SharedMemory, NamesTheParameterThatDiffers) {
             "Capacity is 8 in the memory, but 7 here");
 }
 
+TEST(Region, MeasuresWhatItWouldPlaceAndRefusesMore) {
+  const auto place = [](internal::Region& region) {
+    region.place<std::uint64_t>(17);
+    return region.reserve<char>(1);
+  };
+  std::uint64_t bytes = 0;
+  internal::Region measuring = internal::Region::measuring(bytes);
+  EXPECT_EQ(place(measuring), nullptr);
+  ASSERT_EQ(bytes, 3 * kSharedAlignment);
+
+  internal::Region region(static_cast<std::size_t>(bytes));
+  EXPECT_NE(place(region), nullptr);
+  EXPECT_EQ(misuse_of([&] { region.reserve<char>(1); }),
+            "a part has outgrown the memory that it measured");
+}
+
+TEST(SharedMemory, GivesTheTrueSizeOfTheLargestTableOrRefusesIt) {
+  const TableOptions largest{
+      .max_readers = 1 << 20, .max_running = 1 << 22, .csn_slots = 16, .csn_history = 1 << 27};
+  std::size_t bytes = 0;
+  const std::string misuse =
+      misuse_of([&] { bytes = shared_bytes<CsnTable<MutexPolicy>>(largest); });
+  if (sizeof(std::size_t) == 8) {
+    EXPECT_GT(bytes, std::uint64_t{1} << 32);
+  } else {
+    EXPECT_TRUE(misuse.starts_with("a part: the size in bytes is")) << misuse;
+  }
+}
+
 // If this fails, the layout has changed: raise kLayoutVersion, and then update the figures.
-TEST(SharedMemory, KeepsTheSizesOfLayoutVersion5) {
+TEST(SharedMemory, KeepsTheSizesOfLayoutVersion6) {
   const std::vector<std::size_t> sizes = {shared_bytes<Table>(),
                                           shared_bytes<CsnTable<>>(),
                                           shared_bytes<Horizon<>>(10),
@@ -264,7 +293,7 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion5) {
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
   EXPECT_EQ(internal::kLayoutVersion, 6U);
-  EXPECT_EQ(sizes, (std::vector<std::size_t>{27174784, 36956288, 1664, 512, 1152, 132121856, 1536,
+  EXPECT_EQ(sizes, (std::vector<std::size_t>{27175040, 36956544, 1664, 512, 1152, 132121856, 1536,
                                              4224, 256}));
 }
 
