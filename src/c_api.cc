@@ -197,8 +197,10 @@ mvcckit_status open_ring(bool is_new, void* memory, std::size_t bytes,
     auto view = open_part<SizedRing>(is_new, all, options.ring);
     if (!view) return fail(view.error());
     const std::span<std::byte> rest = all.subspan(ring_bytes);
-    auto registry = is_new ? Placer::create_with(allocations, rest, options.subscribers)
-                           : Placer::attach(rest, options.subscribers);
+    auto registry = is_new
+                        ? Placer::create_with(allocations, rest.first(options.bytes() - ring_bytes),
+                                              options.subscribers)
+                        : Placer::attach(rest, options.subscribers);
     if (!registry) return fail(registry.error());
     *opened = {*std::move(view), *std::move(registry)};
     *ring = opened.release();

@@ -516,6 +516,7 @@ component_test(
         "//:commit_log",
         "//:invalidation_ring",
         "//:snapshot_import",
+        "//:xid_set",
     ],
 )
 

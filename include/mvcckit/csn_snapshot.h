@@ -162,7 +162,7 @@ class CsnSnapshot {
   }
 
   std::uint64_t rank_ = 0;  // How many xids had finished, which is what the sheets hold.
-  std::uint64_t csn_ = 0;   // The rank, unless the table follows a log.
+  std::uint64_t csn_ = 0;   // The rank, or the log CSN if the table follows a log.
   std::uint64_t xmax_ = 0;
   // `sheets_` answers for `shared_` xids from `split_` on, and `early_` for all the others.
   std::uint64_t split_ = 0;

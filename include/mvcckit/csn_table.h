@@ -42,10 +42,10 @@ template <internal::PolicyArgument Policy = DefaultPolicy,
 class CsnTable : public TableBase<internal::KeptCsns<Policy, Lock>, internal::CsnSource<Policy>,
                                   Policy, Lock> {
  public:
-  // One connection's source of snapshots, from `open_reader`. Beside
-  // more than about a thousand running xids, its `snapshot()` copies only the oldest of them, and
-  // shares the table's memory for the rest. It copies them all if the reader already has handles on
-  // `csn_slots` different snapshots that share, or if old snapshots hold all of that memory.
+  // One connection's source of snapshots, from `open_reader`. Beside more than about a thousand
+  // running xids, its `snapshot()` copies only the oldest of them, and shares the table's memory
+  // for the rest. It copies them all if the reader already has handles on `csn_slots` different
+  // snapshots that share, or if old snapshots hold all of that memory.
   using Reader = CsnTableReader<Policy>;
 
   // The handle that a reader's `snapshot()` returns.

@@ -69,7 +69,7 @@ enum class WriteStatus {
   kFull,
 };
 
-// A moment in a transaction, to which it can roll back.
+// A point in a transaction, to which it can roll back.
 enum class Savepoint : std::uint64_t {};
 
 // One transaction, which is serializable or has snapshot isolation.

@@ -15,26 +15,21 @@
 
 #include <cinttypes>
 #include <concepts>
-#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "mvcckit/internal/base/arguments.h"
-#include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/snapshot/cluster.h"
-#include "mvcckit/internal/snapshot/hash_index.h"
-#include "mvcckit/internal/snapshot/simd.h"
+#include "mvcckit/internal/snapshot/far_xids.h"
 #include "mvcckit/internal/snapshot/window.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/verdict.h"
 #include "mvcckit/xid.h"
-#include "mvcckit/xid_set.h"
 
 namespace mvcckit {
 
@@ -57,9 +52,8 @@ concept SnapshotView =
 // xids that wrap around (see xid.h).
 //
 // A snapshot is a plain value, which can be copied and moved. Const members are safe from many
-// threads at once. Lookups are wait-free, with one exception: if many running xids lie far from the
-// others, one lookup after `assign` or a copy may allocate a hash set for them. A
-// default-constructed snapshot has an xmin and an xmax of zero.
+// threads at once. Lookups are wait-free, and allocate nothing. A default-constructed snapshot has
+// an xmin and an xmax of zero.
 template <internal::XidArgument Xid = std::uint64_t>
 class Snapshot {
   using Given = internal::Checked<Xid>;
@@ -68,23 +62,19 @@ class Snapshot {
  public:
   // xmin and xmax are zero, as they are after a move.
   Snapshot() = default;
-
-  // Copies `other`.
-  Snapshot(const Snapshot& other) { *this = other; }
+  Snapshot(const Snapshot&) = default;
 
   // Copies `other`. If memory runs out, this snapshot is unchanged.
   Snapshot& operator=(const Snapshot& other) {
-    if (index_ == nullptr && other.far_.size() > kCutoff) index_ = other.index_->another();
     dense_.make_room_for(other.dense_);
     old_.make_room_for(other.old_);
-    internal::make_room(far_, other.far_.size());
+    far_.make_room_for(other.far_);
     xmin_ = other.xmin_;
     xmax_ = other.xmax_;
     plain_ = other.plain_;
     dense_ = other.dense_;
     old_ = other.old_;
     far_ = other.far_;
-    if (index_ != nullptr) index_->invalidate();
     return *this;
   }
 
@@ -99,7 +89,6 @@ class Snapshot {
     dense_ = std::exchange(other.dense_, {});
     old_ = std::exchange(other.old_, {});
     far_ = std::exchange(other.far_, {});
-    index_ = std::move(other.index_);
     return *this;
   }
 
@@ -112,18 +101,15 @@ class Snapshot {
     internal::check_lists<Xid>("Snapshot::assign", low, high, xids, subxids);
     const internal::XidLists<Xid> lists = {xids, subxids};
     const internal::Cluster cluster(lists, [=](Xid xid) { return xid - low < high - low; });
-    if (cluster.most_outliers() > kCutoff) {
-      if (index_ == nullptr) index_ = std::make_unique<internal::HashIndex<Xid>>();
-      index_->invalidate();
-    }
-    internal::make_room(far_, cluster.most_outliers());
+    far_.make_room_for(cluster.most_outliers());
     std::uint64_t* const words = dense_.resize(cluster.first(), cluster.words());
     old_.clear();
     far_.clear();
-    cluster.distribute(words, [this](Xid xid) { far_.push_back(xid); });
+    cluster.distribute(words, [this](Xid xid) { far_.add(xid); });
+    far_.order();
     xmin_ = low;
     xmax_ = high;
-    plain_ = internal::PlainXids<Xid>::around(cluster, far_, low, high);
+    plain_ = internal::PlainXids<Xid>::around(cluster, far_.all(), low, high);
   }
 
   // Does the same for lists in braces.
@@ -141,7 +127,7 @@ class Snapshot {
 
   // Returns the running xids before xmax, oldest first, in a new vector.
   [[nodiscard]] std::vector<Xid> running() const {
-    std::vector<Xid> xids = far_;
+    std::vector<Xid> xids(far_.all().begin(), far_.all().end());
     old_.append_to(xids);
     dense_.append_to(xids);
     internal::put_in_order(xids);
@@ -176,11 +162,8 @@ class Snapshot {
  private:
   friend class internal::SnapshotBuilder;
 
-  static constexpr std::size_t kCutoff = kDefaultLinearScanCutoff<Xid>;
-
   bool runs_outside_bitmap(Xid xid) const {
-    if (far_.empty()) return old_.contains(xid);
-    return far_.size() <= kCutoff ? internal::scan<Xid>(far_, xid) : index_->contains(far_, xid);
+    return far_.all().empty() ? old_.contains(xid) : far_.contains(xid);
   }
 
   internal::Window<Xid> window() const { return {xmin_, xmax_, plain_, dense_.view()}; }
@@ -192,8 +175,7 @@ class Snapshot {
 
   // The running xids outside `dense_`. A table gives them as words, and `assign` as a list.
   internal::SortedWords<Xid> old_;
-  std::vector<Xid> far_;
-  std::unique_ptr<internal::XidIndex<Xid>> index_;  // Over `far_`, if that is too long to scan.
+  internal::FarXids<Xid> far_;
 };
 
 // A snapshot that lists only top-level xids, because the engine lost track of some subxids. It is a

@@ -170,7 +170,7 @@ class SnapshotCache {
       PinnedSnapshot handle = this->insert_older(xmin);
       if (std::optional<Error> error = pins.lower(this->pin(), xmin)) return *std::move(error);
       this->entry_of(handle)->snapshot = std::move(theirs);
-      internal::OriginWatch::report(*handle.origin());
+      pins.origin_reports()().add(*handle.origin());
       return handle;
     }
 

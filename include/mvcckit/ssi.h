@@ -126,8 +126,12 @@ class Ssi {
    public:
     // Begins a transaction. Calls `take_snapshot()` once, and returns its result. That function
     // must take a new snapshot, which all of the transaction's reads then use. It may return
-    // anything, or nothing. If the snapshot is from one of our tables, SSI learns by itself whether
-    // that table is a follower or has xids in doubt, and whether the snapshot is imported.
+    // anything, or nothing.
+    //
+    // SSI learns by itself whether a snapshot from one of our tables is a follower's, is imported
+    // or lacks an xid in doubt. If the function returns the handle, SSI asks that. Otherwise it
+    // goes by every snapshot that the function has taken on the calling thread, from tables that
+    // the same binary made as this Ssi.
     template <std::invocable TakeSnapshot>
     decltype(auto) begin(const BeginOptions& options, TakeSnapshot&& take_snapshot) {
       return state().begin(options.name, options.read_only, take_snapshot);

@@ -16,6 +16,7 @@
 #ifndef MVCCKIT_XID_SET_H_
 #define MVCCKIT_XID_SET_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -23,10 +24,12 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/exceptions.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/snapshot/cluster.h"
-#include "mvcckit/internal/snapshot/hash_index.h"
+#include "mvcckit/internal/snapshot/lazy.h"
 #include "mvcckit/internal/snapshot/simd.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
 #include "mvcckit/xid.h"
@@ -121,20 +124,40 @@ class XidSet {
   }
 
  private:
+  using Hash = absl::flat_hash_set<Xid, internal::StableHash>;
+
   // Out of line, to leave the registers to the bitmap's loop.
   [[gnu::noinline, gnu::cold]] std::uint64_t outlier_bit(Xid xid) const {
     return sparse_contains(xid);
   }
 
   bool sparse_contains(Xid xid) const {
-    return sparse_.size() <= LinearScanCutoff ? internal::scan<Xid>(sparse_, xid)
-                                              : hash_.contains(sparse_, xid);
+    if (sparse_.size() <= LinearScanCutoff) return internal::scan<Xid>(sparse_, xid);
+    const Hash* hash = hash_.get();
+    return hash != nullptr ? hash->contains(xid) : build_hash_or_scan(xid);
+  }
+
+  [[gnu::noinline]] bool build_hash_or_scan(Xid xid) const {
+    const Hash* built = nullptr;
+    internal::if_memory_allows(
+        [&] { built = hash_.try_build([this](Hash& hash) { fill(hash); }); });
+    return built != nullptr ? built->contains(xid) : internal::scan<Xid>(sparse_, xid);
+  }
+
+  // An abseil table is left broken if it fails to grow, so only its constructor may allocate.
+  void fill(Hash& hash) const {
+    // In a fuller table many lookups probe twice, at random. A tiny one may grow to shed
+    // tombstones.
+    const std::size_t buckets = std::max<std::size_t>(sparse_.size() * 7 / 2, 32);
+    if (hash.capacity() < buckets) hash = Hash(buckets);
+    hash.erase(hash.begin(), hash.end());  // Unlike `clear`, this keeps the memory.
+    hash.insert(sparse_.begin(), sparse_.end());
   }
 
   internal::XidRange<Xid> sparse_range_;  // Covers no xid in `dense_`, and all the others.
   internal::XidBitmap<Xid> dense_;
   std::vector<Xid> sparse_;
-  internal::HashIndex<Xid> hash_;
+  internal::Lazy<Hash> hash_;
 };
 
 }  // namespace mvcckit

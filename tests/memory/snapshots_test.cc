@@ -7,6 +7,7 @@
 #include "mvcckit/commit_log.h"
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/snapshot_import.h"
+#include "mvcckit/xid_set.h"
 #include "tests/support/heap.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
@@ -17,7 +18,7 @@ namespace {
 using Xid = std::uint64_t;
 using Xids = std::vector<Xid>;
 
-// A cluster, and so many outliers that they are hashed.
+// A cluster, and so many outliers that they are indexed.
 Xids scattered(Xid count) {
   Xids xids;
   for (Xid i = 1; i <= count; ++i) xids.push_back(i * 1'000'000);
@@ -30,7 +31,24 @@ void expect_to_run(const auto& snapshot, const Xids& running) {
   for (const Xid xid : running) EXPECT_FALSE(snapshot.had_finished(xid));
 }
 
-TEST(OutOfMemory, LeavesASnapshotAsItWasAndFailsNoLookup) {
+TEST(OutOfMemory, LeavesAnXidSetAsItWasAndFailsNoLookup) {
+  const std::vector lists = {scattered(40), scattered(100), scattered(300)};
+  XidSet<> last;
+  last.assign(lists[2]);
+  at_each_allocation(8, [&](Shortage& shortage) {
+    XidSet<> set;
+    Xids members;
+    for (const Xids& next : lists) {
+      if (shortage.survives([&] { &next == &lists[2] ? void(set = last) : set.assign(next); }))
+        members = next;
+      EXPECT_TRUE(shortage.survives([&] { static_cast<void>(set.contains(2'000'000)); }));
+      EXPECT_EQ(set.to_vector(), members);
+      for (const Xid xid : members) EXPECT_TRUE(set.contains(xid));
+    }
+  });
+}
+
+TEST(OutOfMemory, LeavesASnapshotAsItWasAndItsLookupsNeedNone) {
   const std::vector lists = {scattered(40), scattered(100), scattered(300)};
   Snapshot<> last;
   last.assign(1, lists[2].back() + 1, lists[2]);
@@ -43,7 +61,7 @@ TEST(OutOfMemory, LeavesASnapshotAsItWasAndFailsNoLookup) {
       };
       if (shortage.survives(assign)) running = next;
       EXPECT_EQ(snapshot.xmax(), running.empty() ? 0 : running.back() + 1);
-      EXPECT_TRUE(shortage.survives([&] { static_cast<void>(snapshot.had_finished(2'000'000)); }));
+      expect_to_need_no_memory([&] { static_cast<void>(snapshot.had_finished(2'000'000)); });
       expect_to_run(snapshot, running);
     }
   });

@@ -80,5 +80,22 @@ TEST(OverflowedSnapshot, ReportsAParentCycleInsteadOfLooping) {
             "OverflowedSnapshot: parent 5 does not precede xid 5");
 }
 
+TEST(Snapshot, FindsFarXidsOfAnyNumberHoweverOftenTheyRepeat) {
+  constexpr std::uint64_t kApart = 1'000'000;
+  Snapshot<> snapshot;
+  for (const std::uint64_t count : {500U, 2U, 33U, 32U, 65U}) {
+    for (const std::size_t repeats : {0U, 100U}) {
+      std::vector<std::uint64_t> running(repeats, kApart);
+      for (std::uint64_t i = count; i > 0; --i) running.push_back(i * kApart);
+      snapshot.assign(1, 1000 * kApart, running);
+      const Snapshot<> copy = snapshot;
+      ASSERT_EQ(copy.running().size(), count);
+      for (std::uint64_t i = 1; i < 1000; ++i) {
+        ASSERT_EQ(copy.had_finished(i * kApart), i > count) << i << " of " << count;
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace mvcckit::snapshot_test

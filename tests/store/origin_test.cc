@@ -84,6 +84,17 @@ TEST(Origin, OfAnImportedSnapshotIsKnown) {
   expect_of_new_snapshots(table, 1, std::nullopt);
 }
 
+TEST(Origin, IsTheGravestOfThoseThatAFunctionWithoutAHandleTook) {
+  Table table({.first_xid = 10, .in_doubt = {7}});
+  auto reader = table.open_reader().value();
+  const std::string text = export_snapshot(table, reader.snapshot());
+  const auto import_and_take = [&] {
+    const auto imported = import_snapshot(table, reader, text).value();
+    static_cast<void>(reader.snapshot());
+  };
+  EXPECT_EQ(cause_with(20, import_and_take), FailureCause::kStaleSnapshot);
+}
+
 TEST(Origin, IsThatOfTheReturnedHandleWhateverElseTheFunctionReads) {
   Table primary;
   Table replica(following({}));

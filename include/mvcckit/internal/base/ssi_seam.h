@@ -3,6 +3,7 @@
 #ifndef MVCCKIT_INTERNAL_BASE_SSI_SEAM_H_
 #define MVCCKIT_INTERNAL_BASE_SSI_SEAM_H_
 
+#include <array>
 #include <concepts>
 #include <cstdint>
 #include <optional>
@@ -28,21 +29,48 @@ struct SnapshotOrigin {
   std::uint64_t first_own_xid = 0;
 };
 
+// The snapshots that one thread has taken and that were not ordinary.
+class OriginReports {
+ public:
+  // Each binary may have its own copy of a thread's variable. So a part keeps the function of the
+  // binary that made it.
+  using Finder = OriginReports& (*)();
+  static OriginReports& of_this_thread() {
+    thread_local OriginReports reports;
+    return reports;
+  }
+
+  void add(const SnapshotOrigin& origin) {
+    last_of_kind_[origin.kind] = ++count_;
+    if (origin.kind == SnapshotOrigin::kInDoubt) first_own_xid_ = origin.first_own_xid;
+  }
+
+  std::uint64_t count() const { return count_; }
+
+  // The gravest of those after the first `count`.
+  SnapshotOrigin worst_after(std::uint64_t count) const {
+    if (last_of_kind_[SnapshotOrigin::kFollower] > count) return {SnapshotOrigin::kFollower};
+    if (last_of_kind_[SnapshotOrigin::kImported] > count) return {SnapshotOrigin::kImported};
+    return count_ > count ? SnapshotOrigin{SnapshotOrigin::kInDoubt, first_own_xid_}
+                          : SnapshotOrigin();
+  }
+
+ private:
+  std::uint64_t count_ = 0;
+  std::array<std::uint64_t, 4> last_of_kind_{};
+  std::uint64_t first_own_xid_ = 0;
+};
+
 // Finds the origin of the snapshot that an engine's function takes, whatever that function returns.
-// A source reports each snapshot that is not ordinary to the thread that asked for it.
 class OriginWatch {
  public:
-  static void report(const SnapshotOrigin& origin) {
-    ++reports.count;
-    reports.last = origin;
-  }
+  explicit OriginWatch(const OriginReports& reports) : reports_(reports), count_(reports.count()) {}
 
   // For what has been reported since this watch was made.
-  SnapshotOrigin origin() const {
-    return reports.count != count_ ? reports.last : SnapshotOrigin();
-  }
+  SnapshotOrigin origin() const { return reports_.worst_after(count_); }
 
-  // A handle knows best, since it may come from another thread or binary, or from before the call.
+  // A handle that knows its origin knows best, since it may come from another thread or binary, or
+  // from before the call.
   template <class Returned>
   SnapshotOrigin origin_of(const Returned& returned) const {
     if constexpr (kIsHandle<Returned>) {
@@ -59,19 +87,13 @@ class OriginWatch {
   }
 
  private:
-  struct Reports {
-    std::uint64_t count;
-    SnapshotOrigin last;
-  };
-
   template <class T>
   static constexpr bool kIsHandle = requires(const T& handle) {
     { handle.origin() } -> std::same_as<std::optional<SnapshotOrigin>>;
   };
 
-  static inline thread_local Reports reports{};
-
-  std::uint64_t count_ = reports.count;
+  const OriginReports& reports_;
+  std::uint64_t count_;
 };
 
 }  // namespace mvcckit::internal

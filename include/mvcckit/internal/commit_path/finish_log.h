@@ -109,7 +109,7 @@ class FinishLog {
   bool fill(std::uint64_t position, std::uint64_t kind, std::uint64_t payload) const {
     std::uint64_t value = entry(position).load(std::memory_order_relaxed);
     const std::uint64_t filled = lap_bits(position) | kind << 32 | (payload & 0xffffffff);
-    // Pairs with the load in `read`. In the seq_cst order it precedes the loads of pins, pages and
+    // Pairs with the load in `read`. In the seq_cst order it precedes the loads of pins, sheets and
     // an engine's flags that count on it.
     return is_empty(position, value) &&
            entry(position).compare_exchange_strong(value, filled, std::memory_order_seq_cst);

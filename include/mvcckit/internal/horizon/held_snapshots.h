@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <forward_list>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "mvcckit/atomic_u64.h"
@@ -113,8 +114,10 @@ class HeldSnapshots {
   auto* word_if_mine() { return claim().data_if_mine(); }  // Null if this process may not write it.
   void check_process() { claim().check_process("a snapshot handle"); }
 
-  virtual SnapshotOrigin origin_of(const Entry& entry) const {
-    return {entry.is_imported ? SnapshotOrigin::kImported : SnapshotOrigin::kOrdinary};
+  // Nothing if only the snapshot's source can know it.
+  virtual std::optional<SnapshotOrigin> origin_of(const Entry& entry) const {
+    if (!entry.is_imported) return std::nullopt;
+    return SnapshotOrigin{SnapshotOrigin::kImported};
   }
 
   void release(Entry& entry) {

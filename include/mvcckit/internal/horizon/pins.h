@@ -23,6 +23,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/part_lock.h"
+#include "mvcckit/internal/base/ssi_seam.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
@@ -131,6 +132,9 @@ class Pins {
   // The last result of `advance`. Without the lock, it may be an earlier one.
   std::uint64_t last() const { return shared_->horizon.load(std::memory_order_relaxed); }
 
+  // Where the readers of these pins report their snapshots' origins.
+  OriginReports::Finder origin_reports() const { return origin_reports_; }
+
   std::span<Slot> slots() const { return slots_.all(); }
 
   bool owns(const Pin<Policy>& pin) const {
@@ -154,8 +158,8 @@ class Pins {
 
     AtomicU64<Policy> horizon;
     PartLock<Lock> lock;
-    std::uint64_t intact_from =
-        0;  // No clean-up has dropped what this xid or a later one replaced.
+    // No clean-up has dropped what this xid or a later one replaced.
+    std::uint64_t intact_from = 0;
   };
 
   static PinWord<Policy>* word_of(Pin<Policy>& pin) { return pin.slot_.data_if_mine(); }
@@ -173,6 +177,7 @@ class Pins {
 
   Shared* shared_;
   PinSlots<Policy> slots_;
+  OriginReports::Finder origin_reports_ = OriginReports::of_this_thread;
 };
 
 }  // namespace mvcckit::internal

@@ -67,10 +67,10 @@ struct Placer {
   static Result<std::shared_ptr<Part>> create(std::span<std::byte> memory, const Options& options) {
     const std::size_t needed = bytes(options);
     if (auto error = unfit(memory, needed, needed)) return *std::move(error);
-    return create_with(Allocations(options), memory, options);
+    return create_with(Allocations(options), memory.first(needed), options);
   }
 
-  // `memory` is aligned and large enough, and `allocations` has not been used.
+  // `memory` is aligned and has exactly `bytes(options)`, and `allocations` has not been used.
   static std::shared_ptr<Part> create_with(const Allocations& allocations,
                                            std::span<std::byte> memory, const Options& options) {
     std::shared_ptr<Part> part = view(allocations.home, memory, /*is_new=*/true, options);
@@ -85,7 +85,7 @@ struct Placer {
     if (!error) error = header(memory).mismatch(Part::layout(options));
     if (!error) error = unfit(memory, needed, needed);
     if (error) return *std::move(error);
-    return view(std::make_shared<Home>(), memory, /*is_new=*/false, options);
+    return view(std::make_shared<Home>(), memory.first(needed), /*is_new=*/false, options);
   }
 
  private:

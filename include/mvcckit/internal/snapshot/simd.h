@@ -1,8 +1,8 @@
 // All that is particular to an instruction set: a scan for one xid, and the few operations that the
 // batch kernel needs beyond the compilers' vector extensions.
 //
-// No code here depends on a flag such as -mavx2. The scan is short and inline, so it uses what
-// every processor of the target has. The kernel uses AVX2 or NEON. MVCCKIT_INTERNAL_VECTORS is
+// No flag such as -mavx2 selects other source code here. The scan is short and inline, so it uses
+// what every processor of the target has. The kernel uses AVX2 or NEON. MVCCKIT_INTERNAL_VECTORS is
 // defined where either exists, and marks each function that may run only if `has_vectors()`.
 
 #ifndef MVCCKIT_INTERNAL_SNAPSHOT_SIMD_H_

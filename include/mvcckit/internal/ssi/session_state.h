@@ -92,7 +92,7 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
       }
       start(name, phase, {early, shared_.clock.entered(index_), origin});
     };
-    const OriginWatch watch;
+    const OriginWatch watch(shared_.origin_reports());
     if constexpr (std::is_void_v<std::invoke_result_t<TakeSnapshot&>>) {
       take();
       taken(watch.origin());

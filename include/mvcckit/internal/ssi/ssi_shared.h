@@ -13,6 +13,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/conflict.h"
+#include "mvcckit/internal/base/ssi_seam.h"
 #include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/lock_table.h"
 #include "mvcckit/internal/predicate_locks/partitions.h"
@@ -88,6 +89,7 @@ struct SsiShared {
   AtomicU64<Policy> begun;    // Set once a transaction has begun, other than on a follower.
   AtomicU64<Policy> stopped;  // Set once a transaction has been left in doubt.
   alignas(kPadding) std::array<AtomicU64<Policy>, SsiCounters::kCauses> failures;
+  OriginReports::Finder origin_reports = OriginReports::of_this_thread;
 };
 
 }  // namespace mvcckit::internal

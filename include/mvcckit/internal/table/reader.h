@@ -93,12 +93,13 @@ class alignas(kPadding) Reader final
   using Handle = typename Held::Handle;
 
   Reader(const Source& source, Pin<Policy> given, const RosterWriter<Policy>& roster,
-         const AtomicU64<Policy>& first_own_xid)
+         const AtomicU64<Policy>& first_own_xid, OriginReports::Finder reports)
       : Held(std::move(given)),
         watch_(source.finished().first_watch()),
         source_(source),
         roster_(roster),
-        first_own_xid_(&first_own_xid) {
+        first_own_xid_(&first_own_xid),
+        reports_(reports) {
     this->start_with(entries_.first());
   }
 
@@ -141,7 +142,7 @@ class alignas(kPadding) Reader final
     mine.badge(id, ReaderKind::kExpirable);
   }
 
-  // `handle` is not empty, and is from a reader. So is that of `is_foreign`.
+  // For this and `is_foreign`, `handle` is a reader's and is not empty.
   static bool is_expired(const Handle& handle) {
     const Entry& entry = *Held::entry_of(handle);
     const auto* const mine = entry.owner->word_if_mine();
@@ -177,16 +178,16 @@ class alignas(kPadding) Reader final
         slots.admit(this->pin(), bounds, [&] { roster_.list(entry.listing, bounds); });
     if (error) return *std::move(error);
     source_.restore(entry.snapshot, xmax, running, past.csn);
-    OriginWatch::report(origin_of(entry));
+    reports_().add(*origin_of(entry));
     return handle;
   }
 
-  SnapshotOrigin origin_of(const Entry& entry) const override {
+  std::optional<SnapshotOrigin> origin_of(const Entry& entry) const override {
     const std::uint64_t first = first_own_xid_->load(std::memory_order_relaxed);
-    if (first == kNoOwnXid) return {SnapshotOrigin::kFollower};
-    if (entry.is_imported) return {SnapshotOrigin::kImported};
-    if (entry.xmin < first) return {SnapshotOrigin::kInDoubt, first};
-    return {};
+    if (first == kNoOwnXid) return SnapshotOrigin{SnapshotOrigin::kFollower};
+    if (entry.is_imported) return SnapshotOrigin{SnapshotOrigin::kImported};
+    if (entry.xmin < first) return SnapshotOrigin{SnapshotOrigin::kInDoubt, first};
+    return SnapshotOrigin();
   }
 
  private:
@@ -226,7 +227,8 @@ class alignas(kPadding) Reader final
     return handle;
   }
 
-  // Once one new snapshot has been ordinary, all later ones are.
+  // Once one new snapshot has been ordinary, all later ones are: xmin only rises, and a promotion
+  // is final.
   void report_origin() {
     if (!is_ordinary_) [[unlikely]] {
       find_and_report_origin();
@@ -234,9 +236,9 @@ class alignas(kPadding) Reader final
   }
 
   [[gnu::noinline]] void find_and_report_origin() noexcept {
-    const SnapshotOrigin origin = origin_of(this->newest());
+    const SnapshotOrigin origin = *origin_of(this->newest());
     is_ordinary_ = origin.kind == SnapshotOrigin::kOrdinary;
-    if (!is_ordinary_) OriginWatch::report(origin);
+    if (!is_ordinary_) reports_().add(origin);
   }
 
   bool is_ordinary_ = false;
@@ -246,6 +248,7 @@ class alignas(kPadding) Reader final
   Source source_;
   RosterWriter<Policy> roster_;
   const AtomicU64<Policy>* first_own_xid_;
+  OriginReports::Finder reports_;
   EntryPool<Listed> entries_;  // Last, since it is long.
 };
 

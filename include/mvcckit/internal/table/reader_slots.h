@@ -30,7 +30,7 @@ struct Survey {
   std::uint64_t open_rank;  // The open range has the snapshots with at least this rank and xmin.
   std::uint64_t open_xmin;
   std::uint64_t pinned_from = kUnpinned;  // The oldest standing pin, or foreign snapshot's xmin.
-  std::uint64_t intact_from = 0;  // No census has dropped what this xid or a later one replaced.
+  std::uint64_t intact_from = 0;          // As in Pins.
 };
 
 // Who may still ask about a version that is gone.

@@ -123,7 +123,8 @@ class TableCore {
     }
   }
 
-  // Both return the rank if the table keeps CSNs, and zero if there are no xids.
+  // Both return the rank, which is garbage unless the table keeps CSNs, or zero if there are no
+  // xids.
   std::uint64_t finish(std::uint64_t xid) { return committer_.finish(xid); }
   std::uint64_t finish(Xids xids) {
     if (xids.size() > max_running()) {
@@ -354,7 +355,8 @@ class TableCore {
   Plain reader_with(Pin<Policy> pin, ReaderKind kind) {
     const RosterWriter<Policy> roster = readers_.enrol(pin, kind);
     const Source source(finished_, csns_, *birth_, readers_.word_number(pin), kind);
-    return Plain(std::make_unique<Reader<Source>>(source, std::move(pin), roster, *first_own_xid_));
+    return Plain(std::make_unique<Reader<Source>>(source, std::move(pin), roster, *first_own_xid_,
+                                                  readers_.origin_reports()));
   }
 
   void check_own(const char* call, Plain& reader) const {
