@@ -552,6 +552,7 @@ component_test(
         "//:shared_memory",
         "//:ssi",
         "//:transaction_table",
+        "//:xid_set",
     ],
 )
 

@@ -449,7 +449,8 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   }
 
   Handle own(Handle snapshot) const {
-    if constexpr (AnyTable<Table>) {
+    // An engine's own kind of handle cannot be checked.
+    if constexpr (requires { table_->core().snapshot_in("", snapshot); }) {
       if (snapshot) table_->core().snapshot_in("ScopedTransaction", snapshot);
     }
     return snapshot;

@@ -4,6 +4,7 @@
 #include "mvcckit/shared_memory.h"
 #include "mvcckit/ssi.h"
 #include "mvcckit/transaction_table.h"
+#include "mvcckit/xid_set.h"
 #include "tests/support/heap.h"
 #include "tests/support/interruptions.h"
 #include "tests/support/support.h"
