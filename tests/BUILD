@@ -284,6 +284,8 @@ component_test(
     deps = [
         ":support",
         ":tables",
+        "//:horizon",
+        "//:snapshot_cache",
         "//:snapshot_import",
     ],
 )
@@ -296,6 +298,7 @@ component_test(
     deps = [
         ":support",
         ":tables",
+        "//:horizon",
         "//examples:schedule",
     ],
 )
@@ -484,6 +487,7 @@ component_test(
         ":support",
         ":tables",
         "//:commit_log",
+        "//:horizon",
         "//:invalidation_ring",
         "//:shared_memory",
         "//:snapshot_import",

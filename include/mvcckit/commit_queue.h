@@ -230,15 +230,15 @@ class CommitQueue {
                        stale, done);
     }
     if (xids.empty()) return true;
-    const std::optional<internal::Refusal> refusal = core.commit_at(xids, Lsn{last}, Lsn{done});
-    if (!refusal) return true;
+    const std::optional<internal::BadCommit> fault = core.commit_at(xids, Lsn{last}, Lsn{done});
+    if (!fault) return true;
     if (core.lsn_at(core.now()) != Lsn{done}) return false;
     // The commit goes first, so that the others can finish if the handler lets the process live.
     queued_.scan(freed, [&](const internal::QueuedXid& one) {
-      if (one.xid == refusal->xid) stale = std::max(stale, one.lsn);
+      if (one.xid == fault->xid) stale = std::max(stale, one.lsn);
     });
     queued_.remove(stale);
-    internal::misuse("CommitQueue: xid %" PRIu64 " %s", refusal->xid, refusal->problem);
+    internal::misuse("CommitQueue: xid %" PRIu64 " %s", fault->xid, fault->problem);
   }
 
   internal::Region region_;

@@ -75,8 +75,8 @@ class Follower {
     const internal::Moment now = core().now();
     if (Result<> reached = reach(std::ranges::max(xids), [&] { return now.rank; }); !reached)
       return reached;
-    if (const auto refusal = core().replay(xids, lsn, now))
-      return bad_xid(refusal->xid, refusal->problem);
+    if (const auto fault = core().replay(xids, lsn, now))
+      return bad_xid(fault->xid, fault->problem);
     return std::monostate();
   }
   Result<> commit(std::initializer_list<internal::WideXid> xids, Lsn lsn) {

@@ -417,5 +417,13 @@ TYPED_TEST(FollowerTest, AnswersAsARealPostgresStandbyDid) {
   EXPECT_EQ(replay.answers, 13137U);
 }
 
+TEST(Checkpoint, IsAMisuseWithAnotherTablesReader) {
+  TransactionTable<> table({.last_lsn = Lsn{0}});
+  TransactionTable<> other({.last_lsn = Lsn{0}});
+  auto reader = other.open_reader().value();
+  EXPECT_EQ(misuse_of([&] { return take_checkpoint(table, reader); }),
+            "take_checkpoint: the reader belongs to another table or horizon");
+}
+
 }  // namespace
 }  // namespace mvcckit::follower_test

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "mvcckit/commit_log.h"
+#include "mvcckit/horizon.h"
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/snapshot_import.h"
 #include "mvcckit/snapshot_text.h"

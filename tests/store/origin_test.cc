@@ -23,7 +23,7 @@ using Causes = std::vector<Cause>;
 Cause cause_with(std::uint64_t xid, auto take) {
   Ssi<int> ssi;
   auto session = ssi.open_session().value();
-  session.begin({}, take);
+  static_cast<void>(session.begin({}, take));
   if (session.missed(xid, RelationId{1}, 0)) return std::nullopt;
   return session.conflict().value().cause;
 }

@@ -5,6 +5,8 @@
 #include <map>
 #include <random>
 
+#include "mvcckit/horizon.h"
+#include "mvcckit/snapshot_cache.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "examples/demo/schedule.h"
+#include "mvcckit/horizon.h"
 #include "tests/support/support.h"
 #include "tests/support/tables.h"
 

@@ -53,8 +53,8 @@ class FarXids {
     order_by_bucket();
   }
 
-  // There is at least one xid.
-  bool contains(Xid xid) const {
+  // There is at least one xid. Out of line, to keep the loop over old rows tight.
+  [[gnu::noinline, gnu::pure]] bool contains(Xid xid) const {
     const std::size_t start = starts_.empty() ? 0 : starts_[bucket_of(xid)];
     return scan<Xid>({xids_.data() + start, width_}, xid);
   }

@@ -2,7 +2,8 @@
 // TableCore, and every part on a table uses this interface and no other: `table.core()` returns it.
 //
 // A *rank* is the number of xids that have finished. Snapshots are nested, so a rank names one
-// state of the table. A Moment is such a state; a part reads only its `rank` and `xmax`.
+// state of the table. A Moment is such a state; a part reads only its `rank` and `xmax`. The plain
+// values Survey and Askers are in reader_slots.h, and PastSnapshot is in reader.h.
 //
 // Every member is safe from many threads and processes at once, and is lock-free apart from
 // allocation unless it says otherwise. The blocking members share one lock, the horizon's. A member
@@ -53,7 +54,7 @@
 namespace mvcckit::internal {
 
 // Why xids cannot commit: "xid `xid` `problem`" is a sentence.
-struct Refusal {
+struct BadCommit {
   std::uint64_t xid;
   const char* problem;
 };
@@ -179,11 +180,11 @@ class TableCore {
   // Commits at least one xid at `lsn`, or changes nothing. With `after`, it refuses unless the last
   // commit is at that LSN, so at most one of the calls that race with the same `after` succeeds. It
   // waits as `finish` does.
-  std::optional<Refusal> commit_at(Xids xids, Lsn lsn, std::optional<Lsn> after) {
+  std::optional<BadCommit> commit_at(Xids xids, Lsn lsn, std::optional<Lsn> after) {
     const Outcome outcome =
         committer_.try_finish(xids, {log_csn_of(lsn), after ? log_csn_of(*after) : 0});
     if (outcome.problem == nullptr) return std::nullopt;
-    return Refusal{outcome.xid, outcome.problem};
+    return BadCommit{outcome.xid, outcome.problem};
   }
 
   // ---- For a follower. Apart from `is_follower`, only the one thread that replays calls these.
@@ -195,7 +196,7 @@ class TableCore {
 
   // Acts as `commit_at`, and remembers the commit for `compare`. `before` is a result of `now`
   // since the last commit.
-  std::optional<Refusal> replay(Xids xids, Lsn lsn, const Moment& before) {
+  std::optional<BadCommit> replay(Xids xids, Lsn lsn, const Moment& before) {
     replayed_.note(before.committed, xids.size(), lsn);
     return commit_at(xids, lsn, std::nullopt);
   }
