@@ -1,11 +1,12 @@
 """Run clang-tidy on the given files, with the flags in compile_flags.txt.
 
-Most of its time goes into the headers. So a folder's tests, models or benchmarks, each of which has
-a namespace of its own, are joined into one file. They are joined as text, because some checks pass
-over included files. If that file fails, its parts are checked again for their line numbers.
+Most of its time goes into the headers. So the tests are joined into one file, and so are the models
+and the benchmarks, since each of those has a namespace of its own. They are joined as text, because
+some checks pass over included files.
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -26,18 +27,23 @@ def complaints(file: Path) -> str:
 def check(files: list[Path]) -> str:
     if len(files) == 1:
         return complaints(files[0])
+    lines = [
+        (f"{file}:{number}", line)
+        for file in files
+        for number, line in enumerate(file.read_text().splitlines(keepends=True), 1)
+    ]
     with tempfile.NamedTemporaryFile("w", suffix=".cc") as joined:
-        joined.writelines(file.read_text() for file in files)
+        joined.writelines(line for _, line in lines)
         joined.flush()
         found = complaints(Path(joined.name))
-    return found and ("".join(map(complaints, files)) or found)
+    return re.sub(rf"{re.escape(joined.name)}:(\d+)", lambda at: lines[int(at[1]) - 1][0], found)
 
 
 def main() -> int:
-    units: defaultdict[Path, list[Path]] = defaultdict(list)
+    units: defaultdict[str, list[Path]] = defaultdict(list)
     for file in map(Path, sys.argv[1:]):
         has_namespace = f"::{file.stem} {{\n" in file.read_text()
-        units[file.parent if has_namespace else file].append(file)
+        units[file.stem.split("_")[-1] if has_namespace else str(file)].append(file)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         found = "".join(pool.map(check, sorted(units.values(), key=len, reverse=True)))
     sys.stderr.write(found)
