@@ -13,6 +13,7 @@
 #ifndef MVCCKIT_SNAPSHOT_H_
 #define MVCCKIT_SNAPSHOT_H_
 
+#include <algorithm>
 #include <cinttypes>
 #include <concepts>
 #include <cstdint>
@@ -130,13 +131,13 @@ class Snapshot {
     std::vector<Xid> xids(far_.all().begin(), far_.all().end());
     old_.append_to(xids);
     dense_.append_to(xids);
-    internal::put_in_order(xids);
+    if (!far_.all().empty() || !std::ranges::is_sorted(xids)) internal::put_in_order(xids);
     return xids;
   }
 
   // Returns whether `xid` had committed or aborted when the snapshot was taken. For an xid before
   // xmin, that takes one comparison.
-  [[nodiscard]] bool had_finished(Given xid) const {
+  [[nodiscard, gnu::always_inline]] bool had_finished(Given xid) const {
     if (xid_precedes<Xid>(xid, xmin_)) return true;
     if (plain_.contains(xid)) [[likely]] {
       return dense_.view().bit(xid) == 0;
