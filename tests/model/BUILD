@@ -20,7 +20,10 @@ cc_test(
     copts = ["-U_FORTIFY_SOURCE"],
     shard_count = 6,
     tags = ["manual"],
-    deps = [":models_text"],
+    deps = [
+        ":models_text",
+        "//:misuse",
+    ],
 )
 
 cc_library(
