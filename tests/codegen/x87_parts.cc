@@ -1,6 +1,7 @@
 // Makes the part that its argument names with X87Policy, and prints a misuse if there is one.
 // tests/codegen/run runs it with and without Valgrind.
 
+#include <cstddef>
 #include <cstdio>
 #include <stdexcept>
 #include <string_view>
@@ -20,7 +21,8 @@ int main(int /*argc*/, char** argv) {
       static mvcckit::InvalidationRing<int, 8, mvcckit::X87Policy> ring;
       ring.publish(1);
     } else {
-      static_cast<void>(mvcckit::attach_to<Table>({}));
+      alignas(mvcckit::kSharedAlignment) static std::byte memory[4096];
+      static_cast<void>(mvcckit::attach_to<Table>(memory));
     }
   } catch (const std::logic_error& error) {
     std::puts(error.what());
