@@ -216,6 +216,7 @@ component_test(
         ":counting",
         ":support",
         ":tables",
+        "//:census",
         "//:diagnosis",
         "//:shared_memory",
     ],

@@ -293,7 +293,7 @@ uint64_t mvcckit_table_csn_of(const mvcckit_table* table, uint64_t xid);
 // Moves the horizon as far as it can go, and sets `*horizon` to it. Every live or future snapshot
 // says that every xid below the horizon had finished, so a row version that such an xid replaced
 // and committed can be removed. The horizon never goes back. The call takes time linear in
-// `max_readers`, so make it once for a round of clean-up. Blocking.
+// the peak of readers, so make it once for a round of clean-up. Blocking.
 MVCCKIT_CHECKED mvcckit_status mvcckit_table_advance_horizon(mvcckit_table* table,
                                                              uint64_t* horizon);
 

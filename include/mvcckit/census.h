@@ -73,7 +73,7 @@ class Census {
   // unless the transaction is read-only and its snapshot has become safe.
   //
   // If the call throws, the last answers stand. It holds up neither commits nor snapshots, and is
-  // linear in `max_readers` and the running xids. Blocking: it shares a lock with
+  // linear in the peak of readers and the running xids. Blocking: it shares a lock with
   // `advance_horizon`.
   void take(AnyTable auto& table, auto&& ssi) {
     auto& core = table.core();

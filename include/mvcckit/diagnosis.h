@@ -60,7 +60,7 @@ struct HorizonHolder {
 };
 
 // Returns what holds the horizon back the most, or nothing if the horizon could reach `next_xid()`.
-// Linear in `max_readers`. Lock-free.
+// Linear in the peak of readers. Lock-free.
 [[nodiscard]] std::optional<HorizonHolder> horizon_holder(const internal::HasCore auto& table) {
   HorizonHolder holder{table.core().oldest_unfinished(), 0, std::nullopt, true};
   const std::optional<PinInfo> pin = table.core().oldest_pin();
@@ -73,7 +73,7 @@ struct HorizonHolder {
 
 // Returns where `advance_horizon` would move the horizon now. The result is only for monitoring. An
 // import or a standing pin may still reach back before it, so clean-up must not use it. Linear in
-// `max_readers`. Lock-free.
+// the peak of readers. Lock-free.
 [[nodiscard]] std::uint64_t possible_horizon(const internal::HasCore auto& table) {
   const std::uint64_t next = table.core().next_xid();
   const std::optional<HorizonHolder> holder = horizon_holder(table);
@@ -129,8 +129,8 @@ struct TableState {
   Usage max_running;
 };
 
-// Returns all that a monitor can know of a table. Linear in `max_readers` and the running xids.
-// Lock-free, apart from allocation.
+// Returns all that a monitor can know of a table. Linear in the peak of readers and the running
+// xids. Lock-free, apart from allocation.
 [[nodiscard]] TableState state_of(const internal::HasCore auto& table) {
   const auto& core = table.core();
   TableState state{{}, core.running_xids(), core.next_xid(), core.horizon(), {}, {}};

@@ -153,7 +153,7 @@ class Follower {
   // `xid`. Call it before replaying a clean-up record that removes such versions. Wait for those
   // readers or expire them, and apply the record once the list is empty. From now on, an import
   // fails if it would need such a version. An `xid` beyond the table's `next_xid()` counts as that
-  // one, since no later xid has a version here. Linear in `max_readers`. Blocking.
+  // one, since no later xid has a version here. Linear in the peak of readers. Blocking.
   [[nodiscard]] std::vector<ReaderId> readers_harmed_by(internal::WideXid xid) {
     check();
     return core().harmed_by(std::min<std::uint64_t>(xid, core().next_xid()));

@@ -67,7 +67,7 @@ class Horizon {
 
   // Moves the horizon as far towards `xmin` as the pins allow, and returns it. The caller must have
   // read `xmin` under the lock of its table, as a snapshot would: it is the oldest running xid, but
-  // at most xmax. Linear in `max_pins`. Blocking.
+  // at most xmax. Linear in the most pins that have been open at once. Blocking.
   std::uint64_t advance(internal::WideXid xmin) { return pins_.advance(xmin); }
 
   // Closes the pins of a dead owner, and returns how many it closed. It is a misuse if `dead` is

@@ -146,8 +146,8 @@ class BasicSubscriberRegistry {
   //
   // A woken member is passed over until it has read what was published before it was woken, so
   // repeat the call to wake every laggard. A member that is just joining or draining may be woken
-  // in vain. The call takes time linear in `max_members`, so make it once for many messages.
-  // Lock-free.
+  // in vain. The call takes time linear in the most members that the registry has had at once, so
+  // make it once for many messages. Lock-free.
   std::optional<Owner> wake_laggard(const Ring& ring, std::uint64_t threshold) {
     const std::uint64_t head = ring.subscribe().position();
     if (head <= threshold) return std::nullopt;
@@ -196,7 +196,7 @@ class BasicSubscriberRegistry {
 
   std::optional<Laggard> furthest_before(std::uint64_t limit) const {
     std::optional<Laggard> furthest;
-    for (auto& slot : slots_.all()) {
+    for (auto& slot : slots_.in_reach()) {
       Progress& progress = slot.data();
       const std::uint64_t position = progress.position.load(std::memory_order_relaxed);
       if (position >= limit) continue;

@@ -118,7 +118,7 @@ class TableBase {
   // the result has finished in every live or future snapshot. From now on, an import or a standing
   // pin fails if it would reach back before the result. The horizon never goes back. With no xid
   // running and no handle or pin alive, it reaches `next_xid()`. A monitor calls `possible_horizon`
-  // instead, which changes nothing. Linear in `max_readers`. Blocking.
+  // instead, which changes nothing. Linear in the peak of readers. Blocking.
   std::uint64_t advance_horizon() { return core_.advance_horizon(); }
 
   // Returns a standing pin, for a backup or a replica, that keeps every version which `xid` or a

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "mvcckit/internal/shared_memory/owned_slots.h"
 #include "mvcckit/internal/shared_memory/process.h"
@@ -19,6 +20,12 @@ struct Claiming : Execution {
     Plain uses;
   };
   using Slots = mvcckit::internal::OwnedSlots<Data, Policy>;
+
+  // Brings every slot into reach.
+  Claiming() {
+    std::array<typename Slots::Claim, kSlots> all;
+    for (auto& each : all) each = slots.claim(mvcckit::kNoOwner);
+  }
 
   void thread(unsigned index) override {
     for (int round = 0; round < (index == 0 ? kRounds : 1); ++round) {
@@ -96,6 +103,43 @@ struct ReapingTheLiving : Execution {
   typename Slots::Claim next;
 };
 
+// A newcomer extends the reach and pins, while a cleaner that has seen a commit scans.
+template <bool kScansFirst>
+struct ScanningBesideAClaim : Execution {
+  static constexpr unsigned kThreads = 2;
+
+  struct Data {
+    static void reset() {}
+    Cell pin{0};
+  };
+  using Slots = mvcckit::internal::OwnedSlots<Data, Policy>;
+
+  void thread(unsigned index) override {
+    if (index == 0) {
+      newcomer = slots.claim(mvcckit::Owner{1});
+      newcomer.data("a slot").pin.store(1, std::memory_order_seq_cst);
+      is_safe = commits.load(std::memory_order_seq_cst) == 1;
+      return;
+    }
+    auto scanned = kScansFirst ? slots.in_reach() : std::span<typename Slots::Slot>();
+    commits.store(1, std::memory_order_seq_cst);
+    if (!kScansFirst) scanned = slots.in_reach();
+    for (auto& slot : scanned) {
+      if (slot.data().pin.load(std::memory_order_seq_cst) == 1) is_seen = true;
+    }
+  }
+
+  void after() override { MODEL_CHECK(is_safe || is_seen); }
+
+  mvcckit::internal::Region region{4096};
+  Slots slots{region, 2};
+  typename Slots::Claim older = slots.claim(mvcckit::Owner{0});
+  typename Slots::Claim newcomer;
+  Cell commits{0};
+  bool is_safe = false;
+  bool is_seen = false;
+};
+
 // The first claims of a process, which each need its page. Page 0 is an ancestor's.
 struct Marking : Execution {
   static constexpr unsigned kThreads = 2;
@@ -117,6 +161,9 @@ const bool added =
     add<Marking>("slots: two threads mark their process", {exhaustive()}) &&
     add<ReapingTheLiving<true>>("slots: reclaimed while claiming", {bounded(2), random(20000)}) &&
     add<ReapingTheLiving<false>>("slots: reclaimed while releasing", {bounded(2), random(20000)}) &&
+    add<ScanningBesideAClaim<false>>("slots: a scan as the reach grows", {bounded(3)}) &&
+    add<ScanningBesideAClaim<true>>("wrong slots: the reach is read early", {bounded(3)},
+                                    Expect::kCaught) &&
     add<TwoReapers>("slots: two reapers", {bounded(3)}) &&
     add<Claiming<1, 1>>("slots: one for two threads", {bounded(4)}) &&
     add<Claiming<2, 3>>("slots: a vacancy that moves", {bounded(4)});

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "mvcckit/census.h"
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/shared_memory.h"
 #include "tests/support/counting.h"
@@ -109,6 +110,36 @@ TYPED_TEST(Cost, OfAnOwnersSavepointHardlyGrowsWithItsEarlierOnes) {
   cost_of(80'000);
   EXPECT_LT(cost_of(10'000), 4 * first);
   EXPECT_EQ(table.xids_left_by(Owner{1}).size(), 100'000U);
+}
+
+TYPED_TEST(Cost, OfCleanUpAndDiagnosisFollowsTheReadersAndNotTheirLimit) {
+  const auto cost = [](std::size_t max_readers) {
+    TypeParam table({.max_readers = max_readers});
+    auto reader = table.open_reader(Owner{1}).value();
+    const auto snapshot = reader.snapshot();
+    for (int i = 0; i < 1000; ++i) EXPECT_TRUE(table.open_reader());  // They come and go.
+    commit_many(table, 10);
+    return shared_accesses_of([&] {
+      EXPECT_EQ(table.advance_horizon(), 1U);
+      Census().take(table, kNoSsi);
+      EXPECT_EQ(state_of(table).readers.size(), 1U);
+      EXPECT_EQ(possible_horizon(table), 1U);
+      EXPECT_EQ(table.owners().size(), 1U);
+      EXPECT_EQ(table.reclaim(Owner{2}), 0U);
+    });
+  };
+  EXPECT_EQ(cost(33'000), cost(2));
+}
+
+TYPED_TEST(Cost, OfOpeningEveryReaderIsLinear) {
+  constexpr std::size_t kReaders = 3000;
+  TypeParam table({.max_readers = kReaders});
+  std::vector<typename TypeParam::Reader> readers;
+  const std::size_t accesses = shared_accesses_of([&] {
+    while (auto reader = table.open_reader()) readers.push_back(*std::move(reader));
+  });
+  EXPECT_EQ(readers.size(), kReaders);
+  EXPECT_LT(accesses, 40 * kReaders);
 }
 
 TYPED_TEST(Cost, OfARefusalIsSmall) {

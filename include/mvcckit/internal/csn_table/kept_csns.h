@@ -13,6 +13,7 @@
 #include "mvcckit/internal/csn_table/rank_sheets.h"
 #include "mvcckit/internal/csn_table/receipts.h"
 #include "mvcckit/internal/csn_table/sheet_opener.h"
+#include "mvcckit/internal/horizon/pin_word.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/table_options.h"
@@ -31,7 +32,7 @@ class KeptCsns {
   }
 
   KeptCsns(Region& region, const TableOptions& options, std::uint64_t first_xid,
-           typename SheetOpener<Policy, Lock>::PinSpan pins)
+           const PinSlots<Policy>& pins)
       : history_(region, options),
         sheets_(region, options, first_xid),
         opener_(region, options, sheets_, pins),

@@ -14,7 +14,6 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <span>
 
 #include "mvcckit/internal/base/part_lock.h"
 #include "mvcckit/internal/base/words.h"
@@ -31,9 +30,8 @@ class SheetOpener {
   using Sheets = RankSheets<Policy>;
 
  public:
-  using PinSpan = std::span<const typename PinSlots<Policy>::Slot>;
-
-  SheetOpener(Region& region, const TableOptions& options, const Sheets& sheets, PinSpan pins)
+  SheetOpener(Region& region, const TableOptions& options, const Sheets& sheets,
+              const PinSlots<Policy>& pins)
       : shared_(region.place<Shared>().data()),
         sheets_(sheets),
         pins_(pins),
@@ -98,9 +96,10 @@ class SheetOpener {
       const std::size_t index = Sheets::sheet_in(sheets_.assignment_at(run));
       if (index != Sheets::kNoSheet) used |= std::uint64_t{1} << index;
     }
-    for (std::size_t number = 0; number < 2 * pins_.size(); ++number) {
+    const auto pins = pins_.in_reach();
+    for (std::size_t number = 0; number < 2 * pins.size(); ++number) {
       // Without a pin a snapshot is only cached, and is too old to be used again.
-      if (pins_[number / 2].copies()[number % 2].held() == kUnpinned) continue;
+      if (pins[number / 2].copies()[number % 2].held() == kUnpinned) continue;
       for (const AtomicU64<Policy>& slot : sheets_.slots(number)) {
         // Pairs with the stores in RankSheets::hold and CsnSnapshot::vacate.
         used |= slot.load(std::memory_order_seq_cst);
@@ -111,7 +110,7 @@ class SheetOpener {
 
   Shared* shared_;
   Sheets sheets_;
-  PinSpan pins_;  // One for each reader.
+  const PinSlots<Policy>& pins_;
   std::size_t many_;
   bool is_on_heap_;
 };

@@ -17,7 +17,6 @@
 #include <functional>
 #include <mutex>
 #include <optional>
-#include <span>
 #include <utility>
 #include <vector>
 
@@ -102,7 +101,7 @@ class Pins {
   std::uint64_t advance(std::uint64_t xmin) {
     check_pinnable(xmin);
     const std::lock_guard guard(shared_->lock);
-    for (Slot& slot : slots_.all()) xmin = std::min(xmin, slot.data().view().holds());
+    for (Slot& slot : slots_.in_reach()) xmin = std::min(xmin, slot.data().view().holds());
     // A reader pins its stale snapshot before it learns that it is stale, so keep a maximum.
     const std::uint64_t horizon = std::max(xmin, last());
     shared_->horizon.store(horizon, std::memory_order_relaxed);
@@ -119,7 +118,7 @@ class Pins {
 
   std::optional<PinInfo> oldest() const {
     PinInfo oldest{kUnpinned, std::nullopt};
-    for (Slot& slot : slots_.all()) {
+    for (Slot& slot : slots_.in_reach()) {
       const std::uint64_t xid = slot.data().view().holds();
       if (xid >= oldest.xid) continue;
       if (const std::optional<Owner> owner = slot.owner()) oldest = {xid, owner};
@@ -135,12 +134,13 @@ class Pins {
   // Where the readers of these pins report their snapshots' origins.
   OriginReports::Finder origin_reports() const { return origin_reports_; }
 
-  std::span<Slot> slots() const { return slots_.all(); }
+  const PinSlots<Policy>& slots() const { return slots_; }
 
   bool owns(const Pin<Policy>& pin) const {
     const std::less<const Slot*> less;
     const Slot* const slot = pin.slot_.slot();
-    return !less(slot, slots().data()) && less(slot, slots().data() + slots().size());
+    return !less(slot, slots_.all().data()) &&
+           less(slot, slots_.all().data() + slots_.all().size());
   }
 
   // Numbers the pin words, of which each slot has two.
@@ -165,14 +165,14 @@ class Pins {
   static PinWord<Policy>* word_of(Pin<Policy>& pin) { return pin.slot_.data_if_mine(); }
 
   std::size_t index_of(const Pin<Policy>& pin) const {
-    return static_cast<std::size_t>(pin.slot_.slot() - slots().data());
+    return static_cast<std::size_t>(pin.slot_.slot() - slots_.all().data());
   }
 
   Shared& shared() const { return *shared_; }
 
  private:
   Error all_are_open() const {
-    return make_error(Error::kFull, "all %zu pins are open", slots().size());
+    return make_error(Error::kFull, "all %zu pins are open", slots_.all().size());
   }
 
   Shared* shared_;

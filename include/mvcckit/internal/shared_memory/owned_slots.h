@@ -3,6 +3,9 @@
 // Claiming a slot and naming its owner are one step, so a process that dies anywhere in here leaves
 // nothing that `reclaim` cannot find. `Data` has a `reset()`, which is called before each release.
 //
+// No slot beyond the *reach* has ever been claimed, so a scan stops there. The reach doubles when a
+// claim finds no vacancy within it, and so follows the most slots that have been taken at once.
+//
 // An owner that is reclaimed may in fact be alive. Each claim and each reclaim therefore changes
 // the slot's tenure, which a claim checks before it touches the slot. A reclaim also moves the slot
 // to its other copy of `Data`, so a store that has just passed that check does not reach the next
@@ -57,6 +60,7 @@ class OwnedSlots {
   struct Shared {
     AtomicU64<Policy> releases;
     AtomicU64<Policy> next;  // Only a hint.
+    AtomicU64<Policy> reach;
   };
 
  public:
@@ -160,7 +164,7 @@ class OwnedSlots {
   ~OwnedSlots() {
     if (!is_on_heap_) return;  // The claims may be other processes'.
     std::size_t claims = 0;
-    for (const Slot& slot : slots_) claims += slot.owner().has_value();
+    for (const Slot& slot : in_reach()) claims += slot.owner().has_value();
     if (claims != 0) {
       misuse("a table, horizon or registry was destroyed before %zu of its readers", claims);
     }
@@ -168,9 +172,16 @@ class OwnedSlots {
 
   std::span<Slot> all() const { return slots_; }
 
+  // The first of `all`, among which is every slot that has been claimed.
+  std::span<Slot> in_reach() const {
+    // Pairs with `extend_reach`. A scan that misses a slot precedes, in the seq_cst order, all that
+    // its owner stores there.
+    return slots_.first(static_cast<std::size_t>(shared_->reach.load(std::memory_order_seq_cst)));
+  }
+
   std::vector<Owner> owners() const {
     std::vector<Owner> found;
-    for (const Slot& slot : slots_) found.push_back(slot.owner().value_or(kNoOwner));
+    for (const Slot& slot : in_reach()) found.push_back(slot.owner().value_or(kNoOwner));
     return distinct_owners(std::move(found));
   }
 
@@ -183,16 +194,21 @@ class OwnedSlots {
       // Pairs with the increment in `vacate`: a slot whose release is counted looks vacant.
       const std::uint64_t releases = shared_->releases.load(std::memory_order_acquire);
       auto index = static_cast<std::size_t>(shared_->next.load(std::memory_order_relaxed));
-      for (std::size_t left = slots_.size(); left > 0; --left) {
-        Slot& slot = slots_[index];
-        index = (index + 1) % slots_.size();
+      const std::size_t reach = in_reach().size();
+      for (std::size_t left = reach; left > 0; --left) {
+        if (index >= reach) index = 0;
+        Slot& slot = slots_[index++];
         const std::optional<std::uint64_t> tenure = try_claim(slot, owner);
         if (!tenure) continue;
         shared_->next.store(index, std::memory_order_relaxed);
         return Claim(slot,
                      {process, *tenure, &slot.copy_for(*tenure), owner, shared_, view_.lock()});
       }
-      if (shared_->releases.load(std::memory_order_relaxed) == releases) return Claim();
+      if (reach < slots_.size()) {
+        extend_reach(reach);
+      } else if (shared_->releases.load(std::memory_order_relaxed) == releases) {
+        return Claim();
+      }
     }
   }
 
@@ -200,7 +216,7 @@ class OwnedSlots {
   // owner must not overlap.
   std::size_t reclaim(Owner dead) {
     std::size_t count = 0;
-    for (Slot& slot : slots_) {
+    for (Slot& slot : in_reach()) {
       if (evict(slot, dead) && vacate(*shared_, slot, dead)) ++count;
     }
     return count;
@@ -211,6 +227,13 @@ class OwnedSlots {
   }
 
  private:
+  void extend_reach(std::uint64_t seen) {
+    shared_->next.store(seen, std::memory_order_relaxed);
+    const std::uint64_t doubled = std::clamp<std::uint64_t>(2 * seen, 1, slots_.size());
+    // Pairs with the load in `in_reach`.
+    shared_->reach.compare_exchange_strong(seen, doubled, std::memory_order_seq_cst);
+  }
+
   // Returns the new tenure, or none if the slot is taken.
   std::optional<std::uint64_t> try_claim(Slot& slot, Owner owner) {
     // Pairs with the claim below: who sees a claim sees its thread's earlier releases counted.

@@ -81,15 +81,16 @@ class ReaderSlots : public Pins<Policy, Lock> {
     const auto number = static_cast<std::uint64_t>(id);
     const auto index = static_cast<std::size_t>(number % kMaxSlots);
     if (index >= missed_.size()) return false;
-    return this->slots()[index].copies()[number / kMaxSlots % 2 != 0].expire(id);
+    return this->slots().all()[index].copies()[number / kMaxSlots % 2 != 0].expire(id);
   }
 
-  // Calls visit(index, PinView, roster) for each slot. The roster is null unless the pin is a
-  // reader's and is set. Lock-free.
+  // Calls visit(index, PinView, roster) for each slot in reach. The roster is null unless the pin
+  // is a reader's and is set. Lock-free.
   void for_each(auto visit) const {
-    for (std::size_t index = 0; index < missed_.size(); ++index) {
-      const std::size_t copy = this->slots()[index].copy();
-      const PinView pin = this->slots()[index].copies()[copy].view();
+    const auto slots = this->slots().in_reach();
+    for (std::size_t index = 0; index < slots.size(); ++index) {
+      const std::size_t copy = slots[index].copy();
+      const PinView pin = slots[index].copies()[copy].view();
       const bool is_reading = pin.xid != kUnpinned && pin.kind != ReaderKind::kStandingPin;
       visit(index, pin, is_reading ? rosters_ + 2 * index + copy : nullptr);
     }

@@ -94,7 +94,7 @@ class TableCore {
   // ---- What never changes.
 
   std::size_t max_running() const { return finished_.sizes().max_running; }
-  std::size_t max_readers() const { return readers_.slots().size(); }
+  std::size_t max_readers() const { return readers_.slots().all().size(); }
   bool is_on_heap() const { return region_.is_on_heap(); }
   bool follows_log() const { return birth_->follows_log; }
   std::uint64_t first_xid() const { return birth_->first_xid; }  // As the options gave it.
@@ -248,7 +248,7 @@ class TableCore {
   // Calls visit(PinState) for each open reader and standing pin.
   void for_each_pin(auto visit) const {
     readers_.for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
-      const std::optional<Owner> owner = readers_.slots()[index].owner();
+      const std::optional<Owner> owner = readers_.slots().all()[index].owner();
       if (!owner) return;
       visit(PinState{pin.id, pin.kind, *owner,
                      pin.xid != kUnpinned ? std::optional(pin.xid) : std::nullopt,
