@@ -293,7 +293,7 @@ uint64_t mvcckit_table_csn_of(const mvcckit_table* table, uint64_t xid);
 // Moves the horizon as far as it can go, and sets `*horizon` to it. Every live or future snapshot
 // says that every xid below the horizon had finished, so a row version that such an xid replaced
 // and committed can be removed. The horizon never goes back. The call takes time linear in
-// the peak of readers, so make it once for a round of clean-up. Blocking.
+// the most readers that have been open at once, so make it once for a round of clean-up. Blocking.
 MVCCKIT_CHECKED mvcckit_status mvcckit_table_advance_horizon(mvcckit_table* table,
                                                              uint64_t* horizon);
 
@@ -425,7 +425,7 @@ void mvcckit_ring_reset_subscribers(mvcckit_ring* ring);
 // Wakes the subscriber that lags furthest, if it lags by more than `threshold` messages, and sets
 // `*owner` to its owner. Returns false if there is no such subscriber. A woken subscriber is passed
 // over until it has read what was published before it was woken. The call takes time linear in
-// `max_subscribers`, so make it once for many messages. Lock-free.
+// the most subscribers that have been open at once, so make it once for many messages. Lock-free.
 MVCCKIT_CHECKED bool mvcckit_ring_wake_laggard(mvcckit_ring* ring, uint64_t threshold,
                                                uint64_t* owner);
 

@@ -129,9 +129,9 @@ class Ssi {
     // anything, or nothing.
     //
     // SSI learns by itself whether a snapshot from one of our tables is a follower's, is imported
-    // or lacks an xid in doubt. If the function returns the handle, SSI asks the handle. Otherwise
-    // SSI goes by every snapshot that the function has taken on the calling thread, provided that
-    // one binary made both the table and the Ssi.
+    // or lacks an xid in doubt. If the function returns the handle, alone or in an optional or a
+    // Result, SSI asks the handle. Otherwise SSI goes by every snapshot that the function has taken
+    // on the calling thread, provided that one binary made both the table and the Ssi.
     template <std::invocable TakeSnapshot>
     decltype(auto) begin(const BeginOptions& options, TakeSnapshot&& take_snapshot) {
       return state().begin(options.name, options.read_only, take_snapshot);

@@ -103,6 +103,27 @@ struct ReapingTheLiving : Execution {
   typename Slots::Claim next;
 };
 
+// Two threads come and go among spare slots, and race to extend the reach.
+struct GrowingTheReach : Execution {
+  static constexpr unsigned kThreads = 2;
+
+  struct Data {
+    static void reset() {}
+  };
+
+  void thread(unsigned index) override {
+    for (unsigned round = 0; round <= 2 * index; ++round) {
+      const auto claim = slots.claim(mvcckit::Owner{index});
+      MODEL_CHECK(claim && claim.slot() <= &slots.in_reach().back());
+    }
+  }
+
+  void after() override { MODEL_CHECK(slots.in_reach().size() <= kThreads); }
+
+  mvcckit::internal::Region region{4096};
+  mvcckit::internal::OwnedSlots<Data, Policy> slots{region, 4};
+};
+
 // A newcomer extends the reach and pins, while a cleaner that has seen a commit scans.
 template <bool kScansFirst>
 struct ScanningBesideAClaim : Execution {
@@ -164,6 +185,7 @@ const bool added =
     add<ScanningBesideAClaim<false>>("slots: a scan as the reach grows", {bounded(3)}) &&
     add<ScanningBesideAClaim<true>>("wrong slots: the reach is read early", {bounded(3)},
                                     Expect::kCaught) &&
+    add<GrowingTheReach>("slots: the reach follows the peak", {bounded(2), random(50000)}) &&
     add<TwoReapers>("slots: two reapers", {bounded(3)}) &&
     add<Claiming<1, 1>>("slots: one for two threads", {bounded(4)}) &&
     add<Claiming<2, 3>>("slots: a vacancy that moves", {bounded(4)});

@@ -51,8 +51,9 @@ class OriginReports {
   SnapshotOrigin worst_after(std::uint64_t count) const {
     if (last_of_kind_[SnapshotOrigin::kFollower] > count) return {SnapshotOrigin::kFollower};
     if (last_of_kind_[SnapshotOrigin::kImported] > count) return {SnapshotOrigin::kImported};
-    return count_ > count ? SnapshotOrigin{SnapshotOrigin::kInDoubt, first_own_xid_}
-                          : SnapshotOrigin();
+    return last_of_kind_[SnapshotOrigin::kInDoubt] > count
+               ? SnapshotOrigin{SnapshotOrigin::kInDoubt, first_own_xid_}
+               : SnapshotOrigin();
   }
 
  private:

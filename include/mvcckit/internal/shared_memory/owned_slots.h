@@ -8,7 +8,7 @@
 //
 // An owner that is reclaimed may in fact be alive. Each claim and each reclaim therefore changes
 // the slot's tenure, which a claim checks before it touches the slot. A reclaim also moves the slot
-// to its other copy of `Data`, so a store that has just passed that check does not reach the next
+// to its other copy of `Data`, so a store that has just passed that check does not affect the next
 // owner.
 
 #ifndef MVCCKIT_INTERNAL_SHARED_MEMORY_OWNED_SLOTS_H_
@@ -172,7 +172,7 @@ class OwnedSlots {
 
   std::span<Slot> all() const { return slots_; }
 
-  // The first of `all`, among which is every slot that has been claimed.
+  // The prefix of `all` that has every slot ever claimed.
   std::span<Slot> in_reach() const {
     // Pairs with `extend_reach`. A scan that misses a slot precedes, in the seq_cst order, all that
     // its owner stores there.
@@ -189,7 +189,8 @@ class OwnedSlots {
   Claim claim(Owner owner) {
     check_range("a slot", "owner", static_cast<std::uint64_t>(owner), 0, kVacant - 1);
     const Process process = is_on_heap_ ? Process() : Process::current();
-    // One pass could miss a vacancy that moves, so a refusal needs a pass without a release.
+    // One pass could miss a vacancy that moves, so a refusal or a longer reach needs a pass without
+    // a release.
     for (;;) {
       // Pairs with the increment in `vacate`: a slot whose release is counted looks vacant.
       const std::uint64_t releases = shared_->releases.load(std::memory_order_acquire);
@@ -204,11 +205,9 @@ class OwnedSlots {
         return Claim(slot,
                      {process, *tenure, &slot.copy_for(*tenure), owner, shared_, view_.lock()});
       }
-      if (reach < slots_.size()) {
-        extend_reach(reach);
-      } else if (shared_->releases.load(std::memory_order_relaxed) == releases) {
-        return Claim();
-      }
+      if (shared_->releases.load(std::memory_order_relaxed) != releases) continue;
+      if (reach == slots_.size()) return Claim();
+      extend_reach(reach);
     }
   }
 

@@ -2,8 +2,8 @@
 // lookup neither allocates nor branches on its answer.
 //
 // A short list is scanned whole. A long one is ordered by hash bucket, and a lookup scans as many
-// xids from its bucket's start as the fullest bucket has. Any surplus are members too, so they do
-// no harm.
+// xids from its bucket's start as the fullest bucket has. The scan may run into other buckets,
+// whose xids are members too.
 
 #ifndef MVCCKIT_INTERNAL_SNAPSHOT_FAR_XIDS_H_
 #define MVCCKIT_INTERNAL_SNAPSHOT_FAR_XIDS_H_
@@ -49,11 +49,11 @@ class FarXids {
     if (width_ <= kMostScanned) return;
     order_by_bucket();
     if (width_ <= kMostScanned) return;
-    put_in_order(xids_);  // Only repeats fill a bucket so far.
+    put_in_order(xids_);  // A bucket this full almost always means repeats.
     order_by_bucket();
   }
 
-  // There is at least one xid. Out of line, to keep the loop over old rows tight.
+  // The list must not be empty. Out of line, to keep the loop over old rows tight.
   [[gnu::noinline, gnu::pure]] bool contains(Xid xid) const {
     const std::size_t start = starts_.empty() ? 0 : starts_[bucket_of(xid)];
     return scan<Xid>({xids_.data() + start, width_}, xid);

@@ -172,7 +172,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
   }
 
   // Calls read(PinView, roster) for each reader that holds something back, and pass(index) for each
-  // other slot. Returns the oldest standing pin.
+  // other slot in reach. Returns the oldest standing pin.
   std::uint64_t for_each_roster(auto read, auto pass) const {
     std::uint64_t pinned_from = kUnpinned;
     for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
@@ -217,8 +217,10 @@ class ReaderSlots : public Pins<Policy, Lock> {
   }
 
   // The lock guards these two.
-  std::span<Covered> covered_;       // One counts the readers' open ranges, and one does not.
-  std::span<std::uint64_t> missed_;  // For each slot, the rank of the last census that left it out.
+  std::span<Covered> covered_;  // One counts the readers' open ranges, and one does not.
+  // For each slot, the rank of the last census that left it out. A slot that was beyond the reach
+  // needs none, since its reader's own snapshots are at least as new as that census.
+  std::span<std::uint64_t> missed_;
 
   // One of each for each pin word. A roster is constructed by the first reader that has that word.
   std::span<bool> has_roster_;
