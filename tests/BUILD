@@ -348,6 +348,7 @@ component_test(
     src = "ring/subscriber_registry_test.cc",
     by_policy = True,
     deps = [
+        ":counting",
         ":processes",
         ":support",
         "//:subscriber_registry",

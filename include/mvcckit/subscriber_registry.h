@@ -3,7 +3,7 @@
 //   auto member = registry.join(ring, my_pid).value();
 //   if (member.wait_until_woken(1s)) member.drain(on_message, on_reset);
 //
-//   while (auto owner = registry.wake_laggard(ring, Capacity / 2)) ...  // in the producer
+//   registry.wake_laggards(ring, Capacity / 2, [](Owner woken) { ... });  // in the producer
 //
 // The registry lies beside one ring, which does not know of it, so `publish` costs no more. A
 // member reads as a subscriber does, and then notes its position on a cache line of its own.
@@ -13,6 +13,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -95,12 +96,12 @@ class BasicSubscriberRegistry {
     // Returns how many resets this member has had. Wait-free.
     [[nodiscard]] std::uint64_t resets() const { return subscriber_.resets(); }
 
-    // Sleeps until `wake_laggard` has chosen this member, and returns true, or returns false after
-    // `timeout`. An earlier choice counts too, until the member has read what was published before
-    // that choice. With a timeout of zero the call only asks. Blocking.
+    // Sleeps until `wake_laggard` or `wake_laggards` has chosen this member, and returns true, or
+    // returns false after `timeout`. An earlier choice counts too, until the member has read what
+    // was published before that choice. With a timeout of zero the call only asks. Blocking.
     [[nodiscard]] bool wait_until_woken(std::chrono::duration<double> timeout) {
       return progress().signal.wait(timeout, [this] {
-        // Pairs with the release in `wake_laggard`: a drain then reaches that head.
+        // Pairs with the release in `wake`: a drain then reaches that head.
         return progress().woken_at.load(std::memory_order_acquire) > subscriber_.position();
       });
     }
@@ -144,22 +145,32 @@ class BasicSubscriberRegistry {
   // member's owner, which may be kNoOwner, or std::nullopt if it woke nobody. If the owner sleeps
   // elsewhere, such as on a socket, the engine must signal it too.
   //
-  // A woken member is passed over until it has read what was published before it was woken, so
-  // repeat the call to wake every laggard. A member that is just joining or draining may be woken
-  // in vain. The call takes time linear in the most members that the registry has had at once, so
-  // make it once for many messages. Lock-free.
+  // A woken member is passed over until it has read what was published before it was woken. A
+  // member that is just joining or draining may be woken in vain. The call takes time linear in the
+  // most members that the registry has had at once, so make it once for many messages. Lock-free.
   std::optional<Owner> wake_laggard(const Ring& ring, std::uint64_t threshold) {
     const std::uint64_t head = ring.subscribe().position();
     if (head <= threshold) return std::nullopt;
-    while (std::optional<Laggard> laggard = furthest_before(head - threshold)) {
-      auto& [slot, owner, woken_at] = *laggard;
-      // Pairs with the acquire in `wait_until_woken`.
-      if (slot->woken_at.compare_exchange_strong(woken_at, head, std::memory_order_release)) {
-        slot->signal.notify();
-        return owner;
-      }
+    while (const std::optional<Laggard> laggard = furthest_before(head - threshold)) {
+      if (wake(*laggard, head)) return laggard->owner;
     }
     return std::nullopt;
+  }
+
+  // Wakes every member that `wake_laggard` could choose, in no certain order, and calls
+  // `on_woken(owner)` for each. It takes about as long as one call of `wake_laggard`, apart from
+  // the wakes themselves. Lock-free, apart from `on_woken`.
+  void wake_laggards(const Ring& ring, std::uint64_t threshold,
+                     std::invocable<Owner> auto on_woken) {
+    const std::uint64_t head = ring.subscribe().position();
+    if (head <= threshold) return;
+    for (auto& slot : slots_.in_reach()) {
+      while (const std::optional<Laggard> laggard = laggard_in(slot, head - threshold)) {
+        if (!wake(*laggard, head)) continue;
+        on_woken(laggard->owner);
+        break;
+      }
+    }
   }
 
   // Returns each owner that has a member, except kNoOwner, in ascending order. Wait-free, apart
@@ -178,8 +189,9 @@ class BasicSubscriberRegistry {
   using Options = SlotCount;
 
   struct Laggard {
-    Progress* slot;
+    Progress* progress;
     Owner owner;
+    std::uint64_t position;
     std::uint64_t woken_at;
   };
 
@@ -194,19 +206,36 @@ class BasicSubscriberRegistry {
   BasicSubscriberRegistry(Region region, std::size_t max_members)
       : region_(std::move(region)), slots_(region_, max_members) {}
 
+  // The slot's member, if it is before `limit` and has not been woken since it got there.
+  static std::optional<Laggard> laggard_in(typename Slots::Slot& slot, std::uint64_t limit) {
+    Progress& progress = slot.data();
+    const std::uint64_t position = progress.position.load(std::memory_order_relaxed);
+    if (position >= limit) return std::nullopt;
+    const std::uint64_t woken_at = progress.woken_at.load(std::memory_order_relaxed);
+    const std::optional<Owner> owner = slot.owner();
+    if (!owner || woken_at > position) return std::nullopt;
+    return Laggard{&progress, *owner, position, woken_at};
+  }
+
   std::optional<Laggard> furthest_before(std::uint64_t limit) const {
     std::optional<Laggard> furthest;
     for (auto& slot : slots_.in_reach()) {
-      Progress& progress = slot.data();
-      const std::uint64_t position = progress.position.load(std::memory_order_relaxed);
-      if (position >= limit) continue;
-      const std::uint64_t woken_at = progress.woken_at.load(std::memory_order_relaxed);
-      const std::optional<Owner> owner = slot.owner();
-      if (!owner || woken_at > position) continue;
-      furthest = {&progress, *owner, woken_at};
-      limit = position;
+      if (const std::optional<Laggard> laggard = laggard_in(slot, limit)) {
+        furthest = laggard;
+        limit = laggard->position;
+      }
     }
     return furthest;
+  }
+
+  // False if another producer has come first.
+  static bool wake(const Laggard& laggard, std::uint64_t head) {
+    std::uint64_t seen = laggard.woken_at;
+    // Pairs with the acquire in `wait_until_woken`.
+    if (!laggard.progress->woken_at.compare_exchange_strong(seen, head, std::memory_order_release))
+      return false;
+    laggard.progress->signal.notify();
+    return true;
   }
 
   Region region_;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 
+#include "tests/support/counting.h"
 #include "tests/support/processes.h"
 #include "tests/support/support.h"
 
@@ -91,6 +92,30 @@ TEST(SubscriberRegistry, ForgetsMembersThatLeaveOrDie) {
   EXPECT_EQ(registry->wake_laggard(ring, 0), std::nullopt);
   const std::array members = {registry->join(ring).value(), registry->join(ring).value()};
   EXPECT_EQ(registry->wake_laggard(ring, 0), std::nullopt);
+}
+
+TEST(CrowdedRegistry, WakesEveryLaggardOnceInOnePass) {
+  constexpr std::size_t kMembers = 3000;
+  constexpr std::size_t kThreshold = 10;
+  Ring ring;
+  SubscriberRegistry<Ring, CountingPolicy> registry(33'000);
+  std::vector<decltype(registry)::Member> members;
+  for (std::size_t i = 0; i < kMembers; ++i) {
+    members.push_back(registry.join(ring, Owner{i}).value());
+    publish(ring, 1);
+  }
+  std::vector<int> wakes(kMembers);
+  const auto wake = [&] {
+    registry.wake_laggards(ring, kThreshold,
+                           [&](Owner owner) { ++wakes.at(static_cast<std::size_t>(owner)); });
+  };
+  EXPECT_LT(shared_accesses_of(wake), 10 * kMembers);
+  wake();
+  for (std::size_t i = 0; i < kMembers; ++i) {
+    const bool lags = members[i].lag() > kThreshold;
+    ASSERT_EQ(wakes[i], lags ? 1 : 0) << i;
+    ASSERT_EQ(members[i].wait_until_woken(0s), lags) << i;
+  }
 }
 
 }  // namespace
