@@ -44,10 +44,10 @@ cc_test(
 # These need nothing beyond abseil.
 TABLES = glob(["rivals/*_table.h"]) + [
     "ours.h",
-    "rivals/bound.h",
     "rivals/host.h",
     "rivals/locks.h",
     "rivals/simd_scan.h",
+    "rivals/two_counters.h",
 ]
 
 cc_library(

@@ -171,13 +171,14 @@ struct RingOptions {
         subscribers(given.max_subscribers != 0 ? given.max_subscribers : 128) {
     mvcckit::internal::check_range("a ring", "max_subscribers", subscribers, 1,
                                    mvcckit::internal::kMaxSlots);
+    ring_bytes = mvcckit::shared_bytes<SizedRing>(ring);
+    bytes = ring_bytes + mvcckit::shared_bytes<Registry>(subscribers);
   }
-
-  std::size_t ring_bytes() const { return mvcckit::shared_bytes<SizedRing>(ring); }
-  std::size_t bytes() const { return ring_bytes() + mvcckit::shared_bytes<Registry>(subscribers); }
 
   SizedRing::Options ring;
   std::size_t subscribers;
+  std::size_t ring_bytes = 0;
+  std::size_t bytes = 0;  // Of both.
 };
 
 mvcckit_status open_ring(bool is_new, void* memory, std::size_t bytes,
@@ -185,22 +186,23 @@ mvcckit_status open_ring(bool is_new, void* memory, std::size_t bytes,
   return guarded([&] {
     const RingOptions options(*given);
     const std::span<std::byte> all = bytes_at(memory, bytes);
-    if (is_new && bytes < options.bytes()) {
-      return fail(mvcckit::internal::too_small(bytes, options.bytes()));
+    if (is_new && bytes < options.bytes)
+      return fail(mvcckit::internal::too_small(bytes, options.bytes));
+    if (is_new && !mvcckit::internal::back(all.first(options.bytes))) {
+      return fail(mvcckit::internal::cannot_back(options.bytes));
     }
     // Whatever allocates comes before the ring is written.
     using Placer = mvcckit::internal::Placer<Registry>;
     Placer::Allocations allocations(options.subscribers);
-    const std::size_t ring_bytes = options.ring_bytes();
     auto opened = std::make_unique<mvcckit_ring>();
 
     auto view = open_part<SizedRing>(is_new, all, options.ring);
     if (!view) return fail(view.error());
-    const std::span<std::byte> rest = all.subspan(ring_bytes);
-    auto registry = is_new
-                        ? Placer::create_with(allocations, rest.first(options.bytes() - ring_bytes),
-                                              options.subscribers)
-                        : Placer::attach(rest, options.subscribers);
+    const std::span<std::byte> rest = all.subspan(options.ring_bytes);
+    auto registry =
+        is_new ? Placer::create_with(allocations, rest.first(options.bytes - options.ring_bytes),
+                                     options.subscribers)
+               : Placer::attach(rest, options.subscribers);
     if (!registry) return fail(registry.error());
     *opened = {*std::move(view), *std::move(registry)};
     *ring = opened.release();
@@ -420,7 +422,7 @@ mvcckit_status mvcckit_snapshot_csn(const mvcckit_snapshot* snapshot, uint64_t* 
 
 mvcckit_status mvcckit_ring_bytes(const mvcckit_ring_options* options, size_t* bytes) {
   return guarded([&] {
-    *bytes = RingOptions(*options).bytes();
+    *bytes = RingOptions(*options).bytes;
     return MVCCKIT_OK;
   });
 }

@@ -217,6 +217,7 @@ component_test(
         ":support",
         ":tables",
         "//:census",
+        "//:commit_queue",
         "//:diagnosis",
         "//:shared_memory",
     ],
@@ -230,9 +231,9 @@ component_test(
         ":support",
         ":tables",
         "//:census",
+        "//:commit_log",
         "//:diagnosis",
         "//:snapshot_import",
-        "//include/mvcckit/internal/shared_memory",
     ],
 )
 
@@ -308,6 +309,7 @@ component_test(
     name = "commit_queue_test",
     src = "log/commit_queue_test.cc",
     deps = [
+        ":counting",
         ":interruptions",
         ":processes",
         ":support",
@@ -476,6 +478,20 @@ component_test(
         "//:scoped_transaction",
         "//:snapshot_cache",
         "//:subscriber_registry",
+    ],
+)
+
+component_test(
+    name = "pages_test",
+    src = "processes/pages_test.cc",
+    deps = [
+        ":processes",
+        ":support",
+        ":tables",
+        "//:commit_log",
+        "//:commit_queue",
+        "//:invalidation_ring",
+        "//:shared_memory",
     ],
 )
 

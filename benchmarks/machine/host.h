@@ -95,6 +95,7 @@ struct Host {
     static constexpr bool kIsLockFree = true;
     static constexpr bool kLoadsWrite = false;
     using Cell = Atomic<std::uint64_t>;
+    static std::size_t fiber_number() { return this_core(); }
   };
 
   using Lock = mvcckit::internal::SpinThenSleepLock<Futex>;

@@ -145,6 +145,8 @@ void touch(const void* address, Access access) {
   line.holders.set(current);
 }
 
+std::size_t this_core() { return current % kNoCore; }
+
 double now() { return cores.empty() ? 0 : cores[current].now; }
 
 void spend(double nanoseconds) {

@@ -41,6 +41,7 @@ void empty_caches();
 // Returns at the instant when the access takes effect.
 void touch(const void* address, Access access);
 
+std::size_t this_core();  // Zero outside `run` and `transfers_on`.
 double now();
 void spend(double nanoseconds);
 void spend(double Costs::* cost);

@@ -66,9 +66,9 @@ PLOTS = {
         Panel("Visibility lookup", "Lookup, ns", r"steady/uniform/(\d+)", "writers"),
     ],
     "threads": [
-        scaling("Unchanged snapshot", "Unchanged", "1000"),
+        scaling("Unchanged snapshot", "Unchanged", "1"),
         scaling("Commit, begin and snapshot", "Churn", "1000"),
-        scaling("Commit and begin", "Commits", "16"),
+        scaling("Commit and begin", "Commits", "1"),
     ],
     "transactions": [
         Panel("TPC-B-like", "Store, ns", r"tpcb/(\d+)/threads:1", "connections", logarithmic=False),

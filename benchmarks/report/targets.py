@@ -8,6 +8,7 @@ from results import Results
 SETS = ("postgres", "binary_search", "abseil", "boost")
 SNAPSHOTS = ("bitmap", "csn", "plain")
 TABLES = ("postgres", "innodb")
+EVERY_TABLE = (*TABLES, "wiredtiger", "leanstore")
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,12 @@ TARGETS = [
     Target("OneReader", "10000", "csn", ("postgres",), 50),
     Target("Commits", ".*/threads:[12]", "mvcckit", ("postgres",), 1),
     Target("Commits", ".*/threads:[12]", "csn", ("postgres",), 1),
-    Target("BeginFinish", ".*/threads:[12]", "mvcckit", ("postgres",), 1),
-    Target("BeginFinish", ".*/threads:[12]", "csn", ("postgres",), 1),
-    Target("Snapshots", ".*/threads:1", "csn", ("postgres",), 2),
-    Target("Snapshots", ".*/threads:2", "csn", ("postgres",), 2),
-    Target("NineToOne", ".*/threads:[12]", "csn", ("postgres",), 2),
+    Target("Transactions", ".*/threads:[12]", "mvcckit", ("postgres",), 1),
+    Target("Transactions", ".*/threads:[12]", "csn", ("postgres",), 1),
+    Target("Transactions", ".*/threads:2", "mvcckit", ("two_counters",), 0.5),
+    Target("Unchanged", ".*/threads:1", "csn", ("postgres",), 2),
+    Target("Unchanged", ".*/threads:2", "csn", ("postgres",), 2),
+    Target("MostlyReads", ".*/threads:[12]", "csn", ("postgres",), 2),
     Target("OldRows", "one_old/.*", "csn", ("bitmap",), 1 / 1.25),
     Target("OldRows", "one_old/.*", "bitmap", ("nothing_old",), 1 / 1.25),
     Target("IdlePoll", ".*/threads:2", "mvcckit", ("shared_lock",), 10),
@@ -81,14 +83,12 @@ OVERVIEW = {
     "lookups in batches, old rows": Target("MostlyOld", "100|99.9", "bitmap_batch", ("postgres",)),
     "build a snapshot, then 256 lookups": Target("BuildAndLookup", ".*", "mvcckit", SETS),
     "lookup, sparse xids": Target("Sparse", ".*", "mvcckit", ("simd_scan", "abseil", "boost")),
-    "commit, begin and snapshot": Target("Churn", ".*", "mvcckit", TABLES),
-    "commit, begin and snapshot, CsnTable": Target("Churn", ".*", "csn", TABLES),
-    "commit and begin": Target("Commits", ".*", "mvcckit", ("postgres",)),
-    "commit and begin, CsnTable": Target("Commits", ".*", "csn", ("postgres",)),
-    "begin and finish, no other writer": Target("BeginFinish", ".*", "mvcckit", ("postgres",)),
-    "unchanged snapshot": Target("Unchanged", ".*", "mvcckit", (*TABLES, "leanstore")),
-    "unchanged snapshot, random connections": Target("Snapshots", ".*", "mvcckit", ("postgres",)),
-    "nine snapshots to one commit": Target("NineToOne", ".*", "mvcckit", ("postgres",)),
+    "commit, begin and snapshot": Target("Churn", ".*", "mvcckit", EVERY_TABLE),
+    "commit, begin and snapshot, CsnTable": Target("Churn", ".*", "csn", EVERY_TABLE),
+    "begin and commit": Target("Commits", ".*", "mvcckit", EVERY_TABLE),
+    "begin, snapshot and commit": Target("Transactions", ".*", "mvcckit", EVERY_TABLE),
+    "unchanged snapshot": Target("Unchanged", ".*", "mvcckit", EVERY_TABLE),
+    "ten snapshots to one commit": Target("MostlyReads", ".*", "mvcckit", EVERY_TABLE),
     "idle poll": Target("IdlePoll", ".*", "mvcckit", ("sinval", "reader_lock")),
     "poll, and send one time in 100": Target(
         "PollAndSend", ".*", "mvcckit", ("sinval", "reader_lock")

@@ -23,6 +23,7 @@ class Trial {
 struct Contender {
   std::string name;
   std::function<std::unique_ptr<Trial>(std::size_t threads)> make;
+  bool is_rival = false;  // Neither ours nor the yardstick.
 };
 
 struct Load {
@@ -32,7 +33,7 @@ struct Load {
 };
 
 // Both list the same loads and contenders. The first load is the plain transaction, and the last
-// contender of each is the bound.
+// contender of each is the yardstick, two counters.
 std::vector<Load> real_loads();
 std::vector<Load> modelled_loads();
 

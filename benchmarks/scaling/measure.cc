@@ -54,17 +54,22 @@ struct alignas(128) Tally {
   Histogram latencies;
 };
 
-void take_part(Trial& trial, std::size_t thread, std::uint32_t steps, const Control& control,
+void take_part(Trial& trial, std::size_t thread, const Pace& pace, const Control& control,
                Tally& tally) {
   const std::atomic<Phase>& phase = control.phase;
   Random random(thread);
-  const auto work = [&] {
-    if (steps != 0) compute(steps / 2 + random.below(steps));
+  const auto spender = [&](double nanoseconds) {
+    return [&random, steps = static_cast<std::uint32_t>(steps_in(nanoseconds))] {
+      if (steps != 0) compute(steps / 2 + random.below(steps));
+    };
   };
+  const auto work = spender(pace.work);
+  const auto pause = spender(pace.pause);
   for (Phase now{}; (now = phase.load()) < Phase::kTime;) {
     trial.open(thread);
     work();
     trial.close(thread);
+    pause();
     if (now == Phase::kCount) ++tally.count;
   }
   tally.lateness = Clock::now() - control.since.load();
@@ -77,6 +82,7 @@ void take_part(Trial& trial, std::size_t thread, std::uint32_t steps, const Cont
     trial.close(thread);
     const std::chrono::nanoseconds outside = (opened - start) + (Clock::now() - closing);
     tally.latencies.add(static_cast<std::uint64_t>(outside.count()));
+    pause();
   }
 }
 
@@ -84,7 +90,7 @@ void take_part(Trial& trial, std::size_t thread, std::uint32_t steps, const Cont
 
 Measurement measure(const Contender& contender, const Setting& setting,
                     const std::vector<Cpu>& cpus) {
-  const auto steps = static_cast<std::uint32_t>(steps_in(setting.work));
+  steps_in(0);  // Calibrates while nothing else runs.
   const std::unique_ptr<Trial> trial = contender.make(setting.threads);
   std::vector<Tally> tallies(setting.threads);
   Control control;
@@ -94,7 +100,7 @@ Measurement measure(const Contender& contender, const Setting& setting,
     threads.emplace_back([&, i] {
       pin_this_thread(cpus[i % cpus.size()]);
       ready.arrive_and_wait();
-      take_part(*trial, i, steps, control, tallies[i]);
+      take_part(*trial, i, setting.pace, control, tallies[i]);
     });
   }
   ready.arrive_and_wait();
@@ -121,7 +127,7 @@ Measurement measure(const Contender& contender, const Setting& setting,
           static_cast<double>(least * setting.threads) / std::max(total, 1.0),
           static_cast<double>(all.latencies.percentile(99)),
           std::max(static_cast<double>(all.latencies.greatest()),
-                   all.lateness.count() - 1.5 * setting.work)};
+                   all.lateness.count() - 1.5 * (setting.pace.work + setting.pace.pause))};
 }
 
 Measurement combine(std::vector<Measurement> repetitions) {

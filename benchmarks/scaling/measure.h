@@ -3,6 +3,7 @@
 #ifndef MVCCKIT_BENCHMARKS_SCALING_MEASURE_H_
 #define MVCCKIT_BENCHMARKS_SCALING_MEASURE_H_
 
+#include <compare>
 #include <cstddef>
 #include <vector>
 
@@ -18,10 +19,17 @@ struct Measurement {
   double longest = 0;        // The same.
 };
 
+// Mean nanoseconds. Each transaction's are from a half to one and a half of these.
+struct Pace {
+  auto operator<=>(const Pace&) const = default;
+
+  double work = 0;   // Inside a transaction.
+  double pause = 0;  // Between two, as a server has.
+};
+
 struct Setting {
   std::size_t threads = 1;
-  double work =
-      0;  // Mean nanoseconds. Each transaction's is from a half to one and a half of that.
+  Pace pace;
   double seconds = 0;
 };
 

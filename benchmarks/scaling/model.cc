@@ -18,20 +18,25 @@
 namespace bench {
 namespace {
 
-constexpr double kWork = 2000;
+constexpr Pace kBusy{.work = 2000};
+constexpr Pace kPausing{.work = 1000, .pause = 1000};
 
 // Millions of transactions a second.
-double modelled_rate(const Contender& contender, std::size_t cores, double transfer, double work) {
+double modelled_rate(const Contender& contender, std::size_t cores, double transfer, Pace pace) {
   constexpr double kWarmUp = 3e5;
   constexpr double kSpan = 1e6;
   const std::unique_ptr<Trial> trial = contender.make(cores);
   double count = 0;
   machine::run(cores, {.transfer = transfer}, [&](std::size_t core) {
     Random random(core);
+    const auto spend_about = [&](double time) {
+      if (time != 0) machine::spend(time * (0.5 + random.below(1000) / 1000.0));
+    };
     for (;;) {
       trial->open(core);
-      machine::spend(work * (0.5 + random.below(1000) / 1000.0));
+      spend_about(pace.work);
       trial->close(core);
+      spend_about(pace.pause);
       if (machine::now() > kWarmUp + kSpan) return;
       if (machine::now() > kWarmUp) ++count;
     }
@@ -45,12 +50,12 @@ void print(const std::string& text) {
 }
 
 void print_by_cores(const Load& load) {
-  print("\n## By core count\n\n" + load.transaction + "\n\n" +
+  print("\n## By core count\n\n" + load.transaction + " It pauses.\n\n" +
         table_head({"transfer, ns", "cores"}, load));
   for (const double transfer : {60, 100}) {
     for (const std::size_t cores : {1U, 2U, 8U, 32U, 80U}) {
       print(table_row({figure(transfer), absl::StrCat(cores)}, load, load, [&](const auto& one) {
-        return figure(modelled_rate(one, cores, transfer, kWork));
+        return figure(modelled_rate(one, cores, transfer, kPausing));
       }));
     }
   }
@@ -58,10 +63,12 @@ void print_by_cores(const Load& load) {
 
 void print_by_load(const std::vector<Load>& loads) {
   print("\n## Each load at 80 cores\n\nA transfer takes 60 ns.\n\n" +
-        table_head({"load"}, loads[0]));
+        table_head({"load", "pause, µs"}, loads[0]));
   for (const Load& load : loads) {
-    print(table_row({load.name}, loads[0], load,
-                    [](const auto& one) { return figure(modelled_rate(one, 80, 60, kWork)); }));
+    for (const Pace pace : {kBusy, kPausing}) {
+      print(table_row({load.name, figure(pace.pause / 1e3)}, loads[0], load,
+                      [&](const auto& one) { return figure(modelled_rate(one, 80, 60, pace)); }));
+    }
   }
 }
 
@@ -74,7 +81,7 @@ void print_logged_commits() {
     for (const std::size_t cores : {1U, 8U, 32U, 80U}) {
       print(
           table_row({figure(flush_time / 1e3), absl::StrCat(cores)}, load, load,
-                    [&](const auto& one) { return figure(modelled_rate(one, cores, 60, kWork)); }));
+                    [&](const auto& one) { return figure(modelled_rate(one, cores, 60, kBusy)); }));
     }
   }
 }
@@ -87,8 +94,8 @@ std::string rate_and_error(const Contender& modelled, const Contender& real, dou
   std::vector<double> errors;
   while (rates.size() < kRuns) {
     const double transfer = transfer_time(cpus[0], cpus[1]);
-    rates.push_back(measure(real, {2, work, 0.05}, cpus).rate);
-    errors.push_back(modelled_rate(modelled, 2, transfer, work) / rates.back() - 1);
+    rates.push_back(measure(real, {2, {work}, 0.05}, cpus).rate);
+    errors.push_back(modelled_rate(modelled, 2, transfer, {work}) / rates.back() - 1);
   }
   std::ranges::sort(rates);
   std::ranges::sort(errors);
@@ -118,14 +125,16 @@ void print_errors(const Load& modelled, const Load& real) {
 int main() {
   using namespace bench;
   const std::vector<Load> loads = modelled_loads();
-  // With no work and no snapshot, each of the bound's counters moves once for each transaction.
-  const double limit = modelled_rate(loads[1].contenders.back(), 80, 100, 0);
+  // With no work and no snapshot, each of the two counters moves once for each transaction.
+  const double limit = modelled_rate(loads[1].contenders.back(), 80, 100, {});
   require(limit > 9.9 && limit < 10.1, "a modelled line does not serve one transfer at a time");
 
   print(
       "# How the tables scale on the model\n\n"
       "Every rate is in millions of transactions a second. Those in the first three tables are\n"
-      "modelled, with 2 µs of work in each transaction.\n");
+      "modelled. A transaction takes 2 µs of its own: either all work, or half work and half a "
+      "pause\n"
+      "before the next one.\n");
   print_by_cores(loads[0]);
   print_by_load(loads);
   print_logged_commits();

@@ -33,7 +33,8 @@ namespace bench {
 namespace {
 
 constexpr int kRepetitions = 3;
-constexpr int kWorks[] = {0, 2, 20};  // Microseconds.
+constexpr Pace kServersPace{1000, 1000};
+constexpr Pace kPaces[] = {{0, 0}, {2000, 0}, kServersPace, {10'000, 10'000}};
 
 [[noreturn]] void refuse(const std::string& reason) {
   absl::FPrintF(stderr, "%s\n", reason);
@@ -68,29 +69,29 @@ class Page {
   void measure_all(double minutes) {
     std::size_t runs = 0;
     for (const Load& load : loads_) runs += load.contenders.size();
-    runs *= kRepetitions * std::size(kWorks) * counts_.size();
+    runs *= kRepetitions * std::size(kPaces) * counts_.size();
     seconds_ = 60 * minutes / static_cast<double>(runs);
     for (int repetition = 1; repetition <= kRepetitions; ++repetition) {
       for (const Load& load : loads_) {
         absl::FPrintF(stderr, "repetition %d of %d: %s\n", repetition, kRepetitions, load.name);
         measure_latencies();
-        for (const int work : kWorks) measure_one(load, work);
+        for (const Pace pace : kPaces) measure_one(load, pace);
       }
     }
   }
 
+  // It fits a screen.
   std::string summary() const {
-    std::string text = "# How the tables scale on one host\n\n" + host();
-    absl::StrAppendFormat(&text, "\n## At %d threads\n\nMillions of transactions a second:\n\n%s",
-                          counts_.back(), table_head({"load", "work, µs"}, loads_[0]));
-    for (const Load& load : loads_) {
-      for (const int work : kWorks) {
-        text += table_row({load.name, absl::StrCat(work)}, loads_[0], load, [&](const auto& one) {
-          return figure(result(one, work, counts_.back()).rate);
-        });
-      }
-    }
-    return text;
+    std::string text = absl::StrFormat(
+        "# How the tables scale on one host\n\n"
+        "Millions of transactions a second on %s threads, with 1 µs of work in each and a pause of "
+        "1 µs.\n"
+        "The last column is the same ratio with 2 µs of work and no pause.\n\n%s",
+        label(counts_.back()),
+        table_head(
+            {"load", "mvcckit", "best rival", "its rate", "ours over that", "with no pause"}));
+    for (const Load& load : loads_) text += summary_row(load);
+    return text + "\n" + host();
   }
 
   std::string details() const {
@@ -103,9 +104,9 @@ class Page {
         kRepetitions, figure(1e3 * seconds_));
     for (const Load& load : loads_) {
       absl::StrAppend(&text, "\n### ", load.name, "\n\n", load.transaction, "\n\n",
-                      table_head({"work, µs", "threads"}, load));
-      for (const int work : kWorks) {
-        for (const std::size_t threads : counts_) text += detailed_row(load, work, threads);
+                      table_head({"work, µs", "pause, µs", "threads"}, load));
+      for (const Pace pace : kPaces) {
+        for (const std::size_t threads : counts_) text += detailed_row(load, pace, threads);
       }
     }
     return text;
@@ -126,29 +127,51 @@ class Page {
     }
   }
 
-  void measure_one(const Load& load, int work) {
+  void measure_one(const Load& load, Pace pace) {
     for (const std::size_t threads : counts_) {
       for (const Contender& one : load.contenders) {
-        runs_[{&one, work, threads}].push_back(
-            measure(one, {threads, 1e3 * work, seconds_}, cpus_));
+        runs_[{&one, pace, threads}].push_back(measure(one, {threads, pace, seconds_}, cpus_));
       }
     }
   }
 
-  Measurement result(const Contender& contender, int work, std::size_t threads) const {
-    return combine(runs_.at({&contender, work, threads}));
+  Measurement result(const Contender& contender, Pace pace, std::size_t threads) const {
+    return combine(runs_.at({&contender, pace, threads}));
+  }
+
+  std::string summary_row(const Load& load) const {
+    std::vector<const Contender*> rivals;
+    for (const Contender& one : load.contenders) {
+      if (one.is_rival) rivals.push_back(&one);
+    }
+    const auto rate = [&](const Contender* one, Pace pace) {
+      return result(*one, pace, counts_.back()).rate;
+    };
+    const auto best = [&](Pace pace) {
+      return std::ranges::max(rivals, {}, [&](auto* one) { return rate(one, pace); });
+    };
+    const auto ratio = [&](Pace pace) {
+      return figure(rate(load.contenders.data(), pace) / rate(best(pace), pace));
+    };
+    const std::string ours = figure(rate(load.contenders.data(), kServersPace));
+    if (rivals.empty()) return table_row({load.name, ours, "", "", "", ""});
+    return table_row({load.name, ours, best(kServersPace)->name,
+                      figure(rate(best(kServersPace), kServersPace)), ratio(kServersPace),
+                      ratio(kPaces[1])});
   }
 
   std::string label(std::size_t threads) const {
     return absl::StrCat(threads, threads > cpus_.size() ? " (sharing cores)" : "");
   }
 
-  std::string detailed_row(const Load& load, int work, std::size_t threads) const {
-    return table_row({absl::StrCat(work), label(threads)}, load, load, [&](const Contender& one) {
-      const Measurement found = result(one, work, threads);
-      return absl::StrFormat("**%s** %s / %s, %.0f%%", figure(found.rate), figure(found.p99 / 1e3),
-                             figure(found.longest / 1e3), 100 * found.slowest_share);
-    });
+  std::string detailed_row(const Load& load, Pace pace, std::size_t threads) const {
+    return table_row({figure(pace.work / 1e3), figure(pace.pause / 1e3), label(threads)}, load,
+                     load, [&](const Contender& one) {
+                       const Measurement found = result(one, pace, threads);
+                       return absl::StrFormat("**%s** %s / %s, %.0f%%", figure(found.rate),
+                                              figure(found.p99 / 1e3), figure(found.longest / 1e3),
+                                              100 * found.slowest_share);
+                     });
   }
 
   std::string host() const {
@@ -175,7 +198,7 @@ class Page {
   std::vector<Load> loads_ = real_loads();
   std::map<std::string, std::vector<double>> latencies_;
   double seconds_ = 0;  // Of one run.
-  std::map<std::tuple<const Contender*, int, std::size_t>, std::vector<Measurement>> runs_;
+  std::map<std::tuple<const Contender*, Pace, std::size_t>, std::vector<Measurement>> runs_;
 };
 
 void write_page() {

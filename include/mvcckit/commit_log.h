@@ -9,7 +9,7 @@
 // no room, and only a standing pin keeps later marks. It is not persistent.
 //
 // Whoever learns from a table that an xid has finished sees a mark that was made before that
-// `finish`. Members are safe from many threads at once, but only one may sweep at a time.
+// `finish`. Members are safe from many threads at once.
 
 #ifndef MVCCKIT_COMMIT_LOG_H_
 #define MVCCKIT_COMMIT_LOG_H_
@@ -21,14 +21,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <mutex>
 #include <utility>
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/arguments.h"
+#include "mvcckit/internal/base/part_lock.h"
 #include "mvcckit/internal/parts/mark_set.h"
-#include "mvcckit/internal/parts/swept_marks.h"
+#include "mvcckit/internal/parts/mark_table.h"
+#include "mvcckit/internal/parts/sweep_dates.h"
 #include "mvcckit/internal/shared_memory/placer.h"
+#include "mvcckit/internal/snapshot/cluster.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
 #include "mvcckit/internal/table/table_core.h"
 #include "mvcckit/lock.h"
@@ -53,9 +57,9 @@ struct CommitLogOptions {
 };
 
 // The set of aborted xids whose versions may still be in place. Members are safe from many threads
-// at once, but only one thread may sweep at a time. Processes can share a commit log, and any of
+// at once. Processes can share a commit log, and any of
 // them may sweep. It cannot be copied or moved. `Policy` chooses the 64-bit atomics, and `Lock` is
-// the type of the lock that aborts and sweeps share.
+// the type of the lock that sweeps share.
 template <internal::PolicyArgument Policy = DefaultPolicy,
           internal::LockArgument Lock = DefaultLock>
 class CommitLog {
@@ -70,13 +74,13 @@ class CommitLog {
   // write nothing until a sweep has made room. A sweep makes none from a standing pin on, so such a
   // pin may have to move first. Lock-free.
   [[nodiscard]] bool has_room_for(internal::WideXid xid) const {
-    const std::uint64_t limit = groups_ + retained_->load(std::memory_order_relaxed);
+    const std::uint64_t limit = groups_ + shared_->retained.load(std::memory_order_relaxed);
     return marks_.groups() < limit || marks_.bits_of(xid / 64) != 0;
   }
 
   // Marks `xid` as aborted. Call it before the table's `finish`, and for each subxid too. It is a
   // misuse if the commit log is full and `has_room_for` has not returned true for this xid.
-  // Blocking.
+  // Lock-free.
   void mark_aborted(internal::WideXid xid) {
     if (marks_.add(xid)) return;
     internal::misuse("CommitLog: xid %" PRIu64 " does not fit; ask has_room_for",
@@ -102,9 +106,10 @@ class CommitLog {
   // made or swept during the call may be listed or not. Lock-free, apart from allocation.
   [[nodiscard]] std::vector<std::uint64_t> aborted_xids() const {
     std::vector<std::uint64_t> xids;
-    for (auto [group, bits] : marks_.list()) {
-      for (; bits != 0; bits &= bits - 1) xids.push_back(group * 64 + internal::lowest_bit(bits));
-    }
+    marks_.for_each([&](std::uint64_t group, std::uint64_t bits) {
+      internal::append_bits(group * 64, bits, xids);
+    });
+    internal::put_in_order(xids);
     return xids;
   }
 
@@ -116,13 +121,10 @@ class CommitLog {
   void sweep(AnyTable auto& table, std::invocable auto remove) {
     Snapshot<> before;
     table.core().copy_to(before);
-    Groups swept = marks_.list();
-    for (auto& [group, bits] : swept) bits &= bits_below(before.xmax(), group);
-    for (const std::uint64_t xid : before.running())
-      clear(swept, {xid / 64, internal::bit_of(xid)});
+    const std::vector<std::uint64_t> running = before.running();
     remove();
     const std::uint64_t rank = table.core().now().rank;
-    forget(swept_.date(swept, rank), table.core().askers());
+    forget(before.xmax(), running, rank, table.core().askers());
   }
 
   // Calls `remove()` as the other overload does, and then forgets the marks below `finished_below`
@@ -131,18 +133,24 @@ class CommitLog {
   // version and has yet to ask about it, unless that reader asks under a latch. Blocking.
   void sweep(internal::WideXid finished_below, std::invocable auto remove) {
     remove();
-    Groups unwanted = marks_.list();
-    for (auto& [group, bits] : unwanted) bits &= bits_below(finished_below, group);
-    marks_.remove(unwanted);
+    const std::lock_guard guard(shared_->lock);
+    marks_.sweep(dates_.start(/*rank=*/0), [&](internal::Marks marks) {
+      marks.bits &= ~bits_below(finished_below, marks);
+      return marks;
+    });
   }
 
  private:
   friend struct internal::Placer<CommitLog>;
   using Options = CommitLogOptions;
-  using Marks = internal::MarkSet<Policy, Lock>;
-  using SweptMarks = internal::SweptMarks<Policy, Lock>;
-  using Groups = std::vector<internal::MarkGroup>;
   static constexpr bool kWorksReadOnly = !Policy::kLoadsWrite;
+
+  struct Shared {
+    void share() { lock.share(); }
+
+    AtomicU64<Policy> retained;  // How many more groups fit, because they have been swept.
+    internal::PartLock<Lock> lock;
+  };
 
   static void check(const Options& options) {
     internal::check_range("CommitLogOptions", "capacity", options.capacity, 1,
@@ -171,48 +179,56 @@ class CommitLog {
       : region_(std::move(region)),
         groups_(groups_for(options)),
         most_retained_(most_groups(options)),
-        retained_(region_.place<AtomicU64<Policy>>().data()),
+        shared_(region_.place<Shared>().data()),
         marks_(region_, 2 * most_groups(options)),
-        swept_(region_, 2 * most_groups(options)) {}
+        dates_(region_, 64 * most_groups(options)) {}
 
-  // `groups` is in ascending order.
-  static void clear(Groups& groups, const internal::MarkGroup& marks) {
-    const auto found =
-        std::ranges::lower_bound(groups, marks.group, {}, &internal::MarkGroup::group);
-    if (found != groups.end() && found->group == marks.group) found->bits &= ~marks.bits;
+  static std::uint32_t bits_below(std::uint64_t xid, const internal::Marks& marks) {
+    const std::uint64_t count = xid - std::min(xid, marks.first_xid);
+    return count >= 32 ? UINT32_MAX : (1U << count) - 1;
   }
 
-  static std::uint64_t bits_below(std::uint64_t xid, std::uint64_t group) {
-    return group < xid / 64 ? ~std::uint64_t{0} : group == xid / 64 ? internal::bit_of(xid) - 1 : 0;
-  }
-
-  // A snapshot from before a sweep needs only the marks below its xmax, since it sees no others.
-  void forget(const std::vector<internal::Swept>& swept, internal::Askers askers) {
+  // The versions of the xids below `xmax` that were not `running` were gone when the table's rank
+  // was `rank`. A snapshot from before that needs only the marks below its own xmax, since it sees
+  // no others.
+  void forget(std::uint64_t xmax, const std::vector<std::uint64_t>& running, std::uint64_t rank,
+              internal::Askers askers) {
     std::vector<internal::SnapshotBounds>& live = askers.snapshots;
     std::ranges::sort(live, {}, &internal::SnapshotBounds::rank);
-    std::uint64_t xmax = 0;
-    for (internal::SnapshotBounds& each : live) each.xmax = xmax = std::max(xmax, each.xmax);
-    Groups unwanted;
-    std::vector<internal::Swept> kept;
-    for (const auto& [marks, rank] : swept) {
-      const auto later = std::ranges::upper_bound(live, rank, {}, &internal::SnapshotBounds::rank);
+    std::uint64_t highest = 0;
+    for (internal::SnapshotBounds& each : live) each.xmax = highest = std::max(highest, each.xmax);
+
+    const std::lock_guard guard(shared_->lock);
+    const std::uint32_t today = dates_.start(rank);
+    std::uint64_t last_retained = UINT64_MAX;  // A group.
+    std::size_t retained = 0;
+    marks_.sweep(today, [&](internal::Marks marks) {
+      std::uint32_t swept = marks.bits & bits_below(xmax, marks);
+      for (auto xid = std::ranges::lower_bound(running, marks.first_xid);
+           xid != running.end() && *xid - marks.first_xid < 32; ++xid) {
+        swept &= ~(1U << *xid % 32);
+      }
+      const std::uint64_t gone_at = marks.date ? dates_.rank_at(*marks.date) : rank;
+      if (swept == marks.bits && !marks.date) marks.date = today;
+      const auto later =
+          std::ranges::upper_bound(live, gone_at, {}, &internal::SnapshotBounds::rank);
       const std::uint64_t end = later == live.begin() ? 0 : std::prev(later)->xmax;
-      const std::uint64_t pinned = ~bits_below(askers.pinned_from, marks.group);
-      const std::uint64_t needed = marks.bits & (bits_below(end, marks.group) | pinned);
-      if (needed != 0) kept.push_back({{marks.group, needed}, rank});
-      if (needed != marks.bits) unwanted.push_back({marks.group, marks.bits & ~needed});
-    }
-    marks_.remove(unwanted);
-    swept_.replace(kept);
-    retained_->store(std::min(kept.size(), most_retained_), std::memory_order_relaxed);
+      const std::uint32_t needed =
+          swept & (bits_below(end, marks) | ~bits_below(askers.pinned_from, marks));
+      if (needed != 0)
+        retained += std::exchange(last_retained, marks.first_xid / 64) != marks.first_xid / 64;
+      marks.bits &= ~swept | needed;
+      return marks;
+    });
+    shared_->retained.store(std::min(retained, most_retained_), std::memory_order_relaxed);
   }
 
   internal::Region region_;
   std::size_t groups_;  // How many fit before new xids are refused.
   std::size_t most_retained_;
-  AtomicU64<Policy>* retained_;  // How many more fit, because they have been swept.
-  Marks marks_;
-  SweptMarks swept_;
+  Shared* shared_;
+  internal::MarkSet<Policy> marks_;
+  internal::SweepDates dates_;
 };
 
 }  // namespace mvcckit

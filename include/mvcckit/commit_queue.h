@@ -37,6 +37,7 @@
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/futex.h"
 #include "mvcckit/internal/base/signal.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/parts/queued_xids.h"
 #include "mvcckit/internal/shared_memory/placer.h"
 #include "mvcckit/internal/table/table_core.h"
@@ -82,7 +83,7 @@ class CommitQueue {
   Result<> enqueue(internal::WideXids xids, Lsn lsn) {
     check_unflushed("enqueue", lsn);
     if (has_failed()) return Error{Error::kLogFailed, "a flush of the log has failed"};
-    const auto done = [this] { return read(ends_->finished); };
+    const auto done = [this] { return internal::acquired(ends_->finished); };
     if (queued_.add(number(lsn), xids, done)) return std::monostate();
     withdraw(lsn);
     return Error{Error::kFull, "the commit queue is full of xids that wait for a flush"};
@@ -98,7 +99,7 @@ class CommitQueue {
   void withdraw(Lsn lsn) {
     check_unflushed("withdraw", lsn);
     queued_.remove(number(lsn));
-    queued_.rewind(read(ends_->finished));
+    queued_.rewind(internal::acquired(ends_->finished));
   }
 
   // Reports that the log is durable up to `lsn`. It finishes every queued commit up to `lsn` in one
@@ -109,8 +110,8 @@ class CommitQueue {
     if (!table.core().follows_log())
       internal::misuse("CommitQueue: the table was made without last_lsn");
     internal::check_range("flushed", "lsn", number(lsn), 0, internal::kMaxLsn);
-    raise(ends_->durable, number(lsn));
-    finish_up_to(table.core(), read(ends_->durable) & ~kFailed);
+    internal::raise(ends_->durable, number(lsn));
+    finish_up_to(table.core(), internal::acquired(ends_->durable) & ~kFailed);
   }
 
   // Reports that a flush has failed, which a later flush cannot be trusted to repair. No commit
@@ -131,7 +132,7 @@ class CommitQueue {
   [[nodiscard]] CommitStatus wait(AnyTable auto& table, Lsn lsn,
                                   std::chrono::duration<double> timeout) {
     using internal::Seconds;
-    const auto is_done = [&] { return read(ends_->finished) >= number(lsn); };
+    const auto is_done = [&] { return internal::acquired(ends_->finished) >= number(lsn); };
     if (is_done()) return CommitStatus::kCommitted;
     for (int spins = Futex::kSpins; spins > 0 && timeout > Seconds::zero(); --spins) {
       Futex::pause();
@@ -141,7 +142,7 @@ class CommitQueue {
     for (Seconds left = timeout;;) {
       signal_->wait(std::min(left, kPatience), [&] { return is_done() || has_failed(); });
       if (is_done()) return CommitStatus::kCommitted;
-      const std::uint64_t durable = read(ends_->durable);
+      const std::uint64_t durable = internal::acquired(ends_->durable);
       if ((durable & ~kFailed) >= number(lsn)) {
         finish_up_to(table.core(), durable & ~kFailed);
         return CommitStatus::kCommitted;
@@ -162,6 +163,7 @@ class CommitQueue {
 
   static constexpr std::uint64_t kFailed = internal::kMaxLsn + 1;
 
+  // Who sees an end sees the entries or finishes before it.
   struct Ends {
     Word durable;   // An LSN. Once kFailed has been added, nothing can raise it.
     Word finished;  // Every commit up to this LSN is visible.
@@ -183,18 +185,6 @@ class CommitQueue {
 
   static std::uint64_t number(Lsn lsn) { return static_cast<std::uint64_t>(lsn); }
 
-  static std::uint64_t read(const Word& end) {
-    // Pairs with the release in `raise`: who sees an end sees the entries or finishes before it.
-    return end.load(std::memory_order_acquire);
-  }
-
-  static void raise(Word& end, std::uint64_t lsn) {
-    std::uint64_t seen = end.load(std::memory_order_relaxed);
-    // Pairs with the acquire in `read`.
-    while (seen < lsn && !end.compare_exchange_weak(seen, lsn, std::memory_order_release)) {
-    }
-  }
-
   bool has_failed() const { return ends_->durable.load(std::memory_order_relaxed) >= kFailed; }
 
   void check_unflushed(const char* call, Lsn lsn) const {
@@ -206,19 +196,18 @@ class CommitQueue {
   void finish_up_to(auto& core, std::uint64_t durable) {
     while (!try_finish_up_to(core, durable)) {
     }
-    raise(ends_->finished, durable);
+    internal::raise(ends_->finished, durable);
     signal_->notify();
     queued_.rewind(durable);
   }
 
   bool try_finish_up_to(auto& core, std::uint64_t durable) {
-    const std::uint64_t freed = read(ends_->finished);
+    const std::uint64_t freed = internal::acquired(ends_->finished);
     const std::uint64_t done = number(core.lsn_at(core.now()));
     absl::InlinedVector<std::uint64_t, 128> xids;
     std::uint64_t last = 0;
     std::uint64_t stale = 0;  // An LSN that the table had passed when its xid was enqueued.
-    queued_.scan(freed, [&](const internal::QueuedXid& one) {
-      if (one.lsn > durable) return;
+    queued_.scan(freed, durable, [&](const internal::QueuedXid& one) {
       if (one.lsn <= done) return void(stale = core.is_running(one.xid) ? one.lsn : stale);
       xids.push_back(one.xid);
       last = std::max(last, one.lsn);
@@ -234,7 +223,7 @@ class CommitQueue {
     if (!fault) return true;
     if (core.lsn_at(core.now()) != Lsn{done}) return false;
     // The commit goes first, so that the others can finish if the handler lets the process live.
-    queued_.scan(freed, [&](const internal::QueuedXid& one) {
+    queued_.scan(freed, durable, [&](const internal::QueuedXid& one) {
       if (one.xid == fault->xid) stale = std::max(stale, one.lsn);
     });
     queued_.remove(stale);

@@ -145,10 +145,9 @@ class CsnSnapshot {
     });
   }
 
-  // `xmax_` is set.
-  void share_from(std::uint64_t split) {
+  void share(std::uint64_t split, std::uint64_t xmax) {
     split_ = split;
-    shared_ = xmax_ - split;
+    shared_ = xmax - split;
     batch_lookups_.store(0, std::memory_order_relaxed);
     copy_.invalidate();
   }
@@ -167,7 +166,7 @@ class CsnSnapshot {
   // `sheets_` answers for `shared_` xids from `split_` on, and `early_` for all the others.
   std::uint64_t split_ = 0;
   std::uint64_t shared_ = 0;
-  internal::OldXids old_;
+  internal::SnapshotBuilder::OldXids old_;
   bool knows_stamps_ = true;
   AtomicU64<Policy>* slot_ = nullptr;  // Keeps the sheets.
   internal::SheetMap<Policy> sheets_;

@@ -54,6 +54,10 @@ template <class Part>
 // Creates the part in `memory`, and returns a view of it. It overwrites the memory, which nobody
 // may be using, so close all readers of an earlier part first. Fails with kMisaligned or kTooSmall,
 // or for a table as `checked` does, and then writes nothing.
+//
+// If `memory` maps a file, as in /dev/shm, the call takes all the file system's room that the part
+// can ever need, and fails with kTooSmall if it cannot. Anonymous shared memory, and that of
+// `memfd_create`, is taken only as the load needs it.
 template <class Part>
 Result<std::shared_ptr<Part>> create_in(std::span<std::byte> memory,
                                         const internal::OptionsOf<Part>& options = {}) {
@@ -70,7 +74,9 @@ Result<std::shared_ptr<Part>> create_in(std::span<std::byte> memory,
 //
 // Fails with kWrongParameter if the kind of part or a capacity differs from the creator's, or the
 // size of a pointer, the policy's cell, the lock or a message does. It cannot tell two types of one
-// size apart. Options that only say where to start, such as `first_xid`, need not match.
+// size apart. A part with a DefaultLock is also refused if its creator had another PID namespace,
+// as in another container, or another kind of C library. Options that only say where to start, such
+// as `first_xid`, need not match.
 template <class Part>
 Result<std::shared_ptr<Part>> attach_to(std::span<std::byte> memory,
                                         const internal::OptionsOf<Part>& options = {}) {
@@ -81,13 +87,15 @@ Result<std::shared_ptr<Part>> attach_to(std::span<std::byte> memory,
 }
 
 // Attaches as `attach_to` does, but to a read-only mapping. The const view can subscribe to a ring
-// or query a CommitLog. Any other part is a compile error, and so is a policy whose loads write.
+// or query a CommitLog. It takes no lock, so it may be in any PID namespace. Any other part is a
+// compile error, and so is a policy whose loads write.
 template <class Part>
 Result<std::shared_ptr<const Part>> attach_read_only(
     std::span<const std::byte> memory, const internal::OptionsOf<Part>& options = {}) {
   static_assert(internal::Placer<Part>::kWorksReadOnly,
                 "mvcckit: read-only memory needs a ring or CommitLog whose loads do not write");
-  auto part = attach_to<Part>({const_cast<std::byte*>(memory.data()), memory.size()}, options);
+  auto part = internal::Placer<Part>::attach({const_cast<std::byte*>(memory.data()), memory.size()},
+                                             options, /*takes_locks=*/false);
   if (!part) return part.error();
   return std::shared_ptr<const Part>(*std::move(part));
 }

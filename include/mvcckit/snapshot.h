@@ -130,7 +130,7 @@ class Snapshot {
   [[nodiscard]] std::vector<Xid> running() const {
     std::vector<Xid> xids(far_.all().begin(), far_.all().end());
     old_.append_to(xids);
-    dense_.append_to(xids);
+    dense_.append_to(xids, dense_.view().bits_before(xmax_));
     if (!far_.all().empty() || !std::ranges::is_sorted(xids)) internal::put_in_order(xids);
     return xids;
   }

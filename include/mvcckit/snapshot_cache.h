@@ -13,6 +13,7 @@
 #define MVCCKIT_SNAPSHOT_CACHE_H_
 
 #include <atomic>
+#include <cinttypes>
 #include <concepts>
 #include <cstdint>
 #include <limits>
@@ -138,10 +139,19 @@ class SnapshotCache {
 
     // Takes over the handle that has been counted. Out of line, so that `snapshot` is small.
     [[gnu::noinline]] PinnedSnapshot refresh(std::uint64_t now) {
-      PinnedSnapshot handle = this->replace_newest([this](Entry& entry, bool /*is_reused*/) {
-        filled_at = kNever;  // In case `fill` throws.
-        return source->fill(entry.snapshot);
-      });
+      PinnedSnapshot handle =
+          this->handle_on(this->replace_newest([this](Entry& entry, bool /*is_reused*/) {
+            filled_at = kNever;  // In case `fill` throws.
+            const std::uint64_t xmin = source->fill(entry.snapshot);
+            if (xmin < entry.xmin) {
+              internal::misuse("fill returned xmin %" PRIu64 " after %" PRIu64
+                               "; it must not go back or wrap",
+                               xmin, entry.xmin);
+            }
+            internal::check_pinnable(xmin);
+            this->word();  // An engine's `fill` may take any time.
+            return xmin;
+          }));
       // If `fill` saw later completions, the count has moved on and `now` never matches again.
       filled_at = now;
       ++rebuilds;

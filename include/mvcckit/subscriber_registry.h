@@ -24,6 +24,7 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/futex.h"
 #include "mvcckit/internal/base/signal.h"
+#include "mvcckit/internal/base/thread_memory.h"
 #include "mvcckit/internal/shared_memory/owned_slots.h"
 #include "mvcckit/internal/shared_memory/placer.h"
 #include "mvcckit/invalidation_ring.h"
@@ -151,7 +152,7 @@ class BasicSubscriberRegistry {
   std::optional<Owner> wake_laggard(const Ring& ring, std::uint64_t threshold) {
     const std::uint64_t head = ring.subscribe().position();
     if (head <= threshold) return std::nullopt;
-    while (const std::optional<Laggard> laggard = furthest_before(head - threshold)) {
+    while (const std::optional<Laggard> laggard = furthest_before(head - threshold, head)) {
       if (wake(*laggard, head)) return laggard->owner;
     }
     return std::nullopt;
@@ -195,6 +196,12 @@ class BasicSubscriberRegistry {
     std::uint64_t woken_at;
   };
 
+  struct LastChoice {
+    std::uint64_t key = 0;  // Of the registry, plus the ring's head.
+    std::uint64_t position = 0;
+    std::size_t index = 0;
+  };
+
   static void check(std::size_t max_members) {
     check_range("SubscriberRegistry", "max_members", max_members, 1, kMaxSlots);
   }
@@ -217,14 +224,24 @@ class BasicSubscriberRegistry {
     return Laggard{&progress, *owner, position, woken_at};
   }
 
-  std::optional<Laggard> furthest_before(std::uint64_t limit) const {
+  // Members only read on, so at one head nobody lags further than the last choice did. Idle members
+  // all lag equally far, and a search that goes on from the last choice finds the next of them at
+  // once.
+  std::optional<Laggard> furthest_before(std::uint64_t limit, std::uint64_t head) const {
+    auto&& last = recall<LastChoice, Policy>();
+    if (last.key != key_ + head) static_cast<LastChoice&>(last) = {key_ + head, 0, 0};
+    const auto slots = slots_.in_reach();
     std::optional<Laggard> furthest;
-    for (auto& slot : slots_.in_reach()) {
-      if (const std::optional<Laggard> laggard = laggard_in(slot, limit)) {
+    for (std::size_t i = 0, index = last.index;
+         i < slots.size() && (!furthest || limit > last.position); ++i, ++index) {
+      if (index >= slots.size()) index = 0;
+      if (const std::optional<Laggard> laggard = laggard_in(slots[index], limit)) {
         furthest = laggard;
         limit = laggard->position;
+        last.index = index;
       }
     }
+    if (furthest) last.position = limit;
     return furthest;
   }
 
@@ -240,6 +257,7 @@ class BasicSubscriberRegistry {
 
   Region region_;
   Slots slots_;
+  std::uint64_t key_ = fresh_key();
 };
 
 }  // namespace internal

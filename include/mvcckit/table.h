@@ -77,7 +77,9 @@ class TableBase {
   // `owner` is kNoOwner or below 2^32 - 1. It fails with kFull while `max_running` xids are
   // running, and with kFollower if the table is a follower. Lock-free, but once any caller has
   // named an owner, it can wait as `finish` does.
-  [[nodiscard]] BeginResult begin(Owner owner = kNoOwner) { return core_.begin(owner); }
+  [[nodiscard, gnu::always_inline]] BeginResult begin(Owner owner = kNoOwner) {
+    return core_.begin(owner);
+  }
 
   // Finishes `xid`, for a commit or an abort. A TransactionTable returns nothing, and a CsnTable
   // returns the CSN. If the table follows a log, this call is only for aborts, and the CSN is

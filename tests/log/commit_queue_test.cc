@@ -8,6 +8,7 @@
 #include <random>
 
 #include "mvcckit/snapshot_import.h"
+#include "tests/support/counting.h"
 #include "tests/support/interruptions.h"
 #include "tests/support/processes.h"
 #include "tests/support/support.h"
@@ -178,6 +179,42 @@ TEST(CommitQueue, TakesFewStepsBesideAFarCommitAndAfterALargeOne) {
     }
   }
   before_each_step = nullptr;
+}
+
+TEST(CommitQueue, WorksOffABacklogInLinearTime) {
+  for (const bool is_reversed : {false, true}) {
+    const auto steps_for_each = [&](std::uint64_t backlog) {
+      TransactionTable<> table({.last_lsn = Lsn{0}});
+      CommitQueue<CountingPolicy> queue;
+      for (std::uint64_t i = 1; i <= backlog; ++i)
+        queue.enqueue(begin_many(table, 1), Lsn{is_reversed ? backlog + 1 - i : i}).value();
+      return shared_accesses_of([&] {
+               for (std::uint64_t lsn = 100; lsn <= backlog; lsn += 100) {
+                 queue.flushed(table, Lsn{lsn});
+                 ASSERT_EQ(running_count(table), backlog - lsn);
+               }
+             }) /
+             backlog;
+    };
+    EXPECT_LT(steps_for_each(100'000), 2 * steps_for_each(10'000));
+  }
+}
+
+TEST(CommitQueue, FindsAnEarlyCommitInTheMidstOfABacklogWhereverAFlusherStops) {
+  bool was_interrupted = true;
+  for (int step = 0; was_interrupted; step += 7) {
+    TransactionTable<> table({.last_lsn = Lsn{0}});
+    CommitQueue<InterruptedPolicy> queue({.capacity = 300});
+    for (std::uint64_t i = 0; i < 300; ++i)
+      queue.enqueue(begin_many(table, 1), Lsn{1000 + i}).value();
+    queue.withdraw(Lsn{1005});
+    const Xids early = begin_many(table, 1);
+    const auto enqueue = [&] { queue.enqueue(early, Lsn{2}).value(); };
+    was_interrupted = interrupt_at(step, [&] { queue.flushed(table, Lsn{1}); }, enqueue);
+    if (!was_interrupted) enqueue();
+    queue.flushed(table, Lsn{2});
+    ASSERT_FALSE(table.is_running(early[0])) << "step " << step;
+  }
 }
 
 TEST(CommitQueue, TakesAnyTimeout) {

@@ -15,13 +15,12 @@ namespace {
 
 MVCCKIT_TYPED_SUITE(TableAllocation, DefaultTables);
 
+// A larger table is mapped instead.
 TYPED_TEST(TableAllocation, IsItsSharedBytesAndLittleElse) {
-  const TableOptions options{.max_readers = 1000, .max_running = 1000};
+  const TableOptions options{.max_readers = 20, .max_running = 100};
   const std::size_t bytes = bytes_allocated_by([&] { TypeParam table(options); });
-  const std::size_t each_reader =
-      std::is_same_v<TypeParam, CsnTable<>> ? 4 * sizeof(void*) + 32 : 0;
   EXPECT_GE(bytes, shared_bytes<TypeParam>(options) - kSharedAlignment);
-  EXPECT_LE(bytes, shared_bytes<TypeParam>(options) + 256 + each_reader * options.max_readers);
+  EXPECT_LE(bytes, shared_bytes<TypeParam>(options) + 256);
 }
 
 TEST(Allocation, IsNoneForAReaderThatIsNeverBehindACheckpoint) {

@@ -171,6 +171,8 @@ void check(bool condition, const char* text, const char* file, unsigned line) {
   if (!condition) rl::ctx().fail_test(text, rl::test_result_user_assert_failed, {"", file, line});
 }
 
+std::size_t Policy::fiber_number() { return schedule->threads_running ? rl::thread_index() : 0; }
+
 unsigned choose(unsigned limit) { return rl::rand(limit); }
 
 void may_stall_during(const std::function<void()>& action) {

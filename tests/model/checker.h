@@ -12,6 +12,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
@@ -67,6 +68,7 @@ struct Policy {
   using Cell = model::Cell;
   static constexpr bool kIsLockFree = true;
   static constexpr bool kLoadsWrite = false;
+  static std::size_t fiber_number();
 };
 
 // Stands in for mvcckit::internal::Futex, and for a 32-bit std::atomic.

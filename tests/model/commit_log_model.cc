@@ -1,56 +1,108 @@
-// A commit log whose set moves between its two buffers while it is read.
+// A commit log whose entries are freed and reused, and whose marks move to a larger level, beside
+// callers that mark and ask.
 
 #include <cstdint>
 #include <vector>
 
 #include "mvcckit/commit_log.h"
+#include "mvcckit/internal/parts/mark_table.h"
 #include "tests/model/checker.h"
 
 namespace model::commit_log_model {
 namespace {
 
-struct SmallLog : Execution {
-  static constexpr unsigned kThreads = 2;
+using Xids = std::vector<std::uint64_t>;
+using mvcckit::internal::Marks;
 
-  mvcckit::CommitLog<Policy, Lock> log{{.capacity = 128, .max_running = 1}};
+// Groups 0, 3 and 6 have the same home.
+class SmallTable : public Execution {
+ protected:
+  void remove_group(std::uint64_t group) {
+    table_.sweep(++today_, [=](Marks marks) {
+      if (marks.first_xid / 64 == group) marks.bits &= ~1U;
+      return marks;
+    });
+  }
+
+  mvcckit::internal::Region region_{4096};
+  mvcckit::internal::MarkTable<Policy> table_{region_, 3};
+  std::uint32_t today_ = 0;
 };
 
-// Xid 70 has aborted throughout, and xid 71 never does. The second rebuild reuses the buffer.
-struct Rebuilding : SmallLog {
-  Rebuilding() { log.mark_aborted(70); }
+// A mark comes as the sweeper frees its group's entry, which then goes to another group.
+struct MarkingAsAnEntryIsReused : SmallTable {
+  static constexpr unsigned kThreads = 2;
+  MarkingAsAnEntryIsReused() { table_.add(0, 1, 3); }
+
+  void thread(unsigned index) override {
+    if (index == 0) {
+      MODEL_CHECK(table_.add(0, 2, 3));
+      return MODEL_CHECK((table_.bits_of(0) | 1) == 3);
+    }
+    remove_group(0);
+    MODEL_CHECK(table_.add(3, 4, 3));
+  }
+
+  void after() override { MODEL_CHECK(table_.bits_of(0) == 2 && table_.bits_of(3) == 4); }
+};
+
+// Group 3 lies beyond its home, and stays while the entry there is freed and taken by group 6.
+struct AskingAsAnEntryIsReused : SmallTable {
+  static constexpr unsigned kThreads = 2;
+  AskingAsAnEntryIsReused() { table_.add(0, 1, 3), table_.add(3, 2, 3); }
 
   void thread(unsigned index) override {
     if (index == 1) {
-      for (int i = 0; i < 30; ++i) MODEL_CHECK(log.aborted(70) && !log.aborted(71));
-      return;
+      remove_group(0);
+      return MODEL_CHECK(table_.add(6, 4, 3));
     }
-    log.mark_aborted(7);
-    log.sweep(8, [] {});
+    MODEL_CHECK(table_.bits_of(0) <= 1 && table_.may_have(3 * 64 + 1) && table_.bits_of(3) == 2);
+    table_.for_each(
+        [](std::uint64_t group, std::uint64_t bits) { MODEL_CHECK(bits == 1U << group / 3); });
   }
-
-  void after() override { MODEL_CHECK(log.aborted(70) && !log.aborted(7)); }
 };
 
-// A list has xid 70 once, and nothing but xid 7 besides.
-struct Listing : Rebuilding {
+// The first level has two entries, so the second group opens the next one.
+class SmallLog : public Execution {
+ protected:
+  SmallLog() { log_.mark_aborted(70); }
+
+  mvcckit::CommitLog<Policy, Lock> log_{{.capacity = 128, .max_running = 14}};
+};
+
+struct MarkingAsALevelOpens : SmallLog {
+  static constexpr unsigned kThreads = 2;
+
   void thread(unsigned index) override {
-    if (index == 0) return Rebuilding::thread(index);
-    hand_over_after(3);  // It has found a buffer by then.
-    std::vector<std::uint64_t> xids = log.aborted_xids();
-    std::erase(xids, std::uint64_t{7});
-    MODEL_CHECK(xids.size() == 1 && xids[0] == 70);
+    log_.mark_aborted(index == 0 ? std::uint64_t{71} : std::uint64_t{200});
+    MODEL_CHECK(log_.aborted(70) && !log_.aborted(72));
   }
+
+  void after() override { MODEL_CHECK(log_.aborted_xids() == (Xids{70, 71, 200})); }
 };
 
-struct Neighbours : SmallLog {
-  void thread(unsigned index) override { log.mark_aborted(6 + std::uint64_t{index}); }
-  void after() override { MODEL_CHECK(log.aborted(6) && log.aborted(7)); }
+struct SweepingAsALevelOpens : SmallLog {
+  static constexpr unsigned kThreads = 3;
+  SweepingAsALevelOpens() { log_.mark_aborted(65); }
+
+  void thread(unsigned index) override {
+    if (index == 0) log_.mark_aborted(200);
+    if (index == 1) log_.sweep(66, [] {});
+    for (int i = 0; index == 2 && i < 4; ++i) MODEL_CHECK(log_.aborted(70) && !log_.aborted(6));
+  }
+
+  void after() override {
+    log_.sweep(66, [] {});
+    MODEL_CHECK(log_.aborted_xids() == (Xids{70, 200}));
+  }
 };
 
 const bool added =
-    add<Rebuilding>("commit log: a buffer is reused", {random(5000)}) &&
-    add<Listing>("commit log: a buffer is reused while it is listed", {random(5000)}) &&
-    add<Neighbours>("commit log: two marks in a word", {bounded(2)});
+    add<MarkingAsAnEntryIsReused>("commit log: marking as an entry is reused",
+                                  {bounded(2), random(20000)}) &&
+    add<AskingAsAnEntryIsReused>("commit log: asking as an entry is reused", {random(20000)}) &&
+    add<MarkingAsALevelOpens>("commit log: marking as a level opens", {random(10000)}) &&
+    add<SweepingAsALevelOpens>("commit log: sweeping as a level opens", {random(5000)});
 
 }  // namespace
 }  // namespace model::commit_log_model

@@ -10,6 +10,7 @@
 #include "mvcckit/commit_queue.h"
 #include "mvcckit/csn_table.h"
 #include "mvcckit/follower.h"
+#include "mvcckit/internal/parts/lsn_floors.h"
 #include "mvcckit/internal/parts/queued_xids.h"
 #include "tests/model/checker.h"
 
@@ -153,7 +154,7 @@ struct Entries : Execution {
   // How many entries with that LSN a scan finds.
   int count(std::uint64_t lsn) const {
     int found = 0;
-    queued.scan(0, [&](const mvcckit::internal::QueuedXid& one) {
+    queued.scan(0, 100, [&](const mvcckit::internal::QueuedXid& one) {
       MODEL_CHECK(one.xid == one.lsn + 10);
       found += one.lsn == lsn;
     });
@@ -222,6 +223,24 @@ struct Halving : Entries<4> {
   void after() override { MODEL_CHECK(count(6) == 1 && count(7) == 1); }
 };
 
+// A scan finds a stretch's floor as an entry there is filled.
+struct Floor : Execution {
+  static constexpr unsigned kThreads = 2;
+
+  void thread(unsigned index) override {
+    // As in QueuedXids, the entry's words are seq_cst.
+    if (index == 0) return floors.find(0, [this] { return entry.load(); });
+    entry.store(5);
+    floors.forget(0);
+  }
+
+  void after() override { MODEL_CHECK(floors.at(0) <= 5); }
+
+  mvcckit::internal::Region region{4096};
+  mvcckit::internal::LsnFloors<Policy> floors{region, 1};
+  mvcckit::AtomicU64<Policy> entry{9};
+};
+
 struct Promotion : Execution {
   static constexpr unsigned kThreads = 2;
 
@@ -257,6 +276,7 @@ const bool added =
     add<LastEntry>("queue: two writers race for the last entry", {bounded(2), random(20000)}) &&
     add<NeverFull>("queue: never full while there is room", {random(20000)}) &&
     add<Halving>("queue: a writer comes while the reach is halved", {random(20000)}) &&
+    add<Floor>("queue: a writer comes while a floor is found", {exhaustive()}) &&
     add<Promotion>("follower: a reader and a writer during promotion", {random(10000)});
 
 }  // namespace

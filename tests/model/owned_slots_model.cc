@@ -56,7 +56,7 @@ struct TwoReapers : Execution {
     if (index == 1) next = slots.claim(mvcckit::Owner{8});
   }
 
-  void after() override { MODEL_CHECK(next && next.data_if_mine() && !dead.data_if_mine()); }
+  void after() override { MODEL_CHECK(next && next.is_mine() && !dead.is_mine()); }
 
   mvcckit::internal::Region region{4096};
   Slots slots{region, 1};
@@ -93,8 +93,8 @@ struct ReapingTheLiving : Execution {
 
   void after() override {
     if (!next) return;
-    MODEL_CHECK(next.data_if_mine() && next.slot()->owner() == kNewcomer);
-    MODEL_CHECK(!mistaken || !mistaken.data_if_mine());
+    MODEL_CHECK(next.is_mine() && next.slot()->owner() == kNewcomer);
+    MODEL_CHECK(!mistaken || !mistaken.is_mine());
   }
 
   mvcckit::internal::Region region{4096};

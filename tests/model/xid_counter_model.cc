@@ -19,9 +19,13 @@ class CounterModel : public Execution {
   std::uint64_t limit() const { return limit_.load(std::memory_order_relaxed); }
 
   std::optional<std::uint64_t> draw() {
-    const auto xid = counter_.draw([this] { return limit(); });
-    MODEL_CHECK(!xid || drawn_.insert(*xid).second);
-    return xid;
+    do {
+      if (const std::uint64_t xid = counter_.try_draw(); xid != mvcckit::internal::kNoXid) {
+        MODEL_CHECK(drawn_.insert(xid).second);
+        return xid;
+      }
+    } while (counter_.open_block([this] { return limit(); }));
+    return std::nullopt;
   }
 
   mvcckit::internal::Region region_{4096};

@@ -1,4 +1,4 @@
-// Whose each xid is. With max_running 3 the ring has 16 notes, and is archived after every 4.
+// Whose each xid is. With max_running 4 the ring has 16 notes, and is archived after every 4.
 
 #include <algorithm>
 
@@ -41,10 +41,13 @@ class Lapped : public Execution {
   Lapped() { commit(choose(16)); }
 
   void commit(unsigned count) {
-    for (; count > 0; --count) table_.finish(*table_.begin(Owner{9}));
+    for (; count > 0; --count) {
+      // The table may be full for a moment, of an xid that one caller has adopted from another.
+      if (const auto xid = table_.begin(Owner{9})) table_.finish(*xid);
+    }
   }
 
-  TransactionTable table_{{.max_readers = 1, .max_running = 3}};
+  TransactionTable table_{{.max_readers = 1, .max_running = 4}};
   Xid left_ = *table_.begin(kDead);
 };
 
@@ -67,7 +70,7 @@ struct StoppedBeginner : Lapped {
   Xid xid = 0;
 };
 
-// The note moves to the archive, and the archive's buffer is reused, under one who asks.
+// The note moves to the archive under one who asks.
 struct AskingDuringArchiving : Lapped {
   static constexpr unsigned kThreads = 2;
 
@@ -79,7 +82,31 @@ struct AskingDuringArchiving : Lapped {
   }
 };
 
+// Two threads move the same notes to the archive, whose slots are then reused.
+struct RacingToArchive : Lapped {
+  static constexpr unsigned kThreads = 2;
+
+  void thread(unsigned index) override {
+    hand_over_after(index == 0 ? choose(400) : 0);
+    if (index == 0) return commit(12);
+    for (std::uint64_t owner = 1; owner <= 3; ++owner) {
+      if (owner > 1) table_.finish(slow);
+      slow = *table_.begin(Owner{owner});
+      commit(12);
+    }
+  }
+
+  void after() override {
+    commit(16);
+    MODEL_CHECK(table_.xids_left_by(kDead) == Xids{left_});
+    MODEL_CHECK(table_.xids_left_by(Owner{3}) == Xids{slow});
+  }
+
+  Xid slow = 0;
+};
+
 const bool added =
+    add<RacingToArchive>("owners: racing to archive", {random(1500)}) &&
     add<TurningOn>("owners: the first owner appears", {random(30000)}) &&
     add<StoppedBeginner>("owners: a beginner stops for a lap", {random(3000)}) &&
     add<AskingDuringArchiving>("owners: asking as a note is archived", {random(3000)});

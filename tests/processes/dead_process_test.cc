@@ -87,6 +87,14 @@ class Death : public testing::Test {
 template <class Table>
 class TableDeath : public Death {
  protected:
+  // The positions of the log that `in_traffic` uses up before its body.
+  static std::size_t finishes_before(Traffic traffic) {
+    Table table(small());
+    std::size_t count = 0;
+    in_traffic(traffic, table, [&] { count = static_cast<std::size_t>(table.next_xid() - 1); });
+    return count;
+  }
+
   // Kills a `finish` of `count` xids, which is due to fold the log.
   void check_finish(Traffic traffic, std::size_t count) {
     std::array<int, 2> deaths_by_outcome{};
@@ -94,7 +102,7 @@ class TableDeath : public Death {
       SharedPart<Table> table(small());
       Xids xids(count);
       for (Xid& xid : xids) xid = table->begin(kVictim).value();
-      commit_many(*table, traffic == Traffic::kCalm ? 15 : traffic == Traffic::kCrowded ? 10 : 9);
+      commit_many(*table, 15 - finishes_before(traffic));
       auto reader = table->open_reader();
       bool died = false;
       Xids left;

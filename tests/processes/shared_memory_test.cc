@@ -216,7 +216,7 @@ TEST(SharedMemory, RefusesMemoryThatIsBlankOrOfAnotherVersion) {
   ASSERT_TRUE(create_in<Ring>(memory));
   memory[4] = std::byte{9};
   EXPECT_EQ(error_of(attach_to<Ring>(memory)),
-            Failure(Error::kWrongVersion, "the layout version is 9 in the memory, but 7 here"));
+            Failure(Error::kWrongVersion, "the layout version is 9 in the memory, but 8 here"));
 }
 
 template <class Part>
@@ -283,7 +283,7 @@ TEST(SharedMemory, GivesTheTrueSizeOfTheLargestTableOrRefusesIt) {
 }
 
 // If this fails, the layout has changed: raise kLayoutVersion, and then update the figures.
-TEST(SharedMemory, KeepsTheSizesOfLayoutVersion7) {
+TEST(SharedMemory, KeepsTheSizesOfLayoutVersion8) {
   const std::vector<std::size_t> sizes = {shared_bytes<Table>(),
                                           shared_bytes<CsnTable<>>(),
                                           shared_bytes<Horizon<>>(10),
@@ -293,8 +293,8 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion7) {
                                           shared_bytes<SubscriberRegistry<Ring>>(10),
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
-  EXPECT_EQ(internal::kLayoutVersion, 7U);
-  EXPECT_EQ(sizes, (std::vector<std::size_t>{27175040, 36956544, 1664, 512, 1152, 132121856, 1536,
+  EXPECT_EQ(internal::kLayoutVersion, 8U);
+  EXPECT_EQ(sizes, (std::vector<std::size_t>{17685888, 27418368, 1664, 512, 1152, 35129472, 1536,
                                              4224, 256}));
 }
 

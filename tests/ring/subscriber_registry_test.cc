@@ -118,5 +118,25 @@ TEST(CrowdedRegistry, WakesEveryLaggardOnceInOnePass) {
   }
 }
 
+TEST(CrowdedRegistry, WakesIdleMembersOneByOneInLinearTime) {
+  constexpr std::size_t kMembers = 3000;
+  Ring ring;
+  SubscriberRegistry<Ring, CountingPolicy> registry(kMembers);
+  std::vector<decltype(registry)::Member> members;
+  while (members.size() < kMembers) {
+    if (members.size() % 1000 == 0) publish(ring, 1);
+    members.push_back(registry.join(ring, Owner{members.size()}).value());
+  }
+  publish(ring, 5);
+  std::size_t woken = 0;
+  const std::size_t accesses = shared_accesses_of([&] {
+    for (; const auto owner = registry.wake_laggard(ring, 0); ++woken) {
+      ASSERT_EQ(static_cast<std::size_t>(*owner) / 1000, woken / 1000);
+    }
+  });
+  EXPECT_EQ(woken, kMembers);
+  EXPECT_LT(accesses, 40 * kMembers);
+}
+
 }  // namespace
 }  // namespace mvcckit::subscriber_registry_test

@@ -171,6 +171,34 @@ TYPED_TEST(CommitLogTest, LosesNoMarkAndInventsNoneBesideSweeps) {
   });
 }
 
+TYPED_TEST(CommitLogAndTable, LetWritersGoOnBesideOverlappingSnapshotsOfManySweeps) {
+  TypeParam table;
+  CommitLog<> log({.capacity = 6400, .max_running = 2});
+  auto reader = table.open_reader().value();
+  std::array<typename TypeParam::PinnedSnapshot, 2> reports;
+  for (std::size_t round = 0; round < 2000; ++round) {
+    if (round % 200 == 0) reports.at(round / 200 % 2) = reader.snapshot();
+    abort_one(log, table);
+    commit_many(table, 63);
+    log.sweep(table, [] {});
+    ASSERT_LE(log.aborted_xids().size(), 2U) << round;
+  }
+}
+
+TEST(CommitLog, HoldsItsWholeCapacityOfGroupsThatCollide) {
+  constexpr Xid kGroups = 3000;
+  for (const Xid step : {Xid{64}, Xid{1} << 38, Xid{64} * 6197}) {
+    CommitLog<> log({.capacity = 64 * kGroups, .max_running = 1});
+    for (int round = 0; round < 3; ++round) {
+      for (Xid i = 0; i < 2 * kGroups; ++i) log.mark_aborted(i * step);
+      for (Xid i = 0; i < 2 * kGroups; ++i) ASSERT_TRUE(log.aborted(i * step)) << step << ", " << i;
+      log.sweep(kGroups * step, [] {});
+      for (Xid i = 0; i < 2 * kGroups; ++i)
+        ASSERT_EQ(log.aborted(i * step), i >= kGroups) << step << ", " << i;
+    }
+  }
+}
+
 TEST(CommitLog, LetsEveryRunningXidAbortWhenItIsFull) {
   CommitLog<> log({.capacity = 1, .max_running = 2});
   EXPECT_TRUE(log.has_room_for(100) && log.has_room_for(200));

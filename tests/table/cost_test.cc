@@ -3,6 +3,7 @@
 #include <random>
 
 #include "mvcckit/census.h"
+#include "mvcckit/commit_queue.h"
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/shared_memory.h"
 #include "tests/support/counting.h"
@@ -34,14 +35,14 @@ struct Writers {
     xid = table.begin().value();
   }
 
-  // The mean for a snapshot after some commits. By default a fold comes between any two.
-  std::size_t snapshot_cost(int commits = 17) {
+  // The mean for a snapshot after some commits. By default they are so many that it is a new copy.
+  std::size_t snapshot_cost(int commits = 1000) {
     std::size_t sum = 0;
-    for (int i = 0; i < 256; ++i) {
+    for (int i = 0; i < 64; ++i) {
       for (int left = commits; left > 0; --left) commit();
       sum += shared_accesses_of([&] { static_cast<void>(reader.snapshot()); });
     }
-    return sum / 256;
+    return sum / 64;
   }
 
   Table table;
@@ -85,6 +86,7 @@ TYPED_TEST(Cost, OfAHugeFinishDoesNotGrowWithTheOpenSnapshots) {
     for (Xid& xid : xids) xid = table.begin().value();
     std::vector<typename TypeParam::Reader> readers;
     std::vector<typename TypeParam::PinnedSnapshot> held;
+    commit_many(table, 1000 - snapshots);
     while (held.size() < snapshots) {
       commit_many(table, 1);
       held.push_back(readers.emplace_back(table.open_reader().value()).snapshot());
@@ -110,6 +112,45 @@ TYPED_TEST(Cost, OfAnOwnersSavepointHardlyGrowsWithItsEarlierOnes) {
   cost_of(80'000);
   EXPECT_LT(cost_of(10'000), 4 * first);
   EXPECT_EQ(table.xids_left_by(Owner{1}).size(), 100'000U);
+}
+
+TYPED_TEST(Cost, OfBeginHardlyGrowsWithTheOldXidsOfManyOwners) {
+  const auto cost = [](std::uint64_t old) {
+    TypeParam table;
+    for (std::uint64_t i = 0; i < old; ++i) EXPECT_TRUE(table.begin(Owner{i % 100}));
+    return shared_accesses_of([&] {
+      for (int i = 0; i < 100'000; ++i) table.finish(table.begin(Owner{0}).value());
+    });
+  };
+  EXPECT_LT(cost(100'000), 2 * cost(0));
+}
+
+TYPED_TEST(Cost, OfASnapshotFallsOnceTheOldXidsHaveFinished) {
+  Writers<TypeParam> writers(10, {.csn_slots = 0});
+  const std::size_t before = writers.snapshot_cost();
+  Xids old;
+  for (int i = 0; i < 2000; ++i) {
+    old.push_back(writers.table.begin().value());
+    for (int j = 0; j < 100; ++j) writers.commit();
+  }
+  EXPECT_GT(writers.snapshot_cost(), 10 * before);
+  writers.table.finish(old);
+  writers.reader.invalidate();
+  EXPECT_LT(writers.snapshot_cost(), 2 * before);
+}
+
+TYPED_TEST(Cost, OfALoggedCommitDoesNotGrowWithTheTail) {
+  TypeParam table({.last_lsn = Lsn{0}});
+  CommitQueue<CountingPolicy> queue;
+  auto reader = table.open_reader().value();
+  const std::size_t accesses = shared_accesses_of([&] {
+    for (std::uint64_t lsn = 1; lsn <= 1000; ++lsn) {
+      queue.enqueue({table.begin().value()}, Lsn{lsn}).value();
+      queue.flushed(table, Lsn{lsn});
+      static_cast<void>(reader.snapshot());
+    }
+  });
+  EXPECT_LT(accesses, 100 * 1000U);
 }
 
 TYPED_TEST(Cost, OfCleanUpAndDiagnosisFollowsTheReadersAndNotTheirLimit) {

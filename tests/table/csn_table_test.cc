@@ -68,11 +68,11 @@ TEST(CsnTable, OldRowsNeedNoSharedMemoryBesideAnOldTransactionAndSnapshot) {
   const auto old = reader.snapshot();
   commit(table, 500);
   const Xid old_for_a_while = table.begin().value();
-  commit(table, 50);
+  commit(table, 150);
   table.finish(old_for_a_while);
   const auto fresh = reader.snapshot();
   EXPECT_EQ(shared_accesses_of([&] {
-              for (Xid xid = 2; xid < 553; ++xid) ASSERT_TRUE(fresh->had_finished(xid));
+              for (Xid xid = 2; xid < 653; ++xid) ASSERT_TRUE(fresh->had_finished(xid));
             }),
             0U);
   EXPECT_FALSE(fresh->had_finished(1));

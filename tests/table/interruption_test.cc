@@ -2,13 +2,12 @@
 // others run on its own thread, so a test hangs if one of them waits for it.
 
 #include <map>
+#include <random>
 #include <set>
-#include <thread>
 
 #include "mvcckit/census.h"
+#include "mvcckit/commit_log.h"
 #include "mvcckit/diagnosis.h"
-#include "mvcckit/internal/shared_memory/buffers.h"
-#include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/snapshot_import.h"
 #include "tests/support/interruptions.h"
 #include "tests/support/support.h"
@@ -188,16 +187,142 @@ TYPED_TEST(Interrupted, ASnapshotIsExactHoweverLongItSleeps) {
   }
 }
 
-TEST(Buffers, AWaitingWriterTakesWhicheverIsFreedFirst) {
-  using Buffers = internal::Buffers<DefaultPolicy, 2>;
-  using Writers = internal::BufferWriters<DefaultPolicy, DefaultLock, 2>;
-  internal::Region region(4096);
-  const Writers writers(region, Buffers(region, 1));
-  const auto stopped = writers.take(0, 2, /*waits=*/true);
-  auto brief = writers.take(0, 2, /*waits=*/true);
-  std::jthread waiter([&] { EXPECT_EQ(writers.take(0, 2, /*waits=*/true)->index(), 1U); });
-  std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  brief.reset();
+// Each caller stops at a random step of its calls, and the next one runs meanwhile. They resume in
+// the opposite order, so the first sleeps longest.
+template <class Table>
+class Crowd {
+ public:
+  explicit Crowd(unsigned seed) : random_(seed) {}
+
+  void stop(std::size_t callers) {
+    if (callers == 0) return go_on();
+    auto reader = table_.open_reader().value();
+    // Such a `finish` folds, and every few folds rewrite the bitmap or move notes to the archive.
+    const int step = static_cast<int>(random_() % 400);
+    const auto work = [&] {
+      for (int round = 0; round < 6; ++round) transact(reader, 1 + random_() % 3);
+      EXPECT_LE(table_.advance_horizon(), table_.next_xid());
+    };
+    if (!interrupt_at(step, work, [&] { stop(callers - 1); })) stop(callers - 1);
+  }
+
+  void check() {
+    EXPECT_EQ(table_.xids_left_by(Owner{1}), old_);
+    EXPECT_EQ(running_xids(table_), old_);
+    EXPECT_EQ(running_count(table_), old_.size());
+  }
+
+ private:
+  void transact(auto& reader, std::size_t count) {
+    Xids xids(count);
+    for (Xid& xid : xids) xid = table_.begin(Owner{2}).value();
+    if (xids[0] % 64 == 0 && old_.size() < 30) {
+      const Xid old = table_.begin(Owner{1}).value();
+      old_.insert(std::ranges::upper_bound(old_, old), old);
+    }
+    EXPECT_FALSE(reader.snapshot()->had_finished(xids[0]));
+    table_.finish(xids);
+    const auto snapshot = reader.snapshot();
+    for (const Xid xid : xids) EXPECT_TRUE(snapshot->had_finished(xid));
+    for (const Xid xid : old_) EXPECT_FALSE(snapshot->had_finished(xid));
+  }
+
+  // For several laps of the log and of the owners' ring.
+  void go_on() {
+    auto reader = table_.open_reader().value();
+    for (int i = 0; i < 1500; ++i) transact(reader, 1);
+  }
+
+  Table table_{{.max_readers = 64, .max_running = 200}};
+  Xids old_;
+  std::minstd_rand random_;
+};
+
+TYPED_TEST(Interrupted, AnyNumberOfStoppedCallersHoldUpNobodyAndSpoilNothing) {
+  for (unsigned seed = 1; seed <= 20; ++seed) {
+    Crowd<TypeParam> crowd(seed);
+    crowd.stop(40);
+    crowd.check();
+    ASSERT_FALSE(this->HasFailure()) << "seed " << seed;
+  }
+}
+
+// Ten callers stop at the same step of the same fold, which also rewrites the bitmap.
+TYPED_TEST(Interrupted, ManyCallersInOneFoldHoldUpNobody) {
+  bool was_interrupted = true;
+  for (int step = 0; was_interrupted; ++step) {
+    TypeParam table(small());
+    const Xid old = table.begin().value();
+    commit_many(table, 111);
+    const std::function<bool(int)> stop = [&](int callers) {
+      if (callers == 0) return commit_many(table, 600), false;
+      const Xid xid = table.begin().value();
+      return interrupt_at(
+          step, [&] { table.finish(xid); }, [&] { commit_many(table, 15), stop(callers - 1); });
+    };
+    was_interrupted = stop(10);
+    ASSERT_EQ(running_xids(table), Xids{old}) << "step " << step;
+    ASSERT_EQ(running_count(table), 1U) << "step " << step;
+  }
+}
+
+TYPED_TEST(Interrupted, FinishOfAnAncientXidOrAtAFarLsnWaitsForNoBatch) {
+  TypeParam table(
+      {.max_running = 200, .first_xid = Xid{1} << 50, .in_doubt = {7, 9}, .last_lsn = Lsn{0}});
+  const std::function<void(int)> hold_buffers = [&](int batches) {
+    if (batches == 0) {
+      table.finish(7);
+      EXPECT_FALSE(table.core().commit_at(Xids{9}, Lsn{Xid{1} << 40}, std::nullopt));
+      return;
+    }
+    Xids xids(65);
+    for (Xid& xid : xids) xid = table.begin().value();
+    EXPECT_TRUE(interrupt_at(3, [&] { table.finish(xids); }, [&] { hold_buffers(batches - 1); }));
+  };
+  hold_buffers(2);
+  EXPECT_EQ(running_count(table), 0U);
+  EXPECT_EQ(table.open_reader()->snapshot()->xmin(), table.next_xid());
+  EXPECT_EQ(table.core().lsn_at(table.core().now()), Lsn{Xid{1} << 40});
+}
+
+TYPED_TEST(Interrupted, TheHorizonStaysWhileAnotherCleanerIsStopped) {
+  bool was_interrupted = true;
+  for (int step = 0; was_interrupted; ++step) {
+    TypeParam table(small());
+    commit_many(table, 5);
+    ASSERT_EQ(table.advance_horizon(), 6U);
+    commit_many(table, 5);
+    was_interrupted = interrupt_at(
+        step, [&] { EXPECT_EQ(table.advance_horizon(), 11U); },
+        [&] {
+          const Xid horizon = table.advance_horizon();
+          EXPECT_TRUE(horizon == 6 || horizon == 11) << horizon;
+        });
+  }
+}
+
+TEST(InterruptedCommitLog, AnyNumberOfStoppedCallersHoldUpNoMarkAndLoseNone) {
+  for (unsigned seed = 1; seed <= 200; ++seed) {
+    std::minstd_rand random(seed);
+    CommitLog<InterruptedPolicy> log({.capacity = 64 * 300, .max_running = 1});
+    std::set<Xid> kept;
+    Xid next = 1U << 20;
+    const auto mark = [&] {
+      log.mark_aborted(random() % 4096);  // A sweep takes it away again.
+      const Xid xid = next += random() % 100;
+      log.mark_aborted(xid);
+      kept.insert(xid);
+    };
+    const std::function<void(int)> stop = [&](int callers) {
+      for (const Xid xid : kept) EXPECT_TRUE(log.aborted(xid));
+      const auto others = [&] { callers == 0 ? mark() : stop(callers - 1); };
+      const auto work = [&] { callers == 5 ? log.sweep(4096, [] {}) : (mark(), mark(), mark()); };
+      if (!interrupt_at(static_cast<int>(random() % 120), work, others)) others();
+      if (callers > 5) log.sweep(4096, [] {});
+    };
+    stop(20);
+    ASSERT_EQ(log.aborted_xids(), Xids(kept.begin(), kept.end())) << "seed " << seed;
+  }
 }
 
 TYPED_TEST(Interrupted, TheLaterOfTwoCallsThatFinishOneXidReportsIt) {

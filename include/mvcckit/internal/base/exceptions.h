@@ -10,6 +10,15 @@
 
 namespace mvcckit::internal {
 
+// Acts as `operator new` does when it fails.
+[[noreturn]] inline void out_of_memory() {
+#ifdef __cpp_exceptions
+  throw std::bad_alloc();
+#else
+  std::terminate();
+#endif
+}
+
 // Returns `action()`. If that throws, it calls `undo` and passes the exception on.
 [[gnu::always_inline]] inline decltype(auto) undo_on_throw(const auto& action,
                                                            [[maybe_unused]] const auto& undo) {

@@ -49,7 +49,7 @@ class PortableFutex : public std::atomic<std::uint32_t> {
   }
 
   // One step of a wait that nobody will end with a wake: a pause while `spins` last, and then a
-  // nap.
+  // nap. Many threads that did this at once would starve the one that they wait for.
   static void back_off(int& spins) noexcept {
     if (spins == 0) return std::this_thread::sleep_for(kNap);
     --spins;

@@ -8,6 +8,7 @@
 #ifndef MVCCKIT_INTERNAL_BASE_PART_LOCK_H_
 #define MVCCKIT_INTERNAL_BASE_PART_LOCK_H_
 
+#include <cstdint>
 #include <optional>
 
 #include "mvcckit/lock.h"
@@ -18,9 +19,17 @@
 
 namespace mvcckit::internal {
 
+// What the processes that take one lock must have in common. Zero fits anything.
+struct LockRealm {
+  std::uint64_t pid_namespace = 0;
+  std::uint64_t library = 0;
+};
+
 template <class Lock>
 class PartLock {
  public:
+  static LockRealm realm() { return {}; }
+
   // Says that the lock lies in shared memory. It comes before any other call.
   static void share() {}
 
@@ -46,6 +55,7 @@ class PartLock {
 template <>
 class PartLock<DefaultLock> {
  public:
+  static LockRealm realm() { return {RobustMutex::pid_namespace(), RobustMutex::kLibrary}; }
   void share() { robust_.emplace(); }
 
   void lock() { robust_ ? robust_->lock() : plain_.lock(); }

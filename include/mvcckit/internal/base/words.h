@@ -1,9 +1,10 @@
-// Shared words: how far apart they lie, how one names its lap, and a hash that every binary agrees
-// on.
+// Shared words: how far apart they lie, how one names its lap or only rises, and a hash that every
+// binary agrees on.
 
 #ifndef MVCCKIT_INTERNAL_BASE_WORDS_H_
 #define MVCCKIT_INTERNAL_BASE_WORDS_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -46,6 +47,20 @@ struct LapWord {
     return static_cast<std::int64_t>(word - pack(lap)) >> kBits;
   }
 };
+
+// Makes the atomic `word` at least `least`. Lock-free.
+void raise(auto& word, std::uint64_t least) {
+  std::uint64_t seen = word.load(std::memory_order_relaxed);
+  // Pairs with the acquire in `acquired`.
+  while (seen < least && !word.compare_exchange_weak(seen, least, std::memory_order_release)) {
+  }
+}
+
+// Loads the atomic `word`, and with it all that its writer had seen.
+std::uint64_t acquired(const auto& word) {
+  // Pairs with the release in `raise`, and with those that name this function.
+  return word.load(std::memory_order_acquire);
+}
 
 // No two numbers have the same result.
 constexpr std::uint64_t scramble(std::uint64_t number) {

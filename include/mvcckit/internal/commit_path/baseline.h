@@ -1,169 +1,165 @@
-// Which xids had not finished at one position of the finish log, as a bitmap in a buffer.
+// The table's state at one position of the finish log: a Moment, and an Edition of the bitmap.
 //
-// Words are numbered by xid / 64, and a set bit is an xid that had not finished. The words from
-// `base` up to that of xmax are dense. Each earlier word that may have a bit is an old word, which
-// is kept with its number. The buffer holds the rank, xmax, `base`, the count of old words, the
-// log CSN and the count of committed xids, then the old words, and then the dense ones.
+// A fold moves the baseline forwards in steps (see step.h). It clears bits in place, so the bitmap
+// may lack some xids that finished after the position. All of those are in the log, so a reader
+// that replays the log from the position has the exact state. Every member is lock-free.
 
 #ifndef MVCCKIT_INTERNAL_COMMIT_PATH_BASELINE_H_
 #define MVCCKIT_INTERNAL_COMMIT_PATH_BASELINE_H_
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
-#include "mvcckit/internal/commit_path/editions.h"
+#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/words.h"
+#include "mvcckit/internal/commit_path/edition.h"
 #include "mvcckit/internal/commit_path/finish_log.h"
+#include "mvcckit/internal/commit_path/step.h"
 #include "mvcckit/internal/commit_path/table_sizes.h"
-#include "mvcckit/internal/shared_memory/buffers.h"
+#include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
+#include "mvcckit/misuse.h"
 
 namespace mvcckit::internal {
 
-// A view. Its buffer may be reused at any time. Reading then stays in bounds, but gives garbage
-// until `is_intact` has been checked.
 template <class Policy>
 class Baseline {
-  static constexpr std::size_t kHeader = 6;
+  using Word = AtomicU64<Policy>;
+  using Step = internal::Step<Policy>;
+  using Edition = internal::Edition<Policy>;
 
  public:
-  // The most words that a buffer needs. Besides the running xids' words, a fold may make old words
-  // of all that was dense and all that the tail adds, and so may the fold before it.
-  static std::size_t capacity(const TableSizes& sizes) {
-    const std::size_t tail = (1 + FinishLog<Policy>::kBatches) * sizes.max_running + sizes.log;
-    const std::size_t span = (8 * sizes.max_running + tail) / 64 + 4;
-    return kHeader + 2 * (sizes.max_running + 2 * span);
-  }
+  // The baseline at one time. All but the edition's words stay right.
+  struct View {
+    Step step;  // The one that moves on from here.
+    Moment start;
+    std::uint64_t first_dense;  // No earlier dense word has a bit. It is not after that of xmax.
+    Edition edition;
+  };
 
-  // Lock-free.
-  static Baseline latest(const Editions<Policy>& versions) {
-    for (;;) {
-      Buffer<Policy> buffer = versions.latest();
-      Moment start{Editions<Policy>::number_of(buffer), buffer[0], buffer[1], buffer[4], buffer[5]};
-      Baseline baseline(buffer, start, buffer[2], static_cast<std::size_t>(buffer[3]));
-      if (buffer.is_intact()) return baseline;
-    }
-  }
-
-  // These three are always right.
-  const Moment& start() const { return start_; }
-  std::uint64_t base() const { return base_; }
-  std::uint64_t end() const { return start_.xmax / 64 + 1; }  // Of the dense words.
-
-  bool is_intact() const { return buffer_.is_intact(); }
-
-  // `word` is from `base` on, and before `end`.
-  std::uint64_t dense(std::uint64_t word) const { return buffer_[index_of_dense(word)]; }
-
-  // Calls visit(word, bits) for each old word that has a bit, oldest first, while it returns true.
-  void for_each_old(auto visit) const {
-    for (std::size_t at = kHeader; at < kHeader + 2 * old_count_; at += 2) {
-      const std::uint64_t bits = buffer_[at + 1];
-      if (bits != 0 && !visit(buffer_[at], bits)) return;
-    }
-  }
-
-  std::uint64_t unfinished(std::uint64_t word) const {
-    if (word >= end()) return kAllRunning;
-    const std::size_t at = index_of(word);
-    return at == 0 ? 0 : buffer_[at];
-  }
-
-  bool has_finished(std::uint64_t xid) const {
-    xid = std::min(xid, start_.xmax);  // Whose bit is set. This spares `unfinished` a branch that
-                                       // is hard to predict.
-    return (unfinished(xid / 64) & bit_of(xid)) == 0;
-  }
-
-  // The rest is for the writer of a draft.
-
-  static Buffer<Policy> write_first(auto& draft, std::uint64_t position, const TableStart& start) {
+  Baseline(Region& region, const TableSizes& sizes, const TableStart& start)
+      : shared_(region.place<Shared>().data()),
+        rooms_{{{region, sizes}, {region, sizes}}},
+        sizes_(sizes) {
+    if (!region.is_new()) return;
+    const Step step(shared_->state);
     const std::uint64_t base = start.next_xid / 64;
-    Buffer<Policy> out = draft.start(position, kHeader + 2 * start.running.size() + 1);
-    std::size_t at = kHeader;
-    std::uint64_t dense = ~(bit_of(start.next_xid) - 1);
-    for_each_word(start.running, [&](std::uint64_t word, std::uint64_t bits) {
-      word < base ? append(out, at, word, bits) : void(dense |= bits);
+    Edition::write(step, rooms_[0], base, [&](auto visit) {
+      std::uint64_t first = ~(bit_of(start.next_xid) - 1);
+      for_each_word(start.running, [&](std::uint64_t word, std::uint64_t bits) {
+        word < base ? visit(word, bits) : void(first |= bits);
+      });
+      visit(base, first);
+      const std::size_t spare = sizes.spare_words(start.running.size());
+      for (std::size_t i = 1; i <= spare; ++i) visit(base + i, Edition::kAllRunning);
     });
-    out.set(at, dense);
-    return Baseline(out, {position, start.rank(), start.next_xid, start.log_csn}, base,
-                    (at - kHeader) / 2)
-        .with_header()
-        .buffer_;
+    publish(step, {sizes.log, start.rank(), start.next_xid, start.log_csn}, base);
   }
 
-  // Copies this baseline to `draft`, in the shape for `target`. The caller then checks that this
-  // one is intact, and clears the bits of the xids that finished in between.
-  Baseline copy_to(auto& draft, const Moment& target, std::uint64_t lag) const {
-    const std::uint64_t new_end = target.xmax / 64 + 1;
-    const auto words = static_cast<std::size_t>(new_end - base_);
-    Buffer<Policy> out = draft.start(target.position, kHeader + 2 * (old_count_ + words));
-    std::size_t at = kHeader;
-    for_each_old([&](std::uint64_t word, std::uint64_t bits) {
-      append(out, at, word, bits);
-      return true;
-    });
-    std::uint64_t word = base_;
-    for (; word + 1 < new_end; ++word) {
-      const std::uint64_t bits = word < end() ? dense(word) : kAllRunning;
-      if (bits == 0) continue;
-      if ((word + 1) * 64 + lag > target.xmax) break;
-      append(out, at, word, bits);
+  const TableSizes& sizes() const { return sizes_; }
+
+  View view() const {
+    for (Shared& shared = *shared_;;) {
+      const Step step(shared.state);
+      const std::size_t turn = step.state() & kTurn;
+      const Moment start{position_at(step.state()), acquired(shared.rank[turn]),
+                         acquired(shared.xmax[turn]), acquired(shared.log_csn[turn]),
+                         acquired(shared.committed[turn])};
+      const std::uint64_t first_dense = acquired(shared.first_dense[turn]);
+      const Edition edition(room_at(step.state()));
+      if (step.is_due()) return {step, start, std::max(first_dense, edition.base()), edition};
     }
-    Baseline copy(out, target, word, (at - kHeader) / 2);
-#pragma GCC unroll 4
-    for (const std::uint64_t last = end(); word < last; ++word) out.set(at++, dense(word));
-    for (; word < new_end; ++word) out.set(at++, kAllRunning);
-    return copy.with_header();
   }
 
-  void clear(std::uint64_t xid) const {
-    const std::size_t at = index_of(xid / 64);
-    if (at != 0) buffer_.set(at, buffer_[at] & ~bit_of(xid));
+  // About how many dense words a copy takes.
+  std::uint64_t dense_words() const {
+    const std::size_t turn = step().state() & kTurn;
+    return acquired(shared_->xmax[turn]) / 64 + 1 - acquired(shared_->first_dense[turn]);
   }
 
-  const Buffer<Policy>& buffer() const { return buffer_; }
+  Step step() const { return Step(shared_->state); }
+
+  // The state rises with the position. This is the least that has a position.
+  static std::uint64_t state_at(std::uint64_t position) { return 8 * position; }
+  static std::uint64_t position_at(std::uint64_t state) { return state / 8; }
+
+  std::uint64_t position() const { return position_at(step().state()); }
+
+  // Parts of `view`, for the usual `finish`. The caller then checks that `step` is still due.
+  std::uint64_t rank_at(const Step& step) const {
+    return acquired(shared_->rank[step.state() & kTurn]);
+  }
+  DenseCells<Policy> dense_at(const Step& step) const {
+    return DenseCells<Policy>::in(room_at(step.state()));
+  }
+
+  // Ends the step from `from`, whose caller has cleared the bits of all xids up to `to`. If the
+  // edition has no room for them all, or has mostly emptied, the step only rewrites the edition.
+  void advance(const View& from, const Moment& to) const {
+    const Edition& edition = from.edition;
+    if (to.xmax / 64 >= edition.end() || edition.old_count() > 2 * from.start.running())
+        [[unlikely]] {
+      return rewrite(from, to.xmax);
+    }
+    publish(from.step, to, edition.next_dense(from.first_dense));
+  }
 
  private:
-  static constexpr std::uint64_t kAllRunning = ~std::uint64_t{0};
+  // The state has the position, and below that these two bits.
+  static constexpr std::uint64_t kTurn = 1;  // Which element of each array in Shared counts.
+  static constexpr std::uint64_t kRoom = 2;  // Which room has the edition.
 
-  Baseline(Buffer<Policy> buffer, Moment start, std::uint64_t base, std::size_t old_count)
-      : buffer_(buffer), start_(start), base_(base), old_count_(old_count) {}
+  // A step writes the elements that do not count. None of them ever falls.
+  struct Shared {
+    Word state;
+    std::array<Word, 2> rank, xmax, first_dense;
+    alignas(kPadding / 2) std::array<Word, 2> log_csn, committed;
+  };
 
-  static void append(const Buffer<Policy>& out, std::size_t& at, std::uint64_t word,
-                     std::uint64_t bits) {
-    out.set(at++, word);
-    out.set(at++, bits);
+  const EditionRoom<Policy>& room_at(std::uint64_t state) const {
+    return (state & kRoom) != 0 ? rooms_[1] : rooms_[0];
   }
 
-  const Baseline& with_header() const {
-    buffer_.set(0, start_.rank);
-    buffer_.set(1, start_.xmax);
-    buffer_.set(2, base_);
-    buffer_.set(3, old_count_);
-    buffer_.set(4, start_.log_csn);
-    buffer_.set(5, start_.committed);
-    return *this;
-  }
-
-  std::size_t index_of_dense(std::uint64_t word) const {
-    return kHeader + 2 * old_count_ + static_cast<std::size_t>(word - base_);
-  }
-
-  // Where the bits of `word` are, which is before `end`. Zero if they are all clear.
-  std::size_t index_of(std::uint64_t word) const {
-    if (word >= base_) [[likely]] {
-      return index_of_dense(word);
+  void publish(const Step& step, const Moment& to, std::uint64_t first_dense) const {
+    if (!step.is_due()) return;
+    const std::uint64_t state = state_at(to.position) + ((step.state() ^ kTurn) & (kTurn | kRoom));
+    const std::size_t turn = state & kTurn;
+    raise(shared_->rank[turn], to.rank);
+    raise(shared_->xmax[turn], to.xmax);
+    raise(shared_->first_dense[turn], first_dense);
+    if (to.log_csn != 0) {
+      raise(shared_->log_csn[turn], to.log_csn);
+      raise(shared_->committed[turn], to.committed);
     }
-    const std::size_t at = buffer_.lower_bound(kHeader, old_count_, word);
-    return at < index_of_dense(base_) && buffer_[at] == word ? at + 1 : 0;
+    step.conclude(state);
   }
 
-  Buffer<Policy> buffer_;
-  Moment start_;
-  std::uint64_t base_;
-  std::size_t old_count_;
+  // The new edition has dense words beyond that of `xmax`.
+  [[gnu::noinline]] void rewrite(View from, std::uint64_t xmax) const {
+    const Edition& edition = from.edition;
+    const Moment& start = from.start;
+    const std::uint64_t lag = std::min(sizes_.lag(start.running()), start.xmax);
+    const std::uint64_t base = std::max(from.first_dense, (start.xmax - lag) / 64);
+    const auto needed = static_cast<std::size_t>(xmax / 64 + 1 - base);
+    const std::size_t count = needed + sizes_.spare_words(needed + edition.old_count());
+    if (count > sizes_.most_dense_words() || start.running() > sizes_.max_running) {
+      misuse("a table was used after it had reported a misuse");
+    }
+    const std::uint64_t state = from.step.state() ^ kRoom;
+    Edition::write(from.step, room_at(state), base, [&](auto visit) {
+      edition.for_each_old(visit);
+      for (std::uint64_t word = from.first_dense; word < base + count; ++word) {
+        visit(word, edition.unfinished(word));
+      }
+    });
+    from.step.conclude(state);
+  }
+
+  Shared* shared_;
+  std::array<EditionRoom<Policy>, 2> rooms_;
+  TableSizes sizes_;
 };
 
 }  // namespace mvcckit::internal

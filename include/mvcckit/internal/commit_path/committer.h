@@ -1,7 +1,8 @@
-// Finishes xids: writes them to the finish log, and now and then folds the log into a baseline.
+// Finishes xids: writes them to the finish log, and now and then folds the log into the baseline.
 //
 // A caller may stop or die at any instruction. Its `finish` has then happened wholly or not at all,
-// and the others go on. docs/design/commit_path.md has the design.
+// and the others go on. Only batches wait, and only for each other. docs/design/commit_path.md has
+// the design.
 //
 // `Csns` is told what each fold finds, and holds a receipt for a `finish` that must learn its
 // rank. NoCsns shows the interface.
@@ -11,22 +12,23 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cinttypes>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
 
-#include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/futex.h"
-#include "mvcckit/internal/commit_path/baseline.h"
+#include "mvcckit/internal/base/thread_memory.h"
+#include "mvcckit/internal/commit_path/batch_buffer.h"
+#include "mvcckit/internal/commit_path/edition.h"
 #include "mvcckit/internal/commit_path/finish_log.h"
 #include "mvcckit/internal/commit_path/finished_xids.h"
+#include "mvcckit/internal/commit_path/step.h"
 #include "mvcckit/internal/commit_path/table_sizes.h"
 #include "mvcckit/internal/commit_path/tickets.h"
+#include "mvcckit/internal/commit_path/trail.h"
 #include "mvcckit/internal/commit_path/xid_counter.h"
-#include "mvcckit/internal/shared_memory/buffers.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/misuse.h"
 
@@ -35,10 +37,10 @@ namespace mvcckit::internal {
 // The `Csns` of a table that keeps none.
 struct NoCsns {
   using Stamp = void;  // What `finish` returns.
-  static constexpr bool kHasReceipts = false;
+  static constexpr bool kKeepsRanks = false;
 
   struct Receipt {
-    // The rank of the `finish`, once a baseline has passed its entry.
+    // The rank of the `finish`, once the baseline has passed its entry.
     static std::uint64_t rank() { return 0; }
   };
 
@@ -49,10 +51,10 @@ struct NoCsns {
   // Comes before an entry beyond the frontier is filled. Without a receipt it is not.
   static std::optional<Receipt> try_receipt(std::uint64_t /*position*/) { return Receipt(); }
 
-  // Returns what a fold calls for each xid. Folds overlap, repeat each other, and may stop or die.
-  static auto start_fold(const Moment& /*from*/, const Moment& /*to*/) {
-    return [](const Finished& /*one*/) {};
-  }
+  // A fold calls `note` for each xid, and then `conclude`. Folds overlap, repeat each other, and
+  // may stop or die.
+  static void note(const Finished& /*one*/) {}
+  static void conclude(const auto& /*log*/, const Moment& /*from*/, const Moment& /*to*/) {}
 };
 
 // How an attempt to finish some xids has ended.
@@ -71,89 +73,80 @@ struct LogCsnChange {
 template <class Policy, class Lock, class Csns>
 class Committer {
   using Log = FinishLog<Policy>;
+  using Trail = internal::Trail<Policy>;
+  using View = typename FinishedXids<Policy>::View;
   using Xids = std::span<const std::uint64_t>;
-  using BaselineWriters = typename Editions<Policy>::template Writers<Lock>;
-  using BatchWriters = BufferWriters<Policy, Lock, Log::kBatches>;
 
  public:
-  Committer(Region& region, const TableStart& start, const FinishedXids<Policy>& finished,
-            const XidCounter<Policy>& counter, const Csns& csns)
+  Committer(Region& region, const FinishedXids<Policy>& finished, const XidCounter<Policy>& counter,
+            const Csns& csns)
       : finished_(finished),
         counter_(counter),
         csns_(csns),
-        baseline_writers_(region, finished.baselines().buffers()),
-        batch_writers_(region, finished.log().batches()),
-        sorting_room_(region.reserve<std::uint64_t>(Log::kBatches * sizes().max_running)),
-        tickets_(region, sizes()) {
-    if (!region.is_new()) return;
-    finished.baselines().advance(baseline_writers_, sizes().log, true, [&](auto& draft) {
-      return Baseline<Policy>::write_first(draft, sizes().log, start);
-    });
-  }
+        tickets_(region, sizes()),
+        batch_locks_(region, sizes().max_running) {}
 
-  // Both return the rank, or garbage if `Csns` gives no receipts.
+  // Both return the rank, or garbage if `Csns` keeps none.
 
-  // The usual course of `append`, in a tenth of the instructions.
-  [[gnu::flatten]] std::uint64_t finish(std::uint64_t xid) const {
-    Baseline<Policy> from = finished_.baseline();
-    Moment start = from.start();
-    if (tickets_.is_crowded(start.position) || from.has_finished(xid) || !from.is_intact() ||
-        !Log::is_near(xid, start)) [[unlikely]] {
-      return finish_slowly(xid);
+  // The usual course of `append`, in a tenth of the instructions. It makes only tail calls.
+  [[gnu::noinline]] std::uint64_t finish(std::uint64_t xid) const {
+    const auto& baseline = finished_.baseline();
+    const Step<Policy> step = baseline.step();
+    auto&& trail = recall<Trail, Policy>();
+    if (trail.key != key_ + step.state() || trail.may_have_passed(xid)) [[unlikely]] {
+      return finish_on_new_trail(xid);
     }
-    bool has_later = false;
-    const std::uint64_t place = log().pass_others(start.position, xid, has_later);
-    if (!(has_later | (xid < start.xmax) || xid < counter_.next()) ||
-        place >= start.position + sizes().log || !log().fill(place, Log::kXid, xid)) [[unlikely]] {
-      return finish_slowly(xid);
-    }
-    fold_if_due(place, place + 1, start.running());
-    return start.rank + (place + 1 - start.position);
+    return finish_on(trail, step, xid);
   }
 
   // There are from 1 to `max_running` xids.
-  [[gnu::noinline]] std::uint64_t finish(Xids xids) const {
-    const Outcome outcome = try_finish(xids, {});
-    if (outcome.problem != nullptr) {
-      misuse("finish: xid %" PRIu64 " %s", outcome.xid, outcome.problem);
-    }
-    return outcome.rank;
-  }
+  [[gnu::noinline]] std::uint64_t finish(Xids xids) const { return rank_of(try_finish(xids, {})); }
 
-  // The same, but it returns a misuse and has then changed nothing. A call that changes the log CSN
-  // draws no ticket, so of those that race with the same `change.from`, at most one succeeds.
-  Outcome try_finish(Xids xids, LogCsnChange change) const {
+  // The same, but it returns a misuse and has then changed nothing. Of the calls that race with the
+  // same `change.from`, at most one succeeds.
+  Outcome try_finish(Xids xids, LogCsnChange change, std::size_t losses = 0) const {
     if (xids.size() > sizes().max_running) return {0, "is among too many", xids.back()};
-    Outcome outcome{.problem = kTooFar};
-    if (xids.size() <= std::max<std::size_t>(sizes().max_group, change.to == 0)) {
+    if (xids.size() <= std::max<std::size_t>(sizes().max_group, 1)) {
       std::array<std::uint64_t, 64> room;
-      outcome = append(sorted(xids, room.data()), change, std::nullopt);
+      if (const auto outcome = append(sorted(xids, room.data()), change, losses, std::nullopt))
+        return *outcome;
     }
-    return outcome.problem == kTooFar ? append_batch(xids, change) : outcome;
+    return append_batch(xids, change);
   }
 
   // Makes every `finish` that has filled an entry behind a gap take effect. False if there can be
   // none.
   [[gnu::noinline]] bool close_gaps() const {
     const std::uint64_t end = tickets_.end();
-    Moment at = finished_.baseline().start();
+    Moment at = finished_.baseline().view().start;
     if (end <= at.position) return false;
     await(at, std::min(end, at.position + sizes().log), [](const Finished&) {});
     return true;
   }
 
-  // The same, and then it folds the log up to the frontier.
-  [[gnu::noinline]] void settle() const {
-    close_gaps();
-    fold(finished_.frontier().position, /*waits=*/true);
-  }
-
  private:
-  static constexpr char kTooFar[] = "needs a batch";
+  static constexpr std::uint64_t kGrace = 4;  // Steps of a fold, as a power of two.
   static constexpr char kFinished[] = "has already finished";
+
+  // Looks for some ascending xids among those that a replay comes to.
+  struct Search {
+    void operator()(const Finished& one) const {
+      if (one.xid - xids.front() > xids.back() - xids.front()) return;
+      if (std::ranges::binary_search(xids, one.xid)) found = one.xid;
+    }
+
+    Xids xids;
+    std::optional<std::uint64_t>& found;
+  };
 
   const TableSizes& sizes() const { return finished_.sizes(); }
   const Log& log() const { return finished_.log(); }
+
+  static std::uint64_t rank_of(const Outcome& outcome) {
+    if (outcome.problem != nullptr)
+      misuse("finish: xid %" PRIu64 " %s", outcome.xid, outcome.problem);
+    return outcome.rank;
+  }
 
   static Xids sorted(Xids xids, std::uint64_t* room) {
     if (std::ranges::is_sorted(xids)) return xids;
@@ -161,113 +154,181 @@ class Committer {
     return {room, xids.size()};
   }
 
-  [[gnu::noinline]] std::uint64_t finish_slowly(std::uint64_t xid) const {
-    return finish(Xids(&xid, 1));
+  [[gnu::noinline]] std::uint64_t finish_on_new_trail(std::uint64_t xid) const {
+    const auto& baseline = finished_.baseline();
+    const Step<Policy> step = baseline.step();
+    const std::uint64_t start = baseline.position_at(step.state());
+    if (tickets_.is_crowded(start)) return finish_slowly(xid);
+    auto&& trail = recall<Trail, Policy>();
+    // If it is torn, its state is gone, and `finish_on` finds that out.
+    trail.start(key_ + step.state(), baseline.dense_at(step), log(),
+                {start, baseline.rank_at(step)});
+    return finish_on(trail, step, xid);
   }
 
-  Outcome append_batch(Xids xids, LogCsnChange change) const {
-    auto draft = *batch_writers_.take(0, Log::kBatches, /*waits=*/true);
-    // The buffer's last writer may have died with its entry in the tail. Folding also lets the
-    // baselines alone say which xids have finished, however long asking them takes.
-    settle();
-    xids = sorted(xids, sorting_room_ + draft.index() * sizes().max_running);
-    // Its label must fit in an entry.
-    Buffer<Policy> batch = draft.start(draft.next_use() % (1U << 30), xids.size() + 2);
-    batch.set(0, xids.size());
-    batch.set(1, change.to);
-    for (std::size_t i = 0; i < xids.size(); ++i) {
-      if (finished_.is_folded(xids[i])) return {0, kFinished, xids[i]};
-      batch.set(i + 2, xids[i]);
+  [[gnu::always_inline]] std::uint64_t finish_on(Trail& trail, const Step<Policy>& step,
+                                                 std::uint64_t xid) const {
+    if (!trail.dense.is_unfinished(xid) || !step.is_due() ||
+        !(counter_.has_drawn(xid) || xid < counter_.next())) [[unlikely]] {
+      return finish_slowly(xid);
     }
-    const Outcome outcome = append(xids, change, batch.label());
-    settle();  // So that nobody has to replay so many xids.
-    return outcome;
+    const LogCursor<Policy> cursor = trail.cursor;
+    const std::uint64_t value = cursor.read();
+    if (!log().is_at_frontier({cursor, value}) || !cursor.fill(value, Log::kXid, xid))
+        [[unlikely]] {
+      return finish_behind_others(trail, xid);
+    }
+    return conclude(trail, xid);
   }
 
-  // `xids` are ascending. With a label they are in that batch, and no baseline had any of them.
-  Outcome append(Xids xids, LogCsnChange change, std::optional<std::uint64_t> label) const {
-    if (const auto twice = std::ranges::adjacent_find(xids); twice != xids.end()) {
-      return {0, "is listed twice", *twice};
+  [[gnu::noinline]] std::uint64_t finish_behind_others(Trail& trail, std::uint64_t xid) const {
+    for (std::size_t losses = 0; losses < sizes().losses; ++losses) {
+      const std::uint64_t value = trail.pass_others(xid);
+      if (!log().is_at_frontier({trail.cursor, value})) return finish_slowly(xid, losses);
+      if (trail.cursor.fill(value, Log::kXid, xid)) return conclude(trail, xid);
     }
-    const bool has_lsn = change.to != 0;
-    const std::uint64_t entries = label || (xids.size() == 1 && !has_lsn) ? 1 : xids.size() + 1;
+    return finish_slowly(xid, sizes().losses);
+  }
+
+  // The trail's entry has been filled with `xid`.
+  [[gnu::always_inline]] std::uint64_t conclude(Trail& trail, std::uint64_t xid) const {
+    trail.note(xid);
+    ++trail.cursor.entry;
+    const std::size_t index = log().index_of(trail.cursor);
+    const std::uint64_t rank = Csns::kKeepsRanks ? trail.lap_rank + index : 0;
+    return (index & (sizes().fold_interval - 1)) != 0 ? rank
+                                                      : fold_for(trail.lap_start + index, rank);
+  }
+
+  // Returns `rank`, for a tail call.
+  [[gnu::noinline]] std::uint64_t fold_for(std::uint64_t end, std::uint64_t rank) const {
+    fold_if_due(end - 1, end);
+    return rank;
+  }
+
+  [[gnu::noinline]] std::uint64_t finish_slowly(std::uint64_t xid, std::size_t losses = 0) const {
+    return rank_of(try_finish(Xids(&xid, 1), {}, losses));
+  }
+
+  [[gnu::noinline]] Outcome append_batch(Xids xids, LogCsnChange change) const {
+    const auto turn = batch_locks_.take();
+    xids = sorted(xids, turn.sorting_room);
+    // The buffer's last writer may have died with its entry in the tail.
+    fold(finished_.now().position);
+    // The tail comes first, so that nothing slips from there into the baseline unseen. Asking the
+    // baseline may then take as long as it likes.
     std::optional<std::uint64_t> twice;
-    const auto check = [&twice, xids](const Finished& one) {
-      if (one.xid - xids.front() > xids.back() - xids.front()) return;
-      if (std::ranges::binary_search(xids, one.xid)) twice = one.xid;
-    };
+    for (Moment at;
+         at = finished_.baseline().view().start, !finished_.replay_tail(at, Search{xids, twice});) {
+    }
+    for (auto rest = xids.begin(); !twice && rest != xids.end();) {
+      const View from = finished_.baseline().view();
+      const auto found = std::find_if(rest, xids.end(), [&](std::uint64_t xid) {
+        return from.edition.has_finished(xid) || !from.edition.is_intact();
+      });
+      if (found != xids.end() && from.edition.is_intact()) twice = *found;
+      rest = found;
+    }
+    if (twice) return {0, kFinished, *twice};
+    return *append(xids, change, 0, log().batch(turn.index).write(xids, change.to));
+  }
 
-    std::uint64_t ticket = 0;  // It lapses when the frontier passes it.
-    for (std::size_t losses = 0;;) {
-      Baseline<Policy> from = finished_.baseline();
-      const std::uint64_t start = from.start().position;
-      const auto folded = std::ranges::find_if(xids.first(label ? 0 : xids.size()),
-                                               [&](auto xid) { return from.has_finished(xid); });
-      if (!from.is_intact()) continue;
-      if (!label && folded != xids.end()) return {0, kFinished, *folded};
-      Moment at = from.start();
-      if (!finished_.replay_tail(at, check)) continue;
-      if (twice) return {0, kFinished, *twice};
-      if (xids.back() >= at.xmax && xids.back() >= counter_.next())
-        return {0, "has not begun", xids.back()};
-      if (has_lsn && (change.to <= at.log_csn || (change.from != 0 && change.from != at.log_csn))) {
-        return {0, "commits out of log order", xids.front()};
-      }
-      const std::uint64_t rise = has_lsn ? change.to - at.log_csn : 0;
-      if (!label && (!Log::is_near(xids.front(), at) || rise >> (32 - Log::kCountBits) != 0)) {
-        return {0, kTooFar};
-      }
+  // `xids` are ascending. With a label they are in a batch buffer, and the baseline had none of
+  // them. Returns nothing if they need such a buffer, which few xids do only in a tiny table.
+  [[gnu::noinline]] std::optional<Outcome> append(Xids xids, LogCsnChange change,
+                                                  std::size_t losses,
+                                                  std::optional<std::uint32_t> label) const {
+    if (const auto twice = std::ranges::adjacent_find(xids); twice != xids.end()) {
+      return Outcome{0, "is listed twice", *twice};
+    }
+    std::optional<std::uint64_t> twice;
+    const Search search{xids, twice};
+    for (std::uint64_t ticket = 0;;) {  // It lapses when the frontier passes it.
+      const View from = finished_.baseline().view();
+      const std::uint64_t start = from.start.position;
+      const auto folded = std::ranges::find_if(xids.first(label ? 0 : xids.size()), [&](auto xid) {
+        return from.edition.has_finished(xid);
+      });
+      if (!from.edition.is_intact()) continue;
+      if (!label && folded != xids.end()) return Outcome{0, kFinished, *folded};
+      Moment at = from.start;
+      const bool is_crowded = losses >= sizes().losses || tickets_.is_crowded(start);
+      if (!(is_crowded || label ? finished_.replay_tail(at, search)
+                                : follow_trail(from, at, search)))
+        continue;
+      if (twice) return Outcome{0, kFinished, *twice};
+      if (const auto fault = fault_in(xids, change, at)) return fault;
 
-      if (!has_lsn && ticket < at.position && tickets_.is_crowded(start))
-        ticket = tickets_.draw(entries, at.position);
+      const typename Log::Group group(xids, change.to != 0 ? change.to - at.log_csn : 0, at);
+      const std::uint64_t entries = label ? 1 : group.entries();
+      if (entries > sizes().log - sizes().fold_interval + 1) return std::nullopt;
+      if (losses >= sizes().losses) tickets_.crowd(at.position);
+      if (ticket < at.position && is_crowded) ticket = tickets_.draw(entries, at.position);
       const std::uint64_t place = std::max(ticket, at.position);
       if (place + entries > start + sizes().log) {
-        const std::uint64_t end = std::min(place + entries - sizes().log, start + sizes().log);
-        if (await(at, end, check)) fold(at.position, /*waits=*/true);
+        await(at, std::min(place, start + sizes().log), search);
+        fold(at.position);
         continue;
       }
+      // A change of the log CSN must know all before it, and a batch must not outlive its lock.
       const bool is_ahead = place > at.position;
-      const auto receipt = is_ahead ? csns_.try_receipt(place) : std::nullopt;
+      const auto receipt =
+          is_ahead && change.to == 0 && !label ? csns_.try_receipt(place) : std::nullopt;
       if (is_ahead && !receipt) {
-        await(at, place, check);
+        await(at, place, search);
         continue;
       }
-      if (!write(place, xids, rise, label, is_ahead && Csns::kHasReceipts ? Log::kReceipt : 0)) {
-        // Without a ticket, a group could lose one of its entries again and again.
-        if (has_lsn && !label) return {0, kTooFar};
+      if (!(label ? log().fill(place, Log::kBatch, *label)
+                  : log().fill(place, group, is_ahead && Csns::kKeepsRanks ? Log::kReceipt : 0))) {
         ticket = 0;
-        if (++losses >= sizes().losses) tickets_.crowd(at.position);
+        ++losses;
         continue;
       }
-      const bool is_unfolded = await(at, place, check);
-      if (twice) return {0, kFinished, *twice};
-      if (!is_unfolded) return {receipt->rank()};
-      fold_if_due(place, place + entries, from.start().running());
-      return {at.rank + xids.size()};
+      const bool is_unfolded = !is_ahead || await(at, place, search);
+      if (twice) return Outcome{0, kFinished, *twice};
+      if (!is_unfolded) return Outcome{receipt->rank()};
+      // So that nobody has to replay a batch.
+      label ? fold(place + 1) : fold_if_due(place, place + entries);
+      return Outcome{at.rank + xids.size()};
     }
   }
 
-  // Fills the entries from `place` on, the first one last. False if one was taken.
-  bool write(std::uint64_t place, Xids xids, std::uint64_t rise, std::optional<std::uint64_t> label,
-             std::uint64_t flag) const {
-    if (label) return log().fill(place, Log::kBatch | flag, *label);
-    if (xids.size() == 1 && rise == 0) return log().fill(place, Log::kXid | flag, xids[0]);
-    bool is_whole = true;
-    for (std::size_t i = 0; i < xids.size(); ++i) {
-      is_whole &= log().fill(place + 1 + i, Log::kPart, xids[i]);
+  // Acts as `replay_tail` from the start of `from`, but may leave xmax behind.
+  bool follow_trail(const View& from, Moment& at, const Search& search) const {
+    auto&& trail = recall<Trail, Policy>();
+    const auto is_suspect = [&](std::uint64_t xid) { return trail.may_have_passed(xid); };
+    if (trail.key != key_ + from.step.state() || std::ranges::any_of(search.xids, is_suspect)) {
+      trail.start(key_ + from.step.state(), from.edition.dense(), log(), at);
     }
-    // Otherwise it leaves a skip, so that nobody waits for this entry.
-    const std::uint64_t head = rise << Log::kCountBits | xids.size();
-    return log().fill(place, is_whole ? Log::kGroup | flag : Log::kPart, head) && is_whole;
+    at = trail.moment(log(), at);
+    const bool is_whole = finished_.replay_tail(at, [&](const Finished& one) {
+      trail.note(one.xid);
+      search(one);
+    });
+    if (is_whole && at.position - trail.lap_start < sizes().log) trail.move_to(log(), at);
+    return is_whole;
+  }
+
+  // What is wrong with finishing unfinished `xids` at the frontier `at`, if anything.
+  std::optional<Outcome> fault_in(Xids xids, LogCsnChange change, const Moment& at) const {
+    const std::uint64_t last = xids.back();
+    if (last >= at.xmax && !counter_.has_drawn(last) && last >= counter_.next()) {
+      return Outcome{0, "has not begun", last};
+    }
+    if (change.to != 0 &&
+        (change.to <= at.log_csn || (change.from != 0 && change.from != at.log_csn))) {
+      return Outcome{0, "commits out of log order", xids.front()};
+    }
+    return std::nullopt;
   }
 
   // Replays from `at` until the frontier has reached `end`, and skips the gaps that stay empty.
-  // False if a baseline has passed `end`, and the log before it is gone.
-  bool await(Moment& at, std::uint64_t end, auto visit) const {
+  // False if the baseline has passed `end`, and the log before it is gone.
+  [[gnu::noinline]] bool await(Moment& at, std::uint64_t end, auto visit) const {
     for (std::size_t polls = 0; at.position < end;) {
       const std::uint64_t before = at.position;
       if (log().replay(at, end, visit) == Stop::kLapped) {
-        Moment start = finished_.baseline().start();
+        const Moment start = finished_.baseline().view().start;
         if (start.position > end) return false;
         if (start.position > at.position) at = start;
       }
@@ -283,46 +344,49 @@ class Committer {
     return true;
   }
 
-  // Folds if the entries from `first` to `end` reach a multiple of the interval.
-  void fold_if_due(std::uint64_t first, std::uint64_t end, std::uint64_t running) const {
-    // Every interval is a multiple of the least, so most calls need not work theirs out.
-    if ((first ^ end) < sizes().least_interval) [[likely]] {
-      return;
-    }
-    if ((first ^ end) >= sizes().fold_interval(running, tickets_.is_crowded(first))) {
-      fold(end, /*waits=*/false);
+  // Folds if the entries from `first` to `end` reach a multiple of the interval. Two callers that
+  // do one step only slow each other, so it leaves an earlier caller some steps' time to go on.
+  void fold_if_due(std::uint64_t first, std::uint64_t end) const {
+    const std::uint64_t interval = sizes().fold_interval;
+    if ((first ^ end) < interval) return;
+    const std::uint64_t start = finished_.baseline().position();
+    const bool is_late = start + kGrace * interval < end && (first ^ end) >= kGrace * interval;
+    if (start < (first & -interval) && !is_late) return;
+    fold(end &= -interval);
+    for (std::size_t i = 0; i < 2 * kGrace && log().is_filled(end + interval - 1); ++i)
+      fold(end += interval);
+  }
+
+  // Moves the baseline to `position`, or as far as the log allows.
+  void fold(std::uint64_t position) const {
+    while (finished_.baseline().position() < position && fold_step()) {
     }
   }
 
-  // The frontier has reached `position`, which is not inside a group.
-  [[gnu::noinline, gnu::flatten]] void fold(std::uint64_t position, bool waits) const {
-    const auto write = [&](auto& draft) -> std::optional<Buffer<Policy>> {
-      Baseline<Policy> from = finished_.baseline();
-      Moment at = from.start();
-      Moment target = at;
-      if (at.position >= position ||
-          log().replay(target, position, [](const Finished&) {}) != Stop::kEnd) {
-        return std::nullopt;
-      }
-      Baseline<Policy> copy = from.copy_to(draft, target, sizes().lag(target.running()));
-      if (!from.is_intact()) return std::nullopt;
-      auto keep = csns_.start_fold(at, target);
-      const Stop stop = log().replay(at, position, [&](const Finished& one) {
-        copy.clear(one.xid);
-        keep(one);
-      });
-      return stop == Stop::kEnd ? std::optional(copy.buffer()) : std::nullopt;
-    };
-    finished_.baselines().advance(baseline_writers_, position, waits, write);
+  // A step ends with the `finish` that reaches a multiple of the interval, or with a batch. False
+  // if the log does not go that far.
+  [[gnu::noinline, gnu::flatten]] bool fold_step() const {
+    const View from = finished_.baseline().view();
+    Moment to = from.start;
+    typename Edition<Policy>::Eraser eraser(from.edition, from.step, to.xmax);
+    const Stop stop =
+        log().replay(to, (to.position | (sizes().fold_interval - 1)) + 1, [&](const Finished& one) {
+          csns_.note(one);
+          eraser.add(one.xid);
+        });
+    if (stop != Stop::kEnd) return stop == Stop::kLapped;
+    eraser.conclude();
+    csns_.conclude(log(), from.start, to);
+    finished_.baseline().advance(from, to);
+    return true;
   }
 
   FinishedXids<Policy> finished_;
   XidCounter<Policy> counter_;
   const Csns& csns_;
-  BaselineWriters baseline_writers_;
-  BatchWriters batch_writers_;
-  std::uint64_t* sorting_room_;  // For each batch, under its lock.
   Tickets<Policy> tickets_;
+  std::uint64_t key_ = fresh_key();
+  BatchLocks<Lock> batch_locks_;
 };
 
 }  // namespace mvcckit::internal

@@ -1,7 +1,8 @@
-// Which xids have finished, for those who only ask: the latest baseline, and the tail of the
-// finish log after it. Every member is lock-free, and writes nothing shared.
+// Which xids have finished, for those who only ask: the baseline, and the tail of the finish log
+// after it. Every member is lock-free, and writes nothing shared.
 //
-// A read starts again only if the log, or the baseline's buffer, is reused while it runs.
+// A read starts again only if the log, or the room of the baseline's edition, is reused while it
+// runs.
 
 #ifndef MVCCKIT_INTERNAL_COMMIT_PATH_FINISHED_XIDS_H_
 #define MVCCKIT_INTERNAL_COMMIT_PATH_FINISHED_XIDS_H_
@@ -10,162 +11,189 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
-#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/thread_memory.h"
 #include "mvcckit/internal/commit_path/baseline.h"
-#include "mvcckit/internal/commit_path/editions.h"
 #include "mvcckit/internal/commit_path/finish_log.h"
 #include "mvcckit/internal/commit_path/table_sizes.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/snapshot/snapshot_builder.h"
+#include "mvcckit/internal/snapshot/xid_bitmap.h"
 #include "mvcckit/snapshot.h"
 
 namespace mvcckit::internal {
 
-// Tells whether a snapshot is still current: it is for as long as `word` has `value`. That word is
-// the entry at the snapshot's frontier.
+// The state that a snapshot shows, and how to tell whether that is still the table's.
 template <class Policy>
-struct FrontierWatch {
-  const AtomicU64<Policy>* word;
-  std::uint64_t value;
-  Moment frontier;  // At position zero if there is no snapshot.
+struct Frontier {
+  FrontierWatch<Policy> watch;
+  Moment moment;
+  std::uint64_t stale_at =
+      0;  // The state of the baseline from which a copy is quicker than an update.
 };
 
 template <class Policy>
 class FinishedXids {
  public:
-  FinishedXids(Region& region, const TableSizes& sizes)
-      : sizes_(sizes), log_(region, sizes), baselines_(region, Baseline<Policy>::capacity(sizes)) {}
+  using View = typename Baseline<Policy>::View;
 
-  const TableSizes& sizes() const { return sizes_; }
+  FinishedXids(Region& region, const TableSizes& sizes, const TableStart& start)
+      : log_(region, sizes), baseline_(region, sizes, start) {}
+
+  const TableSizes& sizes() const { return baseline_.sizes(); }
   const FinishLog<Policy>& log() const { return log_; }
-  const Editions<Policy>& baselines() const { return baselines_; }
+  const Baseline<Policy>& baseline() const { return baseline_; }
 
-  Baseline<Policy> baseline() const { return Baseline<Policy>::latest(baselines_); }
-
-  // Moves `at` from a baseline's `start` to the frontier. False if the caller must start again.
-  bool replay_tail(Moment& at, auto visit) const {
-    return log_.replay(at, at.position + sizes_.log + 1, visit) == Stop::kEmpty;
+  // Moves `at` from a view's `start` to the frontier. False if the caller must start again.
+  [[gnu::always_inline]] bool replay_tail(Moment& at, auto visit) const {
+    FrontierWatch<Policy> last;
+    return log_.replay_tail(at, last, visit);
   }
 
-  [[gnu::flatten]] Moment frontier() const {
-    for (;;) {
-      Moment at = baseline().start();
-      if (replay_tail(at, [](const Finished&) {})) return at;
-    }
+  [[gnu::noinline, gnu::flatten]] Moment now() const {
+    auto&& last = recall<LastSeen, Policy>();
+    Moment at = last.key == key_ && last.moment.position >= baseline_.position()
+                    ? last.moment
+                    : baseline_.view().start;
+    while (!replay_tail(at, [](const Finished&) {})) at = baseline_.view().start;
+    last.key = key_;
+    return last.moment = at;
   }
 
   // Whether `xid` has finished, and its rank if the tail has that, or else zero.
-  [[gnu::flatten]] std::optional<std::uint64_t> find(std::uint64_t xid) const {
+  [[gnu::noinline, gnu::flatten]] std::optional<std::uint64_t> find(std::uint64_t xid) const {
     for (;;) {
-      Baseline<Policy> from = baseline();
-      const bool is_folded = from.has_finished(xid);
-      if (!from.is_intact()) continue;
+      const View from = baseline_.view();
+      const bool is_folded = from.edition.has_finished(xid);
+      if (!from.edition.is_intact()) continue;
       if (is_folded) return 0;
       std::uint64_t rank = 0;
-      Moment at = from.start();
+      Moment at = from.start;
       if (!replay_tail(at, [&](const Finished& one) { rank = one.xid == xid ? one.rank : rank; }))
         continue;
       return rank != 0 ? std::optional(rank) : std::nullopt;
     }
   }
 
-  // The same, but it may miss the tail, and so is quicker.
-  bool is_folded(std::uint64_t xid) const { return (unfolded(xid / 64) & bit_of(xid)) == 0; }
-
-  // Has a bit for each xid of `word` that the latest baseline does not count as finished.
-  std::uint64_t unfolded(std::uint64_t word) const {
+  // The first xid from `xid` on that the baseline does not count as finished.
+  [[gnu::noinline]] std::uint64_t next_unfolded(std::uint64_t xid) const {
     for (;;) {
-      Baseline<Policy> from = baseline();
-      if (const std::uint64_t bits = from.unfinished(word); from.is_intact()) return bits;
+      const View from = baseline_.view();
+      const std::uint64_t next = from.edition.next_unfinished(xid, from.first_dense);
+      if (from.edition.is_intact()) return next;
     }
   }
 
   // The oldest xid that has not finished, whether or not it has begun.
-  std::uint64_t oldest_unfinished() const {
-    for (;;) {
-      if (const std::optional<std::uint64_t> oldest = try_oldest_unfinished()) return *oldest;
+  [[gnu::noinline, gnu::flatten]] std::uint64_t oldest_unfinished() const {
+    for (std::uint64_t oldest = 0;;) {
+      const View from = baseline_.view();
+      const auto next = [&](std::uint64_t xid) {
+        return from.edition.next_unfinished(xid, from.first_dense);
+      };
+      std::uint64_t candidate = next(oldest);
+      const std::uint64_t first = candidate;
+      // A batch is ascending, so one pass goes through it.
+      Moment at = from.start;
+      const bool is_whole = replay_tail(at, [&](const Finished& one) {
+        if (one.xid == candidate) candidate = next(candidate + 1);
+      });
+      if (!is_whole || !from.edition.is_intact()) continue;
+      if (candidate == first || candidate == at.xmax) return candidate;
+      oldest = candidate;
     }
   }
 
-  // Makes `snapshot` a copy of the state at the frontier, and returns that. Nothing is pinned.
-  Moment copy_to(Snapshot<>& snapshot) const {
-    Moment at;
-    SnapshotBuilder::build(snapshot,
-                           [&](SnapshotBuilder& builder) { return (at = fill(builder, {})).xmax; });
-    return at;
-  }
+  // That of a reader without a snapshot.
+  Frontier<Policy> no_frontier() const { return {log_.first_watch(), {}, 0}; }
 
-  // Whether `at` is at least as new as the latest baseline.
-  bool is_recent(const Moment& at) const {
-    return at.position >= Editions<Policy>::number_of(baselines_.latest());
-  }
-
-  // Gives `builder` the state at the frontier, and returns that. It has the state at `last`
-  // already.
-  Moment fill(SnapshotBuilder& builder, const Moment& last) const {
-    const auto remove = [&](const Finished& one) { builder.remove(one.xid); };
-    if (is_recent(last)) {
-      builder.resume(last.xmax);
-      // Only a new copy drops the words that have become empty, so one is made now and then.
-      if (Moment at = last; replay_tail(at, remove) && at.xmax / 256 == last.xmax / 256) return at;
+  // Brings a snapshot from `copy_to` up to date by the log alone, if that has only single xids and
+  // a new copy is not quicker. If it returns false, only `update_slowly` or `copy_to` may follow.
+  [[gnu::always_inline]] bool update(Snapshot<>& snapshot, Frontier<Policy>& frontier) const {
+    Moment& at = frontier.moment;
+    if (is_stale(frontier)) return false;
+    SnapshotBuilder::Update update(snapshot);
+    FrontierWatch<Policy> last = frontier.watch;
+    for (; last.cursor.is_single(last.value = last.cursor.read()); ++last.cursor.entry) {
+      if (!update.remove_near(static_cast<std::uint32_t>(last.value))) return false;
     }
-    for (;;) {
-      Baseline<Policy> from = baseline();
-      if (!copy(from, from.end(), builder)) continue;
-      if (Moment at = from.start(); replay_tail(at, remove)) return at;
+    if (!log_.is_at_frontier(last)) return false;
+    const auto passed = static_cast<std::uint64_t>(last.cursor.entry - frontier.watch.cursor.entry);
+    frontier.watch.cursor.entry = last.cursor.entry;
+    frontier.watch.value = last.value;
+    frontier.stale_at += baseline_.state_at(passed);
+    at.position += passed;
+    at.rank += passed;
+    at.xmax = update.conclude();
+    return true;
+  }
+
+  // Acts as `update`, for any entries.
+  bool update_slowly(Snapshot<>& snapshot, Frontier<Policy>& frontier) const {
+    return !is_stale(frontier) && replay_onto(snapshot, frontier);
+  }
+
+  // Makes `snapshot` a copy of the state at the frontier. Nothing is pinned. If it throws,
+  // `frontier` is that of no snapshot.
+  [[gnu::noinline, gnu::flatten]] void copy_to(Snapshot<>& snapshot,
+                                               Frontier<Policy>& frontier) const {
+    frontier.watch = log_.first_watch();
+    frontier.stale_at = 0;
+    for (SnapshotBuilder builder(snapshot);;) {
+      const View from = baseline_.view();
+      if (!copy(from, from.start.xmax / 64 + 1, builder)) continue;
+      Frontier<Policy> found{{}, from.start, 0};
+      if (!log_.replay_tail(found.moment, found.watch,
+                            [&](const Finished& one) { builder.remove(one.xid); }))
+        continue;
+      builder.conclude(found.moment.xmax);
+      // To replay an entry costs about as much as to copy two words.
+      const std::uint64_t words =
+          from.start.xmax / 64 - from.first_dense + from.edition.old_count();
+      frontier = {found.watch, found.moment,
+                  baseline_.state_at(found.moment.position + 5 + words / 2)};
+      return;
     }
   }
 
   // Starts `builder` with the words of `from` before `end`. False if the caller must start again.
-  static bool copy(const Baseline<Policy>& from, std::uint64_t end, SnapshotBuilder& builder) {
-    std::uint64_t* const out = builder.start(from.base(), end);
-    const auto count = static_cast<std::size_t>(end - from.base());
+  static bool copy(const View& from, std::uint64_t end, SnapshotBuilder& builder) {
+    std::uint64_t* const out = builder.start(from.first_dense, end);
+    const auto count = static_cast<std::size_t>(end - from.first_dense);
     // The reader's copy is often cold, and asking for all its lines at once overlaps the misses.
     for (std::size_t i = 8; i < count; i += 8) __builtin_prefetch(out + i, 1);
-#pragma GCC unroll 4
-    for (std::size_t i = 0; i < count; ++i) out[i] = from.dense(from.base() + i);
-    from.for_each_old([&](std::uint64_t word, std::uint64_t bits) {
-      builder.add_old(word, bits);
-      return true;
-    });
-    return from.is_intact();
-  }
-
-  // Never matches, since no entry has all its bits set.
-  FrontierWatch<Policy> first_watch() const { return {&log_.entry(0), ~std::uint64_t{0}, {}}; }
-
-  // What changes as soon as the state is no longer that at `frontier`.
-  FrontierWatch<Policy> watch(const Moment& frontier) const {
-    const AtomicU64<Policy>& entry = log_.entry(frontier.position);
-    const std::uint64_t value = entry.load(std::memory_order_relaxed);
-    // A filled entry never has the value of an empty one.
-    return {&entry, log_.is_empty(frontier.position, value) ? value : ~value, frontier};
+    from.edition.copy(from.first_dense, count, out);
+    from.edition.for_each_old(
+        [&](std::uint64_t word, std::uint64_t bits) { builder.add_old(word, bits); });
+    return from.edition.is_intact();
   }
 
  private:
-  std::optional<std::uint64_t> try_oldest_unfinished() const {
-    Baseline<Policy> from = baseline();
-    std::optional<std::uint64_t> oldest;
-    bool is_lapped = false;
-    const auto passes = [&](std::uint64_t word, std::uint64_t bits) {
-      Moment at = from.start();
-      is_lapped = !replay_tail(at, WordVisitor{word, bits});
-      if (bits != 0) oldest = word * 64 + lowest_bit(bits);
-      return !is_lapped && !oldest;
-    };
-    from.for_each_old(passes);
-    for (std::uint64_t word = from.base(); !is_lapped && !oldest; ++word) {
-      const std::uint64_t bits = word < from.end() ? from.dense(word) : ~std::uint64_t{0};
-      if (bits != 0) passes(word, bits);
-    }
-    return !is_lapped && from.is_intact() ? oldest : std::nullopt;
+  struct LastSeen {
+    std::uint64_t key = 0;
+    Moment moment;
+  };
+
+  [[gnu::noinline, gnu::flatten]] bool replay_onto(Snapshot<>& snapshot,
+                                                   Frontier<Policy>& frontier) const {
+    SnapshotBuilder::Update update(snapshot);
+    Frontier<Policy> found = frontier;
+    bool fits = true;
+    const auto remove = [&](const Finished& one) { fits &= update.remove(one.xid); };
+    if (!log_.replay_tail(found.moment, found.watch, remove) || !fits) return false;
+    update.conclude();
+    found.stale_at += baseline_.state_at(found.moment.position - frontier.moment.position);
+    frontier = found;
+    return true;
   }
 
-  TableSizes sizes_;
+  bool is_stale(const Frontier<Policy>& frontier) const {
+    return frontier.stale_at <= baseline_.step().state();
+  }
+
   FinishLog<Policy> log_;
-  Editions<Policy> baselines_;
+  Baseline<Policy> baseline_;
+  std::uint64_t key_ = fresh_key();
 };
 
 }  // namespace mvcckit::internal

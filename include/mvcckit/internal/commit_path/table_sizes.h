@@ -23,20 +23,24 @@ struct TableSizes {
         max_group(std::min<std::size_t>(running / 2, 64)),
         losses(running < 8 ? 1 : 3),
         patience(running < 128 ? running * running / 4 : 4096),
-        least_interval(std::min<std::size_t>(log / 2, 16)),
+        fold_interval(std::min<std::size_t>(log / 2, 32)),
         owner_ring(2 * log) {}
 
-  // How far the end of a baseline's first dense word may lag xmax.
+  // How far the dense words of a new edition may lag xmax.
   std::uint64_t lag(std::uint64_t running) const {
     return std::min<std::uint64_t>(8 * max_running, dense_span(running));
   }
 
-  // Positions from one fold to the next: a power of two that grows as the root of `running`, to
-  // balance copying the bitmap against replaying the tail.
-  std::uint64_t fold_interval(std::uint64_t running, bool is_crowded) const {
-    const std::uint64_t root = std::uint64_t{1} << std::bit_width(running / 32) / 2;
-    const std::uint64_t least = is_crowded ? 2 * least_interval : least_interval;
-    return std::min<std::uint64_t>({std::max(root, least), 256, log / 2});
+  // The dense words that an edition of that many words gets beyond xmax, so that the xids which
+  // fill those pay for rewriting it.
+  std::size_t spare_words(std::size_t words) const {
+    return std::min<std::size_t>(max_running / 16, 64) + words / 8;
+  }
+
+  // Besides the lag, one step may move xmax past all running xids, a batch and the whole log.
+  std::size_t most_dense_words() const {
+    const std::size_t needed = (10 * max_running + log) / 64 + 2;
+    return needed + spare_words(needed + max_running);
   }
 
   std::size_t max_running;
@@ -44,8 +48,8 @@ struct TableSizes {
   std::size_t max_group;  // The most xids that one `finish` writes into the log itself.
   std::size_t losses;     // Races for the frontier that a `finish` loses before the log is crowded.
   std::size_t patience;   // Polls of a gap before it is skipped.
-  std::size_t least_interval;  // Positions from one fold to the next.
-  std::size_t owner_ring;      // Notes.
+  std::size_t fold_interval;  // Positions, as a power of two.
+  std::size_t owner_ring;     // Notes.
 };
 
 struct TableStart {

@@ -12,12 +12,15 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/thread_memory.h"
 #include "mvcckit/internal/shared_memory/region.h"
 
 namespace mvcckit::internal {
+
+// Unlike an empty std::optional, it costs `begin` no instruction.
+inline constexpr std::uint64_t kNoXid = ~std::uint64_t{0};
 
 template <class Policy>
 class XidCounter {
@@ -31,22 +34,45 @@ class XidCounter {
     anchor_->store(first, std::memory_order_relaxed);
   }
 
-  // The next xid, unless that is `limit()` or more. The limit never falls.
-  std::optional<std::uint64_t> draw(auto limit) const {
-    do {
-      // Pairs with the release in `announce`.
-      const std::uint64_t word = word_->fetch_add(1, std::memory_order_acquire);
-      if (count_in(word) < kFull) [[likely]] {
-        return next_in(word);
-      }
-    } while (open_block(limit));
-    return std::nullopt;
+  // The next xid, or kNoXid if the block is used up.
+  [[gnu::always_inline]] std::uint64_t try_draw() const {
+    // Pairs with the release in `announce`.
+    const std::uint64_t word = word_->fetch_add(1, std::memory_order_acquire);
+    if (count_in(word) >= kFull) [[unlikely]] {
+      return kNoXid;
+    }
+    const std::uint64_t xid = end_in(word) - (kFull - count_in(word));
+    auto&& last = recall<Drawn, Policy>();
+    last.key = key_;
+    last.xid = xid;
+    return xid;
+  }
+
+  // Follows a `try_draw` that gave no xid. False if the next xid is `limit()` or more. The limit
+  // never falls.
+  bool open_block(auto limit) const {
+    for (;;) {
+      // Pairs with the release in `replace`, so that `limit` is at least what made the last block.
+      const std::uint64_t word = word_->load(std::memory_order_acquire);
+      if (count_in(word) < kFull) return true;
+      const bool is_closed = count_in(word) >= kClosed;
+      const std::uint64_t next = next_in(word);
+      const std::uint64_t room = is_closed ? 0 : std::min(limit() - next, kFull);
+      if (replace(word, next, room, is_closed)) return room != 0;
+    }
   }
 
   std::uint64_t next() const {
     // Pairs with the release in `replace`: who sees an xid begun sees the finishes that made
     // room for it.
     return next_in(word_->load(std::memory_order_acquire));
+  }
+
+  // Whether the calling thread has drawn `xid` or a later one. It spares that thread a look at
+  // `next`, whose cache line every `begin` takes away.
+  bool has_drawn(std::uint64_t xid) const {
+    const auto& last = recall<Drawn, Policy>();
+    return last.key == key_ && xid <= last.xid;
   }
 
   // Returns the next xid. Whoever draws that or a later one sees what the caller has seen.
@@ -64,6 +90,11 @@ class XidCounter {
   }
 
  private:
+  struct Drawn {
+    std::uint64_t key = 0;
+    std::uint64_t xid = 0;
+  };
+
   static constexpr int kCountBits = 20;
   static constexpr std::uint64_t kFull = 1U << (kCountBits - 1);
   static constexpr std::uint64_t kClosed = kFull + kFull / 2;
@@ -75,23 +106,14 @@ class XidCounter {
   static std::uint64_t count_in(std::uint64_t word) { return word % (2 * kFull); }
 
   // The word has only the low bits of the block's end, and the anchor is near enough for the rest.
-  std::uint64_t next_in(std::uint64_t word) const {
+  std::uint64_t end_in(std::uint64_t word) const {
     const std::uint64_t anchor = anchor_->load(std::memory_order_relaxed);
     const auto past = static_cast<std::int64_t>(word - (anchor << kCountBits)) >> kCountBits;
-    return anchor + static_cast<std::uint64_t>(past) - (kFull - std::min(count_in(word), kFull));
+    return anchor + static_cast<std::uint64_t>(past);
   }
 
-  // Whether there is room for another draw.
-  [[gnu::noinline]] bool open_block(auto limit) const {
-    for (;;) {
-      // Pairs with the release in `replace`, so that `limit` is at least what made the last block.
-      const std::uint64_t word = word_->load(std::memory_order_acquire);
-      if (count_in(word) < kFull) return true;
-      const bool is_closed = count_in(word) >= kClosed;
-      const std::uint64_t next = next_in(word);
-      const std::uint64_t room = is_closed ? 0 : std::min(limit() - next, kFull);
-      if (replace(word, next, room, is_closed)) return room != 0;
-    }
+  std::uint64_t next_in(std::uint64_t word) const {
+    return end_in(word) - (kFull - std::min(count_in(word), kFull));
   }
 
   bool replace(std::uint64_t word, std::uint64_t next, std::uint64_t room, bool is_closed) const {
@@ -105,6 +127,7 @@ class XidCounter {
 
   Word* word_;
   Word* anchor_;  // A recent xid.
+  std::uint64_t key_ = fresh_key();
 };
 
 }  // namespace mvcckit::internal

@@ -45,27 +45,35 @@ class CsnSource {
 
   const FinishedXids<Policy>& finished() const { return *finished_; }
 
-  [[gnu::flatten]] std::uint64_t fill(Snapshot& snapshot, FrontierWatch<Policy>& watch) const {
-    // Only a snapshot that has the whole bitmap can be brought up to date.
-    const Moment last = snapshot.slot_ == nullptr && finished_->is_recent(watch.frontier)
-                            ? watch.frontier
-                            : Moment();
-    if (last.position != 0 || is_short(finished_->baseline()) || !shares_ ||
-        !try_share(snapshot, watch)) {
-      snapshot.vacate();
-      snapshot.old_ = SnapshotBuilder::build(snapshot.early_, [&](SnapshotBuilder& builder) {
-        conclude(finished_->fill(builder, last), snapshot, watch);
-        return snapshot.xmax_;
-      });
-    }
-    return snapshot.xmin();
+  [[gnu::always_inline]] bool update(Snapshot& snapshot, Frontier<Policy>& frontier) const {
+    if (!finished_->update(snapshot.early_, frontier)) return false;
+    describe(snapshot, frontier.moment);
+    return true;
   }
 
-  // Makes `snapshot`, which has no slot, one that `fill` gave before. `running` is ascending.
+  [[gnu::noinline]] void build(Snapshot& snapshot, Frontier<Policy>& frontier) const {
+    if (finished_->update_slowly(snapshot.early_, frontier))
+      return describe(snapshot, frontier.moment);
+    frontier = finished_->no_frontier();
+    Frontier<Policy> found;
+    if (shares_ && finished_->baseline().dense_words() > short_words() &&
+        try_share(snapshot, found)) {
+      frontier = found;  // It is stale at once, since only the whole bitmap can be updated.
+    } else {
+      snapshot.vacate();
+      finished_->copy_to(snapshot.early_, frontier);
+    }
+    snapshot.old_ = SnapshotBuilder::old_xids_of(snapshot.early_);
+    snapshot.knows_stamps_ = knows_stamps_;
+    describe(snapshot, frontier.moment);
+  }
+
+  // Makes `snapshot`, which has no slot, one that `build` gave before. `running` is ascending.
   // `csn` is its `csn()`, or zero if that is not known.
   void restore(Snapshot& snapshot, std::uint64_t xmax, std::span<const std::uint64_t> running,
                std::uint64_t csn) const {
-    snapshot.old_ = SnapshotBuilder::restore(snapshot.early_, xmax, running);
+    SnapshotBuilder::restore(snapshot.early_, xmax, running);
+    snapshot.old_ = SnapshotBuilder::old_xids_of(snapshot.early_);
     snapshot.rank_ = xmax - running.size();
     snapshot.csn_ = follows_log_ ? csn : snapshot.rank_;
     snapshot.xmax_ = xmax;
@@ -80,49 +88,42 @@ class CsnSource {
     return std::clamp<std::uint64_t>(finished_->sizes().max_running / 64, 1, 128);
   }
 
-  bool is_short(const Baseline<Policy>& from) const {
-    return from.end() - from.base() <= short_words();
-  }
-
-  void conclude(Moment frontier, Snapshot& snapshot, FrontierWatch<Policy>& watch) const {
-    snapshot.rank_ = frontier.rank;
-    snapshot.csn_ = follows_log_ ? frontier.log_csn : frontier.rank;
-    snapshot.xmax_ = frontier.xmax;
-    snapshot.knows_stamps_ = knows_stamps_;
-    watch = finished_->watch(frontier);
+  void describe(Snapshot& snapshot, const Moment& moment) const {
+    snapshot.rank_ = moment.rank;
+    snapshot.csn_ = follows_log_ ? moment.log_csn : moment.rank;
+    snapshot.xmax_ = moment.xmax;
   }
 
   [[gnu::noinline, gnu::flatten]] bool try_share(Snapshot& snapshot,
-                                                 FrontierWatch<Policy>& watch) const {
-    Baseline<Policy> from = finished_->baseline();
+                                                 Frontier<Policy>& frontier) const {
+    const auto from = finished_->baseline().view();
     for (AtomicU64<Policy>& slot : sheets_->slots(pin_number_)) {
       if (snapshot.slot_ != nullptr) break;
       if (slot.load(std::memory_order_relaxed) == 0) snapshot.slot_ = &slot;
     }
     if (snapshot.slot_ == nullptr) return false;
-    std::uint64_t end = from.base() + std::min<std::uint64_t>((short_words() + 7) / 8, 8);
-    auto shared = sheets_->hold(64 * end, from.start().xmax, *snapshot.slot_, snapshot.sheets_);
+    std::uint64_t end = from.first_dense + std::min<std::uint64_t>((short_words() + 7) / 8, 8);
+    auto shared = sheets_->hold(64 * end, from.start.xmax, *snapshot.slot_, snapshot.sheets_);
     if (!shared) return false;
     end = std::max(end, (shared->first + 63) / 64);
-    if (end >= from.end()) return false;
+    if (end > from.start.xmax / 64) return false;
 
     const std::uint64_t split = 64 * end;
-    Moment at = from.start();
-    bool is_whole = false;
-    snapshot.old_ = SnapshotBuilder::build(snapshot.early_, [&](SnapshotBuilder& builder) {
-      if (!FinishedXids<Policy>::copy(from, end, builder)) return split;
-      is_whole = finished_->replay_tail(at, [&](const Finished& one) {
-        if (one.xid < split) {
-          builder.remove(one.xid);
-        } else if (one.xid < shared->end) {
-          snapshot.sheets_.set(one.xid, one.rank);
-        }
-      });
-      return split;
-    });
-    conclude(at, snapshot, watch);
-    snapshot.share_from(split);
-    return is_whole && at.xmax <= shared->end && snapshot.xmin() < split;
+    SnapshotBuilder builder(snapshot.early_);
+    if (!FinishedXids<Policy>::copy(from, end, builder)) return false;
+    Frontier<Policy> found{{}, from.start, 0};
+    const bool is_whole =
+        finished_->log().replay_tail(found.moment, found.watch, [&](const Finished& one) {
+          if (one.xid < split) {
+            builder.remove(one.xid);
+          } else if (one.xid < shared->end) {
+            snapshot.sheets_.set(one.xid, one.rank);
+          }
+        });
+    builder.conclude(split);
+    frontier = found;
+    snapshot.share(split, found.moment.xmax);
+    return is_whole && found.moment.xmax <= shared->end && snapshot.xmin() < split;
   }
 
   const FinishedXids<Policy>* finished_;

@@ -24,7 +24,7 @@ template <class Policy, class Lock>
 class KeptCsns {
  public:
   using Stamp = Csn;
-  static constexpr bool kHasReceipts = true;
+  static constexpr bool kKeepsRanks = true;
 
   static void check(const TableOptions& options) {
     check_range("TableOptions", "csn_slots", options.csn_slots, 0, 16);
@@ -43,20 +43,27 @@ class KeptCsns {
 
   auto try_receipt(std::uint64_t position) const { return receipts_.try_take(position); }
 
-  auto start_fold(const Moment& from, const Moment& to) const {
+  void note(const Finished& one) const {
+    history_.add(one.xid, one.rank);
+    if (one.has_receipt) receipts_.deliver(one.position, one.rank);
+  }
+
+  void conclude(const FinishLog<Policy>& log, const Moment& from, const Moment& to) const {
     opener_.assign_runs(from, to);
-    return [this](const Finished& one) {
-      history_.add(one.xid, one.rank);
-      sheets_.set(one.xid, one.rank);
-      if (one.has_receipt) receipts_.deliver(one.position, one.rank);
-    };
+    if (sheets_.may_have_any()) fill_sheets(log, from, to.position);
   }
 
  private:
+  // If the log has been reused, another fold has done this.
+  [[gnu::noinline]] void fill_sheets(const FinishLog<Policy>& log, Moment at,
+                                     std::uint64_t end) const {
+    log.replay(at, end, [this](const Finished& one) { sheets_.set(one.xid, one.rank); });
+  }
+
   CsnHistory<Policy> history_;
   RankSheets<Policy> sheets_;
   SheetOpener<Policy, Lock> opener_;
-  Receipts<Policy, Lock> receipts_;
+  Receipts<Policy> receipts_;
 };
 
 }  // namespace mvcckit::internal

@@ -89,7 +89,7 @@ class RankSheets {
   };
 
   RankSheets(Region& region, const TableOptions& options, std::uint64_t first_xid)
-      : directory_(region.place<Word>(kRuns).data()),
+      : directory_(region.place<Word>(kRuns + 1).data()),
         slots_(region.place<Word>(options.max_readers * stride_for(options.csn_slots)).data()),
         slots_each_(options.csn_slots),
         pool_(region.reserve<Word>(kSheets * sheet_size_for(options))),
@@ -133,6 +133,7 @@ class RankSheets {
 
   // Gives `run` that sheet, or none, unless the directory has that run or a later one already.
   void assign(std::uint64_t run, std::size_t sheet) const {
+    if (sheet != kNoSheet) directory_[kRuns].store(1, std::memory_order_relaxed);
     std::uint64_t seen = assignment_at(run);
     // Pairs with the load in `assignment_at`.
     while (precedes(seen, run) && !directory_[run % kRuns].compare_exchange_weak(
@@ -144,6 +145,9 @@ class RankSheets {
     const std::uint64_t sheet = Assignment::payload_in(assignment_at(run), run);
     return sheet < kNoSheet ? std::optional(static_cast<std::size_t>(sheet)) : std::nullopt;
   }
+
+  // False only if no run whose assignment the caller has seen ever had a sheet.
+  bool may_have_any() const { return directory_[kRuns].load(std::memory_order_relaxed) != 0; }
 
   // For a fold, which holds no slot.
   void set(std::uint64_t xid, std::uint64_t rank) const {
@@ -199,7 +203,7 @@ class RankSheets {
                                   std::min<std::size_t>(options.max_readers, 1U << 16)));
   }
 
-  Word* directory_;
+  Word* directory_;  // And after it a flag for `may_have_any`.
   Word* slots_;
   std::size_t slots_each_;
   Word* pool_;

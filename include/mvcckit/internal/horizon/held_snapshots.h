@@ -53,14 +53,16 @@ class EngineClaim {
  public:
   explicit EngineClaim(Given pin) : pin_(std::move(pin)) {}
 
-  EngineClaim& data(const char* user) {
-    check_process(user);
-    return *this;
-  }
-  EngineClaim* data_if_mine() { return process_.is_ancestor() ? nullptr : this; }
+  bool is_mine() const { return !process_.is_ancestor(); }
+  bool is_plainly_mine() const { return process_.is_marked(); }
+  EngineClaim& unchecked_data() { return *this; }
 
-  void check_process(const char* /*user*/) const {
-    if (process_.is_ancestor()) misuse("a cache was used in a child of the process that opened it");
+  void check_process(const char* user) const {
+    if (!is_mine()) refuse(user);
+  }
+
+  [[noreturn]] static void refuse(const char* /*user*/) {
+    misuse("a cache was used in a child of the process that opened it");
   }
 
   void hold(std::uint64_t xid) { pin_.set(xid); }
@@ -89,12 +91,19 @@ class HeldSnapshots {
  public:
   using Handle = PinnedSnapshot<SnapshotType, PolicyOrPin>;
   using GivenPin = typename PinTypes<PolicyOrPin>::Given;
+  static constexpr std::size_t kLinked = SIZE_MAX / 2 + 1;
 
   struct Entry {
     // A detached entry is a ring of its own, so `release` leaves the others and the pin alone.
     bool is_detached() const { return older == this; }
 
-    std::size_t handles = 0;
+    bool is_alone() const { return uses < kLinked; }
+    std::size_t handles() const { return uses % kLinked; }
+    void relink() { uses = handles() + (older != nullptr || newer != nullptr ? kLinked : 0); }
+
+    // The handles, plus kLinked if there is an older or a newer entry. So one comparison finds the
+    // usual case.
+    std::size_t uses = 0;
     Entry* older = nullptr;
     Entry* newer = nullptr;
     HeldSnapshots* owner = nullptr;
@@ -110,8 +119,16 @@ class HeldSnapshots {
   static Entry* entry_of(const Handle& handle) { return handle.entry_.get(); }
 
   auto& pin() { return pin_; }
-  auto& word() { return claim().data("a reader"); }
-  auto* word_if_mine() { return claim().data_if_mine(); }  // Null if this process may not write it.
+  bool is_mine() { return claim().is_mine(); }  // Whether this process may write the pin.
+
+  // It is a misuse unless `is_mine`.
+  auto& word() {
+    if (!is_mine()) [[unlikely]] {
+      claim().refuse("a reader");
+    }
+    return claim().unchecked_data();
+  }
+
   void check_process() { claim().check_process("a snapshot handle"); }
 
   // Nothing if only the snapshot's source can know it.
@@ -121,11 +138,11 @@ class HeldSnapshots {
   }
 
   void release(Entry& entry) {
-    if (--entry.handles != 0) return;
-    if (entry.newer != nullptr) return release_older(entry);
+    if (--entry.uses != 0 || !claim().is_plainly_mine()) [[unlikely]] {
+      return release_slowly(entry);
+    }
     set_out_of_bounds(entry.snapshot, true);
-    if (entry.older != nullptr) return;
-    if (auto* const mine = word_if_mine()) mine->clear();
+    claim().unchecked_data().clear();
   }
 
  protected:
@@ -144,11 +161,22 @@ class HeldSnapshots {
   virtual void let_go(Entry& /*entry*/) {}
 
   Entry& newest() const { return *newest_; }
-  bool any_handles() const { return newest_->handles != 0 || newest_->older != nullptr; }
+  bool any_handles() const { return newest_->uses != 0; }
+
+  // The usual state between two snapshots: there is no handle, and the pin may be written through
+  // `unchecked_word`.
+  bool is_idle() { return !any_handles() && claim().is_plainly_mine(); }
+  auto& unchecked_word() { return claim().unchecked_data(); }
+
+  // Counts the only handle on the newest snapshot.
+  static void count_first(Entry& newest) {
+    newest.uses = 1;
+    set_out_of_bounds(newest.snapshot, false);
+  }
 
   // Counts a handle on the newest snapshot, which `handle_on` or `replace_newest` then takes over.
   // The pin covers that snapshot and any later one.
-  Entry& hold_newest() {
+  [[gnu::always_inline]] Entry& hold_newest() {
     auto& mine = word();
     const bool is_pinned = any_handles();
     Entry& entry = count_newest();
@@ -158,29 +186,26 @@ class HeldSnapshots {
 
   // The same, but it leaves the pin alone.
   Entry& count_newest() {
-    ++newest_->handles;
+    ++newest_->uses;
     set_out_of_bounds(newest_->snapshot, false);
     return *newest_;
   }
 
   static Handle handle_on(Entry& counted) { return Handle(counted); }
 
-  // Trades the counted handle for one on a newer snapshot. `fill(entry, is_reused)` writes that and
-  // returns its xmin. `is_reused` says that the entry still has the last snapshot.
-  [[gnu::always_inline]] Handle replace_newest(auto fill) {
-    Handle handle(*newest_);
-    Entry& entry = unshare_newest();
-    const bool is_reused = handle.entry_.release() == &entry;
-    handle.entry_.reset(&entry);
-    const std::uint64_t xmin = fill(entry, is_reused);
-    if (xmin < entry.xmin) {
-      misuse("fill returned xmin %" PRIu64 " after %" PRIu64 "; it must not go back or wrap", xmin,
-             entry.xmin);
-    }
-    check_pinnable(xmin);
-    entry.xmin = xmin;
-    if (entry.older == nullptr) word().raise(xmin);
-    return handle;
+  // Trades the counted handle for one on a newer snapshot, which `handle_on` then takes over.
+  // `fill(entry, is_reused)` writes that and returns its xmin. `is_reused` says that the entry
+  // still has the last snapshot. The caller has checked `is_mine`.
+  Entry& replace_newest(auto fill) {
+    return *undo_on_throw(
+        [&]() {
+          const bool is_reused = newest_->handles() == 1;
+          Entry& entry = unshare_newest();
+          entry.xmin = fill(entry, is_reused);
+          if (entry.is_alone()) claim().unchecked_data().raise(entry.xmin);
+          return &entry;
+        },
+        [this] { release(*newest_); });
   }
 
   // Makes an entry for an import, in its place by xmin. The caller then makes the pin cover that,
@@ -192,6 +217,7 @@ class HeldSnapshots {
     entry.is_imported = true;
     if (entry.older != nullptr) entry.older->newer = &entry;
     newer->older = &entry;
+    newer->relink();
     return Handle(entry);
   }
 
@@ -200,12 +226,13 @@ class HeldSnapshots {
   void detach_all() {
     if (!any_handles()) return;
     count_newest();
-    undo_on_throw([this] { unshare_newest().handles = 0; }, [this] { --newest_->handles; });
+    undo_on_throw([this] { --unshare_newest().uses; }, [this] { --newest_->uses; });
     while (Entry* const entry = newest_->older) {
       newest_->older = entry->older;
       entry->older = entry->newer = entry;
       let_go(*entry);
     }
+    newest_->relink();
     word().clear();
   }
 
@@ -219,31 +246,40 @@ class HeldSnapshots {
   }
 
   // Trades the counted handle for the only one on a newest entry.
-  Entry& unshare_newest() {
+  Entry& unshare_newest() { return newest_->handles() == 1 ? *newest_ : fork_newest(); }
+
+  [[gnu::noinline]] Entry& fork_newest() {
     Entry& shared = *newest_;
-    if (shared.handles == 1) return shared;
     Entry& fresh = make_entry(shared.xmin, &shared, nullptr);
-    --shared.handles;
+    --shared.uses;
     shared.newer = newest_ = &fresh;
+    shared.relink();
     return fresh;
   }
 
-  [[gnu::noinline]] void release_older(Entry& entry) {
-    auto* const mine = word_if_mine();
+  [[gnu::noinline]] void release_slowly(Entry& entry) noexcept {
+    if (entry.handles() != 0) return;
+    auto* const mine = is_mine() ? &claim().unchecked_data() : nullptr;
+    if (entry.newer == nullptr) {
+      set_out_of_bounds(entry.snapshot, true);
+      if (entry.is_alone() && mine != nullptr) mine->clear();
+      return;
+    }
     Entry* const older = entry.older;
     Entry& newer = *entry.newer;
     newer.older = older;
+    newer.relink();
     if (older != nullptr) older->newer = &newer;
     entry.older = std::exchange(spare_, &entry);
     if (mine != nullptr) let_go(entry);
     set_out_of_bounds(entry.snapshot, true);
     if (older != nullptr || mine == nullptr) return;
-    newer.handles != 0 ? mine->raise(newer.xmin) : mine->clear();
+    newer.handles() != 0 ? mine->raise(newer.xmin) : mine->clear();
   }
 
   Entry& make_entry(std::uint64_t xmin, Entry* older, Entry* newer) {
     Entry& entry = spare_ != nullptr ? *std::exchange(spare_, spare_->older) : new_entry();
-    entry.handles = 1;
+    entry.uses = kLinked + 1;
     entry.older = older;
     entry.newer = newer;
     entry.owner = this;
@@ -280,8 +316,9 @@ class EntryPool {
   Entry& add() { return others_.emplace_front().value; }
 
   bool has_handles() const {
-    return first_.handles != 0 ||
-           std::ranges::any_of(others_, [](const auto& other) { return other.value.handles != 0; });
+    return first_.handles() != 0 || std::ranges::any_of(others_, [](const auto& other) {
+             return other.value.handles() != 0;
+           });
   }
 
  private:

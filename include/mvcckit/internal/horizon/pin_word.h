@@ -39,13 +39,13 @@ class PinWord {
   void hold(std::uint64_t xid) {
     // Pairs with the one in `held`: in the seq_cst order, that load follows this store or precedes
     // the caller's next load.
-    xid_.store(xid, std::memory_order_seq_cst);
+    after_.store(xid + 1, std::memory_order_seq_cst);
   }
 
   // Moves a pin that is set to a later xid. Cheaper than `hold`.
   void raise(std::uint64_t xid) {
     // Pairs with the one in `held`: what was read under the old pin is read before clean-up.
-    xid_.store(xid, std::memory_order_release);
+    after_.store(xid + 1, std::memory_order_release);
   }
 
   void clear() { raise(kUnpinned); }
@@ -57,10 +57,10 @@ class PinWord {
   }
 
   // Pairs with the stores in `hold` and `raise`.
-  std::uint64_t held() const { return xid_.load(std::memory_order_seq_cst); }
+  std::uint64_t held() const { return after_.load(std::memory_order_seq_cst) - 1; }
 
   // For the owner.
-  std::uint64_t own() const { return xid_.load(std::memory_order_relaxed); }
+  std::uint64_t own() const { return after_.load(std::memory_order_relaxed) - 1; }
 
   // For the owner, while the pin is clear.
   void badge(ReaderId id, ReaderKind kind) {
@@ -94,7 +94,7 @@ class PinWord {
     return static_cast<std::uint64_t>(id) * 4 + static_cast<std::uint64_t>(kind);
   }
 
-  AtomicU64<Policy> xid_{kUnpinned};
+  AtomicU64<Policy> after_;  // One more than the xid, so that zeros hold nothing back.
   AtomicU64<Policy> badge_;
 };
 

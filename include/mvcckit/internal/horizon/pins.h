@@ -23,6 +23,7 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/part_lock.h"
 #include "mvcckit/internal/base/ssi_seam.h"
+#include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
@@ -98,13 +99,16 @@ class Pins {
     return StandingPin<Policy, Lock>(*this, *std::move(pin));
   }
 
+  // If another caller has the lock, it returns `last()`.
   std::uint64_t advance(std::uint64_t xmin) {
     check_pinnable(xmin);
-    const std::lock_guard guard(shared_->lock);
+    const std::unique_lock guard(shared_->lock, std::try_to_lock);
+    if (!guard) return acquired(shared_->horizon);
     for (Slot& slot : slots_.in_reach()) xmin = std::min(xmin, slot.data().view().holds());
     // A reader pins its stale snapshot before it learns that it is stale, so keep a maximum.
     const std::uint64_t horizon = std::max(xmin, last());
-    shared_->horizon.store(horizon, std::memory_order_relaxed);
+    // Pairs with `acquired`: a cleaner that takes this result has seen what this caller has.
+    shared_->horizon.store(horizon, std::memory_order_release);
     return horizon;
   }
 
@@ -162,7 +166,9 @@ class Pins {
     std::uint64_t intact_from = 0;
   };
 
-  static PinWord<Policy>* word_of(Pin<Policy>& pin) { return pin.slot_.data_if_mine(); }
+  static PinWord<Policy>* word_of(Pin<Policy>& pin) {
+    return pin.slot_.is_mine() ? &pin.slot_.unchecked_data() : nullptr;
+  }
 
   std::size_t index_of(const Pin<Policy>& pin) const {
     return static_cast<std::size_t>(pin.slot_.slot() - slots_.all().data());

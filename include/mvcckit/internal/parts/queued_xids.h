@@ -24,6 +24,7 @@
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/words.h"
+#include "mvcckit/internal/parts/lsn_floors.h"
 #include "mvcckit/internal/shared_memory/region.h"
 
 namespace mvcckit::internal {
@@ -36,6 +37,7 @@ struct QueuedXid {
 template <class Policy>
 class QueuedXids {
   using Word = AtomicU64<Policy>;
+  using Floors = LsnFloors<Policy>;
   using Half = LapWord<32>;
   using Entry = std::array<Word, 4>;  // The halves of the LSN and of the xid, low ones first.
 
@@ -43,7 +45,8 @@ class QueuedXids {
   QueuedXids(Region& region, std::size_t capacity)
       : next_(region.place<Word>().data()),
         reach_(region.place<Word>().data()),
-        entries_(region.place<Entry>(capacity)) {}
+        entries_(region.place<Entry>(capacity)),
+        floors_(region, capacity) {}
 
   // False if the xids do not fit beside those that wait, and those that other calls are adding.
   // Some of them may then have been added. `done()` returns the latest such LSN.
@@ -69,6 +72,7 @@ class QueuedXids {
       for (Entry& entry : entries_.subspan(static_cast<std::size_t>(first), count)) {
         const Seen seen = look(entry, freed, /*voids=*/is_first);
         if (seen.state == State::kFree && fill(entry, seen.lap + 1, {lsn, xids.front()})) {
+          floors_.forget(index_of(entry));
           xids = xids.subspan(1);
         }
       }
@@ -82,27 +86,43 @@ class QueuedXids {
       const Seen seen = read(entry, 0);
       if (seen.state == State::kWaiting && seen.queued.lsn == lsn) {
         replace(entry[3], seen.lap, seen.lap, kVoid);
+        floors_.forget(index_of(entry));
       }
     }
   }
 
-  // Calls visit(QueuedXid) for each entry after `done` that was added before the call. It misses
-  // one only if the caller has then seen its commit finished.
-  void scan(std::uint64_t done, auto visit) const {
-    for (const Entry& entry : in_reach()) {
-      if (const Seen seen = read(entry, done); seen.state == State::kWaiting) visit(seen.queued);
+  // Calls visit(QueuedXid) for each entry after `done` and up to `until` that was added before the
+  // call. It misses one only if the caller has then seen its commit finished.
+  void scan(std::uint64_t done, std::uint64_t until, auto visit) const {
+    const auto scan_some = [&](std::span<Entry> some) {
+      std::uint64_t least = Floors::kNoneWaits;
+      for (const Entry& entry : some) {
+        const Seen seen = read(entry, done);
+        if (seen.state != State::kWaiting) continue;
+        least = std::min(least, seen.queued.lsn);
+        if (seen.queued.lsn <= until) visit(seen.queued);
+      }
+      return least;
+    };
+    const std::span<Entry> entries = in_reach();
+    if (entries.size() <= Floors::stretch()) return void(scan_some(entries));
+    for (std::size_t index = 0; index < entries.size(); index += Floors::stretch()) {
+      if (floors_.at(index) > until) continue;
+      floors_.find(index, [&] {
+        return scan_some(
+            entries.subspan(index, std::min(Floors::stretch(), entries.size() - index)));
+      });
     }
   }
 
-  // Sends the next writers to the front, and shortens the scans if the load has fallen.
+  // Sends the next writers to the front if there is room, and shortens the scans if the load has
+  // fallen.
   void rewind(std::uint64_t done) const {
     const std::uint64_t drawn = next_->load(std::memory_order_relaxed);
-    const std::span<Entry> entries = in_reach();
-    const auto waits = [done](const Entry& entry) {
-      return read(entry, done).state == State::kWaiting;
-    };
-    const auto first_free = std::ranges::find_if_not(entries, waits) - entries.begin();
-    next_->store(static_cast<std::uint64_t>(first_free), std::memory_order_relaxed);
+    const std::span<Entry> front = entries_.first(std::min(entries_.size(), Floors::stretch()));
+    const auto first_free = std::ranges::find_if(
+        front, [done](const Entry& entry) { return read(entry, done).state != State::kWaiting; });
+    if (first_free != front.end()) next_->store(index_of(*first_free), std::memory_order_relaxed);
     while (halve_reach(done, drawn)) {
     }
   }
@@ -145,6 +165,10 @@ class QueuedXids {
     return word.compare_exchange_strong(seen, to, std::memory_order_seq_cst);
   }
 
+  std::size_t index_of(const Entry& entry) const {
+    return static_cast<std::size_t>(&entry - entries_.data());
+  }
+
   std::span<Entry> up_to(std::uint64_t exponent) const {
     return entries_.first(std::min(std::size_t{1} << exponent, entries_.size()));
   }
@@ -152,8 +176,7 @@ class QueuedXids {
 
   // Brings a claimed entry into reach, and calls off a halving that may have missed it.
   void extend_reach(const Entry& entry) const {
-    const auto index = static_cast<std::size_t>(&entry - entries_.data());
-    const auto needed = static_cast<std::uint64_t>(std::bit_width(index));
+    const auto needed = static_cast<std::uint64_t>(std::bit_width(index_of(entry)));
     std::uint64_t reach = load(*reach_);
     while (needed + ((reach & kHalving) != 0 ? 1 : 0) > exponent_in(reach) &&
            !exchange(*reach_, reach, changed(reach, std::max(needed, exponent_in(reach))))) {
@@ -165,11 +188,18 @@ class QueuedXids {
     std::uint64_t reach = load(*reach_);
     const std::uint64_t exponent = exponent_in(reach);
     if (exponent < 2 || drawn > std::uint64_t{1} << (exponent - 2)) return false;
+    const std::size_t half = up_to(exponent - 1).size();
+    for (std::size_t index = half; half >= Floors::stretch() && index < up_to(exponent).size();
+         index += Floors::stretch()) {
+      if (const std::uint64_t floor = floors_.at(index);
+          floor > done && floor != Floors::kNoneWaits)
+        return false;
+    }
     if ((reach & kHalving) == 0) {
       if (!exchange(*reach_, reach, reach | kHalving)) return false;
       reach |= kHalving;
     }
-    for (Entry& entry : up_to(exponent).subspan(up_to(exponent - 1).size())) {
+    for (Entry& entry : up_to(exponent).subspan(half)) {
       if (look(entry, done, /*voids=*/true).state != State::kFree) return false;
     }
     return exchange(*reach_, reach, changed(reach, exponent - 1));
@@ -228,6 +258,7 @@ class QueuedXids {
   Word* next_;  // The next turn, which is the index of an entry.
   Word* reach_;
   std::span<Entry> entries_;
+  Floors floors_;
 };
 
 }  // namespace mvcckit::internal

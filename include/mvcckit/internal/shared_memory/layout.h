@@ -5,13 +5,13 @@
 
 #include <array>
 #include <atomic>
+#include <cinttypes>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
 #include <optional>
 #include <shared_mutex>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -50,15 +50,17 @@ struct Layout {
                             std::recursive_timed_mutex, std::shared_mutex, std::shared_timed_mutex>,
                   "mvcckit: the standard mutexes do not work across processes");
     parameters.push_back({"the size of the lock", sizeof(PartLock<Lock>)});
+    realm = PartLock<Lock>::realm();
     return std::move(*this);
   }
 
   std::string_view name;
   std::vector<Parameter> parameters;
+  LockRealm realm = {};
 };
 
 // Raise it whenever the shared state of any part changes its shape or meaning.
-inline constexpr std::uint32_t kLayoutVersion = 7;
+inline constexpr std::uint32_t kLayoutVersion = 8;
 
 // The first bytes of memory that a part was created in: what it holds, and that it is complete.
 // `magic` and `version` keep their places in every release. The header is never constructed, since
@@ -77,6 +79,7 @@ class alignas(kPadding) RegionHeader {
     for (std::size_t i = 0; i < layout.parameters.size(); ++i) {
       values_.at(i) = layout.parameters[i].value;
     }
+    realm_ = {layout.realm.pid_namespace, layout.realm.library};
     // Pairs with the acquire in `mismatch`.
     magic_.store(kMagic, std::memory_order_release);
   }
@@ -89,9 +92,11 @@ class alignas(kPadding) RegionHeader {
     if (version_ != kLayoutVersion) {
       return differs(Error::kWrongVersion, "the layout version", version_, kLayoutVersion);
     }
-    const std::string name(std::string_view(name_.data(), name_.size()).substr(0, name_size_));
+    const auto name = std::string_view(name_.data(), name_.size()).substr(0, name_size_);
     if (name != layout.name) {
-      return differs(Error::kWrongParameter, "the part", name, std::string(layout.name));
+      return make_error(Error::kWrongParameter, "the part is %.*s in the memory, but %.*s here",
+                        static_cast<int>(name.size()), name.data(),
+                        static_cast<int>(layout.name.size()), layout.name.data());
     }
     if (pointer_size_ != sizeof(void*)) {
       return differs(Error::kWrongParameter, "the size of a pointer", pointer_size_, sizeof(void*));
@@ -100,20 +105,27 @@ class alignas(kPadding) RegionHeader {
       const auto [what, here] = layout.parameters[i];
       if (values_.at(i) != here) return differs(Error::kWrongParameter, what, values_[i], here);
     }
+    const auto clash = [](std::uint64_t a, std::uint64_t b) { return a != b && a != 0 && b != 0; };
+    if (clash(realm_[0], layout.realm.pid_namespace)) {
+      return make_error(
+          Error::kWrongParameter,
+          "the part was made in another PID namespace, and its default lock works only within one");
+    }
+    if (clash(realm_[1], layout.realm.library)) {
+      return make_error(
+          Error::kWrongParameter,
+          "the part was made with another C library, and its default lock works only with one");
+    }
     return std::nullopt;
   }
 
  private:
   static constexpr std::uint32_t kMagic = 0x6363766d;  // "mvcc"
 
-  static Error differs(Error::Code code, const std::string& what, const std::string& there,
-                       const std::string& here) {
-    return {code, what + " is " + there + " in the memory, but " + here + " here"};
-  }
-
   static Error differs(Error::Code code, const char* what, std::uint64_t there,
                        std::uint64_t here) {
-    return differs(code, what, std::to_string(there), std::to_string(here));
+    return make_error(code, "%s is %" PRIu64 " in the memory, but %" PRIu64 " here", what, there,
+                      here);
   }
 
   Word magic_;
@@ -121,7 +133,8 @@ class alignas(kPadding) RegionHeader {
   std::uint32_t pointer_size_;
   std::uint32_t name_size_;
   std::array<char, 32> name_;
-  std::array<std::uint64_t, 8> values_;
+  std::array<std::uint64_t, 6> values_;
+  std::array<std::uint64_t, 2> realm_;
 };
 
 }  // namespace mvcckit::internal

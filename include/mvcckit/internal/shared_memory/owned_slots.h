@@ -55,7 +55,9 @@ inline std::vector<Owner> distinct_owners(std::vector<Owner> owners) {
 
 template <class Data, class Policy>
 class OwnedSlots {
-  static constexpr std::uint64_t kVacant = static_cast<std::uint64_t>(kNoOwner) + 1;
+  // A slot holds one more than its owner, so that a vacant slot is all zeros.
+  static constexpr std::uint64_t kVacant = 0;
+  static std::uint64_t number_of(Owner owner) { return static_cast<std::uint64_t>(owner) + 1; }
 
   struct Shared {
     AtomicU64<Policy> releases;
@@ -68,7 +70,7 @@ class OwnedSlots {
    public:
     std::optional<Owner> owner() const {
       const std::uint64_t owner = owner_.load(std::memory_order_relaxed);
-      return owner == kVacant ? std::nullopt : std::optional(Owner{owner});
+      return owner == kVacant ? std::nullopt : std::optional(Owner{owner - 1});
     }
 
     // The copy that is in use. It may be the wrong one unless the caller keeps `reclaim` out.
@@ -84,7 +86,7 @@ class OwnedSlots {
     friend class OwnedSlots;
     Data& copy_for(std::uint64_t tenure) { return copies_[static_cast<std::size_t>(tenure % 2)]; }
 
-    AtomicU64<Policy> owner_{kVacant};
+    AtomicU64<Policy> owner_;
     AtomicU64<Policy> tenure_;  // A claim adds two, and a reclaim one.
     std::array<Data, 2> copies_;
   };
@@ -99,12 +101,20 @@ class OwnedSlots {
     const Slot* slot() const { return slot_.get(); }
     std::uint64_t tenure() const { return terms().tenure; }
 
-    // Null if the slot is not this claim's to write. The claim is not empty.
-    Data* data_if_mine() const { return terms().hold_for(*slot_) ? terms().data : nullptr; }
+    // Whether the slot is still this claim's to write. The claim is not empty.
+    bool is_mine() const { return terms().hold_for(*slot_); }
+
+    // The same without a call, but false on a system that makes that impossible.
+    bool is_plainly_mine() const {
+      return terms().process.is_marked() &&
+             slot_->tenure_.load(std::memory_order_relaxed) == tenure();
+    }
+
+    Data& unchecked_data() const { return *terms().data; }
 
     // It is a misuse if the slot is not this claim's. `user` is for the message: "a pin".
     Data& data(const char* user) const {
-      if (slot_ == nullptr || !terms().hold_for(*slot_)) [[unlikely]] {
+      if (slot_ == nullptr || !is_mine()) [[unlikely]] {
         refuse(user);
       }
       return *terms().data;
@@ -115,6 +125,13 @@ class OwnedSlots {
       if (terms().process.is_ancestor()) [[unlikely]] {
         refuse(user);
       }
+    }
+
+    [[noreturn, gnu::noinline, gnu::cold]] void refuse(const char* user) const {
+      misuse("%s was used %s", user,
+             slot_ == nullptr                ? "after it had been moved from"
+             : terms().process.is_ancestor() ? "in a child of the process that opened it"
+                                             : "after its owner had been reclaimed");
     }
 
    private:
@@ -141,13 +158,6 @@ class OwnedSlots {
 
     Claim(Slot& slot, Terms terms) : slot_(&slot, std::move(terms)) {}
     const Terms& terms() const { return slot_.get_deleter(); }
-
-    [[noreturn, gnu::noinline, gnu::cold]] void refuse(const char* user) const {
-      misuse("%s was used %s", user,
-             slot_ == nullptr                ? "after it had been moved from"
-             : terms().process.is_ancestor() ? "in a child of the process that opened it"
-                                             : "after its owner had been reclaimed");
-    }
 
     std::unique_ptr<Slot, Terms> slot_{nullptr, Terms{}};
   };
@@ -187,7 +197,8 @@ class OwnedSlots {
 
   // Empty while all are taken. Lock-free.
   Claim claim(Owner owner) {
-    check_range("a slot", "owner", static_cast<std::uint64_t>(owner), 0, kVacant - 1);
+    check_range("a slot", "owner", static_cast<std::uint64_t>(owner), 0,
+                static_cast<std::uint64_t>(kNoOwner));
     const Process process = is_on_heap_ ? Process() : Process::current();
     // One pass could miss a vacancy that moves, so a refusal or a longer reach needs a pass without
     // a release.
@@ -239,7 +250,7 @@ class OwnedSlots {
     while (slot.owner_.load(std::memory_order_acquire) == kVacant) {
       std::uint64_t tenure = slot.tenure_.load(std::memory_order_relaxed);
       std::uint64_t vacant = kVacant;
-      const auto number = static_cast<std::uint64_t>(owner);
+      const std::uint64_t number = number_of(owner);
       // Pairs with the load above, and with `vacate`: this owner comes after the last one.
       if (!slot.owner_.compare_exchange_weak(vacant, number, std::memory_order_acq_rel)) continue;
       // Pairs with both orders in `evict`.
@@ -269,7 +280,7 @@ class OwnedSlots {
   }
 
   static bool vacate(Shared& shared, Slot& slot, Owner owner) {
-    auto number = static_cast<std::uint64_t>(owner);
+    std::uint64_t number = number_of(owner);
     // Pairs with the claim in `try_claim`.
     const bool done =
         slot.owner_.compare_exchange_strong(number, kVacant, std::memory_order_release);

@@ -19,6 +19,7 @@
 
 #include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/shared_memory/layout.h"
+#include "mvcckit/internal/shared_memory/pages.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/result.h"
@@ -27,6 +28,13 @@ namespace mvcckit::internal {
 
 inline Error too_small(std::size_t has, std::size_t needs) {
   return make_error(Error::kTooSmall, "the memory has %zu bytes, but needs %zu", has, needs);
+}
+
+inline Error cannot_back(std::size_t needs) {
+  return make_error(
+      Error::kTooSmall,
+      "the memory's file cannot hold %zu bytes: it is too short, or its file system is full",
+      needs);
 }
 
 template <class Part>
@@ -67,10 +75,12 @@ struct Placer {
   static Result<std::shared_ptr<Part>> create(std::span<std::byte> memory, const Options& options) {
     const std::size_t needed = bytes(options);
     if (auto error = unfit(memory, needed, needed)) return *std::move(error);
+    if (!back(memory.first(needed))) return cannot_back(needed);
     return create_with(Allocations(options), memory.first(needed), options);
   }
 
-  // `memory` is aligned and has exactly `bytes(options)`, and `allocations` has not been used.
+  // `memory` is aligned and backed, and has exactly `bytes(options)`, and `allocations` has not
+  // been used.
   static std::shared_ptr<Part> create_with(const Allocations& allocations,
                                            std::span<std::byte> memory, const Options& options) {
     std::shared_ptr<Part> part = view(allocations.home, memory, /*is_new=*/true, options);
@@ -78,11 +88,14 @@ struct Placer {
     return part;
   }
 
-  static Result<std::shared_ptr<Part>> attach(std::span<std::byte> memory, const Options& options) {
+  static Result<std::shared_ptr<Part>> attach(std::span<std::byte> memory, const Options& options,
+                                              bool takes_locks = true) {
     const std::size_t needed = bytes(options);
+    Layout layout = Part::layout(options);
+    if (!takes_locks) layout.realm = {};
     // Wrong options give a wrong size too, so the size is blamed last.
     std::optional<Error> error = unfit(memory, sizeof(Header), needed);
-    if (!error) error = header(memory).mismatch(Part::layout(options));
+    if (!error) error = header(memory).mismatch(layout);
     if (!error) error = unfit(memory, needed, needed);
     if (error) return *std::move(error);
     return view(std::make_shared<Home>(), memory.first(needed), /*is_new=*/false, options);

@@ -42,7 +42,10 @@ class Process {
     return {page, *page == kMark ? kMark : pid()};
   }
 
-  bool is_ancestor() const { return *page_ != id_ && has_another_pid(); }
+  bool is_ancestor() const { return !is_marked() && has_another_pid(); }
+
+  // True only if it is no ancestor. Unlike that question, it makes no call.
+  bool is_marked() const { return *page_ == kMark; }
 
  private:
   // A process id, or one of two values that no process has. It is a type of its own, so that a loop
@@ -83,8 +86,8 @@ class Process {
     return &kBlank;
   }
 
-  const Id* page_ = &kBlank;  // A pointer, since a plug-in may have a page of its own.
-  Id id_ = kBlank;
+  const Id* page_ = &kMark;  // A pointer, since a plug-in may have a page of its own.
+  Id id_ = kMark;
 };
 
 }  // namespace mvcckit::internal

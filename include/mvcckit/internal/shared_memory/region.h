@@ -4,10 +4,13 @@
 // keeps their addresses on its own side. So another process gets a view by placing the same arrays,
 // and placing them in no memory at all measures the part. A layout is thus written once, in a
 // constructor, which must not read or write its arrays unless the region `is_new`.
+//
+// A new block holds zeros, and the system backs a page of it only once that is used.
 
 #ifndef MVCCKIT_INTERNAL_SHARED_MEMORY_REGION_H_
 #define MVCCKIT_INTERNAL_SHARED_MEMORY_REGION_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -19,6 +22,7 @@
 
 #include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/shared_memory/layout.h"
+#include "mvcckit/internal/shared_memory/pages.h"
 #include "mvcckit/misuse.h"
 
 namespace mvcckit::internal {
@@ -38,12 +42,12 @@ class Region {
 
   // On the heap.
   explicit Region(std::size_t bytes)
-      : heap_(std::make_unique_for_overwrite<Line[]>(bytes / kPadding)),
-        rest_(heap_.get(), bytes / kPadding) {}
+      : heap_(allocate_zeros(bytes)), rest_(heap_.get(), bytes / kPadding) {}
 
   // In the `bytes` of the caller's memory after `header`, where nothing is ever destroyed. `view`
-  // owns the part. A new region unseals the header only when it places its first array. So a part
-  // that allocates nothing from then on leaves the memory as it was if an allocation fails.
+  // owns the part. A new region unseals the header and wipes the rest only when it places its first
+  // array. So a part that allocates nothing from then on leaves the memory as it was if an
+  // allocation fails.
   Region(Header& header, std::size_t bytes, bool is_new, std::weak_ptr<void> view)
       : rest_(reinterpret_cast<Line*>(&header + 1), bytes / kPadding),
         to_unseal_(is_new ? &header : nullptr),
@@ -55,7 +59,7 @@ class Region {
   bool is_on_heap() const { return heap_ != nullptr; }
   const std::weak_ptr<void>& view() const { return view_; }  // Empty on the heap.
 
-  // Room for an array of numbers. The system need not back it with memory until it is written.
+  // Room for an array of numbers, or of objects that the caller constructs.
   template <class T>
   T* reserve(std::size_t count) {
     static_assert(alignof(T) <= kPadding);
@@ -67,7 +71,7 @@ class Region {
   template <class T>
   std::span<T> place(std::size_t count = 1) {
     T* const first = reserve<T>(count);
-    if (is_new()) std::uninitialized_value_construct_n(first, count);
+    if (is_new() && count != 0) construct(first, count);
     if constexpr (requires { first->share(); }) {
       for (std::size_t i = 0; is_new() && !is_on_heap() && i < count; ++i) first[i].share();
     }
@@ -78,9 +82,16 @@ class Region {
   }
 
  private:
-  struct alignas(kPadding) Line {
-    std::byte bytes[kPadding];
-  };
+  // If a new `T` is nothing but zeros, the others are there already, and their pages stay
+  // untouched.
+  template <class T>
+  static void construct(T* first, std::size_t count) {
+    const auto bytes = std::as_bytes(std::span(std::construct_at(first), 1));
+    const auto is_zero = [](std::byte byte) { return byte == std::byte{0}; };
+    if (count > 1 && std::is_trivially_destructible_v<T> && std::ranges::all_of(bytes, is_zero))
+      return;
+    std::uninitialized_value_construct_n(first + 1, count - 1);
+  }
 
   explicit Region(std::uint64_t* measured) : measured_(measured), is_new_(false) {}
 
@@ -90,11 +101,14 @@ class Region {
       return nullptr;
     }
     if (bytes > rest_.size_bytes()) misuse("a part has outgrown the memory that it measured");
-    if (to_unseal_ != nullptr) std::exchange(to_unseal_, nullptr)->unseal();
+    if (to_unseal_ != nullptr) {
+      std::exchange(to_unseal_, nullptr)->unseal();
+      wipe(std::as_writable_bytes(rest_));
+    }
     return std::exchange(rest_, rest_.subspan(static_cast<std::size_t>(bytes / kPadding))).data();
   }
 
-  std::unique_ptr<Line[]> heap_;
+  std::shared_ptr<Line[]> heap_;
   std::span<Line> rest_;
   std::uint64_t* measured_ = nullptr;
   Header* to_unseal_ = nullptr;

@@ -95,6 +95,7 @@ struct VectorKernel {
     const auto first = static_cast<std::uint32_t>(bitmap.first - xmax);
     const auto search_from = static_cast<std::uint32_t>(search_first - xmax);
     const Lanes end = Lanes{} + static_cast<std::uint32_t>(64 * bitmap.words);
+    const auto limit = static_cast<std::uint32_t>(bitmap.bits_before(xmax));
     std::uint64_t before = 0;
     std::uint64_t search = 0;
     Lanes half_word[kVectors];
@@ -102,7 +103,7 @@ struct VectorKernel {
 #pragma GCC unroll 16
     for (std::size_t i = 0; i < kVectors; ++i) {
       const auto [offsets, precedes] = place(xids + i * kLanes, xmax);
-      const Lanes bit = offsets - first < end ? offsets - first : end;
+      const Lanes bit = offsets - first < limit ? offsets - first : end;
       half_word[i] = bit >> 5;
       shift[i] = ~bit & 31;
       before |= signs(precedes) << i * kLanes;

@@ -72,6 +72,12 @@ struct BitmapView {
     return storage[std::min<std::uint64_t>(offset / 64, words)] >> (offset % 64) & 1;
   }
 
+  // How many of the bits count in a snapshot with that xmax. Only a table's has the bit of its xmax
+  // set, and then those of some later xids too.
+  std::uint64_t bits_before(Xid xmax) const {
+    return words != 0 && bit(xmax) != 0 ? xmax - first : 64 * std::uint64_t{words};
+  }
+
   // Whether any xid of `range` has its bit set.
   bool any_in(XidRange<Xid> range) const {
     const Xid from = range.covers(first) ? 0 : range.first - first;
@@ -106,14 +112,17 @@ class XidBitmap {
   }
 
   Xid first() const { return first_; }
+  std::uint64_t* data() { return storage_.data(); }
   void make_room_for(const XidBitmap& other) { make_room(storage_, other.storage_.size()); }
 
   // Its `bit` needs an earlier `resize`.
   BitmapView<Xid> view() const { return {first_, words_, storage_.data()}; }
 
-  void append_to(std::vector<Xid>& xids) const {
-    for (std::size_t i = 0; i < words_; ++i) {
-      append_bits<Xid>(first_ + static_cast<Xid>(i) * 64, storage_[i], xids);
+  // Appends the xids of the set bits among the first `count`.
+  void append_to(std::vector<Xid>& xids, std::uint64_t count = ~std::uint64_t{0}) const {
+    for (std::size_t i = 0; i < words_ && i <= count / 64; ++i) {
+      const std::uint64_t wanted = i < count / 64 ? ~std::uint64_t{0} : bit_of(count) - 1;
+      append_bits<Xid>(first_ + static_cast<Xid>(i) * 64, storage_[i] & wanted, xids);
     }
   }
 

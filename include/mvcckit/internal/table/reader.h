@@ -57,19 +57,20 @@ class BitmapSource {
 
   const FinishedXids<Policy>& finished() const { return *finished_; }
 
-  // Writes the table's present state, sets `watch`, and returns xmin. `watch` is that of the
-  // snapshot which is overwritten, or else the first watch. Lock-free.
-  [[gnu::flatten]] std::uint64_t fill(Snapshot& snapshot, FrontierWatch<Policy>& watch) const {
-    const FinishedXids<Policy>& finished = *finished_;
-    SnapshotBuilder::build(snapshot, [&](SnapshotBuilder& builder) {
-      Moment frontier = finished.fill(builder, watch.frontier);
-      watch = finished.watch(frontier);
-      return frontier.xmax;
-    });
-    return snapshot.xmin();
+  // Both write the table's present state, and set `frontier`. They are lock-free.
+
+  // Starts from the snapshot of `frontier`, if there is one. If it returns false, `build` must
+  // follow.
+  [[gnu::always_inline]] bool update(Snapshot& snapshot, Frontier<Policy>& frontier) const {
+    return finished_->update(snapshot, frontier);
   }
 
-  // Makes `snapshot` one that `fill` gave before. `running` is ascending.
+  // If it throws, `frontier` is that of no snapshot.
+  void build(Snapshot& snapshot, Frontier<Policy>& frontier) const {
+    if (!finished_->update_slowly(snapshot, frontier)) finished_->copy_to(snapshot, frontier);
+  }
+
+  // Makes `snapshot` one that `build` gave before. `running` is ascending.
   static void restore(Snapshot& snapshot, std::uint64_t xmax,
                       std::span<const std::uint64_t> running, std::uint64_t /*csn*/) {
     SnapshotBuilder::restore(snapshot, xmax, running);
@@ -95,7 +96,7 @@ class alignas(kPadding) Reader final
   Reader(const Source& source, Pin<Policy> given, const RosterWriter<Policy>& roster,
          const AtomicU64<Policy>& first_own_xid, OriginReports::Finder reports)
       : Held(std::move(given)),
-        watch_(source.finished().first_watch()),
+        frontier_(source.finished().no_frontier()),
         source_(source),
         roster_(roster),
         first_own_xid_(&first_own_xid),
@@ -104,34 +105,37 @@ class alignas(kPadding) Reader final
   }
 
   ~Reader() {
-    if (has_handles() || this->word_if_mine() == nullptr) return;
+    if (has_handles() || !this->is_mine()) return;
     set_out_of_bounds(this->newest().snapshot, false);
     Source::vacate(this->newest().snapshot);
   }
 
   [[gnu::always_inline]] Handle snapshot() {
-    const AtomicU64<Policy>& entry = *watch_.word;
-    const std::uint64_t value = watch_.value;
-    if (entry.load(std::memory_order_relaxed) != value) {
-      this->count_newest();  // A refresh sets the pin anyway.
-      return refresh();
+    const AtomicU64<Policy>& entry = *frontier_.watch.cursor.entry;
+    if (entry.load(std::memory_order_relaxed) != frontier_.watch.value) [[unlikely]] {
+      return this->handle_on(update());
+    }
+    Entry& cached = this->newest();
+    if (!this->is_idle() || !is_ordinary_) [[unlikely]] {
+      return this->handle_on(reuse());
     }
     // Pin first: once the entry is seen unchanged, it is too late to stop the horizon.
-    Entry& cached = this->hold_newest();
-    // Pairs with the table's `finish`, and follows the pin's store in the seq_cst order.
-    if (entry.load(std::memory_order_seq_cst) != value) return refresh();
+    this->count_first(cached);
+    this->unchecked_word().hold(cached.xmin);
+    if (!is_current(entry)) [[unlikely]] {
+      return this->handle_on(refresh());
+    }
     ++hits_;
-    report_origin();
     return this->handle_on(cached);
   }
 
-  void invalidate() { watch_ = source_.finished().first_watch(); }
+  void invalidate() { frontier_ = source_.finished().no_frontier(); }
   std::uint64_t hits() const { return hits_; }
   std::uint64_t rebuilds() const { return rebuilds_; }
   bool has_handles() const { return entries_.has_handles(); }
 
   // The state that the newest snapshot shows.
-  const Moment& moment() const { return watch_.frontier; }
+  const Moment& moment() const { return frontier_.moment; }
 
   // If the reader has been expired, this leaves its snapshots behind and lets it take new ones.
   void revive(ReaderId id) {
@@ -145,8 +149,7 @@ class alignas(kPadding) Reader final
   // For this and `is_foreign`, `handle` is a reader's and is not empty.
   static bool is_expired(const Handle& handle) {
     const Entry& entry = *Held::entry_of(handle);
-    const auto* const mine = entry.owner->word_if_mine();
-    return mine == nullptr || mine->is_expired() || entry.is_detached();
+    return !entry.owner->is_mine() || entry.owner->word().is_expired() || entry.is_detached();
   }
 
   static bool is_foreign(const Handle& handle) {
@@ -210,21 +213,63 @@ class alignas(kPadding) Reader final
     Source::vacate(entry.snapshot);
   }
 
-  // Takes over the handle that has been counted. Out of line, so that `snapshot` is small.
-  [[gnu::noinline]] Handle refresh() {
-    Handle handle = this->replace_newest([this](Entry& entry, bool is_reused) {
+  bool is_current(const AtomicU64<Policy>& entry) const {
+    // Pairs with the table's `finish`, and follows the pin's store in the seq_cst order.
+    return entry.load(std::memory_order_seq_cst) == frontier_.watch.value;
+  }
+
+  // These are the other courses of `snapshot`, and each returns an entry with a handle counted.
+
+  [[gnu::noinline]] Entry& reuse() {
+    Entry& cached = this->hold_newest();
+    if (!is_current(*frontier_.watch.cursor.entry)) return refresh();
+    ++hits_;
+    report_origin();
+    return cached;
+  }
+
+  // The usual course of `refresh`, for an idle reader.
+  [[gnu::noinline]] Entry& update() {
+    Entry& entry = this->newest();
+    if (!this->is_idle() || !is_ordinary_ || !listed(entry).listing.has_place()) [[unlikely]] {
+      this->count_newest();
+      return refresh();
+    }
+    this->count_first(entry);
+    roster_.open_alone();
+    this->unchecked_word().hold(entry.xmin);
+    return source_.update(entry.snapshot, frontier_) ? conclude(entry) : rebuild(entry);
+  }
+
+  [[gnu::noinline]] Entry& rebuild(Entry& entry) {
+    undo_on_throw([&] { source_.build(entry.snapshot, frontier_); }, [&] { this->release(entry); });
+    return conclude(entry);
+  }
+
+  [[gnu::always_inline]] Entry& conclude(Entry& entry) {
+    const std::uint64_t xmin = entry.xmin = entry.snapshot.xmin();
+    roster_.list_alone(listed(entry).listing, {moment().rank, xmin, moment().xmax});
+    this->unchecked_word().raise(xmin);
+    ++rebuilds_;
+    return entry;
+  }
+
+  // Takes over a handle that has been counted.
+  [[gnu::noinline]] Entry& refresh() {
+    Entry& fresh = this->replace_newest([this](Entry& entry, bool is_reused) {
       if (!is_reused) invalidate();
       auto& mine = this->word();
       roster_.open();
-      mine.hold(std::min(mine.own(), entry.xmin));
-      const std::uint64_t xmin = undo_on_throw([&] { return source_.fill(entry.snapshot, watch_); },
-                                               [this] { invalidate(); });
+      // A pin that covers other snapshots is older, and stays.
+      mine.hold(entry.is_alone() ? entry.xmin : mine.own());
+      if (!source_.update(entry.snapshot, frontier_)) source_.build(entry.snapshot, frontier_);
+      const std::uint64_t xmin = entry.snapshot.xmin();
       roster_.list(listed(entry).listing, {moment().rank, xmin, moment().xmax});
       return xmin;
     });
     ++rebuilds_;
     report_origin();
-    return handle;
+    return fresh;
   }
 
   // Once one new snapshot has been ordinary, all later ones are: xmin only rises, and a promotion
@@ -243,7 +288,7 @@ class alignas(kPadding) Reader final
 
   bool is_ordinary_ = false;
   std::uint64_t hits_ = 0;
-  FrontierWatch<Policy> watch_;
+  Frontier<Policy> frontier_;
   std::uint64_t rebuilds_ = 0;
   Source source_;
   RosterWriter<Policy> roster_;

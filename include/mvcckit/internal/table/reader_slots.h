@@ -114,7 +114,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
     Survey found = scan(now);
     covered_[0].narrow(found.open_rank, found.open_xmin, found.pinned_from);
     covered_[1].narrow(now.rank, now.xmin, found.pinned_from);
-    found.intact_from = raise(this->shared().intact_from, std::min(found.pinned_from, now.xmax));
+    found.intact_from = lift(this->shared().intact_from, std::min(found.pinned_from, now.xmax));
     return found;
   }
 
@@ -127,13 +127,13 @@ class ReaderSlots : public Pins<Policy, Lock> {
     if (bound <= this->last()) return harmed;
     for_each([&](std::size_t index, const PinView& pin, const Roster<Policy>* roster) {
       if (pin.holds() >= bound && pin.holds() != kUnpinned) return;
-      raise(missed_[index], now.rank);
+      lift(missed_[index], now.rank);
       if (pin.holds() >= bound) return;
       if (roster == nullptr || roster->oldest(/*with_unfinished=*/true) < now.rank)
         harmed.push_back(pin.id);
     });
     for (Covered& each : covered_) each.narrow(now.rank, now.xmin, kUnpinned);
-    raise(this->shared().intact_from, bound);
+    lift(this->shared().intact_from, bound);
     return harmed;
   }
 
@@ -159,15 +159,15 @@ class ReaderSlots : public Pins<Policy, Lock> {
 
     // A census keeps an open range and a pin. A pin below that range keeps the range and more.
     void narrow(std::uint64_t open_rank, std::uint64_t open_xmin, std::uint64_t pinned_from) {
-      if (pinned_from > open_xmin) raise(rank, open_rank);
-      raise(xmin, std::min(open_xmin, pinned_from));
+      if (pinned_from > open_xmin) lift(rank, open_rank);
+      lift(xmin, std::min(open_xmin, pinned_from));
     }
 
     std::uint64_t rank = 0;
     std::uint64_t xmin = 0;
   };
 
-  static std::uint64_t raise(std::uint64_t& value, std::uint64_t least) {
+  static std::uint64_t lift(std::uint64_t& value, std::uint64_t least) {
     return value = std::max(value, least);
   }
 
@@ -198,7 +198,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
       found.open_xmin = std::min(found.open_xmin, std::max(pin.xid, open.xmin));
     };
     const std::uint64_t standing =
-        for_each_roster(read, [&](std::size_t index) { raise(missed_[index], now.rank); });
+        for_each_roster(read, [&](std::size_t index) { lift(missed_[index], now.rank); });
     found.pinned_from = std::min(found.pinned_from, standing);
     return found;
   }

@@ -13,9 +13,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "mvcckit/atomic_u64.h"
 #include "mvcckit/internal/base/checkers.h"
-#include "mvcckit/internal/shared_memory/buffers.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/table/table_start.h"
 #include "mvcckit/lsn.h"
@@ -25,14 +23,12 @@ namespace mvcckit::internal {
 
 template <class Policy>
 class ReplayedCommits {
-  using Word = AtomicU64<Policy>;
-
  public:
   ReplayedCommits(Region& region, std::size_t max_running, const TableBirth* birth)
       : birth_(birth),
         max_running_(max_running),
         window_(window_for(max_running)),
-        adopted_(region.place<Word>(3).data(), 0),
+        adopted_(region.place<Adopted>().data()),
         log_csns_(region.reserve<std::uint64_t>(window_ + max_running)) {}
 
   // Comes before `count` xids commit at `lsn`. `committed` is as in the frontier's Moment.
@@ -60,18 +56,21 @@ class ReplayedCommits {
   bool accept(const CommitTally& tally, std::uint64_t count, std::uint64_t committed) const {
     const std::uint64_t lead = tally.xids - count;
     if (tally.since == birth_->tally.since) return lead == birth_->tally.xids;
-    if (log_csn_of(tally.since) == adopted_[kSince]) return lead == adopted_[kLead];
+    if (log_csn_of(tally.since) == adopted_->since) return lead == adopted_->lead;
     const std::optional<std::uint64_t> before = count_at(tally.since, committed);
     if (before && tally.xids != count - *before) return false;
-    adopted_.set(kSince, 0);
-    adopted_.set(kLead, lead);
-    adopted_.set(kSince, log_csn_of(tally.since));
+    adopted_->since = 0;
+    adopted_->lead = lead;
+    adopted_->since = log_csn_of(tally.since);
     return true;
   }
 
  private:
-  static constexpr std::size_t kSince = 0;  // As a log CSN, or zero for none.
-  static constexpr std::size_t kLead = 1;   // Of such a tally over the table's count, modulo 2^64.
+  // Volatile keeps the stores in order, for a replayer that dies between two.
+  struct Adopted {
+    volatile std::uint64_t since;  // As a log CSN, or zero for none.
+    volatile std::uint64_t lead;   // Of such a tally over the table's count, modulo 2^64.
+  };
 
   // How many xids may commit between a checkpoint and its record. A full queue is `max_running`.
   static std::size_t window_for(std::size_t max_running) {
@@ -85,7 +84,7 @@ class ReplayedCommits {
   const TableBirth* birth_;
   std::size_t max_running_;
   std::size_t window_;
-  Buffer<Policy> adopted_;  // A Buffer keeps its stores in order.
+  Adopted* adopted_;
   std::uint64_t* log_csns_;
 };
 

@@ -100,6 +100,8 @@ struct Listing {
   static constexpr std::uint32_t kOverflow = 254;
   static constexpr std::uint32_t kNone = 255;
 
+  bool has_place() const { return place < kOverflow; }
+
   std::uint32_t place = kNone;  // An index, or one of the above.
   SnapshotBounds bounds{};      // Only in the overflow.
 };
@@ -121,25 +123,28 @@ class RosterWriter {
 
   // Comes before a new snapshot is built. The next `list` ends it.
   void open() {
-    if (overflow_.count != 0) [[unlikely]] {
-      Shared::set(roster_->open_xmax_, kUnlisted);
-    }
+    if (overflow_.count != 0) Shared::set(roster_->open_xmax_, kUnlisted);
     Shared::set(roster_->open_from_, std::min(newest_, overflow_.rank));
   }
 
+  // These act as `open` and `list`, for a reader whose only snapshot has a place.
+  void open_alone() { Shared::set(roster_->open_from_, newest_); }
+  void list_alone(const Listing& listing, SnapshotBounds bounds) {
+    newest_ = bounds.rank;
+    Shared& roster = *roster_;
+    write(roster.places_[listing.place], bounds);
+    Shared::set(roster.open_from_, kUnlisted);
+  }
+
   // Lists a snapshot instead of the one that `listing` had, if any.
-  [[gnu::always_inline]] void list(Listing& listing, SnapshotBounds bounds) {
+  void list(Listing& listing, SnapshotBounds bounds) {
     newest_ = std::max(newest_, bounds.rank);
-    if (listing.place >= Listing::kOverflow) take_place(listing);
+    if (!listing.has_place()) take_place(listing);
     if (listing.place == Listing::kOverflow) [[unlikely]] {
       listing.bounds = bounds;
       overflow_.cover(bounds);
     } else {
-      auto& place = roster_->places_[listing.place];
-      Shared::set(place.rank, kUnlisted);
-      Shared::set(place.xmin, bounds.xmin);
-      Shared::set(place.xmax, bounds.xmax);
-      Shared::set(place.rank, bounds.rank);
+      write(roster_->places_[listing.place], bounds);
     }
     if (overflow_.count != 0) [[unlikely]] {
       publish_overflow();
@@ -174,6 +179,13 @@ class RosterWriter {
     std::uint64_t xmin = kUnlisted;
     std::uint64_t xmax = 0;
   };
+
+  static void write(typename Shared::Place& place, SnapshotBounds bounds) {
+    Shared::set(place.rank, kUnlisted);
+    Shared::set(place.xmin, bounds.xmin);
+    Shared::set(place.xmax, bounds.xmax);
+    Shared::set(place.rank, bounds.rank);
+  }
 
   void publish_overflow() {
     Shared::set(roster_->open_xmin_, overflow_.xmin);

@@ -75,7 +75,7 @@ template <class Csns, class Source, class Lock>
 class TableCore {
   using Policy = typename Source::Policy;
   using Committer = internal::Committer<Policy, Lock, Csns>;
-  using Owners = XidOwners<Policy, Lock, Committer>;
+  using Owners = XidOwners<Policy, Committer>;
   using Xids = std::span<const std::uint64_t>;
   using Plain = TableReader<Source>;
   using Handle = typename Plain::PinnedSnapshot;
@@ -109,19 +109,13 @@ class TableCore {
 
   // ---- Beginning and finishing. These wait where `finish` does in table.h.
 
-  [[gnu::flatten]] BeginResult begin(Owner owner) {
-    if (owner != kNoOwner) {
-      Owners::check(owner);
-      if (!owners_.is_on() && is_follower()) return std::nullopt;
-      owners_.turn_on();
+  [[gnu::always_inline]] BeginResult begin(Owner owner) {
+    if (owner != kNoOwner) return begin_for(owner);
+    const std::uint64_t xid = counter_.try_draw();
+    if (xid != kNoXid && !owners_.is_on()) [[likely]] {
+      return {xid, max_running()};
     }
-    for (;;) {
-      auto xid = counter_.draw([this] { return now().rank + max_running(); });
-      if (!xid) [[unlikely]] {
-        return {xid, is_follower() ? 0 : max_running()};
-      }
-      if (!owners_.is_on() || owners_.note(*xid, owner)) return {xid, max_running()};
-    }
+    return result_of(go_on_beginning(xid, kNoOwner));
   }
 
   // Both return the rank, which is garbage unless the table keeps CSNs, or zero if there are no
@@ -138,7 +132,7 @@ class TableCore {
   // ---- Which xids run.
 
   std::uint64_t next_xid() const { return counter_.next(); }
-  Moment now() const { return finished_.frontier(); }
+  Moment now() const { return finished_.now(); }
 
   bool is_running(std::uint64_t xid) const {
     if (xid >= next_xid() || finished_.find(xid)) return false;
@@ -149,7 +143,11 @@ class TableCore {
   std::uint64_t oldest_unfinished() const { return finished_.oldest_unfinished(); }
 
   // Makes `snapshot` a copy of the present state, and returns that. Nothing is pinned.
-  Moment copy_to(Snapshot<>& snapshot) const { return finished_.copy_to(snapshot); }
+  Moment copy_to(Snapshot<>& snapshot) const {
+    Frontier<Policy> frontier;
+    finished_.copy_to(snapshot, frontier);
+    return frontier.moment;
+  }
 
   // Oldest first.
   std::vector<std::uint64_t> running_xids() const {
@@ -259,8 +257,8 @@ class TableCore {
   // ---- Dead owners.
 
   std::vector<Owner> owners() {
-    std::vector<Owner> found = readers_.owners();
-    for (const std::uint64_t xid : running_xids()) found.push_back(owners_.owner_of(xid, kNoOwner));
+    std::vector<Owner> found = owners_.owners_of(running_xids(), kNoOwner);
+    for (const Owner owner : readers_.owners()) found.push_back(owner);
     return distinct_owners(std::move(found));
   }
 
@@ -273,9 +271,13 @@ class TableCore {
     if (dead == kNoOwner) misuse("xids_left_by: kNoOwner is no owner");
     committer_.close_gaps();
     if (!Owners::can_own(dead)) return {};
-    std::vector<std::uint64_t> xids = running_xids();
-    std::erase_if(xids, [&](std::uint64_t xid) { return owners_.owner_of(xid, dead) != dead; });
-    return xids;
+    const std::vector<std::uint64_t> xids = running_xids();
+    const std::vector<Owner> owners = owners_.owners_of(xids, dead);
+    std::vector<std::uint64_t> left;
+    for (std::size_t i = 0; i < xids.size(); ++i) {
+      if (owners[i] == dead) left.push_back(xids[i]);
+    }
+    return left;
   }
 
   // ---- Readers and their handles. It is a misuse to pass those of another table, or an empty
@@ -339,10 +341,10 @@ class TableCore {
       : region_(std::move(region)),
         birth_(region_.place<TableBirth>().data()),
         counter_(region_, start.next_xid, options.is_follower),
-        finished_(region_, TableSizes(options.max_running)),
+        finished_(region_, TableSizes(options.max_running), start),
         readers_(region_, options.max_readers, std::min(start.xmin(), options.first_horizon)),
         csns_(region_, options, start.next_xid, readers_.slots()),
-        committer_(region_, start, finished_, counter_, csns_),
+        committer_(region_, finished_, counter_, csns_),
         owners_(region_, finished_, counter_, committer_),
         first_own_xid_(region_.place<AtomicU64<Policy>>().data()),
         replayed_(region_, options.max_running, birth_) {
@@ -351,6 +353,29 @@ class TableCore {
     readers_.start_after_census(start.rank(), std::min(options.first_horizon, options.first_xid));
     first_own_xid_->store(options.is_follower ? kNoOwnXid : options.first_xid,
                           std::memory_order_relaxed);
+  }
+
+  BeginResult result_of(std::uint64_t xid) const {
+    if (xid != kNoXid) return {xid, max_running()};
+    return {std::nullopt, is_follower() ? 0 : max_running()};
+  }
+
+  BeginResult begin_for(Owner owner) {
+    Owners::check(owner);
+    if (!owners_.is_on() && is_follower()) return std::nullopt;
+    owners_.turn_on();
+    return result_of(go_on_beginning(counter_.try_draw(), owner));
+  }
+
+  // `xid` is what the caller has drawn.
+  [[gnu::noinline]] std::uint64_t go_on_beginning(std::uint64_t xid, Owner owner) {
+    for (;; xid = counter_.try_draw()) {
+      if (xid != kNoXid) {
+        if (!owners_.is_on() || owners_.note(xid, owner)) return xid;
+      } else if (!counter_.open_block([this] { return now().rank + max_running(); })) {
+        return kNoXid;
+      }
+    }
   }
 
   Plain reader_with(Pin<Policy> pin, ReaderKind kind) {

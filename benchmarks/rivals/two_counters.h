@@ -1,8 +1,8 @@
-// The bound: one shared counter for xids and one for commits, which a snapshot reads. It can answer
-// no lookup. ours.h has the interface.
+// A yardstick: one shared counter for xids and one for commits, which a snapshot reads. It can
+// answer no lookup. ours.h has the interface.
 
-#ifndef MVCCKIT_BENCHMARKS_RIVALS_BOUND_H_
-#define MVCCKIT_BENCHMARKS_RIVALS_BOUND_H_
+#ifndef MVCCKIT_BENCHMARKS_RIVALS_TWO_COUNTERS_H_
+#define MVCCKIT_BENCHMARKS_RIVALS_TWO_COUNTERS_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -12,13 +12,13 @@
 namespace rivals {
 
 template <class Host = RealHost>
-class Bound {
+class TwoCounters {
  public:
-  explicit Bound(std::size_t /*connections*/) {}
+  explicit TwoCounters(std::size_t /*connections*/) {}
 
   class Connection {
    public:
-    Connection(Bound& table, std::size_t /*index*/) : table_(table) {}
+    Connection(TwoCounters& table, std::size_t /*index*/) : table_(table) {}
 
     std::uint64_t begin() { return table_.xids_.fetch_add(1); }
     void commit() { table_.commits_.fetch_add(1); }
@@ -26,7 +26,7 @@ class Bound {
     void drop_snapshot() {}
 
    private:
-    Bound& table_;
+    TwoCounters& table_;
   };
 
   std::uint64_t advance_horizon() const { return commits_.load(); }
@@ -38,4 +38,4 @@ class Bound {
 
 }  // namespace rivals
 
-#endif  // MVCCKIT_BENCHMARKS_RIVALS_BOUND_H_
+#endif  // MVCCKIT_BENCHMARKS_RIVALS_TWO_COUNTERS_H_

@@ -1,0 +1,47 @@
+// The commonest calls, for `instructions` to count.
+//
+// usage: instructions bitmap|csn LOAD REPETITIONS
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "mvcckit/csn_table.h"
+#include "mvcckit/transaction_table.h"
+
+namespace {
+
+template <class Table>
+[[gnu::noinline]] std::uint64_t repeat(std::string_view load, int count) {
+  Table table({.max_readers = 16});
+  auto reader = table.open_reader().value();
+  std::uint64_t xmins = 0;
+  const auto transact = [&] {
+    const std::uint64_t xid = *table.begin();
+    xmins += reader.snapshot()->xmin();
+    table.finish(xid);
+  };
+  if (load == "commit") {
+    for (; count > 0; --count) table.finish(*table.begin());
+  } else if (load == "unchanged") {
+    for (; count > 0; --count) xmins += reader.snapshot()->xmin();
+  } else if (load == "transaction") {
+    for (; count > 0; --count) transact();
+  } else {
+    for (; count > 0; count -= 64) {
+      const std::uint64_t older = *table.begin();
+      for (int i = 0; i < 64; ++i) transact();
+      table.finish(older);
+    }
+  }
+  return xmins;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 4) return 2;
+  const auto run = std::string_view(argv[1]) == "csn" ? repeat<mvcckit::CsnTable<>>
+                                                      : repeat<mvcckit::TransactionTable<>>;
+  return run(argv[2], std::stoi(argv[3])) == UINT64_MAX ? 1 : 0;
+}
