@@ -40,10 +40,10 @@ extern "C" {
 typedef enum mvcckit_status {
   MVCCKIT_OK,               // The call succeeded.
   MVCCKIT_MISALIGNED,       // The memory does not start on a multiple of MVCCKIT_SHARED_ALIGNMENT.
-  MVCCKIT_TOO_SMALL,        // The memory or array is shorter than the call needs.
+  MVCCKIT_TOO_SMALL,        // The memory, its file or an array is shorter than the call needs.
   MVCCKIT_NOT_CREATED,      // Nothing has been created in the memory, or not yet.
   MVCCKIT_WRONG_VERSION,    // The memory was created by a release with another layout.
-  MVCCKIT_WRONG_PARAMETER,  // The memory holds another kind of part, or has other options.
+  MVCCKIT_WRONG_PARAMETER,  // The memory holds another part or options, or another PID namespace.
   MVCCKIT_FULL,             // A capacity is used up.
   MVCCKIT_NO_MEMORY,        // An allocation failed, and nothing has changed.
   MVCCKIT_MISUSE,           // The call broke its contract, and nothing has changed.
@@ -274,8 +274,8 @@ MVCCKIT_CHECKED mvcckit_status mvcckit_table_begin(mvcckit_table* table, uint64_
 // Fails with MVCCKIT_MISUSE unless each xid is running and listed once. If two calls race to finish
 // the same xid, the loser may have changed the table, which must not be used again.
 //
-// It waits for another caller only for some microseconds, unless three callers stall inside one
-// short step at once, or two other calls with very many xids are under way.
+// Lock-free, unless it has more than 64 xids, or half of `max_running`. It then waits while two
+// other such calls are under way.
 MVCCKIT_CHECKED mvcckit_status mvcckit_table_finish(mvcckit_table* table, const uint64_t* xids,
                                                     size_t count, uint64_t* csn);
 
@@ -293,7 +293,8 @@ uint64_t mvcckit_table_csn_of(const mvcckit_table* table, uint64_t xid);
 // Moves the horizon as far as it can go, and sets `*horizon` to it. Every live or future snapshot
 // says that every xid below the horizon had finished, so a row version that such an xid replaced
 // and committed can be removed. The horizon never goes back. The call takes time linear in
-// the most readers that have been open at once, so make it once for a round of clean-up. Blocking.
+// the most readers that have been open at once, so make it once for a round of clean-up. Lock-free:
+// while another caller has the horizon's lock, it gives the horizon as it stands.
 MVCCKIT_CHECKED mvcckit_status mvcckit_table_advance_horizon(mvcckit_table* table,
                                                              uint64_t* horizon);
 

@@ -43,8 +43,8 @@
 
 namespace mvcckit {
 
-// The limits of a CommitLog. Both take address space, but memory only as marks need it. A value
-// outside its range is a misuse.
+// The limits of a CommitLog. Both take address space. Outside a named file, they take memory only
+// as marks need it. A value outside its range is a misuse.
 struct CommitLogOptions {
   // The log has room for this many aborts between sweeps, from 1 to 2^32, or to 2^28 on a 32-bit
   // target. It counts in groups of 64 consecutive xids, so an abort with no other in its group
@@ -117,7 +117,8 @@ class CommitLog {
   // xid is `aborted`. Then it forgets the marks of the xids that had finished in `table` before the
   // call. A mark stays for a later sweep while the user of an older snapshot may have fetched such
   // a version and may still ask about it, and while a standing pin is at or below its xid. An
-  // engine without latches must store and load its links to versions with seq_cst. Blocking.
+  // engine without latches must store and load its links to versions with seq_cst. Linear in the
+  // most marks that the log has had. Blocking, but only on the horizon's lock and on other sweeps.
   void sweep(AnyTable auto& table, std::invocable auto remove) {
     Snapshot<> before;
     table.core().copy_to(before);

@@ -80,7 +80,7 @@ class CsnSnapshot {
   [[nodiscard]] std::uint64_t xmax() const { return xmax_; }
 
   // Returns whether `xid` had committed or aborted when the snapshot was taken.
-  [[nodiscard]] bool had_finished(internal::WideXid xid) const {
+  [[nodiscard, gnu::always_inline]] bool had_finished(internal::WideXid xid) const {
     if (xid < xmin()) return true;
     if (is_shared(xid)) return sheets_.had_finished(xid, rank_);
     if (xid < old_.end && (old_.filter >> xid % 64 & 1) == 0) return xid != xmin();

@@ -51,7 +51,7 @@ class Horizon {
 
   // Makes a Horizon on the heap, with room for `max_pins` pins of both kinds together. `max_pins`
   // is from 1 to 2^20, and 128 by default. Each pin takes 128 bytes. The horizon starts at zero, so
-  // after a restart `advance` it to where it had been.
+  // after a restart `advance` it to where it had been, before any other call.
   explicit Horizon(std::size_t max_pins = internal::kDefaultSlots)
       : Horizon(internal::Placer<Horizon>::on_heap(max_pins), max_pins) {}
 
@@ -67,7 +67,8 @@ class Horizon {
 
   // Moves the horizon as far towards `xmin` as the pins allow, and returns it. The caller must have
   // read `xmin` under the lock of its table, as a snapshot would: it is the oldest running xid, but
-  // at most xmax. Linear in the most pins that have been open at once. Blocking.
+  // at most xmax. Linear in the most pins that have been open at once. Wait-free if `Lock` has
+  // `try_lock`: while another caller has the lock, it returns the horizon as it stands.
   std::uint64_t advance(internal::WideXid xmin) { return pins_.advance(xmin); }
 
   // Closes the pins of a dead owner, and returns how many it closed. It is a misuse if `dead` is

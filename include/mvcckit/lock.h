@@ -1,8 +1,8 @@
 // The lock that writers take unless the engine brings its own.
 //
-// A table, horizon or ring in shared memory uses a POSIX robust mutex in place of DefaultLock,
-// where the system has such a mutex. The system frees that mutex if a process dies while it has the
-// lock.
+// A table, horizon, commit log or ring in shared memory uses a POSIX robust mutex in place of
+// DefaultLock, where the system has such a mutex. The system frees that mutex if a process dies
+// while it has the lock. Processes can share such a part only within one PID namespace.
 
 #ifndef MVCCKIT_LOCK_H_
 #define MVCCKIT_LOCK_H_
@@ -16,8 +16,8 @@
 namespace mvcckit {
 
 // What a part requires of its `Lock` parameter. std::mutex qualifies, except in shared memory. Give
-// your lock a `try_lock` too, so that a table need not wait for a thread that was descheduled while
-// it had the lock.
+// your lock a `try_lock` too, so that `advance_horizon` and a fold need not wait for a thread that
+// was descheduled while it had the lock.
 template <class Lock>
 concept Lockable = std::default_initializable<Lock> && requires(Lock& lock) {
   lock.lock();

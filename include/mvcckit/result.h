@@ -25,10 +25,10 @@ struct Error {
   // The kinds of failure. Later releases may add codes.
   enum Code {
     kMisaligned,      // The memory does not start on a multiple of kSharedAlignment.
-    kTooSmall,        // The memory is shorter than `shared_bytes`.
+    kTooSmall,        // The memory, or the room in its file, is less than `shared_bytes`.
     kNotCreated,      // Nothing has been created in the memory, or not yet.
     kWrongVersion,    // The memory or record is from a release with another layout or format.
-    kWrongParameter,  // The memory's part has another kind, options or template arguments.
+    kWrongParameter,  // The memory's part has another kind, options, types or PID namespace.
     kFull,            // A capacity is used up. The message says which.
     kHorizonPassed,   // What the xid or snapshot needs may have been cleaned up.
     kBadSnapshot,     // The snapshot is malformed, or is not valid for this table or call.

@@ -56,8 +56,9 @@ template <class Part>
 // or for a table as `checked` does, and then writes nothing.
 //
 // If `memory` maps a file, as in /dev/shm, the call takes all the file system's room that the part
-// can ever need, and fails with kTooSmall if it cannot. Anonymous shared memory, and that of
-// `memfd_create`, is taken only as the load needs it.
+// can ever need, and fails with kTooSmall if it cannot. Remove the file then, since it keeps what
+// it got. Huge pages are all taken too. Any other memory, such as that of `memfd_create`, is taken
+// only as the load needs it.
 template <class Part>
 Result<std::shared_ptr<Part>> create_in(std::span<std::byte> memory,
                                         const internal::OptionsOf<Part>& options = {}) {

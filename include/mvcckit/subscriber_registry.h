@@ -148,7 +148,9 @@ class BasicSubscriberRegistry {
   //
   // A woken member is passed over until it has read what was published before it was woken. A
   // member that is just joining or draining may be woken in vain. The call takes time linear in the
-  // most members that the registry has had at once, so make it once for many messages. Lock-free.
+  // most members that the registry has had at once, so make it once for many messages. While
+  // nothing is published, one thread's further calls find members that lag equally far at once.
+  // Lock-free.
   std::optional<Owner> wake_laggard(const Ring& ring, std::uint64_t threshold) {
     const std::uint64_t head = ring.subscribe().position();
     if (head <= threshold) return std::nullopt;

@@ -1,6 +1,6 @@
 // The members and contracts that TransactionTable and CsnTable share. Both hand out xids, finish
-// them and give readers snapshots. One caller that is descheduled or killed holds up no other
-// commit or snapshot.
+// them and give readers snapshots. Callers that are descheduled, stopped or killed hold up no
+// other commit or snapshot, apart from a large `finish`.
 //
 // A snapshot includes every `finish` that returned before it was asked for, and all or none of any
 // one `finish`. Any two snapshots are nested, so all readers agree on one commit order. What a
@@ -47,9 +47,9 @@ concept AnyTable = internal::HasCore<Table>;
 // template parameters may change. `Csns` and `Source` are internal types, and `Policy` and `Lock`
 // are the table's. The return type `Stamp` is void in a TransactionTable, and Csn in a CsnTable.
 //
-// The progress that each member states assumes a lock-free `Policy`, and leaves allocation aside.
-// The blocking members share one lock, the horizon's, with imports and censuses. Commits and
-// snapshots never take that lock.
+// The progress that each member states assumes a lock-free `Policy` and a `Lock` with `try_lock`,
+// and leaves allocation aside. The blocking members share one lock, the horizon's, with imports and
+// censuses. Commits and snapshots never take that lock.
 template <class Csns, class Source, class Policy, class Lock>
 class TableBase {
   using Stamp = typename Csns::Stamp;  // A Csn, or void.
@@ -75,8 +75,7 @@ class TableBase {
   // Starts a transaction or subtransaction, and returns its xid. If the calling process may be
   // killed, name it as the `owner`, so that `xids_left_by` can find the xid. It is a misuse unless
   // `owner` is kNoOwner or below 2^32 - 1. It fails with kFull while `max_running` xids are
-  // running, and with kFollower if the table is a follower. Lock-free, but once any caller has
-  // named an owner, it can wait as `finish` does.
+  // running, and with kFollower if the table is a follower. Lock-free.
   [[nodiscard, gnu::always_inline]] BeginResult begin(Owner owner = kNoOwner) {
     return core_.begin(owner);
   }
@@ -85,14 +84,13 @@ class TableBase {
   // returns the CSN. If the table follows a log, this call is only for aborts, and the CSN is
   // kNoCsn. It is a misuse unless `xid` is running. It allocates nothing.
   //
-  // Lock-free, with one exception: it waits while three other callers are stalled inside one short
-  // step at once. Otherwise a stalled caller delays it by some microseconds at most.
+  // Lock-free. Beside many others it may give a stalled caller some microseconds.
   Stamp finish(internal::WideXid xid) { return stamp_from(core_.finish(std::uint64_t{xid})); }
 
   // Finishes a transaction and its subtransactions in one instant, with one CSN. The xids may be in
   // any order. It is a misuse unless each xid is running and is listed once. With no xids it does
-  // nothing, and a CsnTable returns kNoCsn. It can wait as the call for one xid does. A large call,
-  // which usually means more than 64 xids, also waits while two other large calls are under way.
+  // nothing, and a CsnTable returns kNoCsn. Lock-free, unless it is large: with more than 64 xids,
+  // or half of `max_running`, it waits while two other large calls are under way.
   Stamp finish(internal::WideXids xids) { return stamp_from(core_.finish(xids)); }
 
   // Finishes a list of xids in braces, in the same way. It allocates only for more than 64 xids.
@@ -119,8 +117,9 @@ class TableBase {
   // Moves the horizon as far as it can go, and returns it, for a round of clean-up. Every xid below
   // the result has finished in every live or future snapshot. From now on, an import or a standing
   // pin fails if it would reach back before the result. The horizon never goes back. With no xid
-  // running and no handle or pin alive, it reaches `next_xid()`. A monitor calls `possible_horizon`
-  // instead, which changes nothing. Linear in the peak of readers. Blocking.
+  // running, no handle or pin alive and no other cleaner at work, it reaches `next_xid()`. A
+  // monitor calls `possible_horizon` instead, which changes nothing. Linear in the peak of readers.
+  // Lock-free: while another caller has the horizon's lock, it returns the horizon as it stands.
   std::uint64_t advance_horizon() { return core_.advance_horizon(); }
 
   // Returns a standing pin, for a backup or a replica, that keeps every version which `xid` or a
@@ -144,7 +143,7 @@ class TableBase {
   // Returns each owner that has a reader, a pin or a running xid, in ascending order and without
   // kNoOwner. A supervisor can look among them for processes that have died. If a `begin` has
   // stalled before recording its owner, this call finishes that unused xid, and the `begin` takes a
-  // new xid if it resumes. It can wait as `finish` does.
+  // new xid if it resumes. Lock-free.
   [[nodiscard]] std::vector<Owner> owners() { return core_.owners(); }
 
   // Closes the readers and pins of a dead owner, and returns how many it closed. The owner's xids
@@ -156,8 +155,8 @@ class TableBase {
   // in which the owner died has by then happened wholly, or will never happen. The list may also
   // have xids that nobody has used. The caller must finish each listed xid, unless its transaction
   // is prepared or a flush has failed. With a CommitQueue, first call `flushed` with the log's
-  // durable end, or a durable commit may be listed. It is a misuse if `dead` is kNoOwner. It can
-  // wait as `finish` does.
+  // durable end, or a durable commit may be listed. It is a misuse if `dead` is kNoOwner.
+  // Lock-free.
   [[nodiscard]] std::vector<std::uint64_t> xids_left_by(Owner dead) {
     return core_.xids_left_by(dead);
   }

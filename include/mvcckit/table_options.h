@@ -40,7 +40,7 @@ struct TableOptions {
   // How many readers and standing pins can be open at once. From 1 to 2^20.
   std::size_t max_readers = 128;
 
-  // How many xids can run at once, subxids included. From 1 to 2^22. Each takes about 200 bytes of
+  // How many xids can run at once, subxids included. From 1 to 2^22. Each takes about 135 bytes of
   // address space, but memory and time only while it runs.
   std::size_t max_running = kDefaultMaxRunning;
 

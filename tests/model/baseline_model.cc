@@ -19,10 +19,10 @@ using Step = mvcckit::internal::Step<Policy>;
 template <bool kCountsChanges>
 struct Counting : Execution {
   static constexpr unsigned kThreads = 2;
-  static constexpr std::uint64_t kSteps = 6;
+  static constexpr std::uint64_t kSteps = 5;
 
   void thread(unsigned index) override {
-    hand_over_after(index == 0 ? choose(30) : 0);
+    hand_over_after(index == 0 ? choose(50) : 0);
     for (Step step(state); step.state() < kSteps; step = Step(state)) {
       check(step);
       const std::uint64_t next = step.state() + 1;

@@ -55,6 +55,7 @@ struct Schedule {
   std::optional<unsigned> steps_left[3];
   bool some_thread_ended = false;
   unsigned races_to_lose = 0;
+  bool is_rival = false;
   const std::function<void()>* rival = nullptr;
   rl::atomic<int> sleepers{0};
 };
@@ -171,7 +172,9 @@ void check(bool condition, const char* text, const char* file, unsigned line) {
   if (!condition) rl::ctx().fail_test(text, rl::test_result_user_assert_failed, {"", file, line});
 }
 
-std::size_t Policy::fiber_number() { return schedule->threads_running ? rl::thread_index() : 0; }
+std::size_t Policy::fiber_number() {
+  return schedule->threads_running ? rl::thread_index() : schedule->is_rival ? 3 : 0;
+}
 
 unsigned choose(unsigned limit) { return rl::rand(limit); }
 
@@ -237,7 +240,9 @@ std::uint64_t Cell::fetch_add(std::uint64_t delta, std::memory_order order) {
 bool Cell::compare_exchange_strong(std::uint64_t& expected, std::uint64_t desired,
                                    std::memory_order success, std::memory_order failure) {
   if (const unsigned races = std::exchange(schedule->races_to_lose, 0)) {
+    schedule->is_rival = true;
     (*schedule->rival)();
+    schedule->is_rival = false;
     schedule->races_to_lose = races - 1;
   }
   const Step step;
@@ -274,13 +279,28 @@ void Futex::wake_all() {
   state_->wake(rl::ctx(), 3, here());
 }
 
-struct Lock::State : rl::mutex {};
+struct Lock::State : rl::mutex {
+  int users = 0;  // That have it or wait for it.
+};
 
 Lock::Lock() : state_(std::make_unique<State>()) {}
 Lock::~Lock() = default;
-void Lock::lock() { state_->lock(here()); }
-bool Lock::try_lock() { return state_->try_lock(here()); }
-void Lock::unlock() { state_->unlock(here()); }
+
+void Lock::lock() {
+  ++state_->users;
+  state_->lock(here());
+}
+
+// Relacy's own may fail for no reason, which neither of our locks does.
+bool Lock::try_lock() {
+  rl::ctx().sched();
+  return state_->users == 0 && (lock(), true);
+}
+
+void Lock::unlock() {
+  state_->unlock(here());
+  --state_->users;
+}
 
 struct Plain::State {
   rl::var<int> value{0};

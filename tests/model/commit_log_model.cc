@@ -17,9 +17,9 @@ using mvcckit::internal::Marks;
 // Groups 0, 3 and 6 have the same home.
 class SmallTable : public Execution {
  protected:
-  void remove_group(std::uint64_t group) {
+  void remove_group(std::uint64_t group, std::uint32_t bits = 1) {
     table_.sweep(++today_, [=](Marks marks) {
-      if (marks.first_xid / 64 == group) marks.bits &= ~1U;
+      if (marks.first_xid / 64 == group) marks.bits &= ~bits;
       return marks;
     });
   }
@@ -44,6 +44,22 @@ struct MarkingAsAnEntryIsReused : SmallTable {
   }
 
   void after() override { MODEL_CHECK(table_.bits_of(0) == 2 && table_.bits_of(3) == 4); }
+};
+
+// The entry goes to another group with the same mark, and comes back.
+struct MarkingAsAnEntryComesBack : SmallTable {
+  static constexpr unsigned kThreads = 2;
+  MarkingAsAnEntryComesBack() { table_.add(0, 1, 3); }
+
+  void thread(unsigned index) override {
+    if (index == 0) return MODEL_CHECK(table_.add(0, 2, 3));
+    remove_group(0);
+    MODEL_CHECK(table_.add(3, 2, 3));
+    remove_group(3, 2);
+    MODEL_CHECK(table_.add(0, 4, 3));
+  }
+
+  void after() override { MODEL_CHECK(table_.bits_of(0) == 6 && table_.bits_of(3) == 0); }
 };
 
 // Group 3 lies beyond its home, and stays while the entry there is freed and taken by group 6.
@@ -98,6 +114,7 @@ struct SweepingAsALevelOpens : SmallLog {
 };
 
 const bool added =
+    add<MarkingAsAnEntryComesBack>("commit log: marking as an entry comes back", {bounded(3)}) &&
     add<MarkingAsAnEntryIsReused>("commit log: marking as an entry is reused",
                                   {bounded(2), random(20000)}) &&
     add<AskingAsAnEntryIsReused>("commit log: asking as an entry is reused", {random(20000)}) &&

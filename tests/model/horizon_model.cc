@@ -111,7 +111,7 @@ struct HandingOver : Execution {
   HandingOver() { unchecked.reset(); }
 
   void thread(unsigned index) override {
-    if (index == 1) return MODEL_CHECK(horizon.advance(9) == 5);
+    if (index == 1) return MODEL_CHECK(horizon.advance(9) <= 5);
     if (kSharesTheLock) {
       checked = horizon.pin_at(5).value();
     } else {

@@ -168,6 +168,23 @@ TYPED_TEST(TableDeath, InBeginIsFoundFromTheListOfOwnersAlone) {
   });
 }
 
+TYPED_TEST(TableDeath, OfWhoeverFindsAnXidWithoutAnOwnerLeavesItToTheNext) {
+  this->at_each_step(40, [&] {
+    SharedPart<TypeParam> table(small());
+    table->finish(table->begin(kSurvivor).value());
+    Child([&] {
+      before_each_step = [](Step step) {
+        if (step == Step::kCompareExchange) raise(SIGKILL);
+      };
+      return table->begin(kVictim) ? 1 : 0;
+    }).wait();
+    ASSERT_EQ(running_count(*table), 1U);
+    this->dies_in([&] { static_cast<void>(table->owners()); });
+    EXPECT_EQ(table->owners(), Owners());
+    EXPECT_EQ(running_count(*table), 0U);
+  });
+}
+
 TYPED_TEST(TableDeath, InBeginLeavesNoXidThatCannotBeFound) {
   // The first `begin` turns the notes on. The 49th opens a block and writes the archive.
   for (const int before : {0, 48}) {

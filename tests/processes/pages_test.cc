@@ -89,6 +89,21 @@ TEST_F(Pages, OfAnAnonymousFileFollowTheLoadAndNotTheCapacity) {
             2 * backed_bytes({.max_readers = 2, .max_running = 1024}));
 }
 
+TEST_F(Pages, OfPrivateMemoryAreWipedAndLeftUntouched) {
+  const std::size_t bytes = shared_bytes<CommitLog<>>();
+  void* const start =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const std::span memory(static_cast<std::byte*>(start), bytes);
+  std::ranges::fill(memory, std::byte{0xff});
+  EXPECT_TRUE(create_in<CommitLog<>>(memory).value()->aborted_xids().empty());
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  std::vector<unsigned char> is_resident(bytes / page + 1);
+  ASSERT_EQ(mincore(start, bytes, is_resident.data()), 0);
+  // Each touched page may be a transparent huge one.
+  EXPECT_LT(static_cast<std::size_t>(std::ranges::count(is_resident, 1)) * page, bytes / 4);
+  munmap(start, bytes);
+}
+
 TEST_F(Pages, OfANamedFileAreAllTakenAtOnce) {
   const File file(named(), shared_bytes<Table>());
   ASSERT_TRUE(create_in<Table>(file.memory));

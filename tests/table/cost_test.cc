@@ -139,6 +139,11 @@ TYPED_TEST(Cost, OfASnapshotFallsOnceTheOldXidsHaveFinished) {
   EXPECT_LT(writers.snapshot_cost(), 2 * before);
 }
 
+TYPED_TEST(Cost, OfACommitDoesNotGrowWithTheTail) {
+  TypeParam table;
+  EXPECT_LT(shared_accesses_of([&] { commit_many(table, 1000); }), 16 * 1000U);
+}
+
 TYPED_TEST(Cost, OfALoggedCommitDoesNotGrowWithTheTail) {
   TypeParam table({.last_lsn = Lsn{0}});
   CommitQueue<CountingPolicy> queue;

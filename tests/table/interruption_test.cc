@@ -31,9 +31,10 @@ Xid csn_in(const auto& snapshot) { return snapshot.xmax() - snapshot.running().s
 
 // Returns whether the call of `finish` had so many steps.
 template <class Table>
-bool interrupt_finish(Traffic traffic, std::size_t count, std::size_t others, int step) {
+bool interrupt_finish(Traffic traffic, std::size_t count, std::size_t others, std::size_t before,
+                      int step) {
   Table table(small());
-  commit_many(table, static_cast<std::size_t>(step) % 16);
+  commit_many(table, before);
   auto reader = table.open_reader().value();
   Xids xids(count);
   for (Xid& xid : xids) xid = table.begin().value();
@@ -77,13 +78,18 @@ TYPED_TEST(Interrupted, FinishHoldsUpNobodyHappensOnceAndKnowsItsCsn) {
   for (const Traffic traffic : kEveryTraffic) {
     for (const std::size_t count : {1U, 3U, 9U}) {
       for (const std::size_t others : {1U, 70U}) {
-        int step = 0;
-        while (interrupt_finish<TypeParam>(traffic, count, others, step)) {
-          ASSERT_FALSE(this->HasFailure()) << static_cast<int>(traffic) << ", " << count
-                                           << " xids, " << others << " others, step " << step;
-          ++step;
+        int most_steps = 0;
+        // In each kind of traffic, one of these makes the `finish` fold.
+        for (const std::size_t before : {0U, 9U, 10U, 15U}) {
+          for (int step = 0; interrupt_finish<TypeParam>(traffic, count, others, before, step);
+               ++step) {
+            ASSERT_FALSE(this->HasFailure())
+                << static_cast<int>(traffic) << ", " << count << " xids, " << others << " others, "
+                << before << " before, step " << step;
+            most_steps = std::max(most_steps, step);
+          }
         }
-        EXPECT_GT(step, 10);
+        EXPECT_GT(most_steps, 30);
       }
     }
   }
@@ -322,6 +328,45 @@ TEST(InterruptedCommitLog, AnyNumberOfStoppedCallersHoldUpNoMarkAndLoseNone) {
     };
     stop(20);
     ASSERT_EQ(log.aborted_xids(), Xids(kept.begin(), kept.end())) << "seed " << seed;
+  }
+}
+
+// The caller stops twice. Its group's entry goes to another group, whose mark has the same bit, and
+// comes back.
+TEST(InterruptedCommitLog, TakesNoOtherGroupsMarkForItsOwn) {
+  for (Xid other = 1; other < 20; ++other) {
+    for (int first = 0; first < 12; ++first) {
+      CommitLog<InterruptedPolicy> log({.capacity = 64, .max_running = 1});
+      constexpr Xid kMine = 64 * 50;
+      log.mark_aborted(kMine);
+      int step = 0;
+      before_each_step = [&](Step /*kind*/) {
+        if (step == first || step == first + 1) {
+          log.sweep(kMine + 1, [] {});
+          log.mark_aborted(step == first ? 64 * other + 5 : kMine + 2);
+        }
+        ++step;
+      };
+      log.mark_aborted(kMine + 5);
+      before_each_step = nullptr;
+      ASSERT_TRUE(log.aborted(kMine + 5)) << other << ", step " << first;
+    }
+  }
+}
+
+TEST(InterruptedCommitLog, CountsEachGroupOnceThatComesDuringASweep) {
+  bool was_interrupted = true;
+  for (int step = 0; was_interrupted; step += 3) {
+    CommitLog<InterruptedPolicy> log({.capacity = 64 * 100, .max_running = 4});
+    Xid groups = 0;
+    const auto mark = [&](Xid count) {
+      for (; count > 0 && log.has_room_for(64 * (groups + 1)); --count)
+        log.mark_aborted(64 * ++groups);
+    };
+    mark(20);
+    was_interrupted = interrupt_at(step, [&] { log.sweep(0, [] {}); }, [&] { mark(50); });
+    mark(1000);
+    ASSERT_EQ(groups, 100U) << "step " << step;
   }
 }
 

@@ -7,6 +7,7 @@
 #define MVCCKIT_INTERNAL_BASE_THREAD_MEMORY_H_
 
 #include <atomic>
+#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -15,11 +16,14 @@
 
 namespace mvcckit::internal {
 
-// A number that looks random, and that no other call in this process returns. An address would not
-// do for a key, since another object may come to have it.
+// A number that looks random, and that another call returns only by a chance of 2^-64. An address
+// would not do for a key, since another object may come to have it.
 inline std::uint64_t fresh_key() {
-  static std::atomic<std::size_t> calls{0};  // A plug-in may have its own, at another address.
-  const std::uint64_t origin = scramble(reinterpret_cast<std::uintptr_t>(&calls));
+  // A plug-in may have its own count at another address, and starts it again if it is reloaded.
+  static std::atomic<std::size_t> calls{0};
+  const auto now =
+      static_cast<std::uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count());
+  const std::uint64_t origin = scramble(scramble(reinterpret_cast<std::uintptr_t>(&calls)) + now);
   return scramble(origin + calls.fetch_add(1, std::memory_order_relaxed));
 }
 
@@ -40,13 +44,13 @@ class Borrowed : public T {
 };
 
 // Returns the calling thread's `T`, for `auto&&`. Any cell but the standard one may switch to
-// another fiber of the thread, and so the caller then works on a copy. A policy can also give each
-// of up to 128 fibers a `T` of its own.
+// another fiber of the thread, and so the caller then works on a copy. A policy can instead give
+// each of up to 128 fibers a `T` of its own.
 template <class T, class Policy>
 decltype(auto) recall() {
   if constexpr (requires { Policy::fiber_number(); }) {
     static T of_fibers[128];
-    return Borrowed<T>(of_fibers[Policy::fiber_number()]);
+    return static_cast<T&>(of_fibers[Policy::fiber_number()]);
   } else if constexpr (std::same_as<typename Policy::Cell, std::atomic<std::uint64_t>>) {
     return static_cast<T&>(memory_of_this_thread<T>);
   } else {

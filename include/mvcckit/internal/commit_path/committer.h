@@ -64,10 +64,11 @@ struct Outcome {
   std::uint64_t xid = 0;
 };
 
-// How a `finish` changes the log CSN of a table that follows a log.
-struct LogCsnChange {
-  std::uint64_t to = 0;    // Zero leaves the log CSN as it is.
-  std::uint64_t from = 0;  // Unless it is zero, the `finish` fails at any other log CSN.
+struct FinishTerms {
+  std::uint64_t log_csn =
+      0;                    // The new one, for a table that follows a log. Zero leaves it as it is.
+  std::uint64_t after = 0;  // Unless it is zero, the `finish` fails at any other log CSN.
+  bool may_race = false;  // Whether another call may finish the same xids. Only one then succeeds.
 };
 
 template <class Policy, class Lock, class Csns>
@@ -94,7 +95,7 @@ class Committer {
     const Step<Policy> step = baseline.step();
     auto&& trail = recall<Trail, Policy>();
     if (trail.key != key_ + step.state() || trail.may_have_passed(xid)) [[unlikely]] {
-      return finish_on_new_trail(xid);
+      return finish_on_new_trail(trail, xid);
     }
     return finish_on(trail, step, xid);
   }
@@ -103,15 +104,15 @@ class Committer {
   [[gnu::noinline]] std::uint64_t finish(Xids xids) const { return rank_of(try_finish(xids, {})); }
 
   // The same, but it returns a misuse and has then changed nothing. Of the calls that race with the
-  // same `change.from`, at most one succeeds.
-  Outcome try_finish(Xids xids, LogCsnChange change, std::size_t losses = 0) const {
+  // same `terms.after`, at most one succeeds.
+  Outcome try_finish(Xids xids, FinishTerms terms, std::size_t losses = 0) const {
     if (xids.size() > sizes().max_running) return {0, "is among too many", xids.back()};
     if (xids.size() <= std::max<std::size_t>(sizes().max_group, 1)) {
       std::array<std::uint64_t, 64> room;
-      if (const auto outcome = append(sorted(xids, room.data()), change, losses, std::nullopt))
+      if (const auto outcome = append(sorted(xids, room.data()), terms, losses, std::nullopt))
         return *outcome;
     }
-    return append_batch(xids, change);
+    return append_batch(xids, terms);
   }
 
   // Makes every `finish` that has filled an entry behind a gap take effect. False if there can be
@@ -154,12 +155,11 @@ class Committer {
     return {room, xids.size()};
   }
 
-  [[gnu::noinline]] std::uint64_t finish_on_new_trail(std::uint64_t xid) const {
+  [[gnu::noinline]] std::uint64_t finish_on_new_trail(Trail& trail, std::uint64_t xid) const {
     const auto& baseline = finished_.baseline();
     const Step<Policy> step = baseline.step();
     const std::uint64_t start = baseline.position_at(step.state());
     if (tickets_.is_crowded(start)) return finish_slowly(xid);
-    auto&& trail = recall<Trail, Policy>();
     // If it is torn, its state is gone, and `finish_on` finds that out.
     trail.start(key_ + step.state(), baseline.dense_at(step), log(),
                 {start, baseline.rank_at(step)});
@@ -187,6 +187,7 @@ class Committer {
       if (!log().is_at_frontier({trail.cursor, value})) return finish_slowly(xid, losses);
       if (trail.cursor.fill(value, Log::kXid, xid)) return conclude(trail, xid);
     }
+    trail.key = 0;  // A new trail will find the log crowded.
     return finish_slowly(xid, sizes().losses);
   }
 
@@ -210,7 +211,7 @@ class Committer {
     return rank_of(try_finish(Xids(&xid, 1), {}, losses));
   }
 
-  [[gnu::noinline]] Outcome append_batch(Xids xids, LogCsnChange change) const {
+  [[gnu::noinline]] Outcome append_batch(Xids xids, FinishTerms terms) const {
     const auto turn = batch_locks_.take();
     xids = sorted(xids, turn.sorting_room);
     // The buffer's last writer may have died with its entry in the tail.
@@ -230,13 +231,12 @@ class Committer {
       rest = found;
     }
     if (twice) return {0, kFinished, *twice};
-    return *append(xids, change, 0, log().batch(turn.index).write(xids, change.to));
+    return *append(xids, terms, 0, log().batch(turn.index).write(xids, terms.log_csn));
   }
 
   // `xids` are ascending. With a label they are in a batch buffer, and the baseline had none of
   // them. Returns nothing if they need such a buffer, which few xids do only in a tiny table.
-  [[gnu::noinline]] std::optional<Outcome> append(Xids xids, LogCsnChange change,
-                                                  std::size_t losses,
+  [[gnu::noinline]] std::optional<Outcome> append(Xids xids, FinishTerms terms, std::size_t losses,
                                                   std::optional<std::uint32_t> label) const {
     if (const auto twice = std::ranges::adjacent_find(xids); twice != xids.end()) {
       return Outcome{0, "is listed twice", *twice};
@@ -257,9 +257,10 @@ class Committer {
                                 : follow_trail(from, at, search)))
         continue;
       if (twice) return Outcome{0, kFinished, *twice};
-      if (const auto fault = fault_in(xids, change, at)) return fault;
+      if (const auto fault = fault_in(xids, terms, at)) return fault;
 
-      const typename Log::Group group(xids, change.to != 0 ? change.to - at.log_csn : 0, at);
+      const typename Log::Group group(xids, terms.log_csn != 0 ? terms.log_csn - at.log_csn : 0,
+                                      at);
       const std::uint64_t entries = label ? 1 : group.entries();
       if (entries > sizes().log - sizes().fold_interval + 1) return std::nullopt;
       if (losses >= sizes().losses) tickets_.crowd(at.position);
@@ -270,10 +271,11 @@ class Committer {
         fold(at.position);
         continue;
       }
-      // A change of the log CSN must know all before it, and a batch must not outlive its lock.
+      // Only an entry at the frontier is sure of all before it, and a batch must not outlive its
+      // lock.
       const bool is_ahead = place > at.position;
-      const auto receipt =
-          is_ahead && change.to == 0 && !label ? csns_.try_receipt(place) : std::nullopt;
+      const bool may_be_ahead = terms.log_csn == 0 && !terms.may_race && !label;
+      const auto receipt = is_ahead && may_be_ahead ? csns_.try_receipt(place) : std::nullopt;
       if (is_ahead && !receipt) {
         await(at, place, search);
         continue;
@@ -310,13 +312,13 @@ class Committer {
   }
 
   // What is wrong with finishing unfinished `xids` at the frontier `at`, if anything.
-  std::optional<Outcome> fault_in(Xids xids, LogCsnChange change, const Moment& at) const {
+  std::optional<Outcome> fault_in(Xids xids, FinishTerms terms, const Moment& at) const {
     const std::uint64_t last = xids.back();
     if (last >= at.xmax && !counter_.has_drawn(last) && last >= counter_.next()) {
       return Outcome{0, "has not begun", last};
     }
-    if (change.to != 0 &&
-        (change.to <= at.log_csn || (change.from != 0 && change.from != at.log_csn))) {
+    if (terms.log_csn != 0 &&
+        (terms.log_csn <= at.log_csn || (terms.after != 0 && terms.after != at.log_csn))) {
       return Outcome{0, "commits out of log order", xids.front()};
     }
     return std::nullopt;

@@ -127,8 +127,9 @@ class Edition {
       const std::uint64_t bits = bits_in(room_->old[i].cells.data());
       if (bits != 0) return 64 * old_number(i) + lowest_bit(bits);
     }
-    const std::uint64_t word = next_dense(std::max(xid / 64 + 1, first_dense));
-    return 64 * word + lowest_bit(unfinished(word));
+    for (std::uint64_t word = std::max(xid / 64 + 1, first_dense);; ++word) {
+      if (const std::uint64_t bits = unfinished(word)) return 64 * word + lowest_bit(bits);
+    }
   }
 
   // The rest is for a step. It stops writing once the step is over.
@@ -180,7 +181,9 @@ class Edition {
     std::size_t old_count = 0;
     std::size_t dense_count = 0;
     for_each_word([&](std::uint64_t word, std::uint64_t bits) {
-      if (word < base && (bits == 0 || !step.raise(room.old[old_count].number, word))) return;
+      // A late caller's words may be garbage, and too many.
+      if (!step.is_due() || (word < base && bits == 0)) return;
+      if (word < base) raise(room.old[old_count].number, word);
       Word* const cells =
           word < base ? room.old[old_count++].cells.data() : room.dense + 2 * dense_count++;
       step.set(cells[0], bits);

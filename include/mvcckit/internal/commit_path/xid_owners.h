@@ -2,8 +2,8 @@
 //
 // A recent xid has a note in a ring, which is written once in a lap, by a compare-exchange. Before
 // a note is overwritten it moves to an archive, if its xid still runs. A running xid without a note
-// is one whose `begin` has not returned. Anybody may adopt it by writing the note first. Nothing
-// here is written until the first `begin` that names an owner. Every member is lock-free.
+// is one whose `begin` has not returned. Anybody may adopt or abandon it by writing the note first.
+// Nothing here is written until the first `begin` that names an owner. Every member is lock-free.
 // docs/design/commit_path.md has the design.
 
 #ifndef MVCCKIT_INTERNAL_COMMIT_PATH_XID_OWNERS_H_
@@ -67,14 +67,14 @@ class XidOwners {
     }
   }
 
-  // False if another caller has adopted `xid`, which is then no longer this caller's.
+  // False if another caller has adopted or abandoned `xid`, which is then no longer this caller's.
   [[gnu::always_inline]] bool note(std::uint64_t xid, Owner owner) const {
     const std::uint64_t first = turn_on();
     if (xid < first) return true;
     const std::uint64_t place = xid - first + size_;
     // Ahead of need, so that other callers seldom find the ring full.
-    if ((place & (size_ / 4 - 1)) == 0) archive_to(place - size_ / 2, owner);
-    return try_note(place, owner);
+    if ((place & (size_ / 4 - 1)) == 0) archive_to(place - size_ / 2);
+    return try_note(place, std::min(static_cast<std::uint64_t>(owner), kNobody));
   }
 
   // The owner of each of `xids`, or kNoOwner. They are ascending, and were running after this
@@ -84,12 +84,14 @@ class XidOwners {
     std::vector<Owner> owners(xids.size(), kNoOwner);
     if (!is_on()) return owners;
     const std::uint64_t first = turn_on();
-    std::vector<bool> has_left(xids.size());
+    const std::uint64_t archived = archive_.progress(counter_.next() - first + size_).place;
+    std::vector<bool> has_left(xids.size(), true);
     for (std::size_t i = 0; i < xids.size(); ++i) {
       if (xids[i] < first) continue;
       const std::uint64_t place = xids[i] - first + size_;
-      if (try_note(place, adopter) && adopter == kNoOwner) discard(xids[i]);
-      const std::uint64_t note = acquired(cell(place));
+      if (place < archived) continue;
+      const std::uint64_t note = settle(
+          place, xids[i], adopter == kNoOwner ? kAbandoned : static_cast<std::uint64_t>(adopter));
       has_left[i] = !Note::has_lap(note, lap_of(place));
       if (!has_left[i]) owners[i] = owner_in(note);
     }
@@ -101,8 +103,9 @@ class XidOwners {
   }
 
  private:
-  using Note = LapWord<32>;  // Its payload is an owner, or kNobody.
-  static constexpr std::uint64_t kNobody = Note::kPayload;
+  using Note = LapWord<33>;  // Its payload is an owner, or one of these.
+  static constexpr std::uint64_t kNobody = UINT32_MAX;
+  static constexpr std::uint64_t kAbandoned = kNobody + 1;  // Whoever finds this finishes the xid.
   static constexpr std::uint64_t kOff = std::numeric_limits<std::uint64_t>::max();
   static constexpr std::uint64_t kStarting = kOff - 1;
 
@@ -110,16 +113,15 @@ class XidOwners {
   Word& cell(std::uint64_t place) const { return ring_[place & (size_ - 1)]; }
   std::uint64_t lap_of(std::uint64_t place) const { return place >> std::countr_zero(size_); }
   static Owner owner_in(std::uint64_t note) {
-    return Note::payload(note) == kNobody ? kNoOwner : Owner{Note::payload(note)};
+    return Note::payload(note) >= kNobody ? kNoOwner : Owner{Note::payload(note)};
   }
 
   // False if the place has a note already, or has left the ring.
-  bool try_note(std::uint64_t place, Owner owner) const {
+  bool try_note(std::uint64_t place, std::uint64_t payload) const {
     std::uint64_t note = cell(place).load(std::memory_order_relaxed);
     if (Note::laps_after(note, lap_of(place)) >= 0) return false;
-    if (place >= archive_.progress(place).place + size_) archive_to(place - size_ / 2, owner);
-    const std::uint64_t mine =
-        Note::pack(lap_of(place), std::min(static_cast<std::uint64_t>(owner), kNobody));
+    if (place >= archive_.progress(place).place + size_) archive_to(place - size_ / 2);
+    const std::uint64_t mine = Note::pack(lap_of(place), payload);
     // Pairs with `acquired`: who finds a note overwritten sees it in the archive.
     while (!cell(place).compare_exchange_weak(note, mine, std::memory_order_release)) {
       if (Note::laps_after(note, lap_of(place)) >= 0) return false;
@@ -127,14 +129,18 @@ class XidOwners {
     return true;
   }
 
-  // Finishes an xid that this caller has adopted.
-  void discard(std::uint64_t xid) const {
-    if (!finished_.find(xid)) committer_.finish(xid);
+  // Returns the word of a place that has been drawn, after giving it `payload` if it had no note.
+  std::uint64_t settle(std::uint64_t place, std::uint64_t xid, std::uint64_t payload) const {
+    try_note(place, payload);
+    const std::uint64_t note = acquired(cell(place));
+    if (note == Note::pack(lap_of(place), kAbandoned))
+      committer_.try_finish({&xid, 1}, {.may_race = true});
+    return note;
   }
 
-  // Moves the archive to the place `end`. An xid on the way that has no note would be lost, so
-  // `adopter` takes it and finishes it.
-  [[gnu::noinline]] void archive_to(std::uint64_t end, Owner adopter) const {
+  // Moves the archive to the place `end`. An xid on the way that has no note would be lost, so it
+  // is abandoned.
+  [[gnu::noinline]] void archive_to(std::uint64_t end) const {
     const std::uint64_t offset = turn_on() - size_;  // From a place to its xid.
     const auto has_finished = [this](std::uint64_t xid) { return finished_.find(xid).has_value(); };
     for (;;) {
@@ -147,8 +153,8 @@ class XidOwners {
       }
       const std::uint64_t last = std::min(end, now.place + size_);
       while ((place = finished_.next_unfolded(place + offset) - offset) < last) {
-        if (try_note(place, adopter)) discard(place + offset);
-        if (owner_in(acquired(cell(place))) != kNoOwner && !has_finished(place + offset)) break;
+        const std::uint64_t note = settle(place, place + offset, kAbandoned);
+        if (owner_in(note) != kNoOwner && !has_finished(place + offset)) break;
         ++place;
       }
       if (place >= last) {

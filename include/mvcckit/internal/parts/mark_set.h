@@ -129,8 +129,10 @@ class MarkSet {
     for (Levels levels = in_use(); levels.oldest != levels.newest; levels = in_use()) {
       bool fits = true;
       bool has_opened = false;
-      levels_[levels.oldest].for_each(
-          [&](std::uint64_t group, std::uint64_t bits) { fits &= put(group, bits, has_opened); });
+      levels_[levels.oldest].for_each([&](std::uint64_t group, std::uint64_t bits) {
+        // Once the level is given up, its marks may have been swept, and would only take room.
+        if (in_use().oldest == levels.oldest) fits &= put(group, bits, has_opened);
+      });
       if (!fits) return;
       change(levels, {levels.oldest + 1, levels.newest});
     }

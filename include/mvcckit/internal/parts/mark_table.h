@@ -46,10 +46,10 @@ class MarkTable {
 
   std::size_t size() const { return size_; }
 
-  // The entries in use. A caller that has stopped may make it wrong by one, until the next sweep.
+  // The entries in use. Each caller that has stopped may make it wrong by one, until the next
+  // sweep.
   std::size_t count() const {
-    return static_cast<std::size_t>(std::max<std::int64_t>(
-        static_cast<std::int64_t>(count_->load(std::memory_order_relaxed)), 0));
+    return static_cast<std::size_t>(std::max<std::int64_t>(signed_count(), 0));
   }
 
   // False only if `xid` has no mark.
@@ -90,8 +90,9 @@ class MarkTable {
   // The sweeper replaces each Marks with sift(marks), which has no new bit. If that has a date, it
   // is the old one or `today`. No other sweep within 2^31 has the same `today`.
   void sweep(std::uint32_t today, auto sift) const {
-    const std::uint64_t counted = count_->load(std::memory_order_relaxed);
-    std::uint64_t found = 0;
+    const std::int64_t counted = signed_count();
+    std::int64_t kept = 0;
+    std::int64_t freed = 0;
     for (std::size_t i = 0; i < size_; ++i) {
       Entry& entry = entries_[i];
       const std::uint64_t key = load(entry.key);
@@ -100,11 +101,18 @@ class MarkTable {
       for (std::size_t half = 0; half < 2; ++half)
         cells[half] = sift_cell(entry.cells[half], key / kGroup * 64 + half * 32, sift);
       const bool is_empty = ((cells[0] | cells[1]) & kBits) == 0;
-      if (is_empty && try_free(entry, cells, today)) continue;
+      if (is_empty && try_free(entry, cells, today)) {
+        ++freed;
+        continue;
+      }
       if (is_empty || (key & kState) == kClosing) set_state(entry, kOpen);
-      ++found;
+      ++kept;
     }
-    count_->fetch_add(found - counted, std::memory_order_relaxed);
+    // This mends what dead callers have left. Any of the entries claimed meanwhile may be among
+    // `kept`.
+    const std::int64_t claimed = std::max<std::int64_t>(signed_count() - counted, 0);
+    const std::int64_t earlier = std::clamp(counted - freed, kept - claimed, kept);
+    count_->fetch_add(static_cast<std::uint64_t>(earlier - counted), std::memory_order_relaxed);
   }
 
  private:
@@ -136,6 +144,10 @@ class MarkTable {
   static bool exchange(Word& word, std::uint64_t& seen, std::uint64_t to) {
     // Pairs with `load`. In the seq_cst order, it precedes the caller's look at MarkSet's levels.
     return word.compare_exchange_strong(seen, to, std::memory_order_seq_cst);
+  }
+
+  std::int64_t signed_count() const {
+    return static_cast<std::int64_t>(count_->load(std::memory_order_relaxed));
   }
 
   std::size_t home_of(std::uint64_t group) const {
@@ -181,8 +193,9 @@ class MarkTable {
     while (bits != 0) {
       std::uint64_t cell = load(entry.cells[half]);
       if ((load(entry.key) & ~kPassers) != group * kGroup + kOpen) return false;
-      if ((cell & bits) == bits || exchange(entry.cells[half], cell, (cell & ~kDated) | bits))
-        break;
+      // It swaps even if the marks are there, since only that shows them to be this group's.
+      const std::uint64_t marked = (cell & bits) == bits ? cell : (cell & ~kDated) | bits;
+      if (exchange(entry.cells[half], cell, marked)) break;
     }
     return true;
   }

@@ -10,15 +10,15 @@
 #endif
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cinttypes>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
 #include <memory>
+#include <optional>
 #include <span>
-#include <string_view>
+#include <utility>
 
 #include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/words.h"
@@ -58,23 +58,46 @@ std::span<std::byte> pages_of(std::span<std::byte> memory) {
   return {memory.data() - before + first * page, (end - first) * page};
 }
 
-// Whether `address` is in shared memory that no file system sets a limit to: an anonymous mapping,
-// or one of `memfd_create`.
-inline bool is_unlimited(const void* address) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> maps(std::fopen("/proc/self/maps", "re"),
-                                                             std::fclose);
-  const auto wanted = reinterpret_cast<std::uintptr_t>(address);
+// A line of /proc/self/maps.
+struct Mapping {
+  // Empty if no one mapping holds all of `memory`, or if that cannot be told.
+  static std::optional<Mapping> of(std::span<const std::byte> memory) {
+    std::FILE* const maps = std::fopen("/proc/self/maps", "re");
+    if (maps == nullptr) return std::nullopt;
+    const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
+    Mapping found;
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote the numbers.
+    while (found.end <= address &&
+           std::fscanf(maps, "%" SCNxPTR "-%" SCNxPTR " %*3c%c %*x %x:%x%*[^\n]", &found.first,
+                       &found.end, &found.sharing, &found.device.first,
+                       &found.device.second) == 5) {
+    }
+    static_cast<void>(std::fclose(maps));
+    return found.first <= address && address + memory.size() <= found.end ? std::optional(found)
+                                                                          : std::nullopt;
+  }
+
   std::uintptr_t first = 0;
   std::uintptr_t end = 0;
-  std::array<char, 256> rest{};
-  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote the numbers.
-  while (maps != nullptr && std::fscanf(maps.get(), "%" SCNxPTR "-%" SCNxPTR " %255[^\n]%*[^\n]",
-                                        &first, &end, rest.data()) == 3) {
-    if (wanted < first || wanted >= end) continue;
-    const std::string_view line = rest.data();
-    return line.ends_with(" /dev/zero (deleted)") || line.find(" /memfd:") != line.npos;
-  }
-  return false;
+  char sharing = 0;  // 's' or 'p'
+  std::pair<unsigned, unsigned> device;
+};
+
+// The advice that turns pages of `memory` into untouched zeros. Empty for a small block, for huge
+// pages, and for a file whose file system may run out of room.
+inline std::optional<int> advice_to_drop(std::span<const std::byte> memory) {
+  const std::optional<Mapping> mapping =
+      memory.size() >= kLargeBlock ? Mapping::of(memory) : std::nullopt;
+  if (!mapping) return std::nullopt;
+  if (mapping->sharing == 'p')
+    return mapping->device == Mapping().device ? std::optional(MADV_DONTNEED) : std::nullopt;
+  // Anonymous, System V and `memfd_create` memory all lie on one device, which has no limit.
+  void* const page = ::mmap(nullptr, 1, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return std::nullopt;
+  const std::optional<Mapping> anonymous = Mapping::of({static_cast<std::byte*>(page), 1});
+  ::munmap(page, 1);
+  return anonymous && anonymous->device == mapping->device ? std::optional(MADV_REMOVE)
+                                                           : std::nullopt;
 }
 
 // False if writing `memory` would end the process with SIGBUS, because its file is too short or its
@@ -82,18 +105,18 @@ inline bool is_unlimited(const void* address) {
 // It changes no byte. Before Linux 5.14 it is always true.
 inline bool back(std::span<std::byte> memory) {
   constexpr int kPopulateWrite = 23;  // Which older C libraries do not name.
-  const bool is_lazy = memory.size() >= kLargeBlock && is_unlimited(memory.data());
-  const std::span<std::byte> pages = pages_of<false>(is_lazy ? memory.last(1) : memory);
+  const std::span<std::byte> pages =
+      pages_of<false>(advice_to_drop(memory) ? memory.last(1) : memory);
   return ::madvise(pages.data(), pages.size(), kPopulateWrite) == 0 || errno != EFAULT;
 }
 
 // Fills the caller's memory with zeros. Pages that `back` has not taken go back to the system.
 inline void wipe(std::span<std::byte> memory) {
-  if (memory.size() >= kLargeBlock && is_unlimited(memory.data())) {
+  if (const std::optional<int> advice = advice_to_drop(memory)) {
     const std::span<std::byte> pages = pages_of<true>(memory);
-    // An emulator may ignore the advice, and so may the kernel for a part of a huge page.
+    // An emulator may ignore the advice, and locked pages refuse it.
     pages.front() = pages.back() = std::byte{1};
-    ::madvise(pages.data(), pages.size(), MADV_REMOVE);
+    ::madvise(pages.data(), pages.size(), *advice);
     if (pages.front() == std::byte{0} && pages.back() == std::byte{0}) {
       std::fill(memory.data(), pages.data(), std::byte{0});
       memory = {pages.data() + pages.size(), memory.data() + memory.size()};

@@ -13,6 +13,7 @@
 
 #include "mvcckit/internal/snapshot/simd.h"
 #include "mvcckit/internal/snapshot/vector_kernel.h"
+#include "mvcckit/internal/snapshot/wide_kernel.h"
 #include "mvcckit/internal/snapshot/xid_bitmap.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/verdict.h"
@@ -56,8 +57,17 @@ class Window {
   Window(Xid xmin, Xid xmax) : Window(xmin, xmax, {xmin, 0}, {}) {}
 
   void had_finished(std::span<const Xid> xids, std::span<std::uint64_t> mask, auto look_up) const {
+#ifdef MVCCKIT_INTERNAL_WIDE_VECTORS
+    if constexpr (sizeof(Xid) == 8) {
+      if (xids.size() >= 64 && has_wide_vectors()) {
+        return use(WideKernel{xmin_, xmax_, plain_.first, plain_.count, bitmap_}, xids, mask,
+                   look_up);
+      }
+    }
+#endif
 #ifdef MVCCKIT_INTERNAL_VECTORS
-    if (xids.size() >= 64 && fits_kernel() && has_vectors()) return use_kernel(xids, mask, look_up);
+    if (xids.size() >= 64 && fits_kernel() && has_vectors())
+      return use(kernel(), xids, mask, look_up);
 #endif
     fill_mask(xids, mask, look_up);
   }
@@ -83,14 +93,17 @@ class Window {
     return (sizeof(Xid) == 4 || xmax_ <= std::uint64_t{1} << 63) && xmax_ - xmin_ <= INT32_MAX;
   }
 
-  void use_kernel(std::span<const Xid> xids, std::span<std::uint64_t> mask, auto look_up) const {
-    check_mask(xids.size(), mask);
+  VectorKernel<Xid> kernel() const {
     // If there are outliers after the plain xids, the search wraps around.
     const Xid plain_end = plain_.first + plain_.count;
     const Xid search_first = plain_end == xmax_ ? xmin_ : plain_end;
-    const VectorKernel<Xid> kernel{xmin_, xmax_, plain_.count != 0 ? bitmap_ : BitmapView<Xid>{},
-                                   search_first,
-                                   static_cast<std::uint32_t>(plain_.first - search_first)};
+    return {xmin_, xmax_, plain_.count != 0 ? bitmap_ : BitmapView<Xid>{}, search_first,
+            static_cast<std::uint32_t>(plain_.first - search_first)};
+  }
+
+  static void use(const auto& kernel, std::span<const Xid> xids, std::span<std::uint64_t> mask,
+                  auto look_up) {
+    check_mask(xids.size(), mask);
     std::array<std::uint64_t, 16> undecided;
     for (std::size_t at = 0; at < xids.size(); at += 64 * undecided.size()) {
       const auto part = xids.subspan(at, std::min(64 * undecided.size(), xids.size() - at));

@@ -221,7 +221,7 @@ class TableCore {
     counter_.move_to(next_xid(), /*stays_closed=*/false);
   }
 
-  // ---- Clean-up. The members up to `askers` are blocking.
+  // ---- Clean-up. The members from `pin_at` up to `askers` are blocking.
 
   std::uint64_t advance_horizon() { return readers_.advance(oldest_unfinished()); }
   auto pin_at(std::uint64_t xid, Owner owner) { return readers_.pin_at(xid, owner); }
