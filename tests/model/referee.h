@@ -96,7 +96,7 @@ class Referee : public Execution {
   // For a model's constructor: makes the next few calls of `finish` draw tickets.
   void crowd() {
     const Xid xid = *table_.begin();
-    lose_races(3, [&] { table_.finish(*table_.begin()); }, [&] { table_.finish(xid); });
+    lose_races(2, [&] { table_.finish(*table_.begin()); }, [&] { table_.finish(xid); });
     untracked_xmax_ = table_.next_xid();
   }
 

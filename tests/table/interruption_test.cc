@@ -80,7 +80,7 @@ TYPED_TEST(Interrupted, FinishHoldsUpNobodyHappensOnceAndKnowsItsCsn) {
       for (const std::size_t others : {1U, 70U}) {
         int most_steps = 0;
         // In each kind of traffic, one of these makes the `finish` fold.
-        for (const std::size_t before : {0U, 9U, 10U, 15U}) {
+        for (const std::size_t before : {0U, 10U, 11U, 15U}) {
           for (int step = 0; interrupt_finish<TypeParam>(traffic, count, others, before, step);
                ++step) {
             ASSERT_FALSE(this->HasFailure())

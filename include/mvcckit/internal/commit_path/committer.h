@@ -5,7 +5,7 @@
 // the design.
 //
 // `Csns` is told what each fold finds, and holds a receipt for a `finish` that must learn its
-// rank. NoCsns shows the interface.
+// rank. NoCsns in folder.h shows the interface.
 
 #ifndef MVCCKIT_INTERNAL_COMMIT_PATH_COMMITTER_H_
 #define MVCCKIT_INTERNAL_COMMIT_PATH_COMMITTER_H_
@@ -21,9 +21,9 @@
 #include "mvcckit/internal/base/futex.h"
 #include "mvcckit/internal/base/thread_memory.h"
 #include "mvcckit/internal/commit_path/batch_buffer.h"
-#include "mvcckit/internal/commit_path/edition.h"
 #include "mvcckit/internal/commit_path/finish_log.h"
 #include "mvcckit/internal/commit_path/finished_xids.h"
+#include "mvcckit/internal/commit_path/folder.h"
 #include "mvcckit/internal/commit_path/step.h"
 #include "mvcckit/internal/commit_path/table_sizes.h"
 #include "mvcckit/internal/commit_path/tickets.h"
@@ -34,29 +34,6 @@
 
 namespace mvcckit::internal {
 
-// The `Csns` of a table that keeps none.
-struct NoCsns {
-  using Stamp = void;  // What `finish` returns.
-  static constexpr bool kKeepsRanks = false;
-
-  struct Receipt {
-    // The rank of the `finish`, once the baseline has passed its entry.
-    static std::uint64_t rank() { return 0; }
-  };
-
-  static void check(const auto& /*options*/) {}
-  NoCsns(Region& /*region*/, const auto& /*options*/, std::uint64_t /*first_xid*/,
-         const auto& /*pins*/) {}
-
-  // Comes before an entry beyond the frontier is filled. Without a receipt it is not.
-  static std::optional<Receipt> try_receipt(std::uint64_t /*position*/) { return Receipt(); }
-
-  // A fold calls `note` for each xid, and then `conclude`. Folds overlap, repeat each other, and
-  // may stop or die.
-  static void note(const Finished& /*one*/) {}
-  static void conclude(const auto& /*log*/, const Moment& /*from*/, const Moment& /*to*/) {}
-};
-
 // How an attempt to finish some xids has ended.
 struct Outcome {
   std::uint64_t rank = 0;
@@ -65,10 +42,10 @@ struct Outcome {
 };
 
 struct FinishTerms {
-  std::uint64_t log_csn =
-      0;                    // The new one, for a table that follows a log. Zero leaves it as it is.
+  // The new log CSN, for a table that follows a log. Zero leaves it as it is.
+  std::uint64_t log_csn = 0;
   std::uint64_t after = 0;  // Unless it is zero, the `finish` fails at any other log CSN.
-  bool may_race = false;  // Whether another call may finish the same xids. Only one then succeeds.
+  bool may_race = false;    // Whether others may finish the same xids. Only one then succeeds.
 };
 
 template <class Policy, class Lock, class Csns>
@@ -84,6 +61,7 @@ class Committer {
       : finished_(finished),
         counter_(counter),
         csns_(csns),
+        folder_(finished_, csns),
         tickets_(region, sizes()),
         batch_locks_(region, sizes().max_running) {}
 
@@ -126,7 +104,6 @@ class Committer {
   }
 
  private:
-  static constexpr std::uint64_t kGrace = 4;  // Steps of a fold, as a power of two.
   static constexpr char kFinished[] = "has already finished";
 
   // Looks for some ascending xids among those that a replay comes to.
@@ -174,15 +151,18 @@ class Committer {
     }
     const LogCursor<Policy> cursor = trail.cursor;
     const std::uint64_t value = cursor.read();
-    if (!log().is_at_frontier({cursor, value}) || !cursor.fill(value, Log::kXid, xid))
-        [[unlikely]] {
-      return finish_behind_others(trail, xid);
+    if (!log().is_at_frontier({cursor, value})) [[unlikely]] {
+      return finish_behind_others(trail, xid, 0);
+    }
+    if (!cursor.fill(value, Log::kXid, xid)) [[unlikely]] {
+      return finish_behind_others(trail, xid, 1);
     }
     return conclude(trail, xid);
   }
 
-  [[gnu::noinline]] std::uint64_t finish_behind_others(Trail& trail, std::uint64_t xid) const {
-    for (std::size_t losses = 0; losses < sizes().losses; ++losses) {
+  [[gnu::noinline]] std::uint64_t finish_behind_others(Trail& trail, std::uint64_t xid,
+                                                       std::size_t losses) const {
+    for (; losses < sizes().losses; ++losses) {
       const std::uint64_t value = trail.pass_others(xid);
       if (!log().is_at_frontier({trail.cursor, value})) return finish_slowly(xid, losses);
       if (trail.cursor.fill(value, Log::kXid, xid)) return conclude(trail, xid);
@@ -197,13 +177,13 @@ class Committer {
     ++trail.cursor.entry;
     const std::size_t index = log().index_of(trail.cursor);
     const std::uint64_t rank = Csns::kKeepsRanks ? trail.lap_rank + index : 0;
-    return (index & (sizes().fold_interval - 1)) != 0 ? rank
-                                                      : fold_for(trail.lap_start + index, rank);
+    if ((index & (sizes().fold_interval - 1)) != 0) return rank;
+    return fold_for(trail.lap_start + index, rank);
   }
 
   // Returns `rank`, for a tail call.
   [[gnu::noinline]] std::uint64_t fold_for(std::uint64_t end, std::uint64_t rank) const {
-    fold_if_due(end - 1, end);
+    folder_.fold_if_due(end - 1, end);
     return rank;
   }
 
@@ -215,23 +195,28 @@ class Committer {
     const auto turn = batch_locks_.take();
     xids = sorted(xids, turn.sorting_room);
     // The buffer's last writer may have died with its entry in the tail.
-    fold(finished_.now().position);
-    // The tail comes first, so that nothing slips from there into the baseline unseen. Asking the
-    // baseline may then take as long as it likes.
-    std::optional<std::uint64_t> twice;
-    for (Moment at;
-         at = finished_.baseline().view().start, !finished_.replay_tail(at, Search{xids, twice});) {
-    }
-    for (auto rest = xids.begin(); !twice && rest != xids.end();) {
-      const View from = finished_.baseline().view();
-      const auto found = std::find_if(rest, xids.end(), [&](std::uint64_t xid) {
-        return from.edition.has_finished(xid) || !from.edition.is_intact();
-      });
-      if (found != xids.end() && from.edition.is_intact()) twice = *found;
-      rest = found;
-    }
-    if (twice) return {0, kFinished, *twice};
+    folder_.fold(finished_.now().position);
+    if (const auto twice = first_finished(xids)) return {0, kFinished, *twice};
     return *append(xids, terms, 0, log().batch(turn.index).write(xids, terms.log_csn));
+  }
+
+  // One of `xids` that had finished before the call, if any. The tail comes first, so that nothing
+  // slips from there into the baseline unseen. Asking the baseline may then take as long as it
+  // likes.
+  std::optional<std::uint64_t> first_finished(Xids xids) const {
+    std::optional<std::uint64_t> found;
+    for (bool is_whole = false; !is_whole;) {
+      Moment at = finished_.baseline().view().start;
+      is_whole = finished_.replay_tail(at, Search{xids, found});
+    }
+    for (auto rest = xids.begin(); !found && rest != xids.end();) {
+      const auto edition = finished_.baseline().view().edition;
+      rest = std::find_if(rest, xids.end(), [&](std::uint64_t xid) {
+        return edition.has_finished(xid) || !edition.is_intact();
+      });
+      if (rest != xids.end() && edition.is_intact()) found = *rest;
+    }
+    return found;
   }
 
   // `xids` are ascending. With a label they are in a batch buffer, and the baseline had none of
@@ -253,8 +238,8 @@ class Committer {
       if (!label && folded != xids.end()) return Outcome{0, kFinished, *folded};
       Moment at = from.start;
       const bool is_crowded = losses >= sizes().losses || tickets_.is_crowded(start);
-      if (!(is_crowded || label ? finished_.replay_tail(at, search)
-                                : follow_trail(from, at, search)))
+      const bool has_trail = !is_crowded && !label;
+      if (!(has_trail ? follow_trail(from, at, search) : finished_.replay_tail(at, search)))
         continue;
       if (twice) return Outcome{0, kFinished, *twice};
       if (const auto fault = fault_in(xids, terms, at)) return fault;
@@ -268,7 +253,7 @@ class Committer {
       const std::uint64_t place = std::max(ticket, at.position);
       if (place + entries > start + sizes().log) {
         await(at, std::min(place, start + sizes().log), search);
-        fold(at.position);
+        folder_.fold(at.position);
         continue;
       }
       // Only an entry at the frontier is sure of all before it, and a batch must not outlive its
@@ -290,7 +275,7 @@ class Committer {
       if (twice) return Outcome{0, kFinished, *twice};
       if (!is_unfolded) return Outcome{receipt->rank()};
       // So that nobody has to replay a batch.
-      label ? fold(place + 1) : fold_if_due(place, place + entries);
+      label ? folder_.fold(place + 1) : folder_.fold_if_due(place, place + entries);
       return Outcome{at.rank + xids.size()};
     }
   }
@@ -346,46 +331,10 @@ class Committer {
     return true;
   }
 
-  // Folds if the entries from `first` to `end` reach a multiple of the interval. Two callers that
-  // do one step only slow each other, so it leaves an earlier caller some steps' time to go on.
-  void fold_if_due(std::uint64_t first, std::uint64_t end) const {
-    const std::uint64_t interval = sizes().fold_interval;
-    if ((first ^ end) < interval) return;
-    const std::uint64_t start = finished_.baseline().position();
-    const bool is_late = start + kGrace * interval < end && (first ^ end) >= kGrace * interval;
-    if (start < (first & -interval) && !is_late) return;
-    fold(end &= -interval);
-    for (std::size_t i = 0; i < 2 * kGrace && log().is_filled(end + interval - 1); ++i)
-      fold(end += interval);
-  }
-
-  // Moves the baseline to `position`, or as far as the log allows.
-  void fold(std::uint64_t position) const {
-    while (finished_.baseline().position() < position && fold_step()) {
-    }
-  }
-
-  // A step ends with the `finish` that reaches a multiple of the interval, or with a batch. False
-  // if the log does not go that far.
-  [[gnu::noinline, gnu::flatten]] bool fold_step() const {
-    const View from = finished_.baseline().view();
-    Moment to = from.start;
-    typename Edition<Policy>::Eraser eraser(from.edition, from.step, to.xmax);
-    const Stop stop =
-        log().replay(to, (to.position | (sizes().fold_interval - 1)) + 1, [&](const Finished& one) {
-          csns_.note(one);
-          eraser.add(one.xid);
-        });
-    if (stop != Stop::kEnd) return stop == Stop::kLapped;
-    eraser.conclude();
-    csns_.conclude(log(), from.start, to);
-    finished_.baseline().advance(from, to);
-    return true;
-  }
-
   FinishedXids<Policy> finished_;
   XidCounter<Policy> counter_;
   const Csns& csns_;
+  Folder<Policy, Csns> folder_;
   Tickets<Policy> tickets_;
   std::uint64_t key_ = fresh_key();
   BatchLocks<Lock> batch_locks_;

@@ -42,6 +42,7 @@ class XidCounter {
       return kNoXid;
     }
     const std::uint64_t xid = end_in(word) - (kFull - count_in(word));
+    if (xid == kNoXid) __builtin_unreachable();
     auto&& last = recall<Drawn, Policy>();
     last.key = key_;
     last.xid = xid;

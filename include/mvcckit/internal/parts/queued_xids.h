@@ -224,13 +224,15 @@ class QueuedXids {
 
   // An entry of zeros is free, since no commit has the LSN zero.
   static Seen read(const Entry& entry, std::uint64_t done) {
-    const std::array words = {load(entry[0]), load(entry[1]), load(entry[2]), load(entry[3])};
-    const auto lap = static_cast<std::uint32_t>(Half::lap(words[0]));
-    if (Half::lap((words[0] ^ words[1]) | (words[0] ^ words[2]) | (words[0] ^ words[3])) != 0) {
+    const std::uint64_t lsn_low = load(entry[0]);
+    const std::uint64_t lsn_high = load(entry[1]);
+    const std::uint64_t xid_low = load(entry[2]);
+    const std::uint64_t xid_high = load(entry[3]);
+    const auto lap = static_cast<std::uint32_t>(Half::lap(lsn_low));
+    if (Half::lap((lsn_low ^ lsn_high) | (lsn_low ^ xid_low) | (lsn_low ^ xid_high)) != 0)
       return {State::kUnfinished, lap, {}};
-    }
-    const QueuedXid queued{Half::payload(words[0]) | words[1] << 32,
-                           Half::payload(words[2]) | words[3] << 32};
+    const QueuedXid queued{Half::payload(lsn_low) | lsn_high << 32,
+                           Half::payload(xid_low) | xid_high << 32};
     const bool is_free = queued.lsn <= done || queued.xid >> 32 == kVoid;
     return {is_free ? State::kFree : State::kWaiting, lap, queued};
   }
