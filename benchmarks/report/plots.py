@@ -161,7 +161,9 @@ def cores_figure(page: Path) -> Figure | None:
         xlabel="modelled cores",
         ylabel="millions a second, higher is better",
     )
-    axes.set(title="Modelled, not measured: transactions with a snapshot, 1 µs of work and a 1 µs pause")
+    axes.set(
+        title="Modelled, not measured: transactions with a snapshot, 1 µs of work and a 1 µs pause"
+    )
     axes.grid(axis="y", color="#e5e5e5")
     figure.legend(loc="outside right center", frameon=False)
     return figure

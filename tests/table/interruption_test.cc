@@ -314,7 +314,7 @@ TEST(InterruptedCommitLog, AnyNumberOfStoppedCallersHoldUpNoMarkAndLoseNone) {
     std::set<Xid> kept;
     Xid next = 1U << 20;
     const auto mark = [&] {
-      log.mark_aborted(random() % 4096);  // A sweep takes it away again.
+      log.mark_aborted(Xid{random() % 4096});  // A sweep takes it away again.
       const Xid xid = next += random() % 100;
       log.mark_aborted(xid);
       kept.insert(xid);
