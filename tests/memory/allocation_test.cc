@@ -17,7 +17,7 @@ MVCCKIT_TYPED_SUITE(TableAllocation, DefaultTables);
 
 // A larger table is mapped instead.
 TYPED_TEST(TableAllocation, IsItsSharedBytesAndLittleElse) {
-  const TableOptions options{.max_readers = 20, .max_running = 100};
+  const TableOptions options{.max_readers = 20, .max_running = 100, .csn_history = 1024};
   const std::size_t bytes = bytes_allocated_by([&] { TypeParam table(options); });
   EXPECT_GE(bytes, shared_bytes<TypeParam>(options) - kSharedAlignment);
   EXPECT_LE(bytes, shared_bytes<TypeParam>(options) + 256);

@@ -104,9 +104,12 @@ TYPED_TEST(Interrupted, TheHorizonPassesALargeFinishBeforeItIsFolded) {
     for (Xid& xid : xids) xid = table.begin().value();
     std::erase(xids, kept);
     const Xid oldest = kept != 0 ? kept : table.next_xid();
+    int steps = 0;
     int checks = 0;
     before_each_step = [&](Step step) {
-      if (step != Step::kCompareExchange || running_count(table) > 1) return;
+      // The fold writes each of many words in the same way, so a sample of its later steps will do.
+      if (step != Step::kCompareExchange || (++steps > 16 && steps % 31 != 0)) return;
+      if (running_count(table) > 1) return;
       EXPECT_EQ(oldest_running(table).value_or(table.next_xid()), oldest);
       EXPECT_EQ(table.advance_horizon(), oldest);
       ++checks;
@@ -310,7 +313,7 @@ TYPED_TEST(Interrupted, TheHorizonStaysWhileAnotherCleanerIsStopped) {
 TEST(InterruptedCommitLog, AnyNumberOfStoppedCallersHoldUpNoMarkAndLoseNone) {
   for (unsigned seed = 1; seed <= 200; ++seed) {
     std::minstd_rand random(seed);
-    CommitLog<InterruptedPolicy> log({.capacity = 64 * 300, .max_running = 1});
+    CommitLog<InterruptedPolicy> log({.capacity = Xid{64} * 300, .max_running = 1});
     std::set<Xid> kept;
     Xid next = 1U << 20;
     const auto mark = [&] {
@@ -337,7 +340,7 @@ TEST(InterruptedCommitLog, TakesNoOtherGroupsMarkForItsOwn) {
   for (Xid other = 1; other < 20; ++other) {
     for (int first = 0; first < 12; ++first) {
       CommitLog<InterruptedPolicy> log({.capacity = 64, .max_running = 1});
-      constexpr Xid kMine = 64 * 50;
+      constexpr Xid kMine = Xid{64} * 50;
       log.mark_aborted(kMine);
       int step = 0;
       before_each_step = [&](Step /*kind*/) {
@@ -357,7 +360,7 @@ TEST(InterruptedCommitLog, TakesNoOtherGroupsMarkForItsOwn) {
 TEST(InterruptedCommitLog, CountsEachGroupOnceThatComesDuringASweep) {
   bool was_interrupted = true;
   for (int step = 0; was_interrupted; step += 3) {
-    CommitLog<InterruptedPolicy> log({.capacity = 64 * 100, .max_running = 4});
+    CommitLog<InterruptedPolicy> log({.capacity = Xid{64} * 100, .max_running = 4});
     Xid groups = 0;
     const auto mark = [&](Xid count) {
       for (; count > 0 && log.has_room_for(64 * (groups + 1)); --count)

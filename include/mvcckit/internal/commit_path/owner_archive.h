@@ -38,11 +38,11 @@ class OwnerArchive {
     if (region.is_new()) state_->store(State::pack(first_place), std::memory_order_relaxed);
   }
 
-  // `near` is a recent place, since the state has only the low bits of its own.
-  Progress progress(std::uint64_t near) const {
+  // The state has only the low bits of its place, so `recent` supplies the others.
+  Progress progress(std::uint64_t recent) const {
     const Step<Policy> step(*state_);
-    const auto ahead = static_cast<std::uint64_t>(State::laps_after(step.state(), near));
-    return {step, near + ahead, (step.state() & kTaking) != 0};
+    const auto ahead = static_cast<std::uint64_t>(State::laps_after(step.state(), recent));
+    return {step, recent + ahead, (step.state() & kTaking) != 0};
   }
 
   // Writes the slot of the note that is being taken in.

@@ -66,11 +66,10 @@ struct Mapping {
     if (maps == nullptr) return std::nullopt;
     const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
     Mapping found;
-    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote the numbers.
-    while (found.end <= address &&
-           std::fscanf(maps, "%" SCNxPTR "-%" SCNxPTR " %*3c%c %*x %x:%x%*[^\n]", &found.first,
-                       &found.end, &found.sharing, &found.device.first,
-                       &found.device.second) == 5) {
+    for (int fields = 5; fields == 5 && found.end <= address;) {
+      // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote them.
+      fields = std::fscanf(maps, "%" SCNxPTR "-%" SCNxPTR " %*3c%c %*x %x:%x%*[^\n]", &found.first,
+                           &found.end, &found.sharing, &found.device.first, &found.device.second);
     }
     static_cast<void>(std::fclose(maps));
     return found.first <= address && address + memory.size() <= found.end ? std::optional(found)
