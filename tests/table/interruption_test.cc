@@ -108,8 +108,9 @@ TYPED_TEST(Interrupted, TheHorizonPassesALargeFinishBeforeItIsFolded) {
     int checks = 0;
     before_each_step = [&](Step step) {
       // The fold writes each of many words in the same way, so a sample of its later steps will do.
-      if (step != Step::kCompareExchange || (++steps > 16 && steps % 31 != 0)) return;
-      if (running_count(table) > 1) return;
+      if (step != Step::kCompareExchange) return;
+      ++steps;
+      if ((steps > 16 && steps % 31 != 0) || running_count(table) > 1) return;
       EXPECT_EQ(oldest_running(table).value_or(table.next_xid()), oldest);
       EXPECT_EQ(table.advance_horizon(), oldest);
       ++checks;
