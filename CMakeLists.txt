@@ -18,7 +18,7 @@ find_package(Threads REQUIRED)
 if(NOT TARGET absl::flat_hash_set)  # A parent project's abseil comes first.
   find_package(absl CONFIG REQUIRED)
 endif()
-set(abseil flat_hash_map flat_hash_set hash inlined_vector)
+set(abseil flat_hash_set hash inlined_vector)
 list(TRANSFORM abseil PREPEND absl:: OUTPUT_VARIABLE abseil_targets)
 
 add_library(mvcckit INTERFACE)

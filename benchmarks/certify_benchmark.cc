@@ -25,13 +25,13 @@ enum class Load {
 };
 
 // Each thread keeps `open` transactions open, and always ends the oldest.
-template <class Ssi, Load kLoad>
+template <class Ssi, bool kHasOwnClock, Load kLoad>
 class Certify {
  public:
   Certify(std::size_t open, std::size_t threads)
       : open_(open),
         table_({.max_readers = open * threads}),
-        ssi_({.max_holders = open * threads}) {
+        ssi_({.max_holders = open * threads, .table = kHasOwnClock ? nullptr : &table_}) {
     for (std::uint64_t i = 0; i < open * threads; ++i) {
       clients_.push_back({table_.open_reader().value(), ssi_.open_session().value(), i << 40});
     }
@@ -71,7 +71,7 @@ class Certify {
   };
 
   void begin(Client& me, Random& random) {
-    me.snapshot = me.session.begin({}, [&] { return me.reader.snapshot(); });
+    me.snapshot = me.session.begin({.is_in_order = true}, [&] { return me.reader.snapshot(); });
     me.session.add_xid(me.xid = table_.begin().value());
     me.has_failed = !(kLoad == Load::kConflicts ? share_keys(me, random) : use_own_keys(me));
   }
@@ -122,17 +122,21 @@ class Certify {
   alignas(128) std::array<std::atomic<std::uint64_t>, 256> rows_{};
 };
 
-template <class Ssi>
+template <class Ssi, bool kHasOwnClock = false>
 void add_contender(const std::string& name) {
   for (const int open : {1, 8}) {
-    add_contended<Certify<Ssi, Load::kTuples>>("Certify/" + name + "/tuples", open);
-    add_contended<Certify<Ssi, Load::kRanges>>("Certify/" + name + "/ranges", open);
+    add_contended<Certify<Ssi, kHasOwnClock, Load::kTuples>>("Certify/" + name + "/tuples", open);
+    add_contended<Certify<Ssi, kHasOwnClock, Load::kRanges>>("Certify/" + name + "/ranges", open);
   }
-  add_contended<Certify<Ssi, Load::kConflicts>>("Certify/" + name + "/conflicts", 8);
+  for (const int open : {8, 256}) {
+    add_contended<Certify<Ssi, kHasOwnClock, Load::kConflicts>>("Certify/" + name + "/conflicts",
+                                                                open);
+  }
 }
 
 const bool registered = at_start([] {
   add_contender<mvcckit::Ssi<std::uint64_t>>("mvcckit");
+  add_contender<mvcckit::Ssi<std::uint64_t>, true>("own_clock");
   add_contender<rivals::PostgresSsi>("postgres");
 });
 

@@ -1,6 +1,4 @@
-// What the serializable level adds to repeatable read, in time and in memory.
-
-#include <malloc.h>
+// What the serializable level adds to repeatable read, in time.
 
 #include <algorithm>
 #include <barrier>
@@ -26,15 +24,13 @@ constexpr Key kRows = 400'000;
 
 // A connection to an engine that has no rows.
 struct Bare {
-  explicit Bare(const mvcckit::PredicateLockOptions& options = {}) : ssi(options) {}
-
   auto begin(store::Ssi::Session& in) {
     return in.begin({}, [this] { return reader.snapshot(); });
   }
 
   mvcckit::TransactionTable<> table;
   mvcckit::TransactionTable<>::Reader reader = table.open_reader().value();
-  store::Ssi ssi;
+  store::Ssi ssi{{.table = &table}};
   store::Ssi::Session session = ssi.open_session().value();
 };
 
@@ -166,106 +162,6 @@ class Transfers {
   std::vector<store::Table> tables_;
 };
 
-std::size_t heap_bytes() {
-  const auto heap = mallinfo2();
-  return heap.uordblks + heap.hblkhd;
-}
-
-// Transactions that read one new key and write another, with a budget of 4 MiB.
-class Stream {
- public:
-  Stream(bool old_is_open, int earlier) {
-    if (old_is_open) old_.begin({}, [] {});
-    run(earlier);
-    bytes_ = heap_bytes() - bytes_;
-  }
-
-  void run(int transactions) {
-    for (; transactions > 0; --transactions) step();
-  }
-
-  double kibibytes() const { return static_cast<double>(bytes_) / 1024; }
-
- private:
-  void step() {
-    store::Ssi::Session& session = engine_.session;
-    const auto snapshot = engine_.begin(session);
-    session.lock_tuple(kRelation, ++key_);
-    const Xid xid = engine_.table.begin().value();
-    session.add_xid(xid);
-    require(session.wrote(kRelation, ++key_, mvcckit::kNoPage) && session.validate(), "conflict");
-    engine_.table.finish(xid);
-    session.commit();
-  }
-
-  Bare engine_{{.memory_budget = 4 << 20}};
-  store::Ssi::Session old_ = engine_.ssi.open_session().value();
-  Key key_ = 0;
-  std::size_t bytes_ = heap_bytes();
-};
-
-void beside_old(benchmark::State& state) {
-  constexpr int kTurn = 10'000;
-  Stream none(false, kTurn);
-  Stream early(true, kTurn);
-  static Stream late(true, 1'000'000);
-  take_turns(state, "BesideOld", kTurn,
-             {{"none_open", [&] { none.run(kTurn); }},
-              {"after_10000", [&] { early.run(kTurn); }},
-              {"after_a_million", [&] { late.run(kTurn); }}});
-  state.counters["BesideOld, KiB/none_open"] = none.kibibytes();
-  state.counters["BesideOld, KiB/after_10000"] = early.kibibytes();
-  state.counters["BesideOld, KiB/after_a_million"] = late.kibibytes();
-}
-
-// 1,000 transactions at once, at the default budget. Each reads `locks` keys that no other does,
-// and writes one of them, so every failure is needless. Its keys lie together, or among the
-// others'.
-benchmark::UserCounters overload(Key locks, bool is_scattered) {
-  constexpr Key kSessions = 1000;
-  const auto key_of = [&](Key session, Key nth) {
-    return is_scattered ? nth * kSessions + session : session * locks + nth;
-  };
-  const std::size_t before = heap_bytes();
-  store::Ssi ssi({.max_holders = kSessions, .max_locks_per_relation = SIZE_MAX});
-  std::vector<store::Ssi::Session> sessions;
-  while (auto session = ssi.open_session()) sessions.push_back(*std::move(session));
-  std::size_t peak = 0;
-  const auto each = [&](auto step) {
-    for (Key i = 0; auto& session : sessions) step(session, i++);
-    peak = std::max(peak, heap_bytes() - before);
-  };
-  each([](auto& session, Key) { session.begin({}, [] {}); });
-  for (Key first = 0; first < locks; first += 50) {
-    each([&](auto& session, Key i) {
-      for (Key nth = first; nth < first + 50; ++nth) session.lock_tuple(kRelation, key_of(i, nth));
-    });
-  }
-  each([&](auto& session, Key i) {
-    session.add_xid(static_cast<Xid>(i));
-    static_cast<void>(session.wrote(kRelation, key_of(i, 1), mvcckit::kNoPage));
-  });
-  each([](auto& session, Key) { session.validate() ? session.commit() : session.abort(); });
-  const std::string layout = is_scattered ? "/scattered" : "/together";
-  const auto bytes = static_cast<double>(peak);
-  return {{"Overload, failures of 1000" + layout, static_cast<double>(ssi.counters().failures())},
-          {"Overload, MiB" + layout, bytes / (1 << 20)},
-          {"Overload, bytes a key" + layout, bytes / static_cast<double>(kSessions * locks)}};
-}
-
-// It is not timed, so one run serves all repetitions.
-void add_overload(Key locks) {
-  const auto body = [locks, found = benchmark::UserCounters()](benchmark::State& state) mutable {
-    for (auto _ : state) {
-      if (!found.empty()) continue;
-      found = overload(locks, false);
-      found.merge(overload(locks, true));
-    }
-    state.counters = found;
-  };
-  add("Overload/mvcckit/" + std::to_string(locks), body, 1);
-}
-
 const bool registered = at_start([] {
   add("Scan/turns/tree", scan<Tree>);
   add("Scan/turns/array", scan<Array>);
@@ -273,8 +169,6 @@ const bool registered = at_start([] {
     add_contended<Transfers<false>>("Transfer/turns/one_table", keys);
     add_contended<Transfers<true>>("Transfer/turns/a_table_each", keys);
   }
-  add("BesideOld/turns/4MiB", beside_old);
-  for (const Key locks : {50, 250, 500, 600, 700, 1000, 2500, 6000}) add_overload(locks);
 });
 
 }  // namespace

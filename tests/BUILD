@@ -368,9 +368,27 @@ component_test(
 )
 
 component_test(
-    name = "small_first_test",
-    src = "ssi/small_first_test.cc",
-    deps = ["//include/mvcckit/internal/predicate_locks"],
+    name = "lock_tree_test",
+    src = "ssi/lock_tree_test.cc",
+    deps = [
+        ":counting",
+        ":interruptions",
+        ":support",
+        "//:predicate_locks",
+    ],
+)
+
+component_test(
+    name = "shared_ssi_test",
+    src = "processes/shared_ssi_test.cc",
+    deps = [
+        ":interruptions",
+        ":processes",
+        ":support",
+        "//:census",
+        "//:ssi",
+        "//:transaction_table",
+    ],
 )
 
 component_test(

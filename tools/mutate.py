@@ -23,7 +23,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 MODELS = ROOT / "tests/model"
 COMPILER = ["g++", "-std=c++20", "-O2", "-U_FORTIFY_SOURCE", f"-I{ROOT}"]
-ABSEIL = ["absl_flat_hash_map", "absl_flat_hash_set", "absl_inlined_vector"]
+ABSEIL = ["absl_flat_hash_set", "absl_inlined_vector"]
 
 OPERATION = re.compile(r"(?:\.|->)(load|store|exchange|fetch_\w+|compare_exchange_\w+)\(")
 ORDER = re.compile(r"std::memory_order_(acquire|release|acq_rel|seq_cst)")

@@ -8,7 +8,6 @@ def system_abseil(name = "abseil-cpp"):
         name = name,
         targets = {
             "absl/cleanup:cleanup": "absl_cleanup",
-            "absl/container:flat_hash_map": "absl_flat_hash_map",
             "absl/container:flat_hash_set": "absl_flat_hash_set",
             "absl/container:inlined_vector": "absl_inlined_vector",
             "absl/hash:hash": "absl_hash",

@@ -186,8 +186,9 @@ class Writers final : public Trial {
 template <class Table, class Ssi>
 class Serializable : public Trial {
  public:
-  explicit Serializable(std::size_t threads)
-      : table_({.max_readers = threads}), ssi_({.max_holders = threads}) {
+  Serializable(std::size_t threads, bool has_own_clock)
+      : table_({.max_readers = threads}),
+        ssi_({.max_holders = threads, .table = has_own_clock ? nullptr : &table_}) {
     for (std::uint64_t i = 0; i < threads; ++i) {
       clients_.push_back({table_.open_reader().value(), ssi_.open_session().value(), i << 40});
     }
@@ -196,7 +197,8 @@ class Serializable : public Trial {
   void open(std::size_t thread) override {
     Client& client = clients_[thread];
     const std::uint64_t key = client.key += 16;
-    client.snapshot = client.session.begin({}, [&] { return client.reader.snapshot(); });
+    client.snapshot =
+        client.session.begin({.is_in_order = true}, [&] { return client.reader.snapshot(); });
     client.session.lock_range(kRows, {key + 4, key + 8});
     client.session.add_xid(client.xid = table_.begin().value());
     for (const std::uint64_t row : {key, key + 1}) {
@@ -277,7 +279,7 @@ inline constexpr Mix kLookups{.lookups = 16};
 template <class Host>
 std::vector<Load> loads_on() {
   using Table = mvcckit::TransactionTable<typename Host::Policy, typename Host::Lock>;
-  using Ssi = mvcckit::Ssi<std::uint64_t, typename Host::Policy, typename Host::Lock>;
+  using Ssi = mvcckit::Ssi<std::uint64_t, typename Host::Policy>;
   return {{"transactions", "A transaction begins, takes a snapshot and commits.",
            every_table<Host, Transactions, kPlain>()},
           {"commits", "A transaction begins and commits, and takes no snapshot.",
@@ -296,7 +298,8 @@ std::vector<Load> loads_on() {
            every_table<Host, Transactions, Mix{.horizon_every = 100}>()},
           {"serializable",
            "A serializable transaction locks a short range, and reads and writes two keys.",
-           {contender<Serializable<Table, Ssi>>("mvcckit"),
+           {contender<Serializable<Table, Ssi>>("mvcckit", false),
+            contender<Serializable<Table, Ssi>>("own_clock", true),
             contender<Transactions<rivals::TwoCounters<Host>, kPlain>>("two_counters")}}};
 }
 

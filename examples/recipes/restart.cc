@@ -26,7 +26,7 @@ struct Engine {
   explicit Engine(const mvcckit::TableOptions& options = {}) : table(options) {}
 
   Table table;
-  mvcckit::Ssi<int> ssi;
+  mvcckit::Ssi<int> ssi{{.table = &table}};
   Table::Reader reader = table.open_reader().value();
   mvcckit::Ssi<int>::Session session = ssi.open_session().value();
 };

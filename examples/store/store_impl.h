@@ -10,16 +10,18 @@
 
 namespace store {
 
-inline mvcckit::PredicateLockOptions with_holders(mvcckit::PredicateLockOptions locks,
-                                                  std::size_t count) {
-  locks.max_holders = count;
+template <class Table>
+mvcckit::PredicateLockOptions locks_for(const Table& table, std::size_t connections,
+                                        mvcckit::PredicateLockOptions locks) {
+  locks.max_holders = connections;
+  if constexpr (mvcckit::AnyTable<Table>) locks.table = &table;
   return locks;
 }
 
 template <class Transactions>
 Store<Transactions>::Store(const mvcckit::TableOptions& options,
                            mvcckit::PredicateLockOptions locks)
-    : transactions_(options), ssi_(with_holders(locks, options.max_readers)) {}
+    : transactions_(options), ssi_(locks_for(transactions_, options.max_readers, locks)) {}
 
 template <class Transactions>
 std::optional<Connection<Transactions>> Store<Transactions>::connect(mvcckit::Owner owner) {

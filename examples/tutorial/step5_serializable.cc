@@ -80,7 +80,7 @@ void snapshot_isolation_allows_write_skew() {
 
 void ssi_refuses_write_skew() {
   auto [store, reader] = Hospital();
-  Ssi ssi;
+  Ssi ssi({.table = &store.table});
   Ssi::Session first = ssi.open_session().value();
   Ssi::Session second = ssi.open_session().value();
   Serializable alice(store, reader, first);
@@ -99,7 +99,7 @@ void ssi_refuses_write_skew() {
 // Bob reads only after Alice has committed, so her write meets no lock and `missed` must tell.
 void ssi_refuses_write_skew_with_a_late_read() {
   auto [store, reader] = Hospital();
-  Ssi ssi;
+  Ssi ssi({.table = &store.table});
   Ssi::Session first = ssi.open_session().value();
   Ssi::Session second = ssi.open_session().value();
   Serializable alice(store, reader, first);

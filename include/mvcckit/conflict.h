@@ -13,21 +13,28 @@
 
 namespace mvcckit {
 
+// Stands for the relation of a Dependency of which SSI knows nothing but the transactions.
+inline constexpr RelationId kUnknownRelation{~std::uint64_t{0}};
+
 // An rw-antidependency: `reader` did not see what `writer` wrote, so the reader must come first in
-// a serial order. `Key` is the Ssi's type of key.
+// a serial order. `Key` is the Ssi's type of key. What the refused transaction did itself is always
+// known. The rest is best effort.
 template <class Key>
 struct Dependency {
-  // The `name` with which the reader began. It is empty if SSI no longer knows the name, as after
-  // summarising.
+  // The `name` with which the reader began. It is empty if SSI no longer knows the name, as when
+  // the reader had locked a range and has committed.
   std::optional<std::uint64_t> reader;
 
-  // The `name` with which the writer began. It is empty if SSI no longer knows the name.
+  // The `name` with which the writer began. It is empty if the writer had committed before the
+  // reader missed it.
   std::optional<std::uint64_t> writer;
 
-  // The relation that was written.
-  RelationId relation;
+  // The relation that was written, or kUnknownRelation.
+  RelationId relation = kUnknownRelation;
 
-  // The key that was written. It is empty if the write was to all of the relation.
+  // The key that was written. It is empty if the write was to all of the relation. It may also be
+  // empty if only the other transaction has named the key, and then always is unless the key is an
+  // integer.
   std::optional<Key> key;
 
   // The kind of lock that the write met. It is empty if the read came after the write, and the
@@ -39,7 +46,8 @@ struct Dependency {
 enum class FailureCause {
   // The refusal rests only on what the transactions locked, missed and wrote.
   kExact,
-  // The refusal rests on a promoted lock, so it may be needless. A higher threshold or budget in
+  // The refusal rests on a promoted lock, or on one that SSI knows only roughly, so it may be
+  // needless. A higher threshold or budget in
   // PredicateLockOptions may avoid it.
   kPromotedLock,
   // The refusal rests on entries that were summarised to save memory, so it may be needless. A
@@ -49,7 +57,8 @@ enum class FailureCause {
   // ended.
   kInDoubt,
   // The transaction may have missed a writer that committed before `begin`. The engine used an old
-  // or imported snapshot, or called the session's `commit` before the table's `finish`.
+  // or imported snapshot, or called the session's `commit` before the table's `finish`, or the
+  // missed xid is too old for SSI to tell; see `BeginOptions::is_in_order`.
   kStaleSnapshot,
   // One of the transaction's calls has thrown.
   kException,
@@ -68,8 +77,8 @@ struct Conflict {
   // The rw-antidependency whose writer is the pivot.
   Dependency<Key> in;
 
-  // The rw-antidependency whose reader is the pivot. It is empty if SSI does not know it, as for a
-  // summarised pivot.
+  // The rw-antidependency whose reader is the pivot. It is empty if SSI does not know it, as when
+  // the pivot is not the refused transaction.
   std::optional<Dependency<Key>> out;
 
   // The grounds for the refusal.

@@ -15,6 +15,7 @@
 #include "absl/hash/hash.h"
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/borrows.h"
+#include "mvcckit/internal/base/ssi_seam.h"
 
 namespace mvcckit {
 
@@ -35,17 +36,17 @@ inline constexpr PageId kNoPage{~std::uint64_t{0}};
 // same absl::Hash or std::hash. Tuples are locked by that hash alone, so a long key takes no more
 // memory there, and two keys with one hash conflict without need.
 //
-// A key must own its bytes, because copies of it outlive the call. A pointer, view or span does not
+// A key must own its bytes, because a Conflict keeps a copy. A pointer, view or span does not
 // compile, even inside a pair, tuple or container. The library cannot detect such a member in a
 // struct of yours.
 //
-// A range lock goes to a partition of the lock table that is chosen by the first bytes, up to 56,
-// that its two bounds have in common. So threads that lock distant ranges seldom contend. That
-// works by itself if the key is an integer, a std::string, or a pair or tuple of such types. Give
-// any other key a member `sort_prefix() const` that returns one of these types or a
-// std::string_view. Without that member, all ranges of a relation share one partition. Several keys
-// may have the same prefix, but `a <= b` must imply `a.sort_prefix() <= b.sort_prefix()`. It is a
-// misuse to lock a range whose bounds break that rule.
+// A range is locked by the first 120 bytes of its bounds. That works by itself if the key is an
+// integer, an enumeration, a std::string, a std::array or std::vector of unsigned bytes, or a pair,
+// tuple or array of such types. Give any other key a member `sort_prefix() const` that returns one
+// of these types or a std::string_view. Without that member, a range locks its whole relation. A
+// range covers all keys with the prefix of a key in it, and `a <= b` must imply `a.sort_prefix() <=
+// b.sort_prefix()`. It is a misuse to lock a range whose bounds break that rule. In shared memory a
+// key needs a prefix, and keys with one `sort_prefix` count as one tuple.
 template <class Key>
 concept LockKey = internal::OwnsItsBytes<Key> && std::copyable<Key> && requires(const Key& key) {
   { key < key } -> std::convertible_to<bool>;
@@ -91,8 +92,8 @@ enum class Granularity {
   kRange,
   // Every key of one relation.
   kRelation,
-  // Everything that hashes to one partition of the lock table, or to any partition. Only the
-  // library makes such a lock, when memory is short.
+  // Many targets that have nothing to do with each other, or all. Only the library makes such a
+  // lock, when memory is short.
   kPartition,
 };
 
@@ -101,11 +102,6 @@ struct PredicateLockOptions {
   // How many holders, or sessions and workers, can be open at once. From 1 to 2^20.
   std::size_t max_holders = 128;
 
-  // How many partitions the lock table has for each kind of lock. Each partition has its own
-  // internal lock, so more partitions mean less contention. From 1 to 2^16. If `memory_budget` has
-  // less than 64 KiB for each partition, the lock table uses fewer.
-  std::size_t partitions = 256;
-
   // How many tuple locks a holder may have on one page. One more promotes them to a page lock.
   std::size_t max_tuples_per_page = 4;
 
@@ -113,32 +109,38 @@ struct PredicateLockOptions {
   // to a relation lock. Ranges that touch count as one range.
   std::size_t max_locks_per_relation = 256;
 
-  // How many bytes all locks and remnants, and SSI's records of conflicts and committed xids, may
-  // take together. Any value works, even zero, because at the budget the library summarises
-  // remnants and promotes locks instead of refusing a lock. A holder that has less than
-  // `memory_budget / 8 / max_holders` bytes keeps its locks as they are. The default holds about
-  // 450,000 tuple locks. About 2 KiB for each holder is outside the budget.
+  // The size of the lock table in bytes, which has all locks and remnants, and SSI's xids. It takes
+  // memory only as the load needs it. Any value works, even zero, because a full table summarises
+  // remnants and promotes locks instead of refusing a lock. A holder that has fewer than
+  // `memory_budget / 300 / max_holders` locks is promoted last. The default holds about 2 million
+  // tuple locks. Outside the budget, a holder takes about 3 KiB, up to 200 KiB once it has had many
+  // locks, and while it runs 8 bytes for each lock and the prefixes of up to 257 ranges in each
+  // relation.
   std::size_t memory_budget = std::size_t{64} << 20;
 
-  // The most heap memory that one key owns, in bytes. The budget is charged this much for each
-  // stored key. From 0 to 2^24. It is ignored if the key is a std::string, which is measured
-  // instead.
-  std::size_t heap_bytes_per_key = 0;
+  // The address of the TransactionTable or CsnTable whose snapshots an Ssi's transactions use, if
+  // they use one. The Ssi then takes its time from that table, instead of from a clock that every
+  // commit must change. The table must outlive the Ssi. Each process passes its own view of the
+  // table, and keeps that view. A PredicateLocks ignores it.
+  internal::TableRef table = {};
 };
 
-// What a probe finds: a lock that is held, or a remnant. Of the retired locks on one tuple, page,
-// range or relation, only the lock with the latest time leaves a remnant.
+// What a probe finds: a lock that is held, or a remnant. Of the retired locks on one target, only
+// the lock with the latest time is sure to leave a remnant.
 struct FoundLock {
-  // The kind of the lock.
+  // The kind of the lock. A probe of a whole relation reports every lock as kRelation.
   Granularity granularity;
 
   // The `index()` of the lock's holder. It is empty for a remnant.
   std::optional<std::size_t> holder;
 
-  // For a remnant, the `time` that was passed to `retire`.
+  // For a remnant, the `time` that was passed to `retire`, or a later time. It is later if the
+  // remnant is summarised, if its lock was copied, or if another time has been more than 2^39
+  // later.
   std::uint64_t retired_at = 0;
 
-  // For a remnant, the `name` that was passed to `retire`. It has no meaning for kPartition.
+  // For a remnant, the `name` that was passed to `retire`, or zero if that has not been kept. It is
+  // never kept for a range, a copy or a summary.
   std::uint64_t name = 0;
 
   // Whether the library has made the lock cover more than its holder asked for.
@@ -148,7 +150,7 @@ struct FoundLock {
 // Counters for monitoring. All but `bytes_in_use` count up from the construction of the
 // PredicateLocks or the Ssi.
 struct LockCounters {
-  // How many bytes count against `memory_budget` now.
+  // How many bytes of `memory_budget` hold locks, remnants and xids that are still needed.
   std::uint64_t bytes_in_use = 0;
 
   // How often locks were promoted at `max_tuples_per_page` or `max_locks_per_relation`.

@@ -8,17 +8,15 @@
 //   holder->retire(commit_number, name);      // or `release`
 //
 // A probe finds every lock that covers its tuple and was taken before the probe. It may find other
-// locks too, because locks are promoted at the options' thresholds and at the memory budget. No
-// lock is ever refused. A probe cannot miss a lock during its promotion: the coarse lock is in
-// place before the fine locks go, and the probe looks from fine to coarse.
+// locks too, because locks are promoted at the options' thresholds and at the memory budget, and
+// because about one probe in 100,000 takes another target's hash for its own. No lock is ever
+// refused.
 //
-// A read that the holder's own locks cover touches no memory that other holders use. Any other read
-// briefly locks one partition of the lock table. At the budget, a call that takes a lock also
-// promotes the largest holder's locks, whichever thread that holder belongs to.
-// docs/guide/serializable.md has the order of calls and latches.
+// No call waits for another thread. A read that the holder knows to be covered touches no memory
+// that other holders use. docs/guide/serializable.md has the order of calls and latches.
 //
-// A call that runs out of memory throws, keeps every earlier lock, and can be repeated. `probe`,
-// `release`, `retire`, `sweep` and the destructors need no memory.
+// A call that takes a lock and runs out of memory throws, keeps every earlier lock, and can be
+// repeated. No other call but `open_holder` needs memory.
 
 #ifndef MVCCKIT_PREDICATE_LOCKS_H_
 #define MVCCKIT_PREDICATE_LOCKS_H_
@@ -36,8 +34,9 @@
 #include "mvcckit/internal/predicate_locks/held_locks.h"
 #include "mvcckit/internal/predicate_locks/lock_table.h"
 #include "mvcckit/internal/predicate_locks/scan_cursor.h"
-#include "mvcckit/lock.h"
+#include "mvcckit/internal/shared_memory/placer.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/owner.h"
 #include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit {
@@ -45,15 +44,14 @@ namespace mvcckit {
 // A lock table, which has the predicate locks of all holders and the remnants of retired locks.
 //
 // `Key` names a tuple in its relation, and must satisfy LockKey. `Policy` chooses the 64-bit
-// atomics (see atomic_u64.h), and `Lock` is the type of the internal locks (see lock.h).
+// atomics (see atomic_u64.h).
 //
 // The lock table is safe from many threads at once, and cannot be copied or moved. It is a misuse
-// to destroy it before its holders. Its members and those of its holders are blocking unless their
-// comments say otherwise.
-template <internal::KeyArgument Key, internal::PolicyArgument Policy = DefaultPolicy,
-          internal::LockArgument Lock = DefaultLock>
+// to destroy it before its holders. Its members and those of its holders are lock-free, apart from
+// allocation.
+template <internal::KeyArgument Key, internal::PolicyArgument Policy = DefaultPolicy>
 class PredicateLocks {
-  using Held = internal::HeldLocks<Key, Policy, Lock>;
+  using Held = internal::HeldLocks<Key, Policy>;
 
  public:
   // One connection's locks, for one transaction after another. Take each lock before looking at the
@@ -67,7 +65,7 @@ class PredicateLocks {
 
     // Returns the number by which a FoundLock names this holder. It is below `max_holders`, and
     // unique among the open holders. Wait-free.
-    [[nodiscard]] std::size_t index() const { return held().slot(); }
+    [[nodiscard]] std::size_t index() const { return held().seat(); }
 
     // Locks `key`, whether or not its row exists. If the engine has pages, `page` is the key's
     // page, and must stay latched during the call. Returns the kind of lock that now covers the
@@ -94,18 +92,18 @@ class PredicateLocks {
     }
 
     // Drops all of the holder's locks, and leaves no remnants.
-    void release() { held().release({}); }
+    void release() { held().release(0, 0); }
 
     // Turns each of the holder's locks into a remnant, which a probe finds if its `since` is before
     // `time`. `time` is on a clock of the engine's, such as a count of commits, and it is a misuse
     // unless it is from 1 to 2^63. `name` is any number, and is only passed on in a FoundLock.
     void retire(std::uint64_t time, std::uint64_t name) {
       internal::check_range("retire", "time", time, 1, kMaxTime);
-      held().release({time, name});
+      held().release(time, name);
     }
 
     // Returns how many locks this holder has ever put in the lock table. A read that its locks
-    // already cover adds none. Wait-free.
+    // already cover adds none, unless the holder has many thousands of locks. Wait-free.
     [[nodiscard]] std::uint64_t acquisitions() const { return held().acquisitions(); }
 
    private:
@@ -121,16 +119,17 @@ class PredicateLocks {
   };
 
   // Makes an empty lock table. It is a misuse if an option is out of range.
-  explicit PredicateLocks(const PredicateLockOptions& options = {}) : table_(options) {}
+  explicit PredicateLocks(const PredicateLockOptions& options = {})
+      : PredicateLocks(internal::Placer<PredicateLocks>::on_heap(options), options) {}
   // A part cannot be copied or moved. `volatile` keeps `PredicateLocks part({})` from being
   // ambiguous.
   PredicateLocks(const volatile PredicateLocks&) = delete;
 
   // Returns a new holder, or nothing while `max_holders` are open.
   [[nodiscard]] std::optional<Holder> open_holder() {
-    std::unique_ptr<Held> held = table_.slots().template open<Held>(table_);
-    if (held == nullptr) return std::nullopt;
-    return Holder(std::move(held));
+    auto claim = table_.seats().owners().claim(kNoOwner);
+    if (!claim) return std::nullopt;
+    return Holder(std::make_unique<Held>(table_, std::move(claim)));
   }
 
   // Finds the readers of a key that the caller writes. It calls `visit` for each held lock that
@@ -138,21 +137,22 @@ class PredicateLocks {
   // `since`. `page` is the key's page. With kNoPage, the key counts as lying on every locked page
   // of the relation.
   //
-  // A holder may be visited more than once, and its `release` or `retire` cannot return while
-  // `visit` runs on its lock. `visit` must not call into this lock table. It is a misuse if `since`
-  // is above 2^63.
+  // A holder may be visited more than once. It may also release or retire its locks while `visit`
+  // runs, and `visit` is then called again with the remnant, if there is one. It is a misuse if
+  // `since` is above 2^63.
   void probe(RelationId relation, const KeyView<Key>& key, PageId page, std::uint64_t since,
              std::invocable<const FoundLock&> auto visit) {
     internal::check_range("probe", "since", since, 0, kMaxTime);
-    table_.probe(relation, key, page, since, visit);
+    table_.targets_of(relation, key, page, [&](const auto& target) { find(target, since, visit); });
   }
 
   // Probes for a write to all of `relation`, such as truncating or dropping it. It has the rules of
-  // the overload above, and takes time linear in the lock table.
+  // the overload above, and takes time linear in the holders. It also finds the readers of one in
+  // 64 of the other relations, as a probe with kNoPage does.
   void probe(RelationId relation, std::uint64_t since,
              std::invocable<const FoundLock&> auto visit) {
     internal::check_range("probe", "since", since, 0, kMaxTime);
-    table_.probe(relation, since, visit);
+    table_.targets_of(relation, [&](const auto& target) { find(target, since, visit); });
   }
 
   // Reports that some keys move from the page `from` to the page `to`. Every reader of `from` then
@@ -172,29 +172,45 @@ class PredicateLocks {
   // Reports that `relation` goes away while its rows live on in `heir`. For a dropped index, the
   // heir is the indexed relation. A relation that is rewritten with new keys or pages is its own
   // heir. Every reader of any part of `relation` then has all of `heir` locked. Call it at every
-  // isolation level, with readers and writers kept out of both relations. It takes time linear in
-  // the lock table.
+  // isolation level, with readers and writers kept out of both relations. It finds the readers as a
+  // probe of the whole relation does.
   void drop_relation(RelationId relation, RelationId heir) { table_.copy_relation(relation, heir); }
 
-  // Promises that no later probe will have a `since` before `time`. The remnants up to `time` are
-  // then dropped as their partitions fill. Wait-free.
-  void forget_up_to(std::uint64_t time) { table_.budget().forget_up_to(std::min(time, kMaxTime)); }
-
-  // Drops the remnants that `forget_up_to` has given up, and returns how many entries are left. It
-  // takes time linear in the lock table.
-  std::size_t sweep() { return table_.relief().sweep(); }
-
-  // Returns the current counters. It takes the lock of each partition and each holder in turn.
-  [[nodiscard]] LockCounters counters() {
-    LockCounters counters;
-    table_.add_to(counters);
-    return counters;
+  // Promises that no later probe will have a `since` before `time`. New locks then take the
+  // places of the remnants up to `time`.
+  void forget_up_to(std::uint64_t time) {
+    table_.buckets().forgotten().raise(std::min(time, kMaxTime));
   }
 
+  // Returns how many entries are left besides the remnants that `forget_up_to` has given up. It
+  // takes time linear in the part of the lock table that is in use.
+  std::size_t sweep() { return table_.tree().sweep(); }
+
+  // Returns the current counters. It takes as long as `sweep`.
+  [[nodiscard]] LockCounters counters() { return table_.counters(); }
+
  private:
+  friend struct internal::Placer<PredicateLocks>;
+  using Options = PredicateLockOptions;
+
   static constexpr std::uint64_t kMaxTime = std::uint64_t{1} << 63;
 
-  internal::LockTable<Key, Policy, Lock> table_;
+  static void check(const Options& options) { internal::check_options(options); }
+
+  PredicateLocks(internal::Region region, const Options& options)
+      : region_(std::move(region)), table_(region_, options) {}
+
+  void find(const internal::Target& target, std::uint64_t since, auto& visit) {
+    table_.find(target, since, [&](const internal::Trace& trace, const auto& /*target*/) {
+      FoundLock lock{trace.is_summary ? Granularity::kPartition : target.granularity(),
+                     std::nullopt, trace.time, trace.detail, trace.is_promoted};
+      if (trace.holder) lock.holder = trace.holder->seat;
+      visit(std::as_const(lock));
+    });
+  }
+
+  internal::Region region_;
+  internal::LockTable<Key, Policy> table_;
 };
 
 }  // namespace mvcckit

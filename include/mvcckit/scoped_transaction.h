@@ -31,7 +31,6 @@
 #include "mvcckit/internal/shared_memory/process.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
 #include "mvcckit/internal/table/table_core.h"
-#include "mvcckit/lock.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
@@ -74,13 +73,13 @@ enum class Savepoint : std::uint64_t {};
 
 // One transaction, which is serializable or has snapshot isolation.
 //
-// `Table` is a TransactionTable or a CsnTable. `Key`, `Policy` and `Lock` are the template
+// `Table` is a TransactionTable or a CsnTable. `Key` and `Policy` are the template
 // arguments of the Ssi. Without an Ssi, `Key` is only the type of the keys that calls take. The
 // signatures below use these short names:
 //
 //   Reader     Table::Reader, a connection's source of snapshots
 //   Handle     Table::PinnedSnapshot, which `reader.snapshot()` returns
-//   Certifier  Ssi<Key, Policy, Lock>
+//   Certifier  Ssi<Key, Policy>
 //   Session    Certifier::Session, which `Ssi::open_session` returns
 //
 // A transaction can be moved, but not copied or assigned. It belongs to its reader's thread until
@@ -91,10 +90,10 @@ enum class Savepoint : std::uint64_t {};
 //
 // Once the transaction has prepared or ended, it is a misuse to read, write, use savepoints, set or
 // export the snapshot, or add a worker. Members are blocking unless their comments say otherwise.
-template <class Table, class Key, class Policy = DefaultPolicy, class Lock = DefaultLock>
-class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
-                                                  typename Ssi<Key, Policy, Lock>::Session> {
-  using Certifier = Ssi<Key, Policy, Lock>;
+template <class Table, class Key, class Policy = DefaultPolicy>
+class ScopedTransaction
+    : public TransactionReads<typename Table::Snapshot, Key, typename Ssi<Key, Policy>::Session> {
+  using Certifier = Ssi<Key, Policy>;
   using Session = typename Certifier::Session;
   using Reader = typename Table::Reader;
   using Handle = typename Table::PinnedSnapshot;
@@ -127,7 +126,8 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   ScopedTransaction(Table& table, Reader& reader, Session& session, Undo undo,
                     const TransactionOptions& options = {})
       : ScopedTransaction(table, std::move(undo), options) {
-    hold(session.begin({options.name, options.read_only}, [&] { return own(reader.snapshot()); }));
+    hold(session.begin({options.name, options.read_only, /*is_in_order=*/true},
+                       [&] { return own(reader.snapshot()); }));
     borrow(session);
   }
 
@@ -487,7 +487,7 @@ class ScopedTransaction : public TransactionReads<typename Table::Snapshot, Key,
   }
 
   bool take_xid() {
-    internal::make_room(xids_, xids_.size() + 1);
+    internal::make_room(xids_);
     const auto xid = table_->begin(options_.owner);
     if (!xid) return false;
     xids_.push_back(*xid);

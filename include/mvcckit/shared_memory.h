@@ -6,8 +6,8 @@
 //   auto table = attach_to<Table>(memory, options).value();  // in the others, at any address
 //
 // `Part` is a table, a Horizon, a ring, a CommitLog, a CommitQueue, a SubscriberRegistry,
-// XidWaiters or MessageWaiters. Its lock must work across processes: DefaultLock does, and a
-// standard mutex is a compile error. A ring's messages must hold no pointers.
+// an Ssi, XidWaiters or MessageWaiters. Its lock must work across processes: DefaultLock does, and
+// a standard mutex is a compile error. A ring's messages must hold no pointers.
 //
 // `internal::OptionsOf<Part>` stands for the part's options. An invalid option is a misuse, unless
 // it is one for which a table's `checked` returns an error:
@@ -15,17 +15,18 @@
 //   a table                        TableOptions
 //   CommitLog                      CommitLogOptions
 //   CommitQueue                    CommitQueueOptions
+//   Ssi                            PredicateLockOptions
 //   Horizon, SubscriberRegistry    the number of pins or members, 128 by default
 //   a ring, the waiters            none, so leave the argument out
 //
-// Creating or attaching returns a pointer to this process's view of the part. Each reader, pin and
-// registry member keeps its view alive. Destroying a view changes nothing in the memory, so the
-// creator may exit first. The memory stays the caller's, and must stay mapped while anything uses
-// it. No function here waits for another thread or process.
+// Creating or attaching returns a pointer to this process's view of the part. Each reader, pin,
+// session and registry member keeps its view alive. Destroying a view changes nothing in the
+// memory, so the creator may exit first. The memory stays the caller's, and must stay mapped while
+// anything uses it. No function here waits for another thread or process.
 //
-// A child may use a view that it inherits from `fork`. Its parent's readers, handles, pins and
-// registry members release nothing when the child destroys them, and using them there is a misuse.
-// A part on the heap is simply copied by `fork`, with all its readers.
+// A child may use a view that it inherits from `fork`. Its parent's readers, handles, pins,
+// sessions and registry members release nothing when the child destroys them, and using them there
+// is a misuse. A part on the heap is simply copied by `fork`, with all its readers.
 
 #ifndef MVCCKIT_SHARED_MEMORY_H_
 #define MVCCKIT_SHARED_MEMORY_H_

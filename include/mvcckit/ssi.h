@@ -25,9 +25,8 @@
 // `finish` that returned before the snapshot was asked for. Of two concurrent writers of one tuple,
 // at most one commits.
 //
-// SSI holds no lock while the engine takes a snapshot or finishes an xid, and all transactions
-// share a lock only while memory is short. Every call but `begin_deferrable` may be made under a
-// latch.
+// SSI has no lock, so no call but `begin_deferrable` waits for another thread or process, and every
+// other call may be made under a latch. Processes can share an Ssi; see shared_memory.h.
 //
 // If a session's call throws, as when memory runs out, its transaction is refused from then on,
 // with the cause kException. `commit`, `abort` and the destructors need no memory, and copy no key.
@@ -50,19 +49,20 @@
 #include <thread>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/checkers.h"
 #include "mvcckit/internal/base/ssi_seam.h"
+#include "mvcckit/internal/shared_memory/placer.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
 #include "mvcckit/internal/ssi/session_state.h"
 #include "mvcckit/internal/ssi/ssi_shared.h"
-#include "mvcckit/lock.h"
 #include "mvcckit/misuse.h"
+#include "mvcckit/owner.h"
 #include "mvcckit/predicate_lock_types.h"
-#include "mvcckit/predicate_locks.h"
 #include "mvcckit/result.h"
 #include "mvcckit/ssi_reads.h"
 
@@ -77,32 +77,38 @@ struct BeginOptions {
   // a conflict that refuses such a transaction. It may return rows to its client before `validate`,
   // and its reads stay part of the serial order even if it rolls back.
   bool read_only = false;
+
+  // Promises that `take_snapshot` takes a new snapshot, and that no session calls `commit` before
+  // its `finish`. A ScopedTransaction sets it. SSI notices either mistake by remembering which xids
+  // have committed. By default it remembers those within a million of the newest, and fewer with a
+  // smaller budget or with gaps between the xids. Without this promise, a transaction that misses
+  // an older xid is refused, even if that xid has aborted or ran at a weaker level.
+  bool is_in_order = false;
 };
 
-// The state that all serializable transactions of one database share, on one process's heap.
+// The state that all serializable transactions of one database share.
 //
 // `Key` names a tuple in its relation, and must satisfy LockKey. `Policy` chooses the 64-bit
-// atomics (see atomic_u64.h), and `Lock` is the type of the internal locks (see lock.h). `State`,
-// in the signatures below, is an internal type.
+// atomics (see atomic_u64.h). `State`, in the signatures below, is an internal type.
 //
 // An Ssi is safe from many threads at once, and cannot be copied or moved. It is a misuse to
-// destroy it before its sessions. Its members and those of its sessions are blocking unless their
-// comments say otherwise.
-template <internal::KeyArgument Key, internal::PolicyArgument Policy = DefaultPolicy,
-          internal::LockArgument Lock = DefaultLock>
+// destroy it before its sessions. Its members and those of its sessions are lock-free, apart from
+// allocation and `begin_deferrable`.
+template <internal::KeyArgument Key, internal::PolicyArgument Policy = DefaultPolicy>
 class Ssi {
-  using State = internal::SessionState<Key, Policy, Lock>;
+  using State = internal::SessionState<Key, Policy>;
 
  public:
   class Session;
 
   // A record of when a running transaction took its snapshot. `Session::export_start` returns it,
-  // and `Session::begin_at` takes it. Any thread may copy it and use it.
+  // and `Session::begin_at` takes it. Any thread may copy it and use it. It holds no pointer, so
+  // its bytes also serve another process that shares the Ssi.
   class Start {
     friend class Session;
-    explicit Start(std::shared_ptr<typename State::Start> start) : start_(std::move(start)) {}
+    explicit Start(const internal::ExportedStart& start) : start_(start) {}
 
-    std::shared_ptr<typename State::Start> start_;
+    internal::ExportedStart start_;
   };
 
   // An object by which another thread reads for a session's transaction, under that transaction's
@@ -131,10 +137,11 @@ class Ssi {
     // SSI learns by itself whether a snapshot from one of our tables is a follower's, is imported
     // or lacks an xid in doubt. If the function returns the handle, alone or in an optional or a
     // Result, SSI asks the handle. Otherwise SSI goes by every snapshot that the function has taken
-    // on the calling thread, provided that one binary made both the table and the Ssi.
+    // on the calling thread, provided that one binary made both the table and the Ssi. If the Ssi
+    // has a `table`, a handle from another table is a misuse.
     template <std::invocable TakeSnapshot>
     decltype(auto) begin(const BeginOptions& options, TakeSnapshot&& take_snapshot) {
-      return state().begin(options.name, options.read_only, take_snapshot);
+      return state().begin(options.name, options.read_only, options.is_in_order, take_snapshot);
     }
 
     // Begins a read-only transaction on a safe snapshot, and returns that snapshot. It calls
@@ -174,9 +181,7 @@ class Ssi {
     // kBadSnapshot if the exporter is read-only and the new transaction is not. It is a misuse if
     // `start` is from another Ssi.
     Result<> begin_at(const Start& start, const BeginOptions& options = {}) {
-      if (start.start_ == nullptr)
-        internal::misuse("a start was used after it had been moved from");
-      return state().begin_at(*start.start_, options.name, options.read_only);
+      return state().begin_at(start.start_, options.name, options.read_only);
     }
 
     // Returns a worker for this transaction, or nothing while `max_holders` sessions and workers
@@ -210,8 +215,9 @@ class Ssi {
     //
     // `page` is the page on which readers look for the key, and must stay latched during the call.
     // With kNoPage, the write meets every page lock on the relation. The overload without a key
-    // reports that all of `relation` is truncated or dropped, and takes time linear in the lock
-    // table.
+    // reports that all of `relation` is truncated or dropped, and takes time linear in the
+    // sessions. That overload, and a write with kNoPage, also meet the readers of one in 64 of the
+    // other relations.
     [[nodiscard]] bool wrote(RelationId relation, const KeyView<Key>& key, PageId page) {
       return state().wrote(relation, std::addressof(key), page);
     }
@@ -225,7 +231,8 @@ class Ssi {
     [[nodiscard]] bool validate() { return state().validate(); }
 
     // Ends the transaction as committed. If the transaction has an xid, call it only after the
-    // table's `finish` has returned. It is a misuse unless `validate` has succeeded.
+    // table's `finish` has returned. It is a misuse unless `validate` has succeeded, or if the
+    // Ssi's `table` has finished no xid since `begin`.
     void commit() { state().commit(); }
 
     // Aborts the current transaction, if there is one. Do not call it after the table's `finish`
@@ -272,15 +279,30 @@ class Ssi {
 
   // Makes an Ssi with no sessions. Each session or worker counts as one of `options.max_holders`.
   // It is a misuse if an option is out of range.
-  explicit Ssi(const PredicateLockOptions& options = {}) : shared_(options) {}
+  explicit Ssi(const PredicateLockOptions& options = {})
+      : Ssi(internal::Placer<Ssi>::on_heap(options), options) {}
   // A part cannot be copied or moved. `volatile` keeps `Ssi part({})` from being ambiguous.
   Ssi(const volatile Ssi&) = delete;
 
-  // Returns a new session, or nothing while `max_holders` sessions and workers are open.
-  [[nodiscard]] std::optional<Session> open_session() {
-    std::unique_ptr<State> state = shared_.locks.slots().template open<State>(shared_);
-    if (state == nullptr) return std::nullopt;
-    return Session(std::move(state));
+  // Returns a new session, or nothing while `max_holders` sessions and workers are open. If `owner`
+  // dies, `reclaim` closes the session and its workers.
+  [[nodiscard]] std::optional<Session> open_session(Owner owner = kNoOwner) {
+    auto claim = shared_.locks.seats().owners().claim(owner);
+    if (!claim) return std::nullopt;
+    return Session(std::make_unique<State>(shared_, std::move(claim), owner));
+  }
+
+  // Returns the owners of the open sessions in ascending order, without kNoOwner.
+  [[nodiscard]] std::vector<Owner> owners() { return shared_.locks.seats().owners().owners(); }
+
+  // Ends the transactions of an owner that will make no further call, closes its sessions and
+  // workers, and returns how many it closed. `is_running(xid)` must say whether the engine's table
+  // has yet to finish that xid. Call it after finishing the owner's xids. A transaction that has
+  // validated, and whose xids still run, stays open and passes to the owner kLeftPrepared. Reclaim
+  // that owner after finishing such a transaction. One process at a time may call `reclaim`. It is
+  // a misuse if `dead` is kNoOwner.
+  std::size_t reclaim(Owner dead, std::predicate<std::uint64_t> auto is_running) {
+    return shared_.reclaim(dead, is_running);
   }
 
   // Reports that some keys move from the page `from` to the page `to`. Every reader of `from` then
@@ -299,27 +321,45 @@ class Ssi {
   // Reports that `relation` goes away while its rows live on in `heir`. For a dropped index, the
   // heir is the indexed relation. A relation that is rewritten with new keys or pages is its own
   // heir. Every reader of any part of `relation` then has all of `heir` locked. Call it at every
-  // isolation level, with readers and writers kept out of both relations. It takes time linear in
-  // the lock table.
+  // isolation level, with readers and writers kept out of both relations. It finds the readers as a
+  // write of the whole relation does.
   void drop_relation(RelationId relation, RelationId heir) {
     shared_.locks.copy_relation(relation, heir);
   }
 
   // Drops the remnants and committed xids that no running transaction overlaps, and returns how
   // many entries are left. New transactions drop them too, so an engine never has to call it. It
-  // takes time linear in the lock table and the recorded xids.
+  // takes time linear in the part of the lock table that is in use.
   std::size_t sweep() { return shared_.sweep(); }
 
-  // Returns the current counters. It takes the lock of each partition and each session in turn.
+  // Returns the current counters. It takes as long as `sweep`.
   [[nodiscard]] SsiCounters counters() { return shared_.counters(); }
 
   // For the library's own parts.
   internal::SerialTimes serial_times() {
-    return {shared_.clock.tick(), shared_.clock.unsafe_horizon()};
+    return {shared_.clock.commit(), shared_.clock.unsafe_horizon()};
   }
 
  private:
-  internal::SsiShared<Key, Policy, Lock> shared_;
+  friend struct internal::Placer<Ssi>;
+  using Options = PredicateLockOptions;
+
+  static void check(const Options& options) { internal::check_options(options); }
+
+  static internal::Layout layout(const Options& options) {
+    static_assert(internal::KeyShape<Key>::kWords != 0,
+                  "mvcckit: in shared memory, a Key needs a prefix; see LockKey");
+    return internal::Layout{"Ssi",
+                            {{"max_holders", options.max_holders},
+                             {"memory_budget", options.memory_budget},
+                             {"the identity of the table", options.table.identity()},
+                             {"the length of a key's prefix", internal::KeyShape<Key>::kWords}}}
+        .with_policy<Policy>();
+  }
+
+  Ssi(internal::Region region, const Options& options) : shared_(std::move(region), options) {}
+
+  internal::SsiShared<Key, Policy> shared_;
 };
 
 }  // namespace mvcckit

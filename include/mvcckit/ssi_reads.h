@@ -25,8 +25,8 @@ namespace mvcckit {
 // class, whose template parameters may change. `Key` is the Ssi's type of key.
 //
 // An object belongs to one thread at a time. It is a misuse to call a lock, `missed` or `is_safe`
-// unless a transaction has begun and has not validated. Members are blocking unless their comments
-// say otherwise.
+// unless a transaction has begun and has not validated. Members are lock-free, apart from
+// allocation.
 template <class Key, class Pointer>
 class SsiReads {
   using State = typename Pointer::element_type;
@@ -74,12 +74,13 @@ class SsiReads {
   // Reports that a read passed over an insert, an update or a delete of `key` by the xid `writer`,
   // which had not finished in the snapshot. Report every such version, not just the newest. The
   // overload without a key is for a write to all of `relation`. Returns false if the transaction is
-  // refused.
+  // refused. A worker may return true although the session will be refused.
   //
-  // SSI ignores an xid that has aborted or was never given to `add_xid`, unless the xid lies among
-  // summarised xids or is in doubt. A subxid counts as aborted only after `roll_back_to`. If the
+  // SSI ignores an xid that has aborted or was never given to `add_xid`, unless the xid may have
+  // been summarised or is in doubt. A subxid counts as aborted only after `roll_back_to`. If the
   // writer's `commit` came before this transaction's `begin`, the engine's calls are out of order,
-  // and the transaction is refused with kStaleSnapshot.
+  // and the transaction is refused with kStaleSnapshot. So it is if SSI has forgotten whether that
+  // happened; see `BeginOptions::is_in_order`.
   [[nodiscard]] bool missed(internal::WideXid writer, RelationId relation,
                             const KeyView<Key>& key) {
     return state().missed(writer, relation, std::addressof(key));
@@ -89,8 +90,7 @@ class SsiReads {
   }
 
   // Returns why the transaction was refused, or nothing if it was not. The answer stays until the
-  // session's next transaction begins. Wait-free, unless the session's transaction has added a
-  // worker.
+  // session's next transaction begins. Wait-free.
   [[nodiscard]] const std::optional<Conflict<Key>>& conflict() const
       MVCCKIT_INTERNAL_LIFETIME_BOUND {
     return state().conflict();

@@ -28,7 +28,7 @@
 
 namespace mvcckit {
 
-template <class Table, class Key, class Policy, class Lock>
+template <class Table, class Key, class Policy>
 class ScopedTransaction;
 
 // The members that ScopedTransaction and ScopedTransaction::Worker share. Name those types in a
@@ -60,23 +60,23 @@ class TransactionReads {
   }
 
   // Records a read of `key`, whether or not its row exists. If the engine has pages, `page` is the
-  // key's page, and must stay latched during the call. Blocking.
+  // key's page, and must stay latched during the call. Lock-free.
   void lock_tuple(RelationId relation, const KeyView<Key>& key, PageId page = kNoPage) {
     if (is_tracked()) ssi_->lock_tuple(relation, key, page);
   }
 
   // Records a read of every key that is or will be on `page`, which must stay latched during the
-  // call. In a serializable transaction, kNoPage is a misuse. Blocking.
+  // call. In a serializable transaction, kNoPage is a misuse. Lock-free.
   void lock_page(RelationId relation, PageId page) {
     if (is_tracked()) ssi_->lock_page(relation, page);
   }
 
-  // Records a read of every key in `range`. An empty or inverted range locks nothing. Blocking.
+  // Records a read of every key in `range`. An empty or inverted range locks nothing. Lock-free.
   void lock_range(RelationId relation, const KeyRange<Key>& range) {
     if (is_tracked()) ssi_->lock_range(relation, range);
   }
 
-  // Records a read of all of `relation`. Blocking.
+  // Records a read of all of `relation`. Lock-free.
   void lock_relation(RelationId relation) {
     if (is_tracked()) ssi_->lock_relation(relation);
   }
@@ -85,7 +85,7 @@ class TransactionReads {
   // if `writer` is its own xid, or had finished when the snapshot was taken. Otherwise a
   // serializable transaction reports the miss to SSI, and the next write or the commit fails if SSI
   // refuses it. Ask about every version that is newer than the version that the read returns. The
-  // overload without a key is for a write to all of `relation`. Blocking if it reports a miss, and
+  // overload without a key is for a write to all of `relation`. Lock-free if it reports a miss, and
   // otherwise as the snapshot's `had_finished`.
   [[nodiscard]] bool sees(internal::WideXid writer, RelationId relation, const KeyView<Key>& key) {
     return snapshot().had_finished(writer) || is_own_or_missed(writer, relation, key);
@@ -98,7 +98,7 @@ class TransactionReads {
   // once that worker has been destroyed. A transaction begun with `read_only` may return rows to
   // its client before it commits, if its workers have been destroyed and this call returns false.
   // It always returns false once the transaction has ended; ask the session's `conflict` then.
-  // Blocking if the transaction has added a worker, and otherwise wait-free.
+  // Wait-free.
   [[nodiscard]] bool is_refused() const { return ssi_ && ssi_->conflict(); }
 
   // Returns whether `xid` is in `xids()`. Wait-free.
@@ -120,7 +120,7 @@ class TransactionReads {
   }
 
  private:
-  template <class, class, class, class>
+  template <class, class, class>
   friend class ScopedTransaction;
 
   TransactionReads() = default;

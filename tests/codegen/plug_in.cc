@@ -16,14 +16,14 @@ constexpr std::uint64_t kCount = 200;
 
 template <class Key>
 struct Skew {
-  mvcckit::Ssi<Key> ssi{{.partitions = 1}};
+  mvcckit::Ssi<Key> ssi;
   typename mvcckit::Ssi<Key>::Session sessions[2] = {*ssi.open_session(), *ssi.open_session()};
 };
 
 struct Shared {
   mvcckit::XidSet<> running;
   Skew<std::uint64_t> numbers;
-  Skew<std::string> strings;
+  Skew<std::wstring> strings;  // Of a type that only abseil hashes.
 };
 
 // Returns this binary's hash of a number, and counts the running xids that seem to have finished.
@@ -31,7 +31,7 @@ extern "C" std::size_t read_all(Shared& shared, int& finished) {
   for (std::uint64_t i = 1; i <= kCount; ++i) {
     finished += shared.running.contains(i << 20) ? 0 : 1;
     for (auto& session : shared.numbers.sessions) session.lock_tuple({}, i);
-    for (auto& session : shared.strings.sessions) session.lock_tuple({}, std::to_string(i));
+    for (auto& session : shared.strings.sessions) session.lock_tuple({}, std::to_wstring(i));
   }
   return absl::Hash<int>()(1);
 }
@@ -78,5 +78,5 @@ int main(int /*argc*/, char** argv) {
     std::puts("validates on a follower");
   }
   std::printf("seeds differ %d, finished %d, commits %d %d\n", seeds_differ, finished,
-              commits(shared.numbers, std::uint64_t{7}), commits(shared.strings, "7"));
+              commits(shared.numbers, std::uint64_t{7}), commits(shared.strings, L"7"));
 }

@@ -91,8 +91,10 @@ class SsiBudget : public testing::Test {
 
   SsiBudget() { peak_bytes = live_bytes; }
   ~SsiBudget() override {
-    EXPECT_LE(peak_bytes - fixed_bytes, kBudget);
-    EXPECT_GT(peak_bytes - fixed_bytes, kBudget / 20);
+    // Outside the budget are a holder's caches, its list of locks, and the ranges of eight
+    // relations.
+    EXPECT_LE(peak_bytes - fixed_bytes, (200 << 10) + kBudget / 2 + std::size_t{8} * 257 * 272);
+    EXPECT_GT(ssi.counters().bytes_in_use, kBudget / 4);
   }
 
   static std::string key(std::uint64_t number) {
@@ -101,8 +103,7 @@ class SsiBudget : public testing::Test {
 
   Ssi<std::string> ssi{{.max_tuples_per_page = SIZE_MAX,
                         .max_locks_per_relation = SIZE_MAX,
-                        .memory_budget = kBudget,
-                        .heap_bytes_per_key = kKeyBytes}};
+                        .memory_budget = kBudget}};
   Ssi<std::string>::Session old = ssi.open_session().value();
   Ssi<std::string>::Session busy = ssi.open_session().value();
   Ssi<std::string>::Session other = ssi.open_session().value();
@@ -112,7 +113,7 @@ class SsiBudget : public testing::Test {
 TEST_F(SsiBudget, HoldsWhileOneTransactionOutlivesManyOthers) {
   old.begin({}, [] {});
   for (std::uint64_t i = 0; i < 30'000; ++i) {
-    // `busy` misses `other`, so it is rewound and keeps a cause.
+    // `busy` misses `other`, so it is rewound.
     for (auto* session : {&busy, &other}) session->begin({}, [] {});
     busy.lock_tuple(RelationId{0}, key(i));
     busy.lock_page(RelationId{0}, PageId{i});

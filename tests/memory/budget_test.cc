@@ -1,4 +1,4 @@
-// SSI's memory budget, against what the allocator has really given out.
+// SSI's memory budget, and what its sessions take from the allocator besides.
 
 #include <algorithm>
 #include <vector>
@@ -15,6 +15,7 @@ using Session = Ssi<Key>::Session;
 
 constexpr RelationId kTable{1};
 constexpr std::size_t kMebibyte = 1 << 20;
+constexpr std::size_t kBytesForAHolder = 20 << 10;  // Outside the budget.
 
 // Transactions that all run at once.
 class Crowd {
@@ -72,10 +73,11 @@ TEST(Budget, HoldsAServersLocksExactlyByDefault) {
     lock(crowd, load.tuples, load.ranges);
     const SsiCounters counters = crowd.ssi.counters();
     EXPECT_EQ(counters.promotions + counters.budget_promotions, 0U);
-    EXPECT_GT(counters.bytes_in_use, crowd.peak() * 3 / 4);
-    EXPECT_LT(counters.bytes_in_use, crowd.peak() * 3 / 2);
+    const std::size_t locks = load.sessions * static_cast<std::size_t>(load.tuples + load.ranges);
+    EXPECT_GE(counters.bytes_in_use, 16 * locks);
+    EXPECT_LE(counters.bytes_in_use, 32 * locks);
     EXPECT_EQ(crowd.failures(), 0U);
-    EXPECT_LT(crowd.peak(), 8 * kMebibyte);
+    EXPECT_LT(crowd.peak(), 4 * kMebibyte);
   }
 }
 
@@ -83,24 +85,21 @@ TEST(Budget, IsKeptAtTenTimesItsSizeAndFailsNoTransactionWithKeysOfItsOwn) {
   for (const bool has_ranges : {false, true}) {
     Crowd crowd(
         {.max_holders = 100, .max_locks_per_relation = SIZE_MAX, .memory_budget = kMebibyte});
-    has_ranges ? lock(crowd, 0, 300) : lock(crowd, 1000, 0);
+    has_ranges ? lock(crowd, 0, 5000) : lock(crowd, 5000, 0);
     EXPECT_GT(crowd.ssi.counters().budget_promotions, 0U);
     EXPECT_EQ(crowd.failures(), 0U);
-    EXPECT_LT(crowd.peak(), kMebibyte);
-    EXPECT_GT(crowd.peak(), kMebibyte / 2);
+    EXPECT_LT(crowd.peak(), 100 * kBytesForAHolder);
   }
 }
 
-// The large one takes its locks first, and makes no call while the others need the memory.
-TEST(Budget, IsTakenFromTheLargestHolder) {
+TEST(Budget, IsNotAllTakenByALargeHolder) {
   Crowd crowd({.max_holders = 40, .max_locks_per_relation = SIZE_MAX, .memory_budget = kMebibyte});
   Session& large = crowd.sessions[0];
-  for (Key key = 0; key < 5000; ++key) large.lock_tuple(RelationId{2}, 2 * key);
-  EXPECT_EQ(crowd.ssi.counters().budget_promotions, 0U);
-  lock(crowd, 100, 0);
+  for (Key key = 0; key < 100'000; ++key) large.lock_tuple(RelationId{2}, 2 * key);
   EXPECT_EQ(crowd.ssi.counters().budget_promotions, 1U);
-  EXPECT_EQ(large.lock_tuple(RelationId{2}, 1), Granularity::kRange);
-  EXPECT_EQ(large.lock_tuple(RelationId{2}, -1), Granularity::kTuple);
+  lock(crowd, 80, 0);  // Within the share of each.
+  EXPECT_EQ(crowd.ssi.counters().budget_promotions, 1U);
+  EXPECT_EQ(large.lock_tuple(RelationId{2}, 199'001), Granularity::kRange);
   crowd.each([](Session& session, Key first) {
     EXPECT_EQ(session.lock_tuple(kTable, first + 1), Granularity::kTuple);
   });
@@ -139,8 +138,21 @@ TEST(Budget, CoversHoldersOfManyRelationsAndCopiesOfPages) {
   crowd.each([](Session& session, Key first) {
     for (std::uint64_t id = 2; id < 3000; ++id) session.lock_tuple(RelationId{id}, first);
   });
-  EXPECT_LT(crowd.peak(), kMebibyte);
+  EXPECT_LT(crowd.peak(), 10 * (kBytesForAHolder + std::size_t{3000} * 128));
   EXPECT_EQ(crowd.failures(), 9U);
+}
+
+TEST(Budget, ABulkWriteBesideReadersKeepsLittle) {
+  Crowd crowd({.max_holders = 2});
+  Session& writer = crowd.sessions[0];
+  for (std::uint64_t id = 0; id < 8; ++id) {
+    crowd.sessions[1].lock_range(RelationId{id}, {0, 1'000'000});
+    crowd.sessions[1].lock_relation(RelationId{id});
+  }
+  writer.add_xid(1);
+  for (Key key = 0; key < 40'000; ++key)
+    ASSERT_TRUE(writer.wrote(RelationId{static_cast<std::uint64_t>(key % 8)}, key, kNoPage));
+  EXPECT_LT(crowd.peak(), kMebibyte / 8);
 }
 
 // The most memory that 30,000 transactions take, each in a session of its own.
@@ -160,10 +172,11 @@ std::size_t peak_of_short_sessions(Ssi<Key>& ssi, bool writes) {
 
 TEST(Budget, IsNotUsedUpByShortSessionsBesideIdleOnes) {
   for (const bool writes : {true, false}) {
-    Ssi<Key> ssi({.partitions = 4});
+    Ssi<Key> ssi;
     std::vector<Session> idle;
     while (idle.size() < 100) idle.push_back(ssi.open_session().value());
     EXPECT_LT(peak_of_short_sessions(ssi, writes), kMebibyte / 8);
+    EXPECT_LT(ssi.counters().bytes_in_use, kMebibyte / 8);
   }
 }
 

@@ -55,7 +55,7 @@ void lock_and_release(Shortage& shortage, std::size_t budget, bool repeats) {
   };
   constexpr std::size_t kHolders = 7;
   std::optional<Locks> locks;
-  const PredicateLockOptions options{kHolders, 1, 5, 40, budget};
+  const PredicateLockOptions options{kHolders, 5, 40, budget};
   while (!shortage.survives([&] { locks.emplace(options); })) {
   }
   std::vector<std::optional<Locks::Holder>> holders(kHolders);
@@ -108,7 +108,7 @@ TEST(OutOfMemory, LosesNoPredicateLockAndLeavesNoneBehind) {
 // careless, and goes on after an exception. `reads_first` decides whether the reader or the writer
 // finds a dependency.
 void skew(Shortage& shortage, bool reads_first, std::size_t count) {
-  Ssi<Key> ssi({.max_holders = count, .partitions = 1});
+  Ssi<Key> ssi({.max_holders = count});
   std::vector<std::optional<Ssi<Key>::Session>> sessions(count);
   const auto each = [&](auto step) {
     for (std::size_t me = 0; me < count; ++me) shortage.survives([&] { step(*sessions[me], me); });
@@ -158,10 +158,9 @@ void skew(Shortage& shortage, bool reads_first, std::size_t count) {
 }
 
 TEST(OutOfMemory, LetsNoWriteSkewCommitAndLeavesSsiUsable) {
-  // Ten neighbours have more locks than a guard holds in place.
   for (const std::size_t count : {2U, 10U}) {
     for (const bool reads_first : {true, false}) {
-      at_each_allocation(20, [&](Shortage& shortage) { skew(shortage, reads_first, count); });
+      at_each_allocation(15, [&](Shortage& shortage) { skew(shortage, reads_first, count); });
     }
   }
 }

@@ -17,7 +17,7 @@ constexpr mvcckit::TableOptions kSmall{.max_readers = 2, .max_running = 8};
 TEST(StoreOutOfMemory, ShowsAllOfATransactionOrNothingAndGoesOn) {
   for (const Level level : {Level::kReadCommitted, Level::kRepeatableRead, Level::kSerializable}) {
     at_each_allocation(8, [&](Shortage& shortage) {
-      Store<> store(kSmall, {.partitions = 1});
+      Store<> store(kSmall);
       Connection first = *store.connect();
       Connection second = *store.connect();
       first.define_table("t", 0);
@@ -44,7 +44,7 @@ TEST(StoreOutOfMemory, ShowsAllOfATransactionOrNothingAndGoesOn) {
 
 TEST(StoreOutOfMemory, LeavesNoStaleDefinitionAndNoXidRunning) {
   at_each_allocation(5, [](Shortage& shortage) {
-    Store<> store(kSmall, {.partitions = 1});
+    Store<> store(kSmall);
     Connection connection = *store.connect();
     Value minimum = -1;
     for (const Value next : {1, 2, 3}) {

@@ -1,4 +1,6 @@
-// Predicate locks that get coarser or are copied while a writer looks for them.
+// Predicate locks that retire, spill, merge or are copied while a writer looks for them.
+
+#include <algorithm>
 
 #include "mvcckit/predicate_locks.h"
 #include "tests/model/checker.h"
@@ -11,41 +13,44 @@ using mvcckit::PageId;
 
 constexpr mvcckit::RelationId kTable{1};
 
+// The table is one root with eight leaves, each of seven ways.
 class LockModel : public Execution {
  protected:
-  explicit LockModel(std::size_t budget = 1 << 20)
-      : locks_({.max_holders = 2,
-                .partitions = 2,
-                .max_tuples_per_page = 1,
-                .memory_budget = budget}) {}
+  using Locks = mvcckit::PredicateLocks<unsigned, Policy>;
 
-  bool is_locked(unsigned key, PageId page) {
+  // Whether a write meets a holder, or a remnant from `time` on.
+  bool is_locked(unsigned key, PageId page = kNoPage, std::uint64_t time = 1) {
     bool found = false;
-    locks_.probe(kTable, key, page, 0, [&](const mvcckit::FoundLock&) { found = true; });
+    locks_.probe(kTable, key, page, time - 1, [&](const mvcckit::FoundLock&) { found = true; });
     return found;
   }
 
-  using Locks = mvcckit::PredicateLocks<unsigned, Policy, Lock>;
-  Locks locks_;
+  // The other holder locks so many keys, from 100 on.
+  void fill(unsigned count) {
+    for (unsigned key = 0; key < count; ++key) other_.lock_tuple(kTable, 100 + key);
+  }
+
+  Locks locks_{{.max_holders = 2, .max_tuples_per_page = 1, .memory_budget = 0}};
   Locks::Holder holder_ = locks_.open_holder().value();
+  Locks::Holder other_ = locks_.open_holder().value();
 };
 
-// A tuple's lock becomes a page's, a relation's and a remnant.
+// A tuple is locked through its page alone, which becomes a remnant.
 template <PageId kNamed>
 struct Promotion : LockModel {
   static constexpr unsigned kThreads = 2;
-  Promotion() { holder_.lock_tuple(kTable, 1, PageId{1}); }
+  Promotion() {
+    for (const unsigned key : {2U, 1U}) holder_.lock_tuple(kTable, key, PageId{1});
+  }
 
   void thread(unsigned me) override {
-    if (me == 1) return MODEL_CHECK(is_locked(1, kNamed));
-    holder_.lock_tuple(kTable, 2, PageId{1});
-    holder_.lock_relation(kTable);
+    if (me == 1) return MODEL_CHECK(is_locked(1, kNamed, 5));
     holder_.retire(5, 0);
+    holder_.lock_page(kTable, PageId{2});
+    holder_.release();
   }
 };
 
-// A split takes its locks in the order of their addresses, which differs between executions. So a
-// systematic search could not replay one.
 struct SplitAsTheHolderRetires : LockModel {
   static constexpr unsigned kThreads = 2;
   SplitAsTheHolderRetires() { holder_.lock_page(kTable, PageId{1}); }
@@ -54,26 +59,30 @@ struct SplitAsTheHolderRetires : LockModel {
     if (me == 0) return holder_.retire(5, 0);
     locks_.split_page(kTable, PageId{1}, PageId{2});
     locks_.split_page(kTable, PageId{2}, PageId{3});
-    MODEL_CHECK(is_locked(1, PageId{3}));
+    MODEL_CHECK(is_locked(1, PageId{3}, 5));
   }
 
   void after() override {
+    MODEL_CHECK(is_locked(1, PageId{3}, 5));
     locks_.forget_up_to(5);
     MODEL_CHECK(locks_.sweep() == 0);
   }
 };
 
-// Without latches, the writer meets a relation's first range, or the reader finds the write.
-struct FirstRange : LockModel {
+// Without latches, the writer meets the lock or the reader finds the write. The root may be full,
+// and the lock may be a relation's first range.
+template <unsigned kOthers, bool kIsRange>
+struct LockBesideAWrite : LockModel {
   static constexpr unsigned kThreads = 2;
+  LockBesideAWrite() { fill(kOthers); }
 
   void thread(unsigned me) override {
     if (me == 0) {
-      holder_.lock_range(kTable, {1, 3});
+      kIsRange ? holder_.lock_range(kTable, {1, 3}) : void(holder_.lock_tuple(kTable, 1));
       is_found |= row.load() != 0;
     } else {
       row.store(1);
-      is_found |= is_locked(1, kNoPage);
+      is_found |= is_locked(1);
     }
   }
 
@@ -83,55 +92,72 @@ struct FirstRange : LockModel {
   bool is_found = false;
 };
 
-// A range becomes one with longer ranges, at depths that were not in use.
-struct RangesMerge : LockModel {
+// A search finds a leaf empty and closes its gate, as a lock goes there.
+struct GateCloses : LockModel {
   static constexpr unsigned kThreads = 2;
-  RangesMerge() { holder_.lock_range(kTable, {1, 3}); }
+  GateCloses() {
+    fill(7);
+    holder_.lock_tuple(kTable, 1);
+    holder_.release();
+  }
 
   void thread(unsigned me) override {
-    if (me == 1) return MODEL_CHECK(is_locked(1, kNoPage));
-    holder_.lock_range(kTable, {3, 300});
-    holder_.lock_range(kTable, {.low = 300});
-    holder_.retire(5, 0);
+    me == 0 ? void(holder_.lock_tuple(kTable, 1)) : void(is_locked(1));
+  }
+  void after() override { MODEL_CHECK(is_locked(1)); }
+};
+
+// The latest remnant is in the lower or the higher of two ways, which merge as a search passes. A
+// holder tries way 1 first, and way 0 last.
+template <unsigned kLatest>
+struct MergeBesideASearch : LockModel {
+  static constexpr unsigned kThreads = 2;
+  MergeBesideASearch() {
+    for (unsigned count = 1; count <= 7; ++count) {
+      holder_.lock_tuple(kTable, 1);
+      holder_.retire(count % 7 == kLatest ? 9 : 5, 0);
+    }
+  }
+
+  void thread(unsigned me) override {
+    if (me == 0) return holder_.lock_tuple(kTable, 1), holder_.release();
+    std::uint64_t latest = 0;
+    locks_.probe(kTable, 1U, kNoPage, 0, [&](const mvcckit::FoundLock& lock) {
+      latest = std::max(latest, lock.retired_at);
+    });
+    MODEL_CHECK(latest == 9);
   }
 };
 
-// The other holder needs memory, and takes it from this one as that adds a lock and retires.
-struct Relief : LockModel {
-  static constexpr unsigned kThreads = 3;
-  Relief() : LockModel(kBudget) {
-    for (unsigned key = 0; key < kKeys; ++key) holder_.lock_tuple(kTable, key);
-    MODEL_CHECK(locks_.counters().budget_promotions == 0);
+// A range's remnant is the oldest of its leaf, and goes to the floor as a search passes.
+struct Eviction : LockModel {
+  static constexpr unsigned kThreads = 2;
+  Eviction() {
+    for (unsigned key = 0; key < 7; ++key) other_.lock_tuple(mvcckit::RelationId{2}, key);
+    for (unsigned key = 0; key < 7; ++key) {
+      holder_.lock_range(kTable, {key, key + 1});
+      holder_.retire(5 + key, 0);
+    }
   }
 
   void thread(unsigned me) override {
-    if (me == 0) return MODEL_CHECK(is_locked(1, kNoPage));
-    if (me == 1) {
-      holder_.lock_tuple(kTable, 999);
-      return holder_.retire(5, 0);
-    }
-    other_.lock_relation(mvcckit::RelationId{2});
+    me == 0 ? holder_.lock_range(kTable, {9, 10}) : MODEL_CHECK(is_locked(0, kNoPage, 5));
   }
 
-  void after() override {
-    MODEL_CHECK(is_locked(1, kNoPage) && is_locked(999, kNoPage));
-    other_.release();
-    locks_.forget_up_to(5);
-    MODEL_CHECK(locks_.sweep() == 0);
-  }
-
-  static constexpr std::size_t kBudget = 1500;
-  static constexpr unsigned kKeys = 7;
-  Locks::Holder other_ = locks_.open_holder().value();
+  void after() override { MODEL_CHECK(locks_.counters().summaries == 1); }
 };
 
 const bool added =
-    add<Promotion<PageId{1}>>("locks: a probe during promotion", {bounded(3)}) &&
+    add<Promotion<PageId{1}>>("locks: a probe as a page retires", {bounded(2)}) &&
     add<Promotion<kNoPage>>("locks: the same, without a page", {bounded(2)}) &&
-    add<SplitAsTheHolderRetires>("locks: splits as the holder retires", {random(20000)}) &&
-    add<FirstRange>("locks: a write beside the first range", {bounded(3)}) &&
-    add<RangesMerge>("locks: a probe as ranges merge", {bounded(3)}) &&
-    add<Relief>("locks: one holder coarsens another", {bounded(1), random(10000)});
+    add<SplitAsTheHolderRetires>("locks: splits as the holder retires", {bounded(2)}) &&
+    add<LockBesideAWrite<0, false>>("locks: a write beside a lock", {bounded(2)}) &&
+    add<LockBesideAWrite<0, true>>("locks: the same, a first range", {bounded(2)}) &&
+    add<LockBesideAWrite<7, false>>("locks: the same, in a leaf", {bounded(2)}) &&
+    add<GateCloses>("locks: a gate closes as it opens", {bounded(2)}) &&
+    add<MergeBesideASearch<0>>("locks: remnants merge beside a search", {bounded(2)}) &&
+    add<MergeBesideASearch<1>>("locks: the same, the later one higher", {bounded(2)}) &&
+    add<Eviction>("locks: an eviction beside a search", {bounded(2)});
 
 }  // namespace
 }  // namespace model::predicate_locks_model

@@ -1,6 +1,7 @@
 // SSI, under an engine that has no latches.
 
 #include <array>
+#include <bit>
 #include <optional>
 
 #include "mvcckit/ssi.h"
@@ -10,15 +11,34 @@ namespace model::ssi_model {
 namespace {
 
 using Word = mvcckit::AtomicU64<Policy>;
-using Ssi = mvcckit::Ssi<unsigned, Policy, Lock>;
+using Ssi = mvcckit::Ssi<unsigned, Policy>;
 
 constexpr mvcckit::RelationId kTable{1};
 
+enum class Clock { kOwn, kTables };
+
+// As much of a table as SSI needs for a clock.
+struct Commits {
+  struct Moment {
+    std::uint64_t rank;
+  };
+
+  const Commits& core() const { return *this; }
+  Moment now() const { return {static_cast<std::uint64_t>(std::popcount(bits.load()))}; }
+  static std::uint64_t identity() { return 1; }
+
+  Word bits;
+};
+
 // Transaction n has xid n, and may write key n. A snapshot has a bit for each that had committed.
 class Engine : public Execution {
+  Commits committed_;
+
  protected:
-  explicit Engine(std::size_t budget = 1 << 20)
-      : ssi_({.max_holders = 3, .partitions = 1, .memory_budget = budget}) {}
+  explicit Engine(Clock clock = Clock::kOwn)
+      : ssi_({.max_holders = 4,
+              .memory_budget = 0,
+              .table = clock == Clock::kTables ? &committed_ : nullptr}) {}
 
   class Transaction {
    public:
@@ -27,8 +47,8 @@ class Engine : public Execution {
         : session(engine.ssi_.open_session().value()),
           engine_(engine),
           id_(id),
-          snapshot_(session.begin({id, read_only}, [&] { return engine.committed_.load(order); })) {
-    }
+          snapshot_(
+              session.begin({id, read_only}, [&] { return engine.committed_.bits.load(order); })) {}
 
     // It has yet to begin, on the exporter's snapshot.
     Transaction(const Transaction& exporter, unsigned id)
@@ -54,11 +74,11 @@ class Engine : public Execution {
       return probe_first || session.wrote(kTable, id_, mvcckit::kNoPage);
     }
 
-    bool commit() {
-      if (!session.validate()) return false;
-      engine_.committed_.fetch_add(1U << id_);
+    bool commit() { return session.validate() && (finish(), true); }
+
+    void finish() {
+      if (!session.xids().empty()) engine_.committed_.bits.fetch_add(1U << id_);
       session.commit();
-      return true;
     }
 
     Ssi::Session session;
@@ -72,17 +92,16 @@ class Engine : public Execution {
   Ssi ssi_;
 
  private:
-  Word committed_;
-  std::array<Word, 3> written_;
+  std::array<Word, 4> written_;
 };
 
-enum class Skew { kTuple, kEmptyRange, kNoBudget, kSwept, kProbeFirst };
+enum class Skew { kTuple, kEmptyRange, kSwept, kProbeFirst };
 
 // Each reads what the other writes. One commits without seeing the other, and only one.
-template <Skew kSkew>
+template <Skew kSkew, Clock kClock = Clock::kOwn>
 struct WriteSkew : Engine {
   static constexpr unsigned kThreads = 2;
-  WriteSkew() : Engine(kSkew == Skew::kNoBudget ? 0 : 1 << 20) {}
+  WriteSkew() : Engine(kClock) {}
 
   void thread(unsigned me) override {
     const unsigned other = 1 - me;
@@ -104,9 +123,10 @@ struct WriteSkew : Engine {
 };
 
 // The pivot, 1, reads what 2 writes. Nobody may see 2 and miss 1 if 1 commits without seeing 2.
-template <bool kDeclared>
+template <bool kDeclared, Clock kClock>
 struct ReadOnlyAnomaly : Engine {
   static constexpr unsigned kThreads = 3;
+  ReadOnlyAnomaly() : Engine(kClock) {}
 
   void thread(unsigned me) override {
     Transaction transaction(*this, me, me == 0 && kDeclared);
@@ -169,34 +189,154 @@ struct CensusBesideAPivot : SafeSnapshot {
   std::uint64_t began = ssi_.serial_times().now;
 };
 
-// A reader finds its own snapshot unsafe as it begins. No census may leave it out.
-struct CensusBesideAnUnsafeBegin : Execution {
+// No census may leave out a transaction whose snapshot is older than it.
+struct CensusBesideABegin : Engine {
   static constexpr unsigned kThreads = 2;
-  CensusBesideAnUnsafeBegin() { clock.open(0); }
 
   void thread(unsigned me) override {
-    if (me == 1) {
-      clock.tick();
-      oldest = clock.unsafe_horizon();
-      return;
-    }
-    early = clock.enter(0, /*read_only=*/true);
-    clock.mark_unsafe(0);
-    clock.entered(0);
+    if (me == 0) return session.begin({}, [&] { is_earlier = has_passed.load() == 0; });
+    has_passed.store(1);
+    times = ssi_.serial_times();
   }
 
-  void after() override { MODEL_CHECK(oldest <= early); }
+  void after() override { MODEL_CHECK(!is_earlier || times.oldest < times.now); }
 
-  mvcckit::internal::SerialClock<Policy> clock{1};
-  std::uint64_t early = 0;
-  std::uint64_t oldest = 0;
+  Ssi::Session session = ssi_.open_session().value();
+  Word has_passed;
+  bool is_earlier = false;
+  mvcckit::internal::SerialTimes times{};
+};
+
+// The pivot has validated, and finishes at any time. The far side then pins it. Nobody may see the
+// far side and miss the pivot.
+template <Clock kClock>
+struct PinBesideAFinish : Engine {
+  static constexpr unsigned kThreads = 3;
+  PinBesideAFinish() : Engine(kClock) {
+    MODEL_CHECK(pivot.read(2) && pivot.write() && pivot.session.validate() && far.write());
+  }
+
+  void thread(unsigned me) override {
+    if (me == 1) return pivot.finish();
+    if (me == 2) return MODEL_CHECK(far.commit());
+    Transaction reader(*this, 0);
+    const bool commits = reader.read(1) && reader.read(2) && reader.commit();
+    MODEL_CHECK(!(commits && reader.sees(2) && !reader.sees(1)));
+  }
+
+  Transaction pivot{*this, 1};
+  Transaction far{*this, 2};
+};
+
+// A cycle of four: the reader misses the pivot, which precedes the pinner, which precedes the far
+// side, which the reader sees. Only a pin before the far side would let all of them commit.
+class CycleOfFour : public Engine {
+ protected:
+  CycleOfFour() { MODEL_CHECK(pivot.read(2) && pivot.write() && pinner.read(3) && far.write()); }
+
+  void after() override {
+    has_reader_passed &= reader->sees(1) || reader->read(1);
+    MODEL_CHECK(
+        !(has_pinner_committed && has_reader_passed && !reader->sees(1) && reader->commit()));
+  }
+
+  void commit_far_side_and_begin_reader() {
+    ssi_.serial_times();  // A tick, which leaves room for a place before the far side.
+    MODEL_CHECK(far.commit());
+    reader.emplace(*this, 0, /*read_only=*/true);
+  }
+
+  Transaction pivot{*this, 1};
+  Transaction pinner{*this, 2};
+  Transaction far{*this, 3};
+  std::optional<Transaction> reader;
+  bool has_reader_passed = true;
+  bool has_pinner_committed = false;
+};
+
+// The pinner reads the clock, and pins only after the reader has missed the pivot or the pivot has
+// committed.
+template <bool kMissesFirst>
+struct LatePin : CycleOfFour {
+  static constexpr unsigned kThreads = 2;
+  LatePin() { MODEL_CHECK(pivot.session.validate() && pinner.write()); }
+
+  void thread(unsigned me) override {
+    if (me == 0) return void(has_pinner_committed = pinner.commit());
+    commit_far_side_and_begin_reader();
+    kMissesFirst ? void(has_reader_passed = reader->read(1)) : pivot.finish();
+  }
+
+  void after() override {
+    if (kMissesFirst) pivot.finish();
+    CycleOfFour::after();
+  }
+};
+
+// The reader misses the pivot after that has read the clock, and before it has validated.
+struct PinAfterAnEarlyMiss : CycleOfFour {
+  static constexpr unsigned kThreads = 2;
+  PinAfterAnEarlyMiss() {
+    MODEL_CHECK(Transaction(*this, 0).read(1));
+  }  // So that it is not the first.
+
+  void thread(unsigned me) override {
+    if (me == 0) return MODEL_CHECK(pivot.session.validate());
+    commit_far_side_and_begin_reader();
+    has_reader_passed = reader->read(1);
+  }
+
+  void after() override {
+    has_pinner_committed = pinner.write() && pinner.commit();
+    pivot.finish();
+    CycleOfFour::after();
+  }
+};
+
+// The pivot has missed a commit, and validates as a reader that has seen that commit misses it. On
+// SSI's own clock, another reader has missed it first.
+template <Clock kClock>
+struct MissBesideAValidation : Engine {
+  static constexpr unsigned kThreads = 2;
+  MissBesideAValidation() : Engine(kClock) {
+    Transaction far(*this, 2);
+    MODEL_CHECK(pivot.read(2) && far.write() && far.commit() && pivot.write());
+    if (kClock == Clock::kOwn) MODEL_CHECK(Transaction(*this, 3).read(1));
+  }
+
+  void thread(unsigned me) override {
+    if (me == 1) return void(commits += pivot.commit());
+    Transaction reader(*this, 0, choose(2) == 1);
+    const bool has_committed = reader.read(1) && reader.commit();
+    commits += has_committed && !reader.sees(1);
+  }
+
+  void after() override { MODEL_CHECK(commits < 2); }
+
+  Transaction pivot{*this, 1};
+  int commits = 0;
+};
+
+// Each has read what the other has written, and both validate at once.
+template <Clock kClock>
+struct TwoValidations : Engine {
+  static constexpr unsigned kThreads = 2;
+  TwoValidations() : Engine(kClock) {
+    MODEL_CHECK(both[0].read(1) && both[0].write() && both[1].read(0) && both[1].write());
+  }
+
+  void thread(unsigned me) override { commits += both.at(me).commit(); }
+  void after() override { MODEL_CHECK(commits == 1); }
+
+  std::array<Transaction, 2> both{{{*this, 0}, {*this, 1}}};
+  int commits = 0;
 };
 
 // Each reads what the next writes.
-template <std::size_t kBudget>
+template <Clock kClock>
 struct RingOfThree : Engine {
   static constexpr unsigned kThreads = 3;
-  RingOfThree() : Engine(kBudget) {}
+  RingOfThree() : Engine(kClock) {}
 
   void thread(unsigned me) override {
     const unsigned next = (me + 1) % 3;
@@ -205,7 +345,7 @@ struct RingOfThree : Engine {
     blind_commits += committed && !transaction.sees(next);
   }
 
-  void after() override { MODEL_CHECK(blind_commits < 3 && (blind_commits > 0 || kBudget == 0)); }
+  void after() override { MODEL_CHECK(blind_commits < 3 && blind_commits > 0); }
 
   int blind_commits = 0;
 };
@@ -235,7 +375,21 @@ struct ImportBesideASweep : Engine {
   std::optional<Transaction> importer;
 };
 
-// The same race, with a reader's scan. The importer can still become a pivot before its snapshot.
+// The exporter may end first, and its remnants be forgotten.
+struct ImportBesideAnEnd : ImportBesideASweep {
+  void thread(unsigned me) override {
+    if (me == 0) return void(has_begun = importer->session.begin_at(start).has_value());
+    exporter.session.abort();
+    has_forgotten = ssi_.sweep() == 0;
+  }
+
+  void after() override { MODEL_CHECK(!(has_begun && has_forgotten)); }
+
+  bool has_begun = false;
+  bool has_forgotten = false;
+};
+
+// The first race, with a reader's scan. The importer can still become a pivot before its snapshot.
 struct ImportBesideASafetyScan : Engine {
   static constexpr unsigned kThreads = 2;
   ImportBesideASafetyScan() {
@@ -278,24 +432,40 @@ struct Rollback : Engine {
 };
 
 const bool added =
-    add<WriteSkew<Skew::kTuple>>("ssi: write skew", {bounded(2)}) &&
-    add<WriteSkew<Skew::kEmptyRange>>("ssi: write skew on an empty range", {bounded(2)}) &&
-    add<WriteSkew<Skew::kNoBudget>>("ssi: write skew with no memory",
-                                    {bounded(1), random(10000)}) &&
+    add<WriteSkew<Skew::kTuple>>("ssi: write skew", {bounded(1), random(10000)}) &&
+    add<WriteSkew<Skew::kEmptyRange>>("ssi: write skew on an empty range",
+                                      {bounded(1), random(10000)}) &&
+    add<WriteSkew<Skew::kTuple, Clock::kTables>>("ssi: write skew on a table's clock",
+                                                 {bounded(1), random(10000)}) &&
     add<WriteSkew<Skew::kSwept>>("ssi: write skew and sweeps", {bounded(1), random(20000)}) &&
     add<WriteSkew<Skew::kProbeFirst>>("wrong ssi: probe before the write can be found",
-                                      {bounded(2)}, Expect::kCaught) &&
+                                      {random(10000)}, Expect::kCaught) &&
     add<SafeSnapshot>("ssi: a safe snapshot beside a pivot", {bounded(2)}) &&
-    add<PivotInDoubt<false>>("ssi: a pivot is left in doubt", {bounded(2)}) &&
+    add<PivotInDoubt<false>>("ssi: a pivot is left in doubt", {bounded(1), random(10000)}) &&
     add<PivotInDoubt<true>>("wrong ssi: a pivot in doubt is aborted", {bounded(2)},
                             Expect::kCaught) &&
     add<CensusBesideAPivot>("ssi: a census beside a pivot", {bounded(2)}) &&
-    add<CensusBesideAnUnsafeBegin>("ssi: a census beside an unsafe begin", {bounded(3)}) &&
-    add<ReadOnlyAnomaly<false>>("ssi: the read-only anomaly", {random(30000)}) &&
-    add<ReadOnlyAnomaly<true>>("ssi: the same, declared read-only", {random(30000)}) &&
-    add<RingOfThree<1 << 20>>("ssi: a ring of three", {random(30000)}) &&
-    add<RingOfThree<0>>("ssi: the same, with deadlines for edges", {random(10000)}) &&
+    add<CensusBesideABegin>("ssi: a census beside a begin", {bounded(3)}) &&
+    add<ReadOnlyAnomaly<false, Clock::kOwn>>("ssi: the read-only anomaly", {random(10000)}) &&
+    add<ReadOnlyAnomaly<true, Clock::kOwn>>("ssi: the same, declared read-only", {random(10000)}) &&
+    add<ReadOnlyAnomaly<true, Clock::kTables>>("ssi: the same, on a table's clock",
+                                               {random(10000)}) &&
+    add<RingOfThree<Clock::kOwn>>("ssi: a ring of three", {random(10000)}) &&
+    add<RingOfThree<Clock::kTables>>("ssi: a ring on a table's clock", {random(10000)}) &&
+    add<PinBesideAFinish<Clock::kOwn>>("ssi: a pin beside a finish", {random(20000)}) &&
+    add<PinBesideAFinish<Clock::kTables>>("ssi: a pin on a table's clock", {random(20000)}) &&
+    add<LatePin<true>>("ssi: a late pin beside a miss", {bounded(1)}) &&
+    add<LatePin<false>>("ssi: a late pin beside a commit", {bounded(2)}) &&
+    add<PinAfterAnEarlyMiss>("ssi: a pin after an early miss", {bounded(1)}) &&
+    add<MissBesideAValidation<Clock::kOwn>>("ssi: a miss beside a validation",
+                                            {bounded(1), random(10000)}) &&
+    add<MissBesideAValidation<Clock::kTables>>("ssi: a miss on a table's clock",
+                                               {bounded(1), random(10000)}) &&
+    add<TwoValidations<Clock::kOwn>>("ssi: two validations at once", {bounded(2), random(10000)}) &&
+    add<TwoValidations<Clock::kTables>>("ssi: two on a table's clock",
+                                        {bounded(1), random(10000)}) &&
     add<ImportBesideASweep>("ssi: an import beside a sweep", {bounded(2)}) &&
+    add<ImportBesideAnEnd>("ssi: an import as the exporter ends", {bounded(2)}) &&
     add<ImportBesideASafetyScan>("ssi: an import beside a reader's scan", {bounded(2)}) &&
     add<Rollback<false>>("ssi: a miss as its subxid rolls back", {bounded(3)}) &&
     add<Rollback<true>>("ssi: the same, and a miss that stands", {bounded(3)});

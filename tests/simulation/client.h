@@ -16,8 +16,8 @@
 
 namespace simulation {
 
-// A client of the node's first process can be serializable. Any other is a worker: it has a process
-// of its own, which may be killed.
+// A client that is not of the node's first process is a worker: it has a process of its own, which
+// may be killed.
 template <class Table>
 class Client {
  public:
@@ -38,7 +38,7 @@ class Client {
     while (!node_.database.is_closing) {
       try {
         reader_ = risking_memory([&] { return node_.table.open_reader(owner_); });
-        if (!is_worker()) session_ = risking_memory([&] { return node_.ssi.open_session(); });
+        session_ = risking_memory([&] { return node_.ssi.open_session(owner_); });
       } catch (const std::bad_alloc&) {
         reader_.reset();
       }

@@ -194,6 +194,9 @@ class Director {
     Node<Table>& node = primary_->node;
     const mvcckit::TableState state = state_of(node.table);
     require(state.readers.empty() && state.running.empty(), "a reader or an xid is left over");
+    require(node.ssi.owners().empty() && node.ssi.sweep() == 0, "an idle Ssi keeps a lock");
+    if (node.ssi.counters().summaries != 0) count("summarised remnant");
+    if (node.ssi.counters().budget_promotions != 0) count("full lock table");
     require(node.table.advance_horizon() == state.next_xid, "an idle table's horizon is held back");
     for (bool is_clean = false; !is_clean;) {
       try {

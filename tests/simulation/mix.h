@@ -62,10 +62,10 @@ struct Mix {
       .last_csn = mvcckit::Csn{},
       .csn_history = one_of({4, 64})};
   mvcckit::PredicateLockOptions locks{.max_holders = 4 * clients + 64,
-                                      .partitions = one_of({1, 4}),
                                       .max_tuples_per_page = one_of({0, 1, 4}),
                                       .max_locks_per_relation = one_of({1, 3, 256}),
-                                      .memory_budget = one_of({0, 4 << 10, 1 << 20, 1 << 20})};
+                                      .memory_budget = one_of({0, 0, 10 << 10, 80 << 10})};
+  bool has_own_clock = one_in(2);  // Otherwise SSI takes its time from the table.
   std::size_t queue_capacity = one_of({2, 4, 64});
 };
 

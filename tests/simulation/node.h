@@ -31,7 +31,7 @@
 
 namespace simulation {
 
-using Ssi = mvcckit::Ssi<Key, Policy, Lock>;
+using Ssi = mvcckit::Ssi<Key, Policy>;
 
 inline constexpr mvcckit::RelationId kRelation{1};
 inline constexpr std::size_t kPages = 4;
@@ -61,7 +61,7 @@ struct Expirable {
 
 template <class Table>
 struct Node {
-  using Transaction = mvcckit::ScopedTransaction<Table, Key, Policy, Lock>;
+  using Transaction = mvcckit::ScopedTransaction<Table, Key, Policy>;
 
   Node(Database& its_database, const mvcckit::TableOptions& options, Rows its_rows)
       : database(its_database),
@@ -69,6 +69,12 @@ struct Node {
         table(options),
         marks({.capacity = 1, .max_running = max_running}),
         rows(std::move(its_rows)) {}
+
+  mvcckit::PredicateLockOptions ssi_options() const {
+    mvcckit::PredicateLockOptions options = mix.locks;
+    if (!mix.has_own_clock) options.table = &table;
+    return options;
+  }
 
   void crash() {
     for (Process& process : processes) process.is_dead = true;
@@ -213,12 +219,12 @@ struct Node {
   Database& database;
   const Mix& mix = database.mix;
   Model& model = database.model;
-  std::deque<Process> processes{1};  // The first has the Ssi, and dies only in a crash.
+  std::deque<Process> processes{1};  // The first dies only in a crash.
 
   // The library's parts.
   std::size_t max_running;
   Table table;
-  Ssi ssi{mix.locks};
+  Ssi ssi{ssi_options()};
   mvcckit::CommitQueue<Policy> queue{{.capacity = mix.queue_capacity}};
   mvcckit::CommitLog<Policy, Lock> marks;
   Ring ring;

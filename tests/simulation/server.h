@@ -164,8 +164,19 @@ class Server {
       node.model.undo(xid);
       node.undo(xid);
     }
+    if (one_in(2)) reclaim_sessions(dead.owner());  // Too early, so it may leave a transaction.
     node.table.finish(left);
+    reclaim_sessions(dead.owner());
+    reclaim_sessions(mvcckit::kLeftPrepared);
+    require(std::ranges::count(node.ssi.owners(), dead.owner()) == 0,
+            "a dead owner keeps a session");
     return true;
+  }
+
+  void reclaim_sessions(mvcckit::Owner dead) {
+    const std::size_t closed =
+        node.ssi.reclaim(dead, [&](Xid xid) { return node.table.is_running(xid); });
+    if (closed != 0) count("reclaimed session");
   }
 
   // The supervisor aborts a dead worker's prepared transaction.

@@ -81,8 +81,12 @@ class Transaction {
     abort();
   }
 
-  // Locks in relations that nobody writes only fill SSI's private tables.
+  // Locks in relations that nobody writes only fill SSI's tables.
   void read_elsewhere() {
+    for (std::size_t left = one_of({1, 1, 1, 30}); left > 0; --left) lock_elsewhere();
+  }
+
+  void lock_elsewhere() {
     const mvcckit::RelationId relation{static_cast<std::uint32_t>(2 + below(40))};
     risking_memory([&] {
       one_in(2) ? scoped_->lock_tuple(relation, static_cast<Key>(below(100)))

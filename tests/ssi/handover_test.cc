@@ -1,5 +1,7 @@
 // Transactions that go beyond one session: imported starts, workers, and recovery after a restart.
 
+#include <array>
+
 #include "absl/strings/escaping.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
 #include "mvcckit/ssi.h"
@@ -67,8 +69,10 @@ TEST_F(Workers, ReadForTheirTransactionOnOtherThreads) {
     const auto name = static_cast<std::uint64_t>(written);
     T leader(ssi, name), other(ssi, name + 1);
     other.read(-1);
-    run_threads(3, [&](std::size_t thread) {
-      auto worker = leader.session.add_worker().value();
+    std::array workers = {leader.session.add_worker(), leader.session.add_worker(),
+                          leader.session.add_worker()};
+    run_threads(workers.size(), [&](std::size_t thread) {
+      auto worker = std::move(workers.at(thread)).value();
       for (int key = 0; key < 60; ++key)
         worker.lock_tuple(kTable, static_cast<int>(thread) * 60 + key);
     });
@@ -83,13 +87,36 @@ TEST_F(Workers, PassTheirRefusalOnAndMustEndFirst) {
   other.read(1);
   ASSERT_TRUE(leader.write(1) && other.write(2) && other.commit());
   auto worker = leader.session.add_worker();
-  EXPECT_FALSE(worker.value().missed(2, kTable, 2));
+  EXPECT_TRUE(worker.value().missed(2, kTable, 2));  // It does not know the session's writes.
   EXPECT_EQ(misuse_of([&] { return leader.commit(); }),
             "validate: a worker of the transaction is still alive");
   worker.reset();
   EXPECT_FALSE(leader.commit());
-  EXPECT_EQ(leader.why(), "2 -k1-> 1 -k2-> 2");
+  EXPECT_EQ(leader.why(), "2 -k1-> 1 -k2-> ?");
   EXPECT_EQ(ssi.counters().failures(), 1U);
+}
+
+TEST_F(Workers, AreRefusedAtOnceForAWriterThatIsPlacedBeforeTheirSnapshot) {
+  T pivot(ssi, 2);
+  pivot.read(2);
+  overwrite(ssi, 3, 2);
+  T leader(ssi, 1, kReadOnly);
+  ASSERT_TRUE(pivot.write(1) && pivot.commit());
+  EXPECT_FALSE(leader.session.add_worker().value().missed(2, kTable, 1));
+  EXPECT_FALSE(leader.commit());
+  EXPECT_EQ(ssi.counters().failures(), 1U);
+}
+
+TEST_F(Workers, ThatWereRefusedKeepTheirTransactionFromBecomingSafe) {
+  T pivot(ssi, 2);
+  pivot.read(2);
+  overwrite(ssi, 3, 2);
+  T leader(ssi, 1, kReadOnly);
+  ASSERT_TRUE(pivot.write(1) && pivot.session.validate());
+  auto worker = leader.session.add_worker().value();
+  EXPECT_FALSE(worker.missed(2, kTable, 1));
+  pivot.session.abort();
+  EXPECT_FALSE(leader.session.is_safe());
 }
 
 TEST_F(Workers, TakeThePlaceOfASessionUntilTheTransactionEnds) {

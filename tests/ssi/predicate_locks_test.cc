@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "tests/support/counting.h"
 #include "tests/support/support.h"
@@ -26,7 +27,7 @@ Kinds meet(PredicateLocks<Key>& locks, const Key& key, PageId page = kNoPage,
   return kinds;
 }
 
-TEST(PredicateLocks, AWriteMeetsEachLockThatCoversItFromFineToCoarse) {
+TEST(PredicateLocks, AWriteMeetsEachLockThatCoversIt) {
   Locks locks;
   std::vector<Locks::Holder> holders;
   while (holders.size() < 4) holders.push_back(locks.open_holder().value());
@@ -40,12 +41,12 @@ TEST(PredicateLocks, AWriteMeetsEachLockThatCoversItFromFineToCoarse) {
   EXPECT_EQ(meet(locks, 8, kNoPage), (Kinds{kPage, kRelation}));
   EXPECT_EQ(meet(locks, 5, kOne, kIndex), Kinds{});
 
-  std::vector<std::size_t> found;
-  const auto note = [&](const FoundLock& lock) { found.push_back(lock.holder.value()); };
+  std::set<std::size_t> found;
+  const auto note = [&](const FoundLock& lock) { found.insert(lock.holder.value()); };
   locks.probe(kIndex, 0, note);
+  EXPECT_TRUE(found.empty());
   locks.probe(kTable, 0, note);
-  found.erase(std::unique(found.begin(), found.end()), found.end());
-  EXPECT_EQ(found, (std::vector<std::size_t>{3, 2, 1, 0}));
+  EXPECT_EQ(found, (std::set<std::size_t>{0, 1, 2, 3}));
   holders.clear();
   EXPECT_EQ(locks.sweep(), 0U);
 }
@@ -62,14 +63,29 @@ struct Letter {
   int folded;
 };
 
-TEST(PredicateLocks, KeysAndTheirOrderAreTheEngines) {
+struct SortedLetter : Letter {
+  using Letter::Letter;
+  int sort_prefix() const { return -folded; }
+};
+
+TEST(PredicateLocks, ARangeOfKeysWithoutAPrefixLocksItsRelation) {
   PredicateLocks<Letter> locks({});
   auto holder = locks.open_holder().value();
   holder.lock_tuple(kTable, Letter('a'));
-  holder.lock_range(kTable, {Letter('z'), Letter('x')});
+  holder.lock_range(kTable, {Letter('x'), Letter('z')});  // Inverted.
   EXPECT_EQ(meet(locks, Letter('A')), Kinds{kTuple});
-  EXPECT_EQ(meet(locks, Letter('Y')), Kinds{kRange});
-  EXPECT_EQ(meet(locks, Letter('x')), Kinds{});
+  holder.lock_range(kTable, {Letter('z'), Letter('x')});
+  EXPECT_EQ(meet(locks, Letter('b')), Kinds{kRelation});
+}
+
+TEST(PredicateLocks, KeysAndTheirOrderAreTheEngines) {
+  PredicateLocks<SortedLetter> locks({});
+  auto holder = locks.open_holder().value();
+  holder.lock_tuple(kTable, SortedLetter('a'));
+  holder.lock_range(kTable, {SortedLetter('z'), SortedLetter('x')});
+  EXPECT_EQ(meet(locks, SortedLetter('A')), Kinds{kTuple});
+  EXPECT_EQ(meet(locks, SortedLetter('Y')), Kinds{kRange});
+  EXPECT_EQ(meet(locks, SortedLetter('w')), Kinds{});
 }
 
 // All lines of an order have one hash.
@@ -88,7 +104,7 @@ TEST(PredicateLocks, CoarseningCoversAKeyThatOnlyAnothersHashHadLocked) {
   PredicateLocks<Line> locks({.max_locks_per_relation = SIZE_MAX, .memory_budget = 100'000});
   auto holder = locks.open_holder().value();
   for (const int line : {2, 1}) holder.lock_tuple(kTable, {0, line});
-  for (int order = 1; order < 2000; ++order) holder.lock_tuple(kTable, {order, 1});
+  for (int order = 1; order < 20'000; ++order) holder.lock_tuple(kTable, {order, 1});
   EXPECT_NE(meet(locks, Line{0, 1}), Kinds{});
 }
 
@@ -121,13 +137,15 @@ TEST(PredicateLocks, GetCoarserPastEachThreshold) {
   auto holder = locks.open_holder().value();
   for (const int key : {1, 2, 2}) EXPECT_EQ(holder.lock_tuple(kTable, key, kOne), kTuple);
   EXPECT_EQ(holder.lock_tuple(kTable, 3, kOne), kPage);
-  EXPECT_EQ(meet(locks, 1, kOne), Kinds{kPage});
+  EXPECT_EQ(meet(locks, 9, kOne), Kinds{kPage});
   holder.lock_range(kTable, {10, 20});
   holder.lock_range(kTable, {20, 30});  // One range with the last.
   EXPECT_EQ(holder.lock_tuple(kTable, 25, kTwo), kRange);
   EXPECT_EQ(holder.lock_tuple(kTable, 4, kTwo), kTuple);
   EXPECT_EQ(holder.lock_tuple(kTable, 5, kTwo), kRelation);
-  EXPECT_EQ(locks.sweep(), 1U);
+  const std::size_t entries = locks.sweep();
+  EXPECT_EQ(holder.lock_tuple(kTable, 6, kTwo), kRelation);
+  EXPECT_EQ(locks.sweep(), entries);
 
   for (const int key : {1, 2, 3}) EXPECT_EQ(holder.lock_tuple(kIndex, key), kTuple);
   EXPECT_EQ(holder.lock_tuple(kIndex, 4), kRelation);
@@ -170,7 +188,7 @@ TEST(PredicateLocks, AHolderKeepsManyRelationsApart) {
 }
 
 TEST(PredicateLocks, ACoveredReadTouchesNoSharedMemory) {
-  PredicateLocks<int, CountingPolicy, CountingLock> locks;
+  PredicateLocks<int, CountingPolicy> locks;
   auto holder = locks.open_holder().value();
   const auto read = [&] {
     holder.lock_tuple(kTable, 1, kOne);
@@ -199,7 +217,7 @@ TEST(PredicateLocks, ACursorLeavesNoTupleUnlocked) {
     cursor.lock_tuple(key, page);
     EXPECT_NE(meet(locks, key, page), Kinds{}) << key;
   }
-  EXPECT_EQ(meet(locks, 1000), Kinds{kRelation});
+  EXPECT_EQ(meet(locks, 1000, PageId{1000}), Kinds{kRelation});
   holder.release();
   cursor.lock_tuple(5);
   EXPECT_EQ(meet(locks, 5), Kinds{kTuple});
@@ -222,7 +240,7 @@ TEST(PredicateLocks, ARetiredLockIsFoundUntilItIsForgotten) {
   EXPECT_EQ(locks.sweep(), 0U);
   locks.forget_up_to(UINT64_MAX);
   for (const int key : {1, 5}) holder.lock_range(kTable, {key, key + 1});
-  EXPECT_EQ(meet(locks, 1), Kinds{kRange});
+  EXPECT_EQ(meet(locks, 1, kNoPage, kTable, 7), Kinds{kRange});
 }
 
 TEST(PredicateLocks, ASplitCopiesHeldAndRetiredLocksAndLeavesNoneOver) {
@@ -321,11 +339,76 @@ TEST(PredicateLocks, LoseNothingAtAnyBudget) {
     for (int key = 1; key <= 1000; ++key) {
       ASSERT_NE(meet(locks, key, kOne, relation(key), 1000), Kinds{});
     }
-    EXPECT_LE(locks.sweep(), 4 + budget / 200);
+    EXPECT_LE(locks.counters().bytes_in_use, std::max<std::size_t>(budget, 1300));
     held.release();
     locks.forget_up_to(1000);
     EXPECT_EQ(locks.sweep(), 0U);
   }
+}
+
+TEST(PredicateLocks, AHolderThatRetiresDuringItsVisitIsVisitedAgain) {
+  for (const bool is_whole : {false, true}) {
+    Locks locks;
+    auto holder = locks.open_holder().value();
+    holder.lock_tuple(kTable, 1);
+    std::vector<std::uint64_t> times;
+    const auto visit = [&](const FoundLock& lock) {
+      times.push_back(lock.retired_at);
+      if (lock.holder) holder.retire(5, 0);
+    };
+    is_whole ? locks.probe(kTable, 0, visit) : locks.probe(kTable, 1, kNoPage, 0, visit);
+    EXPECT_EQ(times, (std::vector<std::uint64_t>{0, 5}));
+  }
+}
+
+TEST(PredicateLocks, ReadingManyKeysAgainAddsNoLocks) {
+  Locks locks({.max_locks_per_relation = 5000});
+  auto holder = locks.open_holder().value();
+  for (int i = 0; i < 20'000; ++i) ASSERT_EQ(holder.lock_tuple(kTable, i % 4000), kTuple);
+  EXPECT_EQ(holder.acquisitions(), 4000U);
+  EXPECT_EQ(locks.sweep(), 4000U);
+}
+
+TEST(PredicateLocks, ReadsThatManyRangesOrPagesCoverAddNoLocks) {
+  Locks locks;
+  auto holder = locks.open_holder().value();
+  for (const int low : {3000, 0, 1000}) holder.lock_range(kTable, {low, low + 500});
+  for (std::uint64_t page = 0; page < 900; ++page)
+    holder.lock_page(RelationId{2 + page % 6}, PageId{page});
+  for (int key = 0; key < 500; ++key) ASSERT_EQ(holder.lock_tuple(kTable, key), kRange);
+  for (int key = 0; key < 9000; ++key) {
+    const std::uint64_t page = static_cast<std::uint64_t>(key) % 900;
+    ASSERT_EQ(holder.lock_tuple(RelationId{2 + page % 6}, key, PageId{page}), kPage);
+  }
+  EXPECT_EQ(holder.acquisitions(), 903U);
+}
+
+TEST(PredicateLocks, NoCountOfTuplesPassesForALockOnTheirPage) {
+  Locks locks({.max_tuples_per_page = SIZE_MAX, .max_locks_per_relation = SIZE_MAX});
+  auto holder = locks.open_holder().value();
+  holder.lock_page(kTable, kTwo);
+  for (int key = 0; key < 5000; ++key) ASSERT_EQ(holder.lock_tuple(kTable, key, kOne), kTuple);
+}
+
+TEST(PredicateLocks, ACopyEndsWithItsOwnHolder) {
+  Locks locks;
+  auto holder = locks.open_holder().value();
+  for (const std::uint64_t page : {10U, 20U}) {
+    holder.lock_page(kTable, kOne);
+    locks.split_page(kTable, kOne, PageId{page});
+    page == 10 ? holder.release() : holder.retire(5, 0);
+  }
+  holder.retire(9, 0);
+  EXPECT_EQ(meet(locks, 1, PageId{10}), Kinds{});
+  EXPECT_EQ(meet(locks, 1, PageId{20}, kTable, 4), Kinds{kPage});
+  EXPECT_EQ(meet(locks, 1, PageId{20}, kTable, 5), Kinds{});
+}
+
+TEST(PredicateLocks, RelationsThatDifferOnlyInHighBitsAreApart) {
+  Locks locks;
+  auto holder = locks.open_holder().value();
+  holder.lock_tuple(RelationId{1ULL << 32}, 1);
+  locks.probe(RelationId{2ULL << 32}, 0, [](const FoundLock&) { ADD_FAILURE(); });
 }
 
 TEST(PredicateLocks, ReportLimitsAndMisuse) {
@@ -336,8 +419,8 @@ TEST(PredicateLocks, ReportLimitsAndMisuse) {
             "kNoPage cannot be locked, split or merged");
   EXPECT_EQ(misuse_of([&] { holder->retire(0, 0); }),
             "retire: time is 0, not from 1 to 9223372036854775808");
-  EXPECT_EQ(misuse_of([] { Locks({.partitions = 0}); }),
-            "PredicateLockOptions: partitions is 0, not from 1 to 65536");
+  EXPECT_EQ(misuse_of([] { Locks({.max_holders = 0}); }),
+            "PredicateLockOptions: max_holders is 0, not from 1 to 1048576");
   holder.reset();
   EXPECT_TRUE(locks.open_holder());
 }

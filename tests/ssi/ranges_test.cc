@@ -1,4 +1,4 @@
-// Range locks, which lie in partitions by the first bytes of their keys.
+// Range locks, which lie in cells by the first bytes of their keys.
 
 #include <algorithm>
 #include <array>
@@ -17,8 +17,9 @@ namespace {
 constexpr RelationId kTable{1};
 
 // Held, released and retired ranges of every shape, against a list. Every second key is a bound.
+// Unless they are exact, they may cover more.
 template <class Key>
-void expect_exact_ranges(const std::vector<Key>& keys) {
+void check_ranges(const std::vector<Key>& keys, bool are_exact) {
   ASSERT_TRUE(std::is_sorted(keys.begin(), keys.end()));
   const int count = static_cast<int>(keys.size());
   const auto key_at = [&](int index) { return keys.at(static_cast<std::size_t>(index)); };
@@ -55,6 +56,8 @@ void expect_exact_ranges(const std::vector<Key>& keys) {
         if (lock.holder) found.insert(*lock.holder);
         found_time = std::max(found_time, lock.retired_at);
       });
+      ASSERT_TRUE(std::ranges::includes(found, held[key]) && found_time >= remnants[key]) << now;
+      if (!are_exact) continue;
       ASSERT_EQ(found, held[key]) << now;
       ASSERT_EQ(found_time, std::max(remnants[key], since)) << now;
     }
@@ -66,16 +69,53 @@ void expect_exact_ranges(const std::vector<Key>& keys) {
 
 TEST(Ranges, OfIntegersAreExact) {
   using Limits = std::numeric_limits<std::int64_t>;
-  expect_exact_ranges<std::int64_t>({Limits::min(), -70000, -257, -256, -2, -1, 0, 1, 2, 3, 254,
-                                     255, 256, 257, 65535, 65536, 65537, 1 << 30, Limits::max()});
+  check_ranges<std::int64_t>(
+      {Limits::min(), -70000, -257, -256, -2,    -1,    0,     1,       2,         3,
+       254,           255,    256,  257,  65535, 65536, 65537, 1 << 30, 1LL << 40, (1LL << 40) + 1,
+       Limits::max()},
+      /*are_exact=*/true);
 }
 
-TEST(Ranges, OfStringsAreExact) {
+TEST(Ranges, OfPairsOfIntegersAreExact) {
+  std::vector<std::pair<int, std::uint64_t>> keys;
+  for (const int first : {-1, 0, 15, 16}) {
+    for (const std::uint64_t second : {0ULL, 1ULL, 900ULL, 901ULL, ~0ULL})
+      keys.emplace_back(first, second);
+  }
+  check_ranges(keys, /*are_exact=*/true);
+}
+
+enum class Sign : std::int8_t { kMinus = -1, kNone, kPlus };
+enum class Reversed : std::uint8_t {};
+[[maybe_unused]] bool operator<(Reversed a, Reversed b) {
+  return static_cast<int>(a) > static_cast<int>(b);
+}
+static_assert(internal::KeyShape<Reversed>::kWords == 0);
+
+TEST(Ranges, OfEnumerationsAndArraysHaveTheirOrder) {
+  std::vector<std::pair<Sign, std::array<char, 2>>> pairs;
+  for (const Sign sign : {Sign::kMinus, Sign::kNone, Sign::kPlus}) {
+    for (const int letter : {-3, 0, 5}) pairs.push_back({sign, {'a', static_cast<char>(letter)}});
+  }
+  std::ranges::sort(pairs);
+  check_ranges(pairs, /*are_exact=*/true);
+
+  using Uuid = std::array<unsigned char, 16>;
+  check_ranges<Uuid>({{}, {0, 1}, {0x7f}, {0x80}, {0x80, 0, 0, 0, 0, 0, 0, 0, 0, 1}, {0xff}},
+                     /*are_exact=*/false);
+  PredicateLocks<Uuid> locks;
+  auto holder = locks.open_holder().value();
+  holder.lock_range(kTable, {Uuid{0x70}, Uuid{0x90}});
+  locks.probe(kTable, Uuid{0x91}, kNoPage, 0, [](const FoundLock&) { ADD_FAILURE(); });
+}
+
+TEST(Ranges, OfStringsCoverTheirKeys) {
   using namespace std::string_literals;
-  const std::string path(60, 'p');  // Longer than the bytes that choose a partition.
-  expect_exact_ranges<std::string>({"", "\0"s, "\0\0"s, "a", "a\0"s, "aa", "abcdefg", "abcdefgh",
-                                    "abcdefgh\0"s, "abcdefghi", "abcdefgi", path, path + "1",
-                                    path + "2", path + "3", "z", "\x7f", "\x80", "\xff\xff"});
+  const std::string path(130, 'p');  // Longer than a prefix.
+  check_ranges<std::string>(
+      {"", "\0"s, "\0\0"s, "a", "a\0"s, "aa", "abcdefg", "abcdefgh", "abcdefgh\0"s, "abcdefghi",
+       "abcdefgi", path, path + "1", path + "2", path + "3", "z", "\x7f", "\x80", "\xff\xff"},
+      /*are_exact=*/false);
 }
 
 // Sorts backwards by its number, and then by a part that is not in its prefix.
@@ -93,53 +133,77 @@ struct Descending {
   int rest;
 };
 
-TEST(Ranges, OfCompoundKeysAreExact) {
+TEST(Ranges, OfCompoundKeysCoverTheirKeys) {
   std::vector<std::tuple<std::int8_t, Descending, std::string>> keys;
   for (const int first : {-1, 5}) {
     for (const Descending second : {Descending{300, 1}, {300, 2}, {2, 0}}) {
       for (const char* third : {"a", "ab", "z"}) keys.emplace_back(first, second, third);
     }
   }
-  expect_exact_ranges(keys);
+  check_ranges(keys, /*are_exact=*/false);
 }
 
-TEST(Ranges, RefuseAPrefixThatHasTheWrongOrder) {
-  using internal::KeyPrefix;
-  EXPECT_EQ(misuse_of([] { return KeyPrefix<int>(2).depth_with(KeyPrefix<int>(1)); }),
-            "lock_range: sort_prefix() does not have the order of the keys");
+TEST(Ranges, OfATextAndMoreCoverTheirKeys) {
+  using namespace std::string_literals;
+  std::vector<std::pair<std::string, int>> keys;
+  for (const std::string& text :
+       {""s, "a"s, "a\0"s, "a\0b"s, "a\1"s, "abcdefg"s, "abcdefg\0"s, "abcdefgh"s}) {
+    for (const int number : {-1, 0, 7}) keys.emplace_back(text, number);
+  }
+  check_ranges(keys, /*are_exact=*/false);
 }
 
-std::set<const void*> locks_taken;
+std::string order(int tenant, int number) {
+  return "tenant/" + std::to_string(10'000 + tenant).substr(1) + "/order/" +
+         std::to_string(1'000'000 + number).substr(1);
+}
 
-struct NotingLock {
-  void lock() const { locks_taken.insert(this); }
-  static void unlock() {}
+// How many of the 2,000 orders of a tenant a range locks.
+int orders_in(const KeyRange<std::string>& range, int tenant = 42) {
+  PredicateLocks<std::string> locks;
+  auto holder = locks.open_holder().value();
+  holder.lock_range(kTable, range);
+  int count = 0;
+  for (int number = 0; number < 2000; ++number) {
+    bool is_locked = false;
+    locks.probe(kTable, order(tenant, number), kNoPage, 0,
+                [&](const FoundLock&) { is_locked = true; });
+    count += is_locked;
+  }
+  return count;
+}
+
+TEST(Ranges, OfStringsWithALongCommonStartAreSelective) {
+  for (const int first : {0, 917, 995, 1099}) {
+    EXPECT_EQ(orders_in({order(42, first), order(42, first + 8)}), 8) << first;
+    EXPECT_EQ(orders_in({order(42, first), order(42, first + 8)}, 43), 0) << first;
+  }
+  EXPECT_EQ(orders_in({.low = order(42, 917)}), 2000 - 917);
+  EXPECT_EQ(orders_in({.high = order(42, 917)}), 917);
+  EXPECT_EQ(orders_in({order(42, 917), "tenant/0043"}), 2000 - 917);
+  EXPECT_EQ(orders_in({order(42, 1990), order(43, 10)}), 10);
+  EXPECT_EQ(orders_in({order(42, 1990), order(43, 10)}, 43), 10);
+  EXPECT_EQ(orders_in({"tenant/0042/", "tenant/00420"}, 43), 0);
+}
+
+TEST(Ranges, ThatTouchTakeFewEntriesHoweverManyTheyAre) {
+  PredicateLocks<int> locks;
+  auto holder = locks.open_holder().value();
+  for (int key = 1000; key < 101'000; key += 10) holder.lock_range(kTable, {key, key + 10});
+  EXPECT_LE(locks.sweep(), 10U);
+  EXPECT_EQ(holder.lock_tuple(kTable, 100'999), Granularity::kRange);
+  EXPECT_EQ(holder.lock_tuple(kTable, 101'000), Granularity::kTuple);
+}
+
+struct Backwards : Descending {
+  int sort_prefix() const { return number; }
 };
 
-// Of the pairs of 64 transactions that each scan a few keys and write one, how many share a lock.
-template <class Key>
-std::size_t pairs_that_share_a_lock(auto key_at) {
-  PredicateLocks<Key, DefaultPolicy, NotingLock> locks;
+TEST(Ranges, RefuseAPrefixThatHasTheWrongOrder) {
+  PredicateLocks<Backwards> locks;
   auto holder = locks.open_holder().value();
-  std::map<const void*, std::size_t> users;
-  std::size_t pairs = 0;
-  for (std::uint64_t time = 1; time <= 64; ++time) {
-    const int first = static_cast<int>(time) * 100'000 + 1;
-    locks_taken.clear();
-    holder.lock_range(kTable, {key_at(first), key_at(first + 5)});
-    locks.probe(kTable, key_at(first), kNoPage, 0, [](const FoundLock&) {});
-    holder.retire(time, 0);
-    for (const void* lock : locks_taken) pairs += users[lock]++;
-  }
-  return pairs;
-}
-
-// There are 2,016 pairs, and a few meet by the chance of a hash.
-TEST(Ranges, OnDistantKeysSeldomShareALock) {
-  EXPECT_LT(pairs_that_share_a_lock<std::int64_t>([](int key) { return key; }), 100U);
-  EXPECT_LT(pairs_that_share_a_lock<std::string>(
-                [](int key) { return "user:" + std::to_string(key + 10'000'000); }),
-            100U);
+  EXPECT_EQ(misuse_of([&] { holder.lock_range(kTable, {Backwards{{2, 0}}, Backwards{{1, 0}}}); }),
+            "lock_range: sort_prefix() does not have the order of the keys");
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ TEST_F(SsiTest, WriteSkewFailsTheSecondToValidateAndItsRetrySucceeds) {
   a.session.lock_range(kTable, {0, 9});
   ASSERT_TRUE(a.write(5) && b.miss(a, 5) && b.write(6) && a.commit());
   EXPECT_FALSE(b.commit());
-  EXPECT_EQ(b.why(), "1 -k6-> 2 -k5-> 1");
+  EXPECT_EQ(b.why(), "? -k6-> 2 -k5-> 1");
   EXPECT_EQ(b.session.conflict()->in.lock, Granularity::kRange);
   EXPECT_EQ(b.session.conflict()->out->lock, std::nullopt);
   EXPECT_FALSE(b.write(7));
@@ -84,7 +84,7 @@ TEST_F(SsiTest, TheNearSideFailsIfThePivotHasCommitted) {
   ASSERT_TRUE(pivot.write(1) && pivot.commit());
   EXPECT_FALSE(reader.session.is_safe());
   EXPECT_FALSE(reader.miss(pivot, 1));
-  EXPECT_EQ(reader.why(), "1 -k1-> 2 -k2-> 3");
+  EXPECT_EQ(reader.why(), "1 -k1-> ?");
   EXPECT_FALSE(reader.commit());
 }
 
@@ -111,7 +111,7 @@ TEST_F(SsiTest, APreparedPivotIsNeverTheVictim) {
   EXPECT_TRUE(before.miss(pivot, 1) && before.commit());
   EXPECT_TRUE(between.miss(pivot, 1) && between.commit());
   EXPECT_FALSE(after.miss(pivot, 1));
-  EXPECT_EQ(after.why(), "1 -k1-> 2 -k2-> 3");
+  EXPECT_EQ(after.why(), "1 -k1-> 2");
   pivot.session.commit();
 }
 
@@ -223,7 +223,7 @@ TEST_F(SsiTest, ARollbackKeepsItsReadsAndTheConflictsOfEarlierWrites) {
     a.session.roll_back_to(10);
     ASSERT_TRUE(b.write(6) && b.commit());
     EXPECT_FALSE(a.commit());
-    EXPECT_EQ(a.why(), "2 -k4-> 1 -k6-> 2");
+    EXPECT_EQ(a.why(), early_write_first ? "2 -k4-> 1 -k6-> 2" : "2 -k?-> 1 -k6-> 2");
   }
 }
 
@@ -248,6 +248,80 @@ TEST_F(SsiTest, ASnapshotThatLacksAnEarlierCommitIsRefused) {
     EXPECT_FALSE(late.miss(first, 1));
     EXPECT_EQ(late.cause(), FailureCause::kStaleSnapshot);
   }
+}
+
+TEST_F(SsiTest, AnXidThatItHasForgottenCountsAsAConflictUnlessTheCallsAreInOrder) {
+  Ssi<int> small({.memory_budget = 100'000});  // It remembers 992 xids.
+  auto session = small.open_session().value();
+  const auto passes = [&](std::uint64_t xid, bool is_in_order) {
+    session.begin({.is_in_order = is_in_order}, [] {});
+    const bool has_passed = session.missed(xid, kTable, 1);
+    EXPECT_TRUE(has_passed || session.conflict()->cause == FailureCause::kStaleSnapshot);
+    return session.abort(), has_passed;
+  };
+  // The odd xids are not serializable.
+  for (std::uint64_t xid = 2; xid < 20'000; xid += 2) {
+    overwrite(small, xid, 1);
+    ASSERT_FALSE(passes(2, /*is_in_order=*/false)) << xid;
+    ASSERT_TRUE(passes(xid - 1, /*is_in_order=*/false)) << xid;
+    ASSERT_TRUE(passes(1, /*is_in_order=*/true)) << xid;
+  }
+  for (std::uint64_t xid = 19'100; xid < 20'000; ++xid) ASSERT_EQ(passes(xid, true), xid % 2 == 1);
+}
+
+TEST_F(SsiTest, ASafeSnapshotThatLacksTheLastRewoundCommitIsRefused) {
+  T pivot(ssi, 2);
+  pivot.read(2);
+  overwrite(ssi, 3, 2);
+  ASSERT_TRUE(pivot.write(1) && pivot.commit());
+  T stale(ssi, 1, kReadOnly);
+  EXPECT_TRUE(stale.session.is_safe());
+  EXPECT_FALSE(stale.miss(pivot, 1));
+  EXPECT_EQ(stale.cause(), FailureCause::kStaleSnapshot);
+}
+
+TEST_F(SsiTest, XidsThatHaveNoRoomStillConflict) {
+  for (const bool is_missed_first : {false, true}) {
+    Ssi<int> small({.memory_budget = 0});
+    T a(small, 1), b(small, 2);
+    a.read(6);
+    b.read(5);
+    ASSERT_TRUE(b.write(6) && a.write(4));
+    for (std::uint64_t xid = 100; xid < 200; ++xid) a.session.add_xid(xid);
+    ASSERT_TRUE(is_missed_first || a.commit());
+    const bool has_passed = b.session.missed(199, kTable, 5);
+    ASSERT_TRUE(!is_missed_first || a.commit());
+    EXPECT_FALSE(has_passed && b.commit());
+  }
+}
+
+// It stands for the handle of a snapshot that may lack a writer of which SSI has no trace.
+struct Unusual {
+  std::optional<internal::SnapshotOrigin> origin() const {
+    return internal::SnapshotOrigin{kind, 50};
+  }
+  internal::SnapshotOrigin::Kind kind;
+};
+
+TEST_F(SsiTest, XidsThatHaveNoRoomVouchForNoOtherXid) {
+  for (const auto kind :
+       {internal::SnapshotOrigin::kImported, internal::SnapshotOrigin::kInDoubt}) {
+    Ssi<int> small({.memory_budget = 0});
+    auto session = small.open_session().value();
+    session.begin({}, [=] { return Unusual{kind}; });
+    for (std::uint64_t xid = 100; xid < 200; ++xid) session.add_xid(xid);
+    EXPECT_FALSE(session.missed(7, kTable, 1));
+  }
+}
+
+TEST_F(SsiTest, TheLastOfManyWritesUnderARangeStillConflicts) {
+  T reader(ssi, 1), other(ssi, 2), bulk(ssi, 3);
+  other.session.lock_range(kTable, {0, 200});
+  reader.session.lock_range(kTable, {200, 250});
+  bulk.read(-1);
+  for (int key = 0; key <= 200; ++key) ASSERT_TRUE(bulk.write(key));
+  ASSERT_TRUE(reader.write(-1) && reader.commit());
+  EXPECT_FALSE(bulk.commit());
 }
 
 TEST_F(SsiTest, CountersKeepTheFailuresThatCoarseningCausedApart) {
@@ -280,7 +354,7 @@ TEST_F(SsiTest, TruncatingARelationWritesAllOfIt) {
 }
 
 TEST(Ssi, AReaderStopsPayingOnceTheOlderWritersHaveGone) {
-  Ssi<int, CountingPolicy, CountingLock> ssi({});
+  Ssi<int, CountingPolicy> ssi({});
   using T = Transaction<decltype(ssi)::Session>;
   T older(ssi, 1), reader(ssi, 2, true), other_reader(ssi, 3, true);
   other_reader.read(1);
@@ -331,7 +405,7 @@ TEST_F(SsiTest, FinishedTransactionsGoOnceNothingOverlapsThem) {
 }
 
 TEST_F(SsiTest, ASummarisedTransactionStillConflictsButFailsNoInnocent) {
-  Ssi<int> small({.memory_budget = 50'000});
+  Ssi<int> small({.memory_budget = 5000});
   T skewed(small, 1), only_reads(small, 2), first(small, 3);
   first.read(1);
   ASSERT_TRUE(first.write(2) && first.commit());
@@ -340,7 +414,7 @@ TEST_F(SsiTest, ASummarisedTransactionStillConflictsButFailsNoInnocent) {
     other.read(i);
     ASSERT_TRUE(other.write(-i) && other.commit());
   }
-  EXPECT_LT(small.sweep(), 600U);
+  EXPECT_LE(small.counters().bytes_in_use, 5000U);
   EXPECT_TRUE(only_reads.miss(first, 2) && only_reads.commit());
   EXPECT_TRUE(skewed.miss(first, 2));
   EXPECT_FALSE(skewed.write(1));
@@ -355,10 +429,14 @@ TEST_F(SsiTest, ASummarisedPivotStillFailsItsNearSide) {
   pivot.read(2);
   overwrite(small, 3, 2);
   T reader(small, 1);
-  ASSERT_TRUE(pivot.write(1) && pivot.commit());
-  small.sweep();
+  for (std::uint64_t name = 10; name < 500; ++name) {
+    if (name == 20) {
+      ASSERT_TRUE(pivot.write(1) && pivot.commit());
+    }
+    overwrite(small, name, 9);
+  }
   EXPECT_FALSE(reader.miss(pivot, 1));
-  EXPECT_EQ(reader.why(), "1 -k1-> ?");
+  EXPECT_EQ(reader.cause(), FailureCause::kSummary);
 }
 
 TEST_F(SsiTest, CallsOutOfOrderAreMisuse) {

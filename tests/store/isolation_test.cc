@@ -193,7 +193,8 @@ TEST(Serializable, ForgetsTheWritesOfASavepointButNotItsReads) {
 
 TEST(Serializable, BeginsADeferrableTransactionOnlyOnASafeSnapshot) {
   expect_results(
-      "a begin; d begin read-only deferrable -> unsafe; a put 1 11; a commit; "
+      "a begin; b begin; b put 2 21; b commit; d begin read-only deferrable -> unsafe; a put 1 11; "
+      "a commit; "
       "d begin read-only deferrable; d get 1 -> 11; d commit");
 }
 

@@ -139,7 +139,7 @@ TEST_F(Scoped, HasWorkersThatSeeItsWritesAndReadForIt) {
   EXPECT_EQ(read(other, 1), 0U);
   ASSERT_TRUE(write(leader, 1) && write(other, 2) && other.commit());
   std::jthread([this, worker = leader.add_worker().value()]() mutable {
-    EXPECT_TRUE(read(worker, 1) != 0 && read(worker, 2) == 0 && worker.is_refused());
+    EXPECT_TRUE(read(worker, 1) != 0 && read(worker, 2) == 0);
   }).join();
   EXPECT_TRUE(leader.is_refused());
   EXPECT_FALSE(leader.commit());

@@ -16,7 +16,7 @@ using store::Level;
 
 const auto options_to_try = testing::Values(
     PredicateLockOptions{}, PredicateLockOptions{.max_tuples_per_page = 1},
-    PredicateLockOptions{.partitions = 1, .max_tuples_per_page = 0, .max_locks_per_relation = 2},
+    PredicateLockOptions{.max_tuples_per_page = 0, .max_locks_per_relation = 2},
     PredicateLockOptions{.memory_budget = 20'000}, PredicateLockOptions{.memory_budget = 4000},
     PredicateLockOptions{.memory_budget = 0});
 
@@ -78,7 +78,9 @@ TEST_P(Serializability, OfThreadsOnTheStore) {
 }
 
 TEST_P(Serializability, OfThreadsOnAPagedEngine) {
-  expect_serializable(PagedEngine(5, GetParam()).run_threads(1, 5000), 300);
+  for (const bool has_own_clock : {true, false}) {
+    expect_serializable(PagedEngine(5, GetParam(), has_own_clock).run_threads(1, 5000), 300);
+  }
 }
 
 TEST(History, HasACycleAtRepeatableRead) {

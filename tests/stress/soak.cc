@@ -64,7 +64,9 @@ void stress(std::mt19937& random) {
   stress_cache<Policy>(threads, 200);
   const PredicateLockOptions locks{.max_locks_per_relation = random() % 8,
                                    .memory_budget = std::size_t{1} << random() % 20};
-  EXPECT_FALSE(PagedEngine<Policy>(threads, locks).run_threads(round_seed, 300).has_cycle());
+  EXPECT_FALSE(PagedEngine<Policy>(threads, locks, /*has_own_clock=*/round_seed % 2 == 0)
+                   .run_threads(round_seed, 300)
+                   .has_cycle());
   stress_lazy_hash(threads, 2);
   stress_ring<Policy, 3>(threads, round_seed, 200);
   stress_ring<Policy, 16>(threads, round_seed, 200);

@@ -26,9 +26,10 @@ namespace mvcckit {
 template <class Policy = DefaultPolicy>
 class PagedEngine {
  public:
-  PagedEngine(std::size_t clients, PredicateLockOptions options)
+  PagedEngine(std::size_t clients, PredicateLockOptions options, bool has_own_clock)
       : table_({.max_readers = clients, .max_running = kMostXids * clients}),
-        ssi_((options.max_holders = 2 * clients, options)) {
+        ssi_((options.max_holders = 2 * clients, options.table = has_own_clock ? nullptr : &table_,
+              options)) {
     for (std::size_t i = 0; i < clients; ++i) {
       clients_.push_back({table_.open_reader().value(), ssi_.open_session().value()});
     }

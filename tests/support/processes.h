@@ -5,6 +5,7 @@
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -45,6 +46,13 @@ class SharedFile {
     void* const mapping = mmap(nullptr, bytes_, protection, MAP_SHARED, file_, 0);
     checked(mapping == MAP_FAILED ? -1 : 0, "mmap");
     return {static_cast<std::byte*>(mappings_.emplace_back(mapping)), bytes_};
+  }
+
+  // How much of it the system has had to back.
+  std::size_t bytes_in_use() const {
+    struct stat status{};
+    checked(fstat(file_, &status), "fstat");
+    return static_cast<std::size_t>(status.st_blocks) * 512;
   }
 
  private:

@@ -55,6 +55,13 @@ void make_room(auto& vector, std::size_t size) {
   }
 }
 
+// The same for one more element.
+[[gnu::always_inline]] inline void make_room(auto& vector) {
+  if (vector.size() == vector.capacity()) [[unlikely]] {
+    vector.reserve(2 * vector.size() + 1);
+  }
+}
+
 // Returns what `action` does. If that throws and `is_excused()`, it returns `instead()`.
 auto unless_excused(const auto& action, [[maybe_unused]] const auto& is_excused,
                     [[maybe_unused]] const auto& instead) -> decltype(action()) {

@@ -16,7 +16,32 @@ struct SerialTimes {
   std::uint64_t oldest;  // No transaction that must still report missed writers began earlier.
 };
 
-// What SSI learns of a snapshot: whether it may lack a writer of which SSI has no trace.
+// One of our tables, as the source of SSI's time, or none.
+class TableRef {
+ public:
+  TableRef() = default;
+
+  template <class Table>
+    requires requires(const Table& table) { table.core().now().rank; }
+  TableRef(const Table* table) {
+    if (table == nullptr) return;
+    table_ = table;
+    rank_ = [](const void* it) { return static_cast<const Table*>(it)->core().now().rank; };
+    identity_ = table->core().identity();
+  }
+
+  explicit operator bool() const { return table_ != nullptr; }
+  std::uint64_t rank() const { return rank_(table_); }  // How many xids have finished.
+  std::uint64_t identity() const { return identity_; }
+
+ private:
+  const void* table_ = nullptr;
+  std::uint64_t (*rank_)(const void*) = nullptr;
+  std::uint64_t identity_ = 0;
+};
+
+// What SSI learns of a snapshot: whether it may lack a writer of which SSI has no trace, and from a
+// handle also its table's identity and its rank.
 struct SnapshotOrigin {
   enum Kind : std::uint8_t {
     kOrdinary,
@@ -25,8 +50,12 @@ struct SnapshotOrigin {
     kFollower,  // Its writers are on the primary.
   };
 
+  static constexpr std::uint64_t kNoRank = ~std::uint64_t{0};
+
   Kind kind = kOrdinary;
   std::uint64_t first_own_xid = 0;
+  std::uint64_t table = 0;
+  std::uint64_t rank = kNoRank;
 };
 
 // The snapshots that one thread has taken and that were not ordinary.
@@ -62,6 +91,11 @@ class OriginReports {
   std::uint64_t first_own_xid_ = 0;
 };
 
+template <class T>
+inline constexpr bool kHasOrigin = requires(const T& handle) {
+  { handle.origin() } -> std::same_as<std::optional<SnapshotOrigin>>;
+};
+
 // Finds the origin of the snapshot that an engine's function takes, whatever that function returns.
 class OriginWatch {
  public:
@@ -74,12 +108,12 @@ class OriginWatch {
   // from before the call.
   template <class Returned>
   SnapshotOrigin origin_of(const Returned& returned) const {
-    if constexpr (kIsHandle<Returned>) {
+    if constexpr (kHasOrigin<Returned>) {
       const std::optional<SnapshotOrigin> known = returned.origin();
       return known ? *known : origin();
     } else if constexpr (requires {
                            returned.has_value();
-                           requires kIsHandle<decltype(*returned)>;
+                           requires kHasOrigin<decltype(*returned)>;
                          }) {
       return returned.has_value() ? origin_of(*returned) : origin();
     } else {
@@ -88,11 +122,6 @@ class OriginWatch {
   }
 
  private:
-  template <class T>
-  static constexpr bool kIsHandle = requires(const T& handle) {
-    { handle.origin() } -> std::same_as<std::optional<SnapshotOrigin>>;
-  };
-
   const OriginReports& reports_;
   std::uint64_t count_;
 };

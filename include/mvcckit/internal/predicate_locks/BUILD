@@ -15,9 +15,7 @@ cc_library(
     ],
     deps = [
         "//include/mvcckit/internal/base",
-        "@abseil-cpp//absl/container:flat_hash_map",
-        "@abseil-cpp//absl/container:flat_hash_set",
-        "@abseil-cpp//absl/container:inlined_vector",
+        "//include/mvcckit/internal/shared_memory",
         "@abseil-cpp//absl/hash",
     ],
 )

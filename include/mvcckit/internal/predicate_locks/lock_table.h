@@ -1,289 +1,189 @@
-// The shared half of the predicate locks: which partition has which lock, and how a write finds
-// them all.
-//
-// A lock only ever gives way to a coarser one, which is in place first: a tuple to a page or a
-// range, a range to one of less depth, any of those to a relation, and relations to everything. A
-// probe looks in that order. A partition's lock comes before any that a probe's callback takes.
+// The shared half of the predicate locks: which targets a write must search, and how locks follow
+// keys that move. Every member is lock-free.
 
 #ifndef MVCCKIT_INTERNAL_PREDICATE_LOCKS_LOCK_TABLE_H_
 #define MVCCKIT_INTERNAL_PREDICATE_LOCKS_LOCK_TABLE_H_
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <vector>
+#include <span>
 
 #include "absl/hash/hash.h"
-#include "mvcckit/atomic_u64.h"
-#include "mvcckit/internal/base/words.h"
-#include "mvcckit/internal/predicate_locks/budget.h"
-#include "mvcckit/internal/predicate_locks/holder_slots.h"
 #include "mvcckit/internal/predicate_locks/key_prefix.h"
-#include "mvcckit/internal/predicate_locks/lock_index.h"
-#include "mvcckit/internal/predicate_locks/lock_partition.h"
-#include "mvcckit/internal/predicate_locks/multi_guard.h"
-#include "mvcckit/internal/predicate_locks/partitions.h"
-#include "mvcckit/internal/predicate_locks/range_index.h"
-#include "mvcckit/internal/predicate_locks/relief.h"
+#include "mvcckit/internal/predicate_locks/lock_tree.h"
+#include "mvcckit/internal/predicate_locks/ordered_word.h"
+#include "mvcckit/internal/predicate_locks/seats.h"
+#include "mvcckit/internal/predicate_locks/target.h"
+#include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit::internal {
 
-template <class Key, class Policy, class Lock>
-class LockRecords;
-
-inline Point point_of(RelationId relation, PageId page = {}) {
-  return {relation, static_cast<std::uint64_t>(page)};
-}
-
 inline void check_page(PageId page) {
   if (page == kNoPage) misuse("kNoPage cannot be locked, split or merged");
 }
 
-// A holder that locks pages of a relation also locks a marker, which a write without a page meets.
-// Each relation has several, so that its readers do not all take one partition's lock.
-inline constexpr std::uint32_t kMarkers = 8;
-inline Point marker_of(RelationId relation, std::uint32_t slot) {
-  return {relation, static_cast<std::uint64_t>(kNoPage) - slot % kMarkers};
+inline Target page_target(RelationId relation, PageId page) {
+  return Target::of(Target::kPage, relation, static_cast<std::uint64_t>(page));
 }
 
-template <class Key, class Policy, class Lock>
+inline void check_options(const PredicateLockOptions& options) {
+  check_range("PredicateLockOptions", "max_holders", options.max_holders, 1, kMaxSlots);
+}
+
+template <class Key, class Policy>
 class LockTable {
-  using enum Granularity;
+  using Tree = LockTree<Policy>;
   using Prefix = KeyPrefix<Key>;
 
  public:
-  using Points = LockPartition<PointIndex, Policy, Lock>;
-  using Ranges = LockPartition<RangeIndex<Key>, Policy, Lock>;
-  using Slots = HolderSlots<LockRecords<Key, Policy, Lock>, Policy, Lock>;
+  // What a relation has ever had locks on, so that a write searches for nothing else. Each depth of
+  // cell is one more use after these.
+  enum Use : std::uint8_t { kPages, kWhole, kFirstDepth };
 
-  static constexpr bool kHashIsUnique = WordKey<Key>;
-
-  explicit LockTable(const PredicateLockOptions& options)
-      : budget_(checked(options)),
-        options_(options),
-        groups_(std::bit_floor(std::min({kGroups, budget_.partitions(), Prefix::kMaxDepth + 1}))),
-        group_size_((budget_.partitions() + 3) / 4),
-        in_use_(budget_.partitions()),
-        tuples_(budget_.partitions(), budget_),
-        pages_(budget_.partitions(), budget_),
-        ranges_(make_each<Ranges>(groups_ * group_size_, budget_)),
-        relations_(budget_.partitions(), budget_),
-        everything_(1, budget_),
-        slots_(options.max_holders, budget_),
-        relief_(budget_) {
-    for (auto* kind : {&tuples_, &pages_, &relations_, &everything_}) relief_.add(*kind);
-    relief_.add(ranges_);
-  }
+  LockTable(Region& region, const PredicateLockOptions& options)
+      : options_(options),
+        shape_(options.memory_budget - options.memory_budget / 64, options.max_holders),
+        seats_(region, options.max_holders,
+               std::bit_floor(std::min<std::size_t>(shape_.buckets / 8, 64))),
+        tree_(region, shape_, seats_),
+        use_mask_(std::bit_floor(std::min<std::size_t>(shape_.buckets / 8, 512)) - 1),
+        uses_(region.place<OrderedWord<Policy>>((use_mask_ + 1) * kUseWords).data()),
+        is_on_heap_(region.is_on_heap()) {}
 
   const PredicateLockOptions& options() const { return options_; }
-  Budget<Policy>& budget() { return budget_; }
-  Slots& slots() { return slots_; }
-  Relief<Policy, Lock>& relief() { return relief_; }
+  Seats<Policy>& seats() { return seats_; }
+  Tree& tree() { return tree_; }
+  Buckets<Policy>& buckets() { return tree_.buckets(); }
 
-  // After a call that may have taken memory, with no lock held.
-  void relieve() {
-    if (budget_.is_short()) relief_.run([this] { return slots_.coarsen_largest(); });
+  // A holder with more entries than this gives way to the others.
+  std::size_t share() const { return shape_.entries() / 16 / options_.max_holders; }
+
+  [[gnu::always_inline]] Target tuple(RelationId relation, const KeyView<Key>& key) const {
+    return Target::of(Target::kTuple, relation, hash_of(key));
   }
 
-  // The same, but it leaves held locks alone, and so needs no memory.
-  void relieve_of_remnants() {
-    if (budget_.is_short()) relief_.run([] { return false; });
+  // Before the lock that needs it.
+  void note_use(RelationId relation, std::size_t use) {
+    uses_of(relation)[use / 64].set_bits(std::uint64_t{1} << use % 64);
   }
 
-  // Always by the hash of the binary that made this table, since each copy of abseil has its seed.
-  std::uint64_t hash_of(const KeyView<Key>& key) const {
-    if constexpr (kHashIsUnique) {
-      return scramble(static_cast<std::uint64_t>(key) ^ seed_);
-    } else {
-      return hash_(key);
+  // Calls search(Target) for each target whose locks cover the key.
+  [[gnu::always_inline]] void targets_of(RelationId relation, const KeyView<Key>& key, PageId page,
+                                         const auto& search) {
+    search(tuple(relation, key));
+    const std::uint64_t uses = uses_of(relation)->get();
+    if ((uses >> kPages & 1) != 0) {
+      page != kNoPage ? search(page_target(relation, page))
+                      : search(Target::of(Target::kAnyPage, relation));
     }
-  }
-
-  Points& tuples(const Point& point) { return tuples_.of(mix(point)); }
-  Points& pages(const Point& point) { return pages_.of(mix(point)); }
-  Points& relations(RelationId relation) { return relations_.of(number_of(relation)); }
-  Points& everything() { return *everything_.begin(); }
-
-  void add_marker(RelationId relation, std::uint32_t slot) {
-    note_use(relation, kMarkerBit);
-    const Point marker = marker_of(relation, slot);
-    pages(marker).add(marker, tag_of(slot, true));
-  }
-
-  // The partition for a new range. From now on, probes look at its depth.
-  Ranges& ranges_for(const Span<Key>& span) {
-    const RelationId relation = span.low.relation;
-    if (!span.low.key || !span.high.key) {
-      note_use(relation, 1);
-      return ranges(0, number_of(relation));
+    std::optional<Prefix> prefix;
+    for (std::size_t word = 0; word < kUseWords; ++word) {
+      std::uint64_t left =
+          word == 0 ? uses >> kFirstDepth << kFirstDepth : uses_of(relation)[word].get();
+      for (; left != 0; left &= left - 1) {
+        if (!prefix) prefix.emplace(key);
+        search(prefix->cell(
+            relation, 64 * word + static_cast<std::size_t>(std::countr_zero(left)) - kFirstDepth));
+      }
     }
-    const Prefix low(*span.low.key);
-    const std::size_t depth = low.depth_with(Prefix(*span.high.key));
-    note_use(relation, std::uint64_t{1} << depth);
-    return ranges(depth, low.cell(number_of(relation), depth));
+    if ((uses >> kWhole & 1) != 0) search(Target::of(Target::kRelation, relation));
+    search(Target::of(Target::kAllLocks, relation));
   }
 
-  void probe(RelationId relation, const KeyView<Key>& key, PageId page, std::uint64_t since,
-             auto& visit) {
-    const Point tuple{relation, hash_of(key)};
-    tuples(tuple).probe(tuple, kTuple, since, visit);
-    if (const Point point = point_of(relation, page); page != kNoPage) {
-      pages(point).probe(point, kPage, since, visit);
-    }
-    if (const std::uint64_t bits = in_use(relation); bits != 0) {
-      if (page == kNoPage && (bits & kMarkerBit) != 0) probe_markers(relation, since, visit);
-      const Prefix prefix(key);
-      const Cut<const KeyView<Key>*> cut{relation, std::addressof(key), false};
-      for_each_depth(relation, bits, [&](std::size_t depth) {
-        ranges(depth, prefix.cell(number_of(relation), depth)).probe(cut, kRange, since, visit);
-      });
-    }
-    relations(relation).probe(point_of(relation), kRelation, since, visit);
-    everything().probe(Point(), kPartition, since, visit);
+  // The same for all of a relation. A copied lock on the relation comes with no mark.
+  static void targets_of(RelationId relation, const auto& search) {
+    for (const auto kind : {Target::kAnyPart, Target::kRelation, Target::kAllLocks})
+      search(Target::of(kind, relation));
   }
 
-  void probe(RelationId relation, std::uint64_t since, auto& visit) {
-    for_each_partition(relation, [&](auto& partition, Granularity granularity) {
-      partition.probe(relation, granularity, since, visit);
-    });
-    everything().probe(Point(), kPartition, since, visit);
+  // It has the contract of LockTree::find.
+  [[gnu::always_inline]] void find(const Target& target, std::uint64_t since, const auto& visit,
+                                   const auto&... mine) {
+    target.kind < Target::kAnyPart ? tree_.find(target, since, visit, mine...)
+                                   : seats_.find(target, since, buckets().forgotten(), visit);
   }
 
   void copy_page(RelationId relation, PageId from, PageId to) {
     check_page(from);
     check_page(to);
-    page_moves_.fetch_add(1, std::memory_order_relaxed);
-    const Point source = point_of(relation, from);
-    const Point target = point_of(relation, to);
-    copy(pages(source), source, pages(target), target, /*promotes=*/false);
-    relieve();
+    if ((uses_of(relation)->get() >> kPages & 1) == 0 || from == to) return;
+    copy(page_target(relation, from), page_target(relation, to), /*promotes=*/false);
   }
 
   void copy_relation(RelationId relation, RelationId heir) {
-    for_each_partition(relation, [&](auto& partition, Granularity /*granularity*/) {
-      copy(partition, relation, relations(heir), point_of(heir), /*promotes=*/true);
-    });
-    relieve();
+    note_use(heir, kWhole);
+    const Target whole = Target::of(Target::kRelation, heir);
+    if (relation != heir) copy(Target::of(Target::kRelation, relation), whole, /*promotes=*/true);
+    copy(Target::of(Target::kAnyPart, relation), whole, /*promotes=*/true);
   }
 
-  // Changes when keys move between pages. The engine's latch on the page orders it.
-  std::uint64_t page_moves() const { return page_moves_.load(std::memory_order_relaxed); }
+  // Ends a holder's generation. The entries that it has not retired become orphans.
+  Holder end(const Holder& holder, std::uint64_t time) {
+    buckets().allow(time);
+    return seats_.end(holder, time);
+  }
 
-  void add_to(LockCounters& counters) {
-    relief_.add_to(counters);
-    slots_.add_to(counters);
+  LockCounters counters() {
+    LockCounters counters{tree_.sweep() * Buckets<Policy>::kBytesPerWay};
+    seats_.add_to(counters);
+    return counters;
   }
 
  private:
-  // Depths that are near each other have different partitions. Every write to a relation looks in
-  // its shallow cells, and so should find their partitions empty of the many short ranges.
-  static constexpr std::size_t kGroups = 8;
-  static constexpr std::uint64_t kMarkerBit = std::uint64_t{1} << 63;
+  static constexpr std::size_t kUseWords = (kFirstDepth + Prefix::kDepths + 63) / 64;
 
-  static std::uint64_t number_of(RelationId relation) {
-    return static_cast<std::uint64_t>(relation);
-  }
-
-  static std::uint64_t mix(const Point& point) {
-    return number_of(point.first) * 0x100000001b3U + point.second;
-  }
-
-  static PredicateLockOptions checked(const PredicateLockOptions& options) {
-    const char* const where = "PredicateLockOptions";
-    check_range(where, "max_holders", options.max_holders, 1, 1 << 20);
-    check_range(where, "partitions", options.partitions, 1, 1 << 16);
-    check_range(where, "heap_bytes_per_key", options.heap_bytes_per_key, 0, 1 << 24);
-    return options;
-  }
-
-  Ranges& ranges(std::size_t depth, std::uint64_t cell) {
-    return ranges_[(depth & (groups_ - 1)) * group_size_ + spread(cell, group_size_)];
-  }
-
-  AtomicU64<Policy>& word_of(RelationId relation) {
-    return in_use_[spread(number_of(relation), in_use_.size())];
-  }
-
-  // A bit for each depth at which the relation may ever have had a range, and kMarkerBit.
-  std::uint64_t in_use(RelationId relation) {
-    // Pairs with the update in `note_use`, as a partition's `probe` does with its `announce`.
-    return word_of(relation).load(std::memory_order_seq_cst);
-  }
-
-  void note_use(RelationId relation, std::uint64_t bit) {
-    std::uint64_t bits = in_use(relation);
-    // Pairs with the load in `in_use`.
-    while ((bits & bit) == 0 &&
-           !word_of(relation).compare_exchange_weak(bits, bits | bit, std::memory_order_seq_cst)) {
+  [[gnu::always_inline]] std::uint64_t hash_of(const KeyView<Key>& key) const {
+    if constexpr (KeyShape<Key>::kIsPlain) {
+      return stable_hash(key);
+    } else if constexpr (Prefix::kDepths != 0) {
+      return is_on_heap_ ? hash_(key) : stable_hash(key);
+    } else {
+      return hash_(key);
     }
   }
 
-  // The deepest first. A range may move to a depth that was not in use, so it reads the bits anew.
-  void for_each_depth(RelationId relation, std::uint64_t bits, auto action) {
-    for (std::uint64_t wanted = kMarkerBit - 1; (bits & wanted) != 0; bits = in_use(relation)) {
-      const auto depth = static_cast<std::size_t>(63 - std::countl_zero(bits & wanted));
-      action(depth);
-      wanted = (std::uint64_t{1} << depth) - 1;
-    }
+  // Several relations share these words.
+  OrderedWord<Policy>* uses_of(RelationId relation) const {
+    const std::uint64_t number = static_cast<std::uint64_t>(relation) * 0x9e3779b97f4a7c15U;
+    return uses_ + (static_cast<std::size_t>(number >> 40) & use_mask_) * kUseWords;
   }
 
-  [[gnu::noinline]] void probe_markers(RelationId relation, std::uint64_t since, auto& visit) {
-    for (std::uint32_t slot = 0; slot < kMarkers; ++slot) {
-      const Point marker = marker_of(relation, slot);
-      pages(marker).probe(marker, kPage, since, visit);
-    }
-  }
-
-  // Calls action(partition, granularity), fine to coarse, on each that may have locks on
-  // `relation`.
-  void for_each_partition(RelationId relation, auto action) {
-    for (Points& partition : tuples_) action(partition, kTuple);
-    for (Points& partition : pages_) action(partition, kPage);
-    for_each_depth(relation, in_use(relation), [&](std::size_t depth) {
-      Ranges* const group = &ranges(depth, 0);
-      for (std::size_t i = 0; i < group_size_; ++i) action(group[i], kRange);
+  void copy(const Target& from, const Target& to, bool promotes) {
+    Trace latest;
+    find(from, buckets().forgotten().get(), [&](const Trace& trace, const Target& /*from*/) {
+      if (trace.time > latest.time) latest = trace;
+      if (!trace.holder) return;
+      const Place place = tree_.copy(trace, to, promotes || trace.is_promoted);
+      if (place == kHadAlready) return;
+      if (place != kNoRoom) return seats_.note_copy(trace.holder->seat, place);
+      seats_.mark(*trace.holder, Target::of(Target::kAllLocks, RelationId{}));
+      seats_.count(trace.holder->seat, Seats<Policy>::kBudgetPromotions);
     });
-    action(relations(relation), kRelation);
+    if (latest.time != 0)
+      tree_.copy(latest, to, promotes || latest.is_promoted || latest.is_summary);
   }
 
-  // Gives `target` in `to` the readers of `what` in `from`. The source stays locked, so that none
-  // of them can have finished releasing its locks.
-  void copy(auto& from, const auto& what, Points& to, const Point& target, bool promotes) {
-    Points& whole = relations(target.first);
-    const MultiGuard<Lock> guard({&from.lock(), &to.lock(), &whole.lock()});
-    Readers readers = from.readers_of(what);
-    for (const std::uint32_t tag : readers.holders) {
-      const std::uint32_t promoted = tag_of(slot_of(tag), true);
-      slots_.give({&to, target, promotes ? promoted : tag},
-                  {&whole, point_of(target.first), promoted});
-    }
-    readers.remnant.is_promoted |= promotes;
-    if (readers.remnant.value != 0) to.add_locked(target, readers.remnant);
-  }
-
-  Budget<Policy> budget_;
-  alignas(kPadding) AtomicU64<Policy> page_moves_;
-  alignas(kPadding) PredicateLockOptions options_;
-  std::uint64_t seed_ = absl::Hash<int>()(0);
+  PredicateLockOptions options_;
+  typename Tree::Shape shape_;  // The last 64th of the budget is for the uses, and for SSI's xids.
+  Seats<Policy> seats_;
+  Tree tree_;
+  std::size_t use_mask_;
+  OrderedWord<Policy>* uses_;
+  bool is_on_heap_;
+  // That of the binary that made this table, since each copy of abseil has its own seed.
   std::uint64_t (*hash_)(const KeyView<Key>&) = [](const KeyView<Key>& key) -> std::uint64_t {
-    return absl::Hash<KeyView<Key>>()(key);
+    if constexpr (KeyShape<Key>::kIsPlain) {
+      return 0;
+    } else {
+      return absl::Hash<KeyView<Key>>()(key);
+    }
   };
-  std::size_t groups_;
-  std::size_t group_size_;
-  std::vector<AtomicU64<Policy>> in_use_;  // Several relations share each word.
-  Partitions<Points> tuples_;
-  Partitions<Points> pages_;
-  std::vector<Ranges> ranges_;
-  Partitions<Points> relations_;
-  Partitions<Points> everything_;
-  Slots slots_;
-  Relief<Policy, Lock> relief_;
 };
 
 }  // namespace mvcckit::internal

@@ -19,7 +19,7 @@ class ScanCursor {
 
   // Records a read of `key` in the cursor's relation, whether or not its row exists. If the engine
   // has pages, `page` is the key's page. Once the cursor has found that page or the relation
-  // locked, the call takes one comparison. Otherwise it is blocking.
+  // locked, the call takes one comparison. Otherwise it acts as the holder's `lock_tuple` does.
   void lock_tuple(const KeyView<Key>& key, PageId page = kNoPage) {
     const auto number = static_cast<std::uint64_t>(page);
     if ((number & mask_) + locker_->epoch() == covered_) [[likely]] {

@@ -162,11 +162,15 @@ class OwnedSlots {
     std::unique_ptr<Slot, Terms> slot_{nullptr, Terms{}};
   };
 
-  OwnedSlots(Region& region, std::size_t count)
+  // The two names are for a message.
+  OwnedSlots(Region& region, std::size_t count, const char* part = "a table, horizon or registry",
+             const char* users = "readers")
       : shared_(region.place<Shared>().data()),
         slots_(region.place<Slot>(count)),
         is_on_heap_(region.is_on_heap()),
-        view_(region.view()) {}
+        view_(region.view()),
+        part_(part),
+        users_(users) {}
 
   OwnedSlots(const OwnedSlots&) = delete;
   OwnedSlots& operator=(const OwnedSlots&) = delete;
@@ -176,7 +180,7 @@ class OwnedSlots {
     std::size_t claims = 0;
     for (const Slot& slot : in_reach()) claims += slot.owner().has_value();
     if (claims != 0) {
-      misuse("a table, horizon or registry was destroyed before %zu of its readers", claims);
+      misuse("%s was destroyed before %zu of its %s", part_, claims, users_);
     }
   }
 
@@ -225,11 +229,26 @@ class OwnedSlots {
   // Releases the slots of `dead`, and returns how many. If `reset` does anything, two calls for one
   // owner must not overlap.
   std::size_t reclaim(Owner dead) {
+    return reclaim(dead, [](std::size_t /*index*/) { return true; });
+  }
+
+  // The same for those slots of `dead` for which empty(index) returns true.
+  std::size_t reclaim(Owner dead, const auto& empty) {
     std::size_t count = 0;
     for (Slot& slot : in_reach()) {
+      if (slot.owner() != dead || !empty(static_cast<std::size_t>(&slot - slots_.data()))) continue;
       if (evict(slot, dead) && vacate(*shared_, slot, dead)) ++count;
     }
     return count;
+  }
+
+  // Gives the slots of `dead` to `heir`, who cannot use them, but for whom they can be reclaimed.
+  void hand_over(Owner dead, Owner heir) {
+    for (Slot& slot : in_reach()) {
+      std::uint64_t number = number_of(dead);
+      if (evict(slot, dead))
+        slot.owner_.compare_exchange_strong(number, number_of(heir), std::memory_order_relaxed);
+    }
   }
 
   static void check_reclaimable(Owner owner) {
@@ -293,6 +312,8 @@ class OwnedSlots {
   std::span<Slot> slots_;
   bool is_on_heap_;
   std::weak_ptr<void> view_;
+  const char* part_;
+  const char* users_;
 };
 
 }  // namespace mvcckit::internal

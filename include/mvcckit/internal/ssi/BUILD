@@ -16,5 +16,6 @@ cc_library(
     deps = [
         "//include/mvcckit/internal/base",
         "//include/mvcckit/internal/predicate_locks",
+        "//include/mvcckit/internal/shared_memory",
     ],
 )

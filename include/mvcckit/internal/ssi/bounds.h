@@ -1,96 +1,84 @@
-// What confines a transaction's place in the serial order, and why. These are plain values, and
-// serial_order.h uses them.
+// What confines a transaction's place in the serial order, and why.
 
 #ifndef MVCCKIT_INTERNAL_SSI_BOUNDS_H_
 #define MVCCKIT_INTERNAL_SSI_BOUNDS_H_
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
-#include <vector>
 
 #include "mvcckit/conflict.h"
-#include "mvcckit/internal/predicate_locks/budget.h"
-#include "mvcckit/internal/predicate_locks/partitions.h"
+#include "mvcckit/internal/base/words.h"
+#include "mvcckit/internal/predicate_locks/key_prefix.h"
+#include "mvcckit/internal/predicate_locks/ordered_word.h"
+#include "mvcckit/internal/predicate_locks/target.h"
+#include "mvcckit/predicate_lock_types.h"
 
 namespace mvcckit::internal {
 
 template <class Key>
 struct Link {
-  // What it takes once it is shared.
-  std::size_t bytes(std::size_t declared) const {
-    return heap_bytes(sizeof(Link) + 16) + bytes_owned(dependency.key, declared);
-  }
-
-  void rests_on(FailureCause other) { cause = std::max(cause, other); }
-
-  Dependency<Key> dependency;
-  std::size_t level;  // It stands for as long as the writer's xid with this index does.
-  FailureCause cause;
-};
-
-// A link is allocated once and then shared, so that `commit` and `abort` need no memory.
-template <class Key>
-using SharedLink = std::shared_ptr<const Link<Key>>;
-
-template <class Key>
-SharedLink<Key> shared(const SharedLink<Key>& link) {
-  return link;
-}
-template <class Key>
-SharedLink<Key> shared(const Link<Key>& link) {
-  return std::make_shared<const Link<Key>>(link);
-}
-
-// What a validated writer means to those who do not see it.
-template <class Key>
-struct Placement {
-  std::optional<std::uint64_t> name;
-  std::uint64_t earliest = 0;  // Its place is after this.
-  // Unless it is kNever, the place may be as early as this, although the `finish` is later.
-  std::uint64_t rewound_to = kNever;
-  SharedLink<Key> rewound_by = nullptr;
+  Dependency<Key> dependency{};
   FailureCause cause = FailureCause::kExact;
 };
 
+// A time that a place must be before or after. The link is empty if the reason is not known.
 template <class Key>
 struct Bound {
   std::uint64_t time = 0;
-  SharedLink<Key> link;
+  std::optional<Link<Key>> link = std::nullopt;
 };
 
-// The time that a writer's place must be after, as it is now and as it would be after a rollback.
-template <class Key>
-class LowerBound {
+// A link that one transaction leaves for another, which cannot know it. It only explains a refusal.
+// Several may write it at once, so it has a checksum, which also ties it to the occasion `about`.
+// Only a key that is an integer fits.
+template <class Key, class Policy>
+class Note {
  public:
-  const Bound<Key>& now() const { return top_; }
-
-  void clear() {
-    top_.time = 0;
-    if (below_.capacity() != 0) below_ = std::vector<Bound<Key>>();
+  void write(std::uint64_t about, const Link<Key>& link) {
+    const Dependency<Key>& what = link.dependency;
+    Words words = {what.reader.value_or(0), what.writer.value_or(0),
+                   static_cast<std::uint64_t>(what.relation)};
+    words[kFlags] = static_cast<std::uint64_t>(link.cause) << 4 |
+                    (what.lock ? static_cast<std::uint64_t>(*what.lock) + 1 : 0) << 1;
+    if constexpr (WordKey<Key>) {
+      words[kKey] = what.key ? static_cast<std::uint64_t>(*what.key) : 0;
+      words[kFlags] |= what.key.has_value();
+    }
+    words[kFlags] |= checksum(about, words);
+    for (std::size_t i = 0; i < words.size(); ++i) words_[i].publish(words[i]);
   }
 
-  void open_level(std::size_t level) { below_.resize(level, top_); }
-
-  void raise(std::uint64_t time, std::size_t level, const auto& link) {
-    if (time <= (level < below_.size() ? below_[level] : top_).time) return;
-    const Bound<Key> bound{time, shared(link)};
-    for (; level < below_.size() && below_[level].time < time; ++level) below_[level] = bound;
-    if (top_.time < time) top_ = bound;
-  }
-
-  // Forgets what the writes at `level` and above have added.
-  void roll_back(std::size_t level) {
-    if (level == 0) return clear();
-    top_ = below_[level - 1];
-    below_.resize(level - 1);
+  std::optional<Link<Key>> read(std::uint64_t about) const {
+    Words words;
+    std::ranges::transform(words_, words.begin(), [](const auto& word) { return word.get(); });
+    const std::uint64_t flags = words[kFlags];
+    if ((flags & ~kFlagBits) != checksum(about, words)) return std::nullopt;
+    Link<Key> link{{words[0], words[1], RelationId{words[2]}, {}, {}},
+                   static_cast<FailureCause>(flags >> 4 & 7)};
+    if (const std::uint64_t lock = flags >> 1 & 7)
+      link.dependency.lock = static_cast<Granularity>(lock - 1);
+    if constexpr (WordKey<Key>) {
+      if ((flags & 1) != 0) link.dependency.key = static_cast<Key>(words[kKey]);
+    }
+    return link;
   }
 
  private:
-  Bound<Key> top_;
-  std::vector<Bound<Key>> below_;  // For each lower level, from the writes up to that level.
+  static constexpr std::size_t kKey = 3;
+  static constexpr std::size_t kFlags = 4;  // Whether it has a key, the lock and the cause.
+  static constexpr std::uint64_t kFlagBits = 0xff;
+  using Words = std::array<std::uint64_t, 5>;
+
+  static std::uint64_t checksum(std::uint64_t sum, Words words) {
+    words[kFlags] &= kFlagBits;
+    for (const std::uint64_t word : words) sum = (sum + word + 1) * 0x9e3779b97f4a7c15U;
+    return scramble(sum) & ~kFlagBits;
+  }
+
+  std::array<OrderedWord<Policy>, 5> words_;
 };
 
 }  // namespace mvcckit::internal

@@ -1,105 +1,108 @@
-// SSI's time, and when each running transaction took its snapshot.
+// SSI's time, and when each running transaction took its snapshot. Every member is lock-free.
 //
-// The clock ticks when a writer validates, which is before its `finish`, and when it commits, which
-// is after. A transaction reads it `early`, before it takes its snapshot, and `late`, after. So the
-// snapshot has every writer that committed by `early`, and none that validated after `late`.
+// A transaction has two times, `early` and `late`. Its snapshot has every writer that committed by
+// `early`, and no writer whose place is after `late`. Ticks are kTick apart, which leaves room for
+// places between them.
 //
-// A tick adds kTick, which leaves room to place transactions between two ticks. An instant at which
-// the clock shows n counts as lying between n and n + 1.
+// SSI's own clock ticks when a writer validates, which is before its `finish`, and when it commits,
+// which is after. A table's clock is its count of finished xids, so SSI only reads it.
 
 #ifndef MVCCKIT_INTERNAL_SSI_SERIAL_CLOCK_H_
 #define MVCCKIT_INTERNAL_SSI_SERIAL_CLOCK_H_
 
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
-#include <vector>
 
-#include "mvcckit/atomic_u64.h"
+#include "mvcckit/internal/base/ssi_seam.h"
 #include "mvcckit/internal/base/words.h"
-#include "mvcckit/internal/predicate_locks/partitions.h"
+#include "mvcckit/internal/predicate_locks/ordered_word.h"
+#include "mvcckit/internal/predicate_locks/seats.h"
+#include "mvcckit/internal/predicate_locks/target.h"
+#include "mvcckit/internal/shared_memory/region.h"
 
 namespace mvcckit::internal {
 
-// Members are wait-free unless they say otherwise.
 template <class Policy>
 class SerialClock {
+  using Word = OrderedWord<Policy>;
+
  public:
-  explicit SerialClock(std::size_t slots) : slots_(slots) {}
+  static constexpr std::uint64_t kTick = 256;
 
-  // Before the slot's first transaction. Lock-free.
-  void open(std::size_t index) {
-    std::uint64_t used = slots();
-    // Pairs with the load in `slots`: a scan that leaves this slot out precedes its `enter`.
-    while (used <= index &&
-           !used_.compare_exchange_weak(used, index + 1, std::memory_order_seq_cst)) {
-    }
+  SerialClock(Region& region, const Seats<Policy>& seats, std::size_t count, const TableRef& table)
+      : slots_(region.place<Slot>(count)),
+        own_(region.place<Word>().data()),
+        joins_(region.place<Word>().data()),
+        seats_(seats),
+        table_(table) {
+    if (region.is_new()) own_->publish(table_ ? table_.rank() : kTick);
   }
 
-  // One past the last slot that has been opened.
-  std::size_t slots() const {
-    // Pairs with the update in `open`.
-    return static_cast<std::size_t>(used_.load(std::memory_order_seq_cst));
+  const TableRef& table() const { return table_; }
+
+  // The time of a snapshot that is taken now, or of the table's snapshot with that rank. It is
+  // even.
+  [[gnu::always_inline]] std::uint64_t now() const {
+    return table_ ? time_of(table_.rank()) : own_->get();
+  }
+  std::uint64_t time_of(std::uint64_t rank) const {
+    const std::uint64_t first = own_->get();
+    return rank < first ? 0 : (rank - first + 1) * kTick;
   }
 
-  std::uint64_t tick() {
-    // Pairs with the load in `now`: who reads a commit's tick takes a snapshot that has its finish.
-    return now_.fetch_add(kTick, std::memory_order_seq_cst) + kTick;
+  // A time after every snapshot so far, and before the caller's `finish`.
+  std::uint64_t validation() { return table_ ? now() + kTick / 2 : own_->add(kTick); }
+
+  // Every snapshot from this time on has the caller's `finish`, which has returned.
+  std::uint64_t commit() { return table_ ? now() : own_->add(kTick); }
+
+  // A place after every snapshot so far, and before the next `validation`.
+  std::uint64_t pin() const { return now() + (table_ ? 1 : kTick - 1); }
+
+  // A time after the place of a transaction that only reads. A table's snapshots with one time are
+  // equal, so those that only read can come first.
+  std::uint64_t after_reader(std::uint64_t late) const { return table_ ? late : late + 1; }
+
+  // Lets the horizon pass the readers that had the time `late`.
+  void pass(std::optional<std::uint64_t> late = std::nullopt) {
+    if (!table_ && (!late || now() == *late)) own_->add(kTick);
   }
 
-  // Before the snapshot. Returns `early`.
-  std::uint64_t enter(std::size_t index, bool read_only) {
-    Slot& slot = slots_[index];
-    slot.late.store(kNever, std::memory_order_relaxed);
-    slot.unsafe.store(0, std::memory_order_relaxed);
-    const std::uint64_t at_most_early = now_.load(std::memory_order_relaxed);
-    // Pairs with the load in `began`. A scan that misses this store precedes the load below in the
-    // seq_cst order, and so does whatever time that scan started from.
-    slot.began.store(at_most_early + read_only, std::memory_order_seq_cst);
-    return now();
+  // Before the snapshot, and before any reading of the clock that will serve as `early`. A scan
+  // that misses this call started from an earlier time. `past` is a time that the clock has shown.
+  void enter(std::uint32_t seat, std::uint64_t past, bool read_only) {
+    Slot& slot = slots_[seat];
+    slot.late.publish(kNever);
+    slot.unsafe.publish(0);
+    slot.began.announce(~(past + read_only));
   }
 
-  // After the snapshot. Returns `late`.
-  std::uint64_t entered(std::size_t index) {
-    const std::uint64_t late = now();
-    // Pairs with the load in `is_safe_before`: who sees this time sees the slot's own mark.
-    slots_[index].late.store(late, std::memory_order_release);
-    return late;
+  void entered(std::uint32_t seat, std::uint64_t early, std::uint64_t late, bool read_only) {
+    slots_[seat].began.publish(~(early + read_only));
+    slots_[seat].late.publish(late);
   }
 
-  // In place of `enter` and `entered`, for a snapshot with the times of an earlier one. Another
-  // slot must have those times until this returns, unless every transaction so far is refused or
-  // recovered. A writer may have marked only that slot, so this one is unsafe.
-  void join(std::size_t index, std::uint64_t early, std::uint64_t late, bool read_only) {
-    Slot& slot = slots_[index];
-    slot.late.store(late, std::memory_order_relaxed);
-    slot.unsafe.store(1, std::memory_order_relaxed);
-    slot.began.store(early + read_only, std::memory_order_relaxed);
-    // Pairs with the load in `joins`.
-    joins_.fetch_add(1, std::memory_order_release);
+  // In place of those two, for a snapshot with the times of an earlier one. The caller must then
+  // find that another seat still has those times, unless every transaction so far is refused or
+  // recovered. A writer may have marked only that seat, so this one is unsafe.
+  void join(std::uint32_t seat, std::uint64_t early, std::uint64_t late, bool read_only) {
+    slots_[seat].unsafe.publish(1);
+    entered(seat, early, late, read_only);
+    joins_->add(1);
   }
 
-  // A scan of the slots can miss both the one that joins and the one that then leaves. It has not
+  // A scan of the seats can miss both the one that joins and the one that then leaves. It has not
   // if this is the same before and after.
-  std::uint64_t joins() const {
-    // Pairs with the update in `join`.
-    return joins_.load(std::memory_order_acquire);
-  }
+  std::uint64_t joins() const { return joins_->get(); }
 
-  // Makes sure that the clock has ticked since it showed `time`.
-  void pass(std::uint64_t time) {
-    if (now_.load(std::memory_order_relaxed) == time) tick();
-  }
+  void leave(std::uint32_t seat) { slots_[seat].began.publish(~kNever); }
+  bool has_left(std::uint32_t seat) const { return began(slots_[seat]) == kNever; }
+  std::uint64_t late(std::uint32_t seat) const { return slots_[seat].late.get(); }
 
-  void leave(std::size_t index) {
-    // Pairs with the load in `began`: who sees a writer gone sees what it passed to `mark_unsafe`.
-    slots_[index].began.store(kNever, std::memory_order_release);
-  }
-
-  // No transaction that runs or will run has an `early` before the result. Lock-free, and linear in
-  // the slots.
+  // No transaction that runs or will run has an `early` before the result. Linear in the seats.
   std::uint64_t horizon() const {
     return oldest([](const Slot& /*slot*/, std::uint64_t /*began*/) { return true; });
   }
@@ -110,62 +113,43 @@ class SerialClock {
     const std::uint64_t writers =
         oldest([](const Slot& /*slot*/, std::uint64_t time) { return time % 2 == 0; });
     return oldest([=](const Slot& slot, std::uint64_t time) {
-      return time % 2 == 0 || !is_safe_before(slot, writers);
+      return time % 2 == 0 || slot.late.get() >= writers || slot.unsafe.get() != 0;
     });
   }
 
-  // A writer has committed at `tick` but counts as if it had at `place`. That is too early for any
-  // snapshot in between, which lacks its writes. Linear in the slots.
-  void mark_unsafe(std::uint64_t place, std::uint64_t tick) {
-    for (Slot& slot : std::span(slots_).first(slots())) {
-      if (began(slot) < tick && place <= slot.late.load(std::memory_order_relaxed)) {
-        slot.unsafe.store(1, std::memory_order_relaxed);
-      }
+  // A writer has committed at `time` but counts as if it had at `place`. That is too early for any
+  // snapshot in between, which lacks its writes. Linear in the seats.
+  void mark_unsafe(std::uint64_t place, std::uint64_t time) {
+    for (Slot& slot : slots_.first(seats_.in_use())) {
+      if (began(slot) < time && place <= slot.late.get()) slot.unsafe.publish(1);
     }
   }
 
-  void mark_unsafe(std::size_t index) { slots_[index].unsafe.store(1, std::memory_order_relaxed); }
+  void mark_unsafe(std::uint32_t seat) { slots_[seat].unsafe.publish(1); }
+  bool is_unsafe(std::uint32_t seat) const { return slots_[seat].unsafe.get() != 0; }
 
-  bool is_unsafe(std::size_t index) const {
-    return slots_[index].unsafe.load(std::memory_order_relaxed) != 0;
-  }
-
-  // Whether this slot has a transaction that may yet mark a snapshot with that `late` unsafe.
-  bool may_mark(std::size_t index, std::uint64_t late) const {
-    const std::uint64_t time = began(slots_[index]);
-    return time <= late && time % 2 == 0;
+  // Whether this seat has a transaction that may yet be placed before a reader with that `late`.
+  bool may_precede(std::uint32_t seat, std::uint64_t late) const {
+    const std::uint64_t time = began(slots_[seat]);
+    return time < after_reader(late) && time % 2 == 0;
   }
 
  private:
-  static constexpr std::uint64_t kTick = 64;
-
   struct alignas(kPadding) Slot {
-    AtomicU64<Policy> began{kNever};  // At most `early`, plus one if it is read-only.
-    AtomicU64<Policy> late;
-    AtomicU64<Policy> unsafe;
+    // At most `early`, plus one if it is read-only. Its bits are flipped, so that zero is never.
+    Word began;
+    Word late;
+    Word unsafe;
   };
 
-  // Pairs with the update in `tick`.
-  std::uint64_t now() const { return now_.load(std::memory_order_seq_cst); }
-
-  static std::uint64_t began(const Slot& slot) {
-    // Pairs with the stores in `enter` and `leave`.
-    return slot.began.load(std::memory_order_seq_cst);
-  }
-
-  // No writer that runs or will run has an `early` before `writers`.
-  static bool is_safe_before(const Slot& slot, std::uint64_t writers) {
-    // Pairs with the store in `entered`.
-    return slot.late.load(std::memory_order_acquire) < writers &&
-           slot.unsafe.load(std::memory_order_relaxed) == 0;
-  }
+  static std::uint64_t began(const Slot& slot) { return ~slot.began.get(); }
 
   // The least `began` of the slots for which counts(slot, began) holds, or else the time now.
   std::uint64_t oldest(auto counts) const {
     for (;;) {
       const std::uint64_t joins_before = joins();
       std::uint64_t least = now();
-      for (const Slot& slot : std::span(slots_).first(slots())) {
+      for (const Slot& slot : slots_.first(seats_.in_use())) {
         const std::uint64_t time = began(slot);
         if (time < least && counts(slot, time)) least = time & ~std::uint64_t{1};
       }
@@ -173,10 +157,11 @@ class SerialClock {
     }
   }
 
-  std::vector<Slot> slots_;
-  AtomicU64<Policy> used_;
-  AtomicU64<Policy> joins_;
-  alignas(kPadding) AtomicU64<Policy> now_{kTick};
+  std::span<Slot> slots_;
+  Word* own_;  // SSI's own clock, or else the table's rank when the Ssi was made.
+  Word* joins_;
+  const Seats<Policy>& seats_;
+  TableRef table_;
 };
 
 }  // namespace mvcckit::internal

@@ -1,17 +1,14 @@
-// One SSI session: how its transactions begin, write and end. ssi.h has the contracts.
+// One SSI session: how its transactions begin and end, and its workers. ssi.h has the contracts.
 
 #ifndef MVCCKIT_INTERNAL_SSI_SESSION_STATE_H_
 #define MVCCKIT_INTERNAL_SSI_SESSION_STATE_H_
 
 #include <algorithm>
-#include <atomic>
-#include <cinttypes>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <span>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -21,165 +18,168 @@
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/base/exceptions.h"
 #include "mvcckit/internal/base/ssi_seam.h"
-#include "mvcckit/internal/predicate_locks/lock_index.h"
-#include "mvcckit/internal/predicate_locks/partitions.h"
-#include "mvcckit/internal/ssi/bounds.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
 #include "mvcckit/internal/ssi/reading_state.h"
+#include "mvcckit/internal/ssi/serial_order.h"
+#include "mvcckit/internal/ssi/writing_state.h"
 #include "mvcckit/misuse.h"
-#include "mvcckit/predicate_lock_types.h"
+#include "mvcckit/owner.h"
 #include "mvcckit/result.h"
 
 namespace mvcckit::internal {
 
 // What a running transaction offers to those that take over its snapshot.
-template <class Lock>
 struct ExportedStart {
-  const void* ssi;
+  std::uint64_t ssi;  // Its identity.
+  std::uint32_t seat;
+  std::uint64_t ticket;  // The seat has it while the exporter runs, plus one once that is safe.
   SnapshotTimes times;
   bool read_only;
-
-  Lock
-      lock{};  // Guards the rest. While it is open and not safe, the exporter's slot has its times.
-  bool is_open = true;
-  bool is_safe = false;
 };
 
-template <class Key, class Policy, class Lock>
-class SessionState final : public ReadingState<Key, Policy, Lock> {
-  using Base = ReadingState<Key, Policy, Lock>;
-  using Phase = typename Base::Phase;
-  using Base::check_running, Base::judge, Base::recording;
-  using Base::conflict_, Base::held_, Base::index_, Base::me_, Base::phase_, Base::shared_,
-      Base::times_;
+template <class Key, class Policy>
+class SessionState final : public WritingState<Key, Policy> {
+  using Reads = ReadingState<Key, Policy>;
+  using Base = WritingState<Key, Policy>;
+  using Phase = typename Reads::Phase;
+  using Base::before_, Base::conflict_, Base::held_, Base::leader_, Base::name_, Base::phase_,
+      Base::shared_, Base::times_, Base::writes_;
+  using Base::check_running, Base::recording;
 
  public:
-  using Start = ExportedStart<Lock>;
+  using Base::xids;
 
   struct TakeBack {
-    void operator()(Base* worker) const {
-      const std::lock_guard guard(session->workers_lock_);
-      worker->is_lent_ = false;
-    }
-    SessionState* session;
+    void operator()(Reads* worker) const { worker->is_lent_.publish(0); }
   };
-  using Worker = std::unique_ptr<Base, TakeBack>;
+  using Worker = std::unique_ptr<Reads, TakeBack>;
 
-  SessionState(typename Base::Shared& shared, std::uint32_t slot) : Base(shared, slot) {
-    shared.clock.open(slot);
-  }
+  SessionState(typename Reads::Shared& shared, typename Reads::Claim claim, Owner owner)
+      : Base(shared, std::move(claim)), owner_(owner) {}
 
   ~SessionState() override {
-    if (phase_ == Phase::kValidated) {
+    if (phase_ == Phase::kValidated && held_.is_mine()) {
       misuse("a session was destroyed between validate and commit or abort");
     }
     abort();
   }
 
   template <class TakeSnapshot>
-  decltype(auto) begin(std::uint64_t name, bool read_only, TakeSnapshot& take_snapshot) {
-    check_idle("begin");
-    const Phase phase = phase_ = read_only ? Phase::kReading : Phase::kWriting;
-    const std::uint64_t early = shared_.clock.enter(index_, read_only);
+  decltype(auto) begin(std::uint64_t name, bool read_only, bool is_in_order,
+                       TakeSnapshot& take_snapshot) {
+    using Returned = std::invoke_result_t<TakeSnapshot&>;
+    // A new snapshot's handle tells the table's time better than a reading before it and one after.
+    const bool asks_handle = kHasOrigin<Returned> && is_in_order && shared_.clock.table();
+    enter(read_only, is_in_order, asks_handle);
     const auto take = [&]() -> decltype(auto) {
-      return undo_on_throw([&]() -> decltype(auto) { return take_snapshot(); }, [this] { end(); });
-    };
-    const auto taken = [&](const SnapshotOrigin& origin) {
-      if (origin.kind != SnapshotOrigin::kOrdinary) shared_.clock.mark_unsafe(index_);
-      if (shared_.begun.load(std::memory_order_relaxed) == 0 &&
-          origin.kind != SnapshotOrigin::kFollower) {
-        shared_.begun.store(1, std::memory_order_relaxed);
-      }
-      start(name, phase, {early, shared_.clock.entered(index_), origin});
+      return undo_on_throw([&]() -> decltype(auto) { return take_snapshot(); }, [this] { end(0); });
     };
     const OriginWatch watch(shared_.origin_reports());
-    if constexpr (std::is_void_v<std::invoke_result_t<TakeSnapshot&>>) {
+    if constexpr (std::is_void_v<Returned>) {
       take();
-      taken(watch.origin());
+      entered(name, watch.origin());
     } else {
       decltype(auto) snapshot = take();
-      taken(watch.origin_of(snapshot));
+      entered(name, judged(watch.origin_of(snapshot), snapshot));
       return snapshot;
     }
   }
 
   // Without a tick, writers that begin after the snapshot look like those that began before it.
-  void ignore_later_writers() { shared_.clock.tick(); }
+  void ignore_later_writers() { shared_.clock.pass(); }
 
-  std::shared_ptr<Start> export_start() {
+  ExportedStart export_start() {
     check_running("export_start");
-    if (start_ == nullptr) {
-      start_.reset(new Start{&shared_, times_, phase_ != Phase::kWriting});
-      start_->is_safe = phase_ == Phase::kSafe;
-    }
-    return start_;
+    held_.check_mine();
+    if (ticket_ == 0) ticket_ = 2 * held_.hand().holder.generation + 2;
+    seat().ticket.publish(ticket_ + (phase_ == Phase::kSafe));
+    return {shared_.seldom->identity.get(), leader_, ticket_, times_, phase_ != Phase::kWriting};
   }
 
-  Result<> begin_at(Start& from, std::uint64_t name, bool read_only) {
+  Result<> begin_at(const ExportedStart& from, std::uint64_t name, bool read_only) {
     check_idle("begin_at");
     if (from.read_only && !read_only) {
       return Error{Error::kBadSnapshot,
                    "a writer cannot take over a read-only transaction's start"};
     }
-    std::unique_lock guard(from.lock);
-    if (!from.is_open) return Error{Error::kHorizonPassed, "the exporting transaction has ended"};
-    if (from.ssi != &shared_) misuse("begin_at: the start is from another Ssi");
-    const bool is_safe = from.is_safe;
-    if (!is_safe) shared_.clock.join(index_, from.times.early, from.times.late, read_only);
-    guard.unlock();
-    start(name, is_safe ? Phase::kSafe : read_only ? Phase::kReading : Phase::kWriting, from.times);
+    if (from.ssi != shared_.seldom->identity.get())
+      misuse("begin_at: the start is from another Ssi");
+    const auto& ticket = shared_.order[from.seat].ticket;
+    if (ticket.get() == from.ticket)
+      shared_.clock.join(leader_, from.times.early, from.times.late, read_only);
+    const std::uint64_t now = ticket.get();
+    if (now != from.ticket) shared_.clock.leave(leader_);
+    if (now / 2 != from.ticket / 2)
+      return Error{Error::kHorizonPassed, "the exporting transaction has ended"};
+    start(name,
+          now != from.ticket ? Phase::kSafe
+          : read_only        ? Phase::kReading
+                             : Phase::kWriting,
+          from.times);
     return std::monostate();
   }
 
   Result<> recover(const PreparedRecord& record) {
     check_idle("recover");
-    if (shared_.begun.load(std::memory_order_relaxed) != 0) {
-      misuse("recover: a transaction has begun on this Ssi");
+    if (shared_.seldom->begun.get() != 0) misuse("recover: a transaction has begun on this Ssi");
+    std::vector<std::uint64_t> sorted = record.xids;
+    std::ranges::sort(sorted);
+    const auto twice = [](std::uint64_t xid) {
+      return Error{Error::kBadRecord, "xid " + std::to_string(xid) + " is recovered twice"};
+    };
+    if (const auto same = std::ranges::adjacent_find(sorted); same != sorted.end())
+      return twice(*same);
+    // An xid that had no room has no entry to show it, but a repeated record has the same first
+    // xid.
+    for (std::uint32_t other = 0; !sorted.empty() && other < shared_.locks.seats().in_use();
+         ++other) {
+      const auto& its = shared_.order[other];
+      if (its.standing.get() != 0 && its.first_xid.get() == record.xids.front() + 1)
+        return twice(record.xids.front());
     }
-    shared_.clock.join(index_, 0, 0, false);
+    shared_.clock.join(leader_, 0, 0, false);
     start(record.name, Phase::kWriting, {});
     const auto known = undo_on_throw(
         [&] {
-          const auto refused = std::ranges::find_if_not(
-              record.xids, [this](std::uint64_t xid) { return try_add_xid(xid); });
-          if (refused == record.xids.end()) judge(me_->validate(!xids_.empty()));
-          return refused;
+          return std::ranges::find_if_not(
+              record.xids, [this](std::uint64_t xid) { return this->try_add_xid(xid); });
         },
         [this] { abort(); });
-    if (known != record.xids.end()) {
-      abort();
-      return Error{Error::kBadRecord, "xid " + std::to_string(*known) + " is recovered twice"};
-    }
+    if (known != record.xids.end()) return abort(), twice(*known);
+    // If it has read, it may have been rewound before the restart.
+    if (record.has_read) before_ = {1};
+    this->take_place();
     phase_ = Phase::kValidated;
-    if (record.has_read && !xids_.empty()) me_->place_before_everything();
-    read_before_restart_ = record.has_read;
+    has_read_ = record.has_read;
     return std::monostate();
   }
 
   PreparedRecord record() const {
     if (phase_ != Phase::kValidated) misuse("prepared_record: the transaction has not validated");
     return {name_,
-            read_before_restart_ || held_.acquisitions() != first_acquisition_ ||
+            has_read_ || held_.entries() != 0 || held_.acquisitions() != first_acquisition_ ||
                 this->last_missed_ || !workers_.empty(),
-            xids_};
+            {xids().begin(), xids().end()}};
   }
 
-  // Null if there is no slot.
+  // Null if there is no seat.
   Worker add_worker() {
     check_running("add_worker");
-    const std::lock_guard guard(workers_lock_);
-    auto idle = std::ranges::find_if(workers_, [](auto& each) { return !each->is_lent_; });
+    held_.check_mine();
+    auto idle =
+        std::ranges::find_if(workers_, [](auto& each) { return each->is_lent_.get() == 0; });
     if (idle == workers_.end()) {
-      make_room(workers_, workers_.size() + 1);
-      std::unique_ptr<Base> worker = shared_.locks.slots().template open<Base>(shared_);
-      if (worker == nullptr) return {nullptr, {this}};
-      worker->me_ = shared_.seats[worker->held_.slot()].acts_for = me_;
-      worker->index_ = index_;
-      worker->start_reading(phase_, times_);
-      idle = workers_.insert(workers_.end(), std::move(worker));
+      make_room(workers_);
+      auto claim = shared_.locks.seats().owners().claim(owner_);
+      if (!claim) return nullptr;
+      idle = workers_.insert(workers_.end(), std::make_unique<Reads>(shared_, std::move(claim)));
+      Reads& worker = **idle;
+      shared_.order[worker.held_.seat()].leader.publish(leader_ + 1);
+      worker.leader_ = leader_;
+      worker.start_reading(name_, phase_, times_);
     }
-    (*idle)->is_lent_ = true;
-    return {idle->get(), {this}};
+    (*idle)->is_lent_.publish(1);
+    return Worker(idle->get());
   }
 
   const std::optional<Conflict<Key>>& conflict() {
@@ -187,44 +187,12 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
     return conflict_;
   }
 
-  std::span<const std::uint64_t> xids() const { return xids_; }
-
-  void add_xid(std::uint64_t xid) {
-    check_running("add_xid");
-    if (phase_ != Phase::kWriting) misuse("add_xid: the transaction is read-only");
-    if (!try_add_xid(xid)) misuse("add_xid: %" PRIu64 " is not new", xid);
-  }
-
-  void roll_back_to(std::uint64_t xid) {
-    check_running("roll_back_to");
-    if (conflict_) return;  // Its `add_xid` may have thrown.
-    const auto kept = std::find(xids_.rbegin(), xids_.rend(), xid);
-    if (kept == xids_.rend()) misuse("roll_back_to: %" PRIu64 " is not the transaction's", xid);
-    const auto level = static_cast<std::size_t>(xids_.rend() - kept) - 1;
-    drop_xids_from(level);
-    me_->roll_back(level);
-  }
-
-  bool wrote(RelationId relation, const KeyView<Key>* key, PageId page) {
-    check_running("wrote");
-    if (conflict_) return false;
-    if (xids_.empty()) misuse("wrote: call add_xid before the first write");
-    const auto meet = [&](const FoundLock& lock) {
-      if (lock.holder != index_ && !conflict_) follow(lock, relation, key);
-    };
-    recording([&] {
-      key != nullptr ? shared_.locks.probe(relation, *key, page, times_.early, meet)
-                     : shared_.locks.probe(relation, times_.early, meet);
-      shared_.locks.relieve();
-    });
-    return !conflict_;
-  }
-
   bool validate() {
     check_running("validate");
+    held_.check_mine();
     check_workers("validate");
     if (!conflict() && phase_ == Phase::kWriting) {
-      recording([&] { judge(me_->validate(!xids_.empty())); });
+      recording([&] { this->take_place(); });
       this->refuse_if_stopped();
     }
     if (!conflict_) phase_ = Phase::kValidated;
@@ -233,137 +201,170 @@ class SessionState final : public ReadingState<Key, Policy, Lock> {
 
   void commit() {
     if (phase_ != Phase::kValidated) misuse("commit: the transaction has not validated");
-    if (xids_.empty()) return commit_reader();
-    const std::uint64_t tick = shared_.clock.tick();
-    release({me_->commit(tick), name_});
-    const Placement<Key>& placement = me_->placement();
-    // Before the writer can be summarised, or seem to have gone.
-    if (placement.rewound_to != kNever) [[unlikely]] {
-      shared_.clock.mark_unsafe(placement.rewound_to, tick);
-      shared_.note_rewound(std::ranges::max(xids_));
-    }
-    for (const std::uint64_t xid : xids_) shared_.writers.of(xid).commit(xid, tick, placement);
-    end();
-    shared_.locks.relieve_of_remnants();
+    held_.check_mine();
+    if (xids().empty()) return end(shared_.clock.after_reader(times_.late));
+    const std::uint64_t time = shared_.clock.commit();
+    if (time <= times_.late)
+      misuse("commit: the Ssi's table has not finished the transaction's xids");
+    const auto [latest, placement] = shared_.order.commit(leader_, time);
+    shared_.note_commit(placement, time, xids().front());
+    for (const std::uint64_t xid : xids()) shared_.committed.add(xid);
+    shared_.locks.buckets().allow(time);
+    this->retire_xids(0, time, placement.pack(time));
+    end(latest, time);
   }
 
   void abort() {
     if (phase_ == Phase::kIdle) return;
+    // In a child of `fork`, or after a reclaim, the transaction is no longer this session's.
+    if (!held_.is_mine()) return void(phase_ = Phase::kIdle);
     check_workers("abort");
     // Its results counted already, and rolling back does not take them from the client.
-    if (phase_ != Phase::kWriting && xids_.empty()) return commit_reader();
-    me_->abort();
-    release({});
-    drop_xids_from(0);
-    end();
+    if (phase_ != Phase::kWriting && xids().empty())
+      return end(shared_.clock.after_reader(times_.late));
+    seat().standing.publish(0);
+    this->retire_xids(0, 0, std::nullopt);
+    end(0);
   }
 
   // It may yet commit in recovery, so nobody may count on the abort that removes its traces.
   void leave_in_doubt() {
     if (phase_ != Phase::kValidated) misuse("leave_in_doubt: the transaction has not validated");
-    if (!xids_.empty()) shared_.stopped.store(1, std::memory_order_relaxed);
+    if (!xids().empty()) shared_.seldom->stopped.announce(1);
     abort();
   }
 
  private:
+  auto& seat() const { return shared_.order[leader_]; }
+
   void check_idle(const char* call) const {
     if (phase_ != Phase::kIdle) misuse("%s: the session's last transaction has not ended", call);
+    held_.check_mine();
   }
 
-  // False if SSI has `xid` already.
-  bool try_add_xid(std::uint64_t xid) {
-    const bool is_new = recording([&] {
-      shared_.locks.relieve();
-      make_room(xids_, xids_.size() + 1);
-      if (!xids_.empty()) me_->open_level(xids_.size());
-      return shared_.writers.of(xid).add(xid, *me_, xids_.size());
-    });
-    if (is_new) xids_.push_back(xid);
-    return is_new;
-  }
-
-  void check_workers(const char* call) {
-    if (workers_.empty()) return;
-    const std::lock_guard guard(workers_lock_);
-    if (std::ranges::any_of(workers_, [](auto& each) { return each->is_lent_; })) {
+  void check_workers(const char* call) const {
+    if (std::ranges::any_of(workers_, [](auto& each) { return each->is_lent_.get() != 0; })) {
       misuse("%s: a worker of the transaction is still alive", call);
     }
   }
 
   [[gnu::noinline]] void hear_workers() {
-    const std::lock_guard guard(workers_lock_);
     for (const auto& worker : workers_) {
-      if (!conflict_ && !worker->is_lent_) recording([&] { conflict_ = worker->conflict_; });
+      if (conflict_ || worker->is_lent_.get() != 0) continue;
+      recording([&] {
+        if (worker->conflict_) this->refuse(Conflict<Key>(*worker->conflict_));
+        if (worker->before_.time >= before_.time) return;
+        before_ = worker->before_;
+        this->check_room();
+      });
     }
   }
 
-  void start(std::uint64_t name, Phase phase, const SnapshotTimes& times) {
-    name_ = name;
+  // Before the snapshot. If it will ask the handle, `early` is only a time in the past for now.
+  void enter(bool read_only, bool is_in_order, bool asks_handle) {
+    check_idle("begin");
+    phase_ = read_only ? Phase::kReading : Phase::kWriting;
+    times_.is_in_order = is_in_order;
+    times_.last_rewound = read_only && !is_in_order ? shared_.seldom->last_rewound.get() : 0;
+    shared_.clock.enter(leader_, shared_.clock.table() ? times_.early : shared_.clock.now(),
+                        read_only);
+    if (!asks_handle) times_.early = shared_.clock.now();
+  }
+
+  // A safe transaction looks up no writer. So its snapshot is asked now whether it is stale, if it
+  // can tell.
+  template <class Returned>
+  SnapshotOrigin judged(SnapshotOrigin origin, [[maybe_unused]] const Returned& snapshot) const {
+    if constexpr (kHasOrigin<Returned> && requires {
+                    { snapshot->xmin() } -> std::same_as<std::uint64_t>;
+                  }) {
+      if (times_.last_rewound != 0 && origin.table != 0 &&
+          !snapshot->had_finished(times_.last_rewound - 1))
+        origin.kind = std::max(origin.kind, SnapshotOrigin::kImported);
+    }
+    return origin;
+  }
+
+  void entered(std::uint64_t name, SnapshotOrigin origin) {
+    SerialClock<Policy>& clock = shared_.clock;
+    if (clock.table() && origin.table != 0 && origin.table != clock.table().identity()) {
+      end(0);
+      misuse("begin: the snapshot is not from the Ssi's table");
+    }
+    if (!clock.table() || origin.rank == SnapshotOrigin::kNoRank) {
+      times_.late = clock.now();
+    } else if (const std::uint64_t time = clock.time_of(origin.rank); time >= times_.early) {
+      times_.early = times_.late = time;
+    } else {
+      times_.late = times_.early;
+      origin.kind = std::max(origin.kind, SnapshotOrigin::kImported);  // It is older than `begin`.
+    }
+    times_.origin = origin;
+    if (origin.kind != SnapshotOrigin::kOrdinary) clock.mark_unsafe(leader_);
+    if (shared_.seldom->begun.get() == 0 && origin.kind != SnapshotOrigin::kFollower)
+      shared_.seldom->begun.publish(1);
+    clock.entered(leader_, times_.early, times_.late, phase_ == Phase::kReading);
+    start(name, phase_, times_);
+  }
+
+  [[gnu::always_inline]] void start(std::uint64_t name, Phase phase, const SnapshotTimes& times) {
     first_acquisition_ = held_.acquisitions();
-    read_before_restart_ = false;
-    me_->begin(name, times.early, times.late, phase != Phase::kWriting);
-    this->start_reading(phase, times);
+    has_read_ = false;
+    seat().name.publish(name);
+    seat().first_xid.publish(0);
+    const std::uint64_t unbounded =
+        Standing::kUnbounded | (held_.hand().holder.generation & (Standing::kUnbounded - 1));
+    const Standing standing =
+        phase == Phase::kWriting
+            ? Standing{Standing::kRunning, unbounded}
+            : Standing{Standing::kRewound, shared_.clock.after_reader(times.late)};
+    seat().standing.publish(standing.word());
+    this->start_reading(name, phase, times);
   }
 
   void has_become_safe() override {
-    if (start_ != nullptr) {
-      const std::lock_guard guard(start_->lock);
-      start_->is_safe = true;
+    if (ticket_ != 0) seat().ticket.announce(ticket_ + 1);
+    shared_.clock.leave(leader_);
+  }
+
+  // Its place is before `latest`, which is zero if it has aborted. A writer has committed at
+  // `time`.
+  [[gnu::noinline]] void end(std::uint64_t latest, std::uint64_t time = 0) {
+    if (std::exchange(ticket_, 0) != 0) seat().ticket.announce(0);
+    for (; !workers_.empty(); workers_.pop_back()) {
+      Reads& worker = *workers_.back();
+      if (worker.conflict_) this->count(worker.conflict_->cause);
+      worker.held_.release(latest, name_);
+      shared_.order[worker.held_.seat()].leader.publish(0);
     }
-    shared_.clock.leave(index_);
-  }
-
-  [[gnu::noinline]] void follow(const FoundLock& lock, RelationId relation,
-                                const KeyView<Key>* key) {
-    auto* const reader = lock.holder ? shared_.seats[*lock.holder].acts_for : nullptr;
-    if (reader == me_) return;
-    Link<Key> link = Base::link_on(relation, key, xids_.size() - 1);
-    link.dependency.lock = lock.granularity;
-    if (lock.is_promoted) link.rests_on(FailureCause::kPromotedLock);
-    if (reader != nullptr) return judge(me_->follows(*reader, std::move(link)));
-    lock.granularity == Granularity::kPartition ? link.rests_on(FailureCause::kSummary)
-                                                : void(link.dependency.reader = lock.name);
-    judge(me_->follows(lock.retired_at, std::move(link)));
-  }
-
-  void drop_xids_from(std::size_t level) {
-    for (; xids_.size() > level; xids_.pop_back()) {
-      shared_.writers.of(xids_.back()).abort(xids_.back());
-    }
-  }
-
-  void release(const Remnant& remnant) {
-    held_.release(remnant);
-    for (; !workers_.empty(); workers_.pop_back()) workers_.back()->held_.release(remnant);
-  }
-
-  void commit_reader() {
-    release({times_.late + 1, name_});
-    end();
-  }
-
-  [[gnu::noinline]] void close_start() {
-    const std::shared_ptr<Start> start = std::move(start_);
-    const std::lock_guard guard(start->lock);
-    start->is_open = false;
-  }
-
-  void end() {
-    if (start_ != nullptr) close_start();
-    shared_.clock.leave(index_);
+    credit_ -= static_cast<std::int64_t>(held_.entries() + 1);
+    held_.release(latest, name_, time);
+    seat().standing.publish(0);
+    shared_.clock.leave(leader_);
     phase_ = Phase::kIdle;
-    xids_.clear();
-    if (xids_.capacity() > 64) xids_ = std::vector<std::uint64_t>();
-    shared_.forget_in_time(index_, times_.late);
+    writes_.clear();
+    if (credit_ < 0) move_horizon();
   }
 
-  std::uint64_t name_ = 0;
+  [[gnu::noinline]] void move_horizon() {
+    credit_ = new_credit();
+    shared_.clock.pass(times_.late);
+    shared_.forget_in_time();
+  }
+
+  // So that the scan of the seats costs about half a load for each lock. It varies, or all sessions
+  // would scan at about the same time.
+  std::int64_t new_credit() const {
+    return static_cast<std::int64_t>(Target::mix(1, held_.hand().stamp) %
+                                     (128 + 4 * shared_.locks.seats().in_use()));
+  }
+
+  Owner owner_;
+  bool has_read_ = false;  // Before a restart.
   std::uint64_t first_acquisition_ = 0;
-  bool read_before_restart_ = false;
-  std::vector<std::uint64_t> xids_;  // A write's level is the index of the newest.
-  std::shared_ptr<Start> start_;
-  std::vector<std::unique_ptr<Base>> workers_;  // Their locks stay until the transaction ends.
-  Lock workers_lock_;
+  std::uint64_t ticket_ = 0;
+  std::int64_t credit_ = new_credit();  // How many more locks it takes before it moves the horizon.
+  std::vector<std::unique_ptr<Reads>> workers_;  // Their locks stay until the transaction ends.
 };
 
 }  // namespace mvcckit::internal

@@ -94,12 +94,13 @@ class alignas(kPadding) Reader final
   using Handle = typename Held::Handle;
 
   Reader(const Source& source, Pin<Policy> given, const RosterWriter<Policy>& roster,
-         const AtomicU64<Policy>& first_own_xid, OriginReports::Finder reports)
+         const AtomicU64<Policy>& first_own_xid, std::uint64_t table, OriginReports::Finder reports)
       : Held(std::move(given)),
         frontier_(source.finished().no_frontier()),
         source_(source),
         roster_(roster),
         first_own_xid_(&first_own_xid),
+        table_(table),
         reports_(reports) {
     this->start_with(entries_.first());
   }
@@ -187,10 +188,12 @@ class alignas(kPadding) Reader final
 
   std::optional<SnapshotOrigin> origin_of(const Entry& entry) const override {
     const std::uint64_t first = first_own_xid_->load(std::memory_order_relaxed);
-    if (first == kNoOwnXid) return SnapshotOrigin{SnapshotOrigin::kFollower};
-    if (entry.is_imported) return SnapshotOrigin{SnapshotOrigin::kImported};
-    if (entry.xmin < first) return SnapshotOrigin{SnapshotOrigin::kInDoubt, first};
-    return SnapshotOrigin();
+    if (first == kNoOwnXid) return SnapshotOrigin{SnapshotOrigin::kFollower, 0, table_};
+    if (entry.is_imported) return SnapshotOrigin{SnapshotOrigin::kImported, 0, table_};
+    const std::uint64_t rank =
+        entry.newer == nullptr && !entry.is_detached() ? moment().rank : SnapshotOrigin::kNoRank;
+    if (entry.xmin < first) return SnapshotOrigin{SnapshotOrigin::kInDoubt, first, table_, rank};
+    return SnapshotOrigin{SnapshotOrigin::kOrdinary, 0, table_, rank};
   }
 
  private:
@@ -293,6 +296,7 @@ class alignas(kPadding) Reader final
   Source source_;
   RosterWriter<Policy> roster_;
   const AtomicU64<Policy>* first_own_xid_;
+  std::uint64_t table_;  // Its identity.
   OriginReports::Finder reports_;
   EntryPool<Listed> entries_;  // Last, since it is long.
 };

@@ -382,7 +382,7 @@ class TableCore {
     const RosterWriter<Policy> roster = readers_.enrol(pin, kind);
     const Source source(finished_, csns_, *birth_, readers_.word_number(pin), kind);
     return Plain(std::make_unique<Reader<Source>>(source, std::move(pin), roster, *first_own_xid_,
-                                                  readers_.origin_reports()));
+                                                  identity(), readers_.origin_reports()));
   }
 
   void check_own(const char* call, Plain& reader) const {
