@@ -294,8 +294,9 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion8) {
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
   EXPECT_EQ(internal::kLayoutVersion, 8U);
-  EXPECT_EQ(sizes, (std::vector<std::size_t>{17685888, 27418368, 1664, 512, 1152, 35129472, 1536,
-                                             4224, 256}));
+  const std::size_t less = sizeof(void*) == 4 ? 128 : 0;  // A table's mutexes are smaller there.
+  EXPECT_EQ(sizes, (std::vector<std::size_t>{17685888 - less, 27418368 - less, 1664, 512, 1152,
+                                             35129472, 1536, 4224, 256}));
 }
 
 }  // namespace

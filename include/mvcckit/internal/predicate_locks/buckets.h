@@ -36,7 +36,7 @@ struct Hand {
   Holder holder{};
   std::uint64_t stamp = 0;
   std::uint64_t forgotten = 0;  // Perhaps out of date.
-  std::uint32_t way = 0;        // Which it has tried last.
+  std::uint32_t way = 0;        // In which it looks for an orphan.
   bool may_have = false;        // As if each of its requests said so.
   std::vector<Place> entries = {};
   std::size_t share = 0;  // With more entries, it leaves the last way of each leaf to others.
@@ -71,6 +71,8 @@ class Buckets {
   // had to go.
   Word& header(std::size_t index) const { return lines_[index].header; }
 
+  void prefetch(std::size_t index) const { __builtin_prefetch(lines_ + index); }
+
   // Nobody needs a remnant up to this time.
   Word& forgotten() const { return *forgotten_; }
 
@@ -90,9 +92,11 @@ class Buckets {
                          : trace.time << kStampShift | tag_of(request.target));
   }
 
-  // Tries the hand's next way alone.
-  [[gnu::always_inline]] Place try_put(std::size_t index, Hand& hand, const Request& request) {
-    const std::uint32_t way = hand.way = hand.way + 1 < kWays ? hand.way + 1 : 0;
+  // Tries one way alone. A target always has the same, so that it leaves no trail of forgotten
+  // remnants.
+  [[gnu::always_inline]] Place try_put(std::size_t index, const Hand& hand,
+                                       const Request& request) {
+    const std::uint32_t way = (static_cast<std::uint32_t>(request.target.hash) >> 16) * kWays >> 16;
     Word& word = lines_[index].entries[way];
     std::uint64_t old = word.get();
     if (request.may_have || hand.may_have || !is_free(old, hand.forgotten) ||

@@ -99,11 +99,23 @@ class LockTree {
   }
   bool is_leaf(std::size_t index) const { return index >= first_leaf_; }
 
+  // If the root has spilled, a walk may miss the cache at every level. This lets those misses
+  // overlap.
+  void prefetch_path(const Target& target) const {
+    std::size_t index = root_of(target);
+    if ((buckets_.header(index).get() & kGateBits) == 0) return;
+    for (std::uint64_t digits = target.hash >> 32; !is_leaf(index); digits /= 8) {
+      buckets_.prefetch(index = child_of(index, static_cast<std::size_t>(digits % 8)));
+    }
+  }
+
   // Walks down by the hash. Where a target has a crowd it goes by the seat instead, and from a full
   // leaf it goes on to that leaf's siblings. It takes a copy, so that `hold` keeps the request in
   // registers.
   [[gnu::noinline]] Place put(Hand& hand, const Request request, std::uint64_t entry) {
+    prefetch_path(request.target);
     hand.forgotten = buckets_.forgotten().get();
+    hand.way = (hand.way + 1) % Buckets<Policy>::kWays;
     std::array<std::pair<std::size_t, std::uint64_t>, kMostLevels>
         gates;  // Each parent, and its bit.
     std::size_t depth = 0;
@@ -134,6 +146,7 @@ class LockTree {
 
   [[gnu::noinline]] void find_from(std::size_t root, const Target target, std::uint64_t since,
                                    const auto& visit) {
+    prefetch_path(target);
     find_below(root, target.hash >> 32, target, since,
                [&](const Trace& trace) { visit(trace, target); });
   }
