@@ -16,7 +16,9 @@ std::size_t on_call(Transaction<>& transaction, const store::Table& rota) {
 }
 
 void explain(std::ostream& out, const mvcckit::Dependency<store::Key>& dependency) {
-  out << "    " << dependency.reader.value() << " did not see what " << dependency.writer.value()
+  // SSI may no longer know the name of a transaction that has committed.
+  const auto name = [](auto known) { return known ? std::to_string(*known) : "another"; };
+  out << "    " << name(dependency.reader) << " did not see what " << name(dependency.writer)
       << " wrote to key " << dependency.key.value() << '\n';
 }
 

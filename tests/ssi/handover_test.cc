@@ -1,7 +1,5 @@
 // Transactions that go beyond one session: imported starts, workers, and recovery after a restart.
 
-#include <array>
-
 #include "absl/strings/escaping.h"
 #include "mvcckit/internal/ssi/prepared_record.h"
 #include "mvcckit/ssi.h"
@@ -69,10 +67,10 @@ TEST_F(Workers, ReadForTheirTransactionOnOtherThreads) {
     const auto name = static_cast<std::uint64_t>(written);
     T leader(ssi, name), other(ssi, name + 1);
     other.read(-1);
-    std::array workers = {leader.session.add_worker(), leader.session.add_worker(),
-                          leader.session.add_worker()};
+    std::vector<Ssi<int>::Worker> workers;
+    while (workers.size() < 3) workers.push_back(leader.session.add_worker().value());
     run_threads(workers.size(), [&](std::size_t thread) {
-      auto worker = std::move(workers.at(thread)).value();
+      auto worker = std::move(workers.at(thread));
       for (int key = 0; key < 60; ++key)
         worker.lock_tuple(kTable, static_cast<int>(thread) * 60 + key);
     });
@@ -86,11 +84,12 @@ TEST_F(Workers, PassTheirRefusalOnAndMustEndFirst) {
   T leader(ssi, 1), other(ssi, 2);
   other.read(1);
   ASSERT_TRUE(leader.write(1) && other.write(2) && other.commit());
-  auto worker = leader.session.add_worker();
-  EXPECT_TRUE(worker.value().missed(2, kTable, 2));  // It does not know the session's writes.
-  EXPECT_EQ(misuse_of([&] { return leader.commit(); }),
-            "validate: a worker of the transaction is still alive");
-  worker.reset();
+  {
+    auto worker = leader.session.add_worker().value();
+    EXPECT_TRUE(worker.missed(2, kTable, 2));  // It does not know the session's writes.
+    EXPECT_EQ(misuse_of([&] { return leader.commit(); }),
+              "validate: a worker of the transaction is still alive");
+  }
   EXPECT_FALSE(leader.commit());
   EXPECT_EQ(leader.why(), "2 -k1-> 1 -k2-> ?");
   EXPECT_EQ(ssi.counters().failures(), 1U);

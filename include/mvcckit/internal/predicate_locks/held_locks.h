@@ -95,7 +95,8 @@ class alignas(kPadding) HeldLocks {
                                         : add_page(relation, id, page, /*is_promoted=*/false);
   }
 
-  Granularity lock_range(RelationId id, const KeyRange<Key>& range) {
+  // Inlined into a caller that leaves a bound empty, it draws a false warning from GCC.
+  [[gnu::noinline]] Granularity lock_range(RelationId id, const KeyRange<Key>& range) {
     if (range.low && range.high &&
         (range.includes_low && range.includes_high ? *range.high < *range.low
                                                    : !(*range.low < *range.high)))
