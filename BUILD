@@ -6,10 +6,12 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 ROOM_OF = {
     "atomic_u64": "base",
     "begin_result": "table",
+    "catalog_cache": "transaction",
     "census": "parts",
     "commit_log": "parts",
     "commit_queue": "parts",
     "conflict": "ssi",
+    "connection": "transaction",
     "csn_snapshot": "csn_table",
     "csn_table": "csn_table",
     "diagnosis": "table",
@@ -42,8 +44,11 @@ ROOM_OF = {
     "table": "table",
     "table_options": "table",
     "table_reader": "table",
+    "transaction_manager": "transaction",
     "transaction_reads": "transaction",
     "transaction_table": "table",
+    "transaction_types": "transaction",
+    "transaction_writes": "transaction",
     "verdict": "snapshot",
     "version": "base",
     "waiters": "shared_memory",
@@ -55,6 +60,10 @@ ROOM_OF = {
 COMPANIONS = {
     "csn_table": ["csn_snapshot"],
     "horizon": ["standing_pin"],
+    "scoped_transaction": [
+        "transaction_manager",
+        "transaction_types",
+    ],
     "table": ["table_options"],
 }
 

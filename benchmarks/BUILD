@@ -75,6 +75,7 @@ cc_library(
         ":harness",
         ":tables",
         "//:atomic_u64",
+        "//:catalog_cache",
         "//:census",
         "//:commit_log",
         "//:csn_table",

@@ -1,4 +1,4 @@
-// Whole transactions on the example store, with one part at a time swapped for PostgreSQL's.
+// Whole transactions on the example store's rows, with one part at a time swapped for PostgreSQL's.
 //
 // Each thread has tables of its own, as each client has a branch in TPC-B. So threads share only
 // the parts under test, and not the store's latches.
@@ -10,14 +10,13 @@
 #include <vector>
 
 #include "benchmarks/harness/harness.h"
+#include "benchmarks/rivals/bare_store.h"
 #include "benchmarks/rivals/store_parts.h"
-#include "examples/store/store_impl.h"
 
 namespace bench::transaction_benchmark {
 namespace {
 
 using store::Key;
-using store::Level;
 
 constexpr Key kAccounts = 1000;
 constexpr Key kTellers = 10;
@@ -26,13 +25,14 @@ constexpr Key kScanned = 256;
 template <class Transactions>
 class Bank {
  protected:
-  using Transaction = store::Transaction<Transactions>;
+  using Store = rivals::BareStore<Transactions>;
+  using Transaction = typename Store::Transaction;
 
   // One thread's connection. It looks its tables up in each transaction, as an engine would.
   struct alignas(128) Client {
     Transaction begin() {
       use();
-      return Transaction(connection, Level::kRepeatableRead);
+      return Transaction(connection);
     }
 
     void use() const {
@@ -40,7 +40,7 @@ class Bank {
     }
 
     std::size_t index;
-    store::Connection<Transactions> connection;
+    typename Store::Connection connection;
     std::string accounts = "accounts" + std::to_string(index);
     std::string tellers = "tellers" + std::to_string(index);  // The branch is the last row.
     std::string history = "history" + std::to_string(index);
@@ -50,16 +50,13 @@ class Bank {
 
   // The first `threads` clients have tables.
   Bank(std::size_t connections, std::size_t threads) : store_({.max_readers = connections}) {
-    for (std::size_t i = 0; i < connections; ++i) clients_.push_back({i, store_.connect().value()});
+    for (std::size_t i = 0; i < connections; ++i)
+      clients_.push_back({i, typename Store::Connection(store_)});
     for (std::size_t i = 0; i < threads; ++i) {
       create(clients_[i], clients_[i].accounts, kAccounts);
       create(clients_[i], clients_[i].tellers, kTellers + 1);
       create(clients_[i], clients_[i].history, 0);
     }
-  }
-
-  static void commit(Transaction& transaction) {
-    require(transaction.commit() == store::Status::kOk, "conflict");
   }
 
   // Times `transact` as a whole, and then each of `samples` more calls.
@@ -85,17 +82,15 @@ class Bank {
     }
   }
 
-  store::Store<Transactions> store_;
+  Store store_;
   std::deque<Client> clients_;
 
  private:
   static void create(Client& client, const std::string& name, Key rows) {
-    client.use();
-    require(client.connection.define_table(name, 0) == store::Status::kOk, "no table");
-    const store::Table table = client.connection.table(name).value();
     Transaction transaction = client.begin();
+    auto& table = transaction.create(name);
     for (Key key = 0; key < rows; ++key) transaction.put(table, key, 1);
-    commit(transaction);
+    transaction.commit();
   }
 };
 
@@ -122,31 +117,31 @@ class Pgbench : Bank<Transactions> {
  private:
   static void snapshot_only(Client& client) {
     auto transaction = client.begin();
-    Pgbench::commit(transaction);
+    transaction.commit();
   }
 
   static void select(Client& client) {
     auto transaction = client.begin();
-    const store::Table accounts = client.connection.table(client.accounts).value();
+    auto& accounts = transaction.table(client.accounts);
     require(transaction.get(accounts, client.random.below(kAccounts)) >= 1, "no account");
-    Pgbench::commit(transaction);
+    transaction.commit();
   }
 
   static void tpcb(Client& client) {
     auto transaction = client.begin();
     const auto add_one = [&](const std::string& name, Key key) {
-      const store::Table table = client.connection.table(name).value();
+      auto& table = transaction.table(name);
       const store::Value sum = transaction.get(table, key).value() + 1;
       transaction.put(table, key, sum);
       return sum;
     };
     const Key account = client.random.below(kAccounts);
     add_one(client.accounts, account);
-    transaction.get(client.connection.table(client.accounts).value(), account).value();
+    transaction.get(transaction.table(client.accounts), account).value();
     add_one(client.tellers, client.random.below(kTellers));
     require(add_one(client.tellers, kTellers) == ++client.transfers + 1, "a lost update");
-    transaction.put(client.connection.table(client.history).value(), client.transfers, account);
-    Pgbench::commit(transaction);
+    transaction.put(transaction.table(client.history), client.transfers, account);
+    transaction.commit();
   }
 };
 
@@ -158,12 +153,13 @@ class ScanBesideWriters : Bank<Transactions> {
   ScanBesideWriters(std::size_t writers, std::size_t threads)
       : Bank<Transactions>(threads + writers, threads), threads_(threads) {
     auto& first = this->clients_.front();
-    const store::Table history = first.connection.table(first.history).value();
-    std::vector<store::Table> scanned;
+    auto lookup = first.begin();
+    auto& history = lookup.table(first.history);
+    std::vector<store::Rows<Key, store::Value>*> scanned;
     for (std::size_t i = 0; i < threads; ++i) {
-      auto& client = this->clients_[i];
-      scanned.push_back(client.connection.table(client.accounts).value());
+      scanned.push_back(&lookup.table(this->clients_[i].accounts));
     }
+    lookup.commit();
     std::vector<std::vector<Key>> keys_of_commit(5 * writers);
     for (Key key = 0; key < kScanned; ++key) {
       keys_of_commit[first.random.below(keys_of_commit.size())].push_back(key);
@@ -172,32 +168,32 @@ class ScanBesideWriters : Bank<Transactions> {
       if (i % 5 == 0) {
         auto& writer = this->clients_[threads + i / 5];
         writer.use();
-        open_.emplace_back(writer.connection, Level::kRepeatableRead).put(history, Key(i), 0);
+        open_.emplace_back(writer.connection).put(history, Key(i), 0);
       }
       auto transaction = first.begin();
       transaction.put(history, -1, 0);
-      for (const store::Table& table : scanned) {
-        for (const Key key : keys_of_commit[i]) transaction.put(table, key, 2);
+      for (auto* const table : scanned) {
+        for (const Key key : keys_of_commit[i]) transaction.put(*table, key, 2);
       }
-      this->commit(transaction);
+      transaction.commit();
     }
   }
 
   ~ScanBesideWriters() {
     for (std::size_t i = 0; i < open_.size(); ++i) {
       this->clients_[threads_ + i].use();
-      open_[i].abort();
+      open_[i].commit();
     }
   }
 
   void run(benchmark::State& state) {
     this->measure(state, 2000, [this](auto& client) {
       auto transaction = client.begin();
-      const store::Table table = client.connection.table(client.accounts).value();
+      auto& table = transaction.table(client.accounts);
       store::Value sum = 0;
       for (const auto& [key, value] : transaction.scan(table, 0, kScanned)) sum += value;
       require(sum == 2 * kScanned, "wrong sum");
-      this->commit(transaction);
+      transaction.commit();
     });
   }
 

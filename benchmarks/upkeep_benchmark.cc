@@ -80,7 +80,7 @@ const bool registered = at_start([] {
   });
   add_call("needs", [](Engine& e) {
     const std::uint64_t replacer = 2 * (2 + std::uint64_t{e.random.below(e.readers.size() - 1)});
-    return e.census.needs(replacer - 2, replacer);
+    return e.census.needs(mvcckit::CreatedBy(replacer - 2), mvcckit::ReplacedBy(replacer));
   });
   add_call("state_of", [](Engine& e) { return !mvcckit::state_of(e.table).readers.empty(); });
   add_call("open_reader", [](Engine& e) { return e.table.open_reader().has_value(); });

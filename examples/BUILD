@@ -23,9 +23,8 @@ cc_test(
     srcs = ["processes.cc"],
     deps = [
         "//:diagnosis",
+        "//:scoped_transaction",
         "//:shared_memory",
-        "//:snapshot_import",
-        "//:snapshot_text",
         "//:transaction_table",
     ],
 )
@@ -46,13 +45,11 @@ cc_library(
     srcs = ["store/store.cc"],
     hdrs = glob(["store/*.h"]),
     deps = [
+        "//:catalog_cache",
         "//:census",
         "//:csn_table",
-        "//:invalidation_ring",
         "//:lock",
-        "//:predicate_lock_types",
         "//:scoped_transaction",
-        "//:snapshot",
         "//:ssi",
         "//:transaction_table",
     ],
@@ -67,7 +64,6 @@ cc_library(
     deps = [
         ":store",
         "//:commit_queue",
-        "//:follower",
         "//:log_checkpoint",
         "//:result",
         "//:table_options",

@@ -456,18 +456,37 @@ component_test(
     ],
 )
 
-component_test(
-    name = "scoped_transaction_test",
-    src = "store/scoped_transaction_test.cc",
+cc_library(
+    name = "engine",
+    hdrs = ["transaction/engine.h"],
     deps = [
-        ":support",
+        "//:commit_log",
         "//:commit_queue",
         "//:csn_table",
-        "//:follower",
         "//:scoped_transaction",
+        "//:ssi",
         "//:transaction_table",
+        "@googletest//:gtest",
     ],
 )
+
+[
+    component_test(
+        name = "transaction_%s_test" % name,
+        src = "transaction/%s_test.cc" % name,
+        deps = deps + [
+            ":engine",
+            ":support",
+        ],
+    )
+    for name, deps in {
+        "lifetime": ["//:census"],
+        "log": [],
+        "reads": ["//:catalog_cache"],
+        "termination": [":processes"],
+        "writes": [],
+    }.items()
+]
 
 component_test(
     name = "dead_process_test",

@@ -1,4 +1,4 @@
-// Rivals in the shapes that the example store takes, so that it can run with one part swapped.
+// Rivals in the shapes that a BareStore takes, so that it can run with one part swapped.
 
 #ifndef MVCCKIT_BENCHMARKS_RIVALS_STORE_PARTS_H_
 #define MVCCKIT_BENCHMARKS_RIVALS_STORE_PARTS_H_
@@ -15,7 +15,6 @@
 #include "benchmarks/rivals/postgres_table.h"
 #include "benchmarks/rivals/queues.h"
 #include "benchmarks/rivals/sets.h"
-#include "examples/store/catalog.h"
 #include "mvcckit/snapshot.h"
 #include "mvcckit/transaction_table.h"
 
@@ -120,26 +119,18 @@ class ArrayTable {
   using Reader = ConvertingReader<Source, Snapshot>;
   using PinnedSnapshot = typename Reader::Handle;
 
-  // The slot that the calling thread's next `begin` and `finish` use. The store names none.
+  // The slot that the calling thread's next `begin` and `finish` use. A store names none.
   static inline thread_local std::size_t slot = 0;
 
   explicit ArrayTable(const mvcckit::TableOptions& options) : table_(options.max_readers) {}
 
   // From one thread at a time. The nth reader has slot n.
-  std::optional<Reader> open_reader(mvcckit::Owner /*owner*/) {
+  std::optional<Reader> open_reader() {
     return Reader({&connections_.emplace_back(table_, connections_.size())});
   }
 
-  std::optional<std::uint64_t> begin(mvcckit::Owner /*owner*/ = {}) {
-    return connections_[slot].begin();
-  }
+  std::optional<std::uint64_t> begin() { return connections_[slot].begin(); }
   void finish(std::uint64_t /*xid*/) { connections_[slot].commit(); }
-  void finish(std::span<const std::uint64_t> xids) {
-    if (!xids.empty()) connections_[slot].commit();
-  }
-  bool is_running(std::uint64_t xid) const { return table_.is_running(xid); }
-  static bool follows_log() { return false; }
-  static bool is_follower() { return false; }
 
  private:
   struct alignas(128) Padded : Connection {
@@ -171,9 +162,7 @@ class ScanningTable : public mvcckit::TransactionTable<> {
   using PinnedSnapshot = Reader::Handle;
   using TransactionTable::TransactionTable;
 
-  std::optional<Reader> open_reader(mvcckit::Owner /*owner*/) {
-    return Reader({TransactionTable::open_reader().value()});
-  }
+  std::optional<Reader> open_reader() { return Reader({TransactionTable::open_reader().value()}); }
 };
 
 // PostgreSQL's invalidation queue.
@@ -186,9 +175,7 @@ class SinvalRing {
     Subscriber(Queue& queue, std::size_t index) : queue_(&queue), index_(index) {}
 
     void drain(auto on_change, auto on_reset) {
-      const auto on_message = [&](const Message& message) {
-        on_change(store::Change{message.xid, static_cast<std::size_t>(message.key)});
-      };
+      const auto on_message = [&](const Message& message) { on_change(message.key); };
       queue_->drain(index_, on_message, on_reset);
     }
 
@@ -199,7 +186,7 @@ class SinvalRing {
 
   // From one thread at a time, and before the first publish.
   Subscriber subscribe() const { return {*queue_, queue_->add_reader()}; }
-  void publish(const store::Change& change) { queue_->publish({change.name_hash, change.xid}); }
+  void announce(std::uint64_t hash) { queue_->publish({hash, 0}); }
 
  private:
   std::unique_ptr<Queue> queue_ = std::make_unique<Queue>(0);
@@ -208,14 +195,10 @@ class SinvalRing {
 // `Table`, in a store that has that queue.
 template <class Table>
 struct WithSinval : Table {
+  using Ring = SinvalRing;
   using Table::Table;
 };
 
 }  // namespace rivals
-
-template <class Table>
-struct store::RingFor<rivals::WithSinval<Table>> {
-  using Ring = rivals::SinvalRing;
-};
 
 #endif  // MVCCKIT_BENCHMARKS_RIVALS_STORE_PARTS_H_

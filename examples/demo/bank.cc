@@ -62,8 +62,6 @@ class Bank {
         job(connection);
         std::this_thread::sleep_for(pause);
       } while (!stop.stop_requested());
-      add(result_.snapshots_reused, connection.reader().hits());
-      add(result_.snapshots_rebuilt, connection.reader().rebuilds());
     });
   }
 

@@ -18,8 +18,6 @@ struct BankResult {
   std::uint64_t schema_changes = 0;
   std::uint64_t stale_schemas = 0;  // Cached definitions older than a change that had returned.
   std::uint64_t versions_reclaimed = 0;
-  std::uint64_t snapshots_reused = 0;
-  std::uint64_t snapshots_rebuilt = 0;
 };
 
 // `Transactions` is TransactionTable<> or CsnTable<>.

@@ -12,7 +12,8 @@ LongReaders::LongReaders(const LongReadersOptions& options) : rows_(options.rows
   for (store::Key key = 0; key < rows_; ++key) put(key, 0);
   for (store::Value done = 0; done < options.updates;) {
     if (done % (options.updates / options.snapshots) == 0) {
-      auto& report = reports_.emplace_back(reader_, store::Level::kRepeatableRead);
+      readers_.push_back(store_.connect(mvcckit::Owner{2}).value());
+      auto& report = reports_.emplace_back(readers_.back(), store::Level::kRepeatableRead);
       first_read_.push_back(report.scan(table_, 0, rows_));
     }
     put(done % rows_, done + 1);
@@ -36,7 +37,7 @@ bool LongReaders::snapshots_are_intact() {
 }
 
 void LongReaders::show_state(std::ostream& out) {
-  const mvcckit::TableState state = state_of(store_.transactions());
+  const mvcckit::TableState state = state_of(store_.manager.table());
   for (const mvcckit::ReaderState& reader : state.readers) {
     out << "  the reader of owner " << static_cast<std::uint64_t>(reader.owner.value());
     reader.xmin ? out << " has a snapshot that is " << reader.age << " transactions old\n"

@@ -41,7 +41,7 @@ class LongReaders {
   store::Key rows_;
   store::Store<> store_;
   store::Connection<> writer_ = store_.connect(mvcckit::Owner{1}).value();
-  store::Connection<> reader_ = store_.connect(mvcckit::Owner{2}).value();
+  std::deque<store::Connection<>> readers_;
   store::Table table_{};
   std::deque<store::Transaction<>> reports_;
   std::vector<Contents> first_read_;

@@ -31,11 +31,10 @@ int main(int argc, char** argv) {
   std::cout << "A bank on the example store, for " << kDuration.count() << " seconds\n"
             << std::flush;
   const demo::BankResult bank = demo::run_bank<mvcckit::TransactionTable<>>(kDuration);
-  const auto snapshots = bank.snapshots_reused + bank.snapshots_rebuilt;
+
   std::cout << "  transfers a second:         " << bank.transfers / kDuration.count() << " ("
             << bank.conflicts << " conflicts in all)\n"
-            << "  snapshots reused:           " << 100 * bank.snapshots_reused / snapshots
-            << "% of " << snapshots << '\n'
+
             << "  versions reclaimed:         " << bank.versions_reclaimed << '\n'
             << "  schema changes:             " << bank.schema_changes << " (" << bank.stale_schemas
             << " stale reads)\n"

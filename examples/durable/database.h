@@ -2,11 +2,11 @@
 //
 //   Database<> database(directory);  // a replica, at the last checkpoint
 //   while (database.replay_one()) {}
-//   for (auto& found : database.promote()) decide(found.transaction);  // it is now the primary
+//   for (const Record& found : database.promote()) decide(database.recover(connection, found));
 //
 // Recovery and failover are the same steps. A directory has three files: the `log`, the last
 // `checkpoint`, and `flushed`, a word that stands in for the network. It tells replicas in other
-// processes how far the log is durable. The database has one table, and never shortens its log.
+// processes how far the log is durable. The database has one table.
 //
 // Once a write or a sync of the log has failed, every later writer throws, and the directory must
 // be opened again. Durable records share a page with later ones, so the disk must not damage the
@@ -23,8 +23,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <limits>
-#include <list>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -34,9 +32,8 @@
 #include <vector>
 
 #include "examples/durable/files.h"
-#include "examples/store/store.h"
+#include "examples/store/store_impl.h"
 #include "mvcckit/commit_queue.h"
-#include "mvcckit/follower.h"
 #include "mvcckit/log_checkpoint.h"
 #include "mvcckit/result.h"
 #include "mvcckit/table_options.h"
@@ -44,8 +41,12 @@
 namespace durable {
 
 using mvcckit::Lsn;
-using Transactions = mvcckit::CsnTable<>;
-using Transaction = store::Transaction<Transactions>;
+
+// A replica has come to a part of the log that is damaged or has been cut off. If it was cut off, a
+// new replica starts at a later checkpoint.
+struct LostRecords : std::runtime_error {
+  LostRecords() : runtime_error("the log lacks a record that was durable") {}
+};
 
 // The crash test swaps the queue for one that ignores the log's order.
 template <class Queue = mvcckit::CommitQueue<>>
@@ -53,149 +54,115 @@ class Database {
   using enum Record::Kind;
 
  public:
-  // A prepared transaction that a promotion has found. It needs `commit` or `abort_prepared`. If it
-  // is destroyed first, it stays prepared, and serializable writers are refused until a restart.
-  struct InDoubt {
-    InDoubt(Database& database, const Record& record)
-        : connection(database.connect()), transaction(connection, record.prepared_record) {
-      if (!transaction.is_open()) throw std::runtime_error("a prepare record is damaged");
-      for (const auto& [key, value] : record.rows) transaction.redo(database.table(), key, value);
-    }
-    ~InDoubt() {
-      if (transaction.is_open()) transaction.scoped().leave_in_doubt();
-    }
+  using Connection = store::Connection<mvcckit::CsnTable<>, Queue>;
+  using Transaction = store::Transaction<mvcckit::CsnTable<>, Queue>;
 
-    store::Connection<Transactions> connection;
-    Transaction transaction;
-  };
-
-  // Each recovered transaction takes a connection, so there is room for `max_prepared` connections
-  // on top of the clients' 128. Give a replica or a restart at least the primary's value.
+  // Give a replica or a restart at least the primary's `max_prepared`.
   explicit Database(const std::filesystem::path& directory, std::size_t max_prepared = 1024)
       : Database(directory, max_prepared, read_image(directory / "checkpoint")) {}
 
-  store::Connection<Transactions> connect() {
-    auto connection = store_.connect();
-    if (!connection) throw std::runtime_error("too many connections and prepared transactions");
-    return *std::move(connection);
-  }
-
+  Connection connect() { return store_.connect().value(); }
   const store::Table& table() const { return table_; }
   void clean_up() { store_.clean_up(); }
 
   // For a replica: applies the next durable record, if there is one.
-  bool replay_one() { return replay_one_before(flushed_.load()); }
+  bool replay_one() {
+    const std::uint64_t durable = flushed_.load();
+    return replay_one_before(durable, durable);
+  }
 
-  // Takes over the log of a primary that has stopped. Open snapshots go on. If it throws,
-  // nothing is lost, and the directory must be opened again.
-  [[nodiscard]] std::list<InDoubt> promote() {
-    check_is_replica();
+  // Takes over the log of a primary that has stopped, and returns the prepare records that await a
+  // decision. Open snapshots go on. If it throws, nothing is lost.
+  [[nodiscard]] std::vector<Record> promote() {
+    static_cast<void>(store_.manager.follower());  // A primary must not get further.
     // Whole records count even if their flush had not ended, so they must be durable first. A sync
     // alone would skip the pages of a flush that failed, which Linux keeps in its cache as clean.
     log_.rewrite_from(std::max(end_, flushed_.load()));
     log_.sync();
     sync_directory(directory_);
-    while (replay_one_before(log_.size())) {
+    while (replay_one_before(log_.size(), flushed_.load())) {
     }
-    if (end_ < flushed_.load()) throw std::runtime_error("the log is damaged where it was durable");
     log_.cut_at(end_);
     log_.sync();  // Otherwise a power cut could bring back old records behind the new ones.
     flushed_.store(end_);
 
-    role_ = Role::kPromoting;  // Replay could not undo the rows that are redone from here on.
-    std::vector<store::Xid> xids;
-    std::list<InDoubt> in_doubt;
-    for (const auto& [xid, prepared] : prepared_) {
-      xids.insert(xids.end(), prepared.record.xids.begin(), prepared.record.xids.end());
-      in_doubt.emplace_back(*this, prepared.record);
-    }
-    mvcckit::Follower(transactions()).promote(xids, nothing_to_undo);
-    role_ = Role::kPrimary;
+    store_.manager.promote([this](store::Xid xid) { undo(xid); });
+    std::vector<Record> in_doubt;
+    for (auto& [xid, record] : std::exchange(prepared_, {})) in_doubt.push_back(std::move(record));
     return in_doubt;
+  }
+
+  // Takes up a prepared transaction, for `commit` or `abort_prepared`.
+  Transaction recover(Connection& connection, const Record& record) {
+    Transaction found(connection, or_throw(Transaction::recover(connection, record.prepared_record,
+                                                                connection.new_undo())));
+    for (const auto& [key, value] : record.rows)
+      connection.written().push_back({record.xids.front(), table_.rows, key, value});
+    return found;
   }
 
   // Returns false if the transaction has aborted. Otherwise it is durable and visible.
   [[nodiscard]] bool commit(Transaction& transaction) {
-    if (!transaction.is_open() || !transaction.scoped().prepare()) return false;
-    auto& scoped = transaction.scoped();
-    if (scoped.xids().empty()) return scoped.commit();
-    const Lsn lsn = append(record_of(kCommit, transaction), [&](Lsn place, const auto& write) {
-      or_throw(scoped.enqueue(queue_, place, [&] { return write(), true; }));
+    if (!transaction.is_open() || !transaction.prepare()) return false;
+    if (transaction.xids().empty()) return transaction.commit() == store::Status::kOk;
+    const std::string bytes = record_of(kCommit, transaction).to_bytes();
+    append_and_flush([&] {
+      or_throw(transaction.enqueue(Lsn{end_}, bytes.size(), [&] { return add(bytes); }));
     });
-    try {
-      flush(lsn);
-      if (scoped.await_commit(std::chrono::minutes(1)) != mvcckit::CommitStatus::kCommitted) {
-        throw std::runtime_error("the commit is in doubt");
-      }
-    } catch (...) {
-      transaction.abort();  // It is enqueued, so this only ends it, and recovery decides its fate.
-      throw;
-    }
-    return true;
+    if (transaction.await_commit(std::chrono::minutes(1)) == mvcckit::CommitStatus::kCommitted)
+      return true;
+    throw std::runtime_error("the commit is in doubt");
   }
 
   // Returns false if the transaction has aborted. Otherwise it survives a crash, and can commit.
-  // Throws while `max_prepared` transactions are prepared.
   [[nodiscard]] bool prepare(Transaction& transaction) {
-    if (!transaction.is_open() || !transaction.scoped().prepare()) return false;
-    if (transaction.scoped().xids().empty()) return true;
+    if (!transaction.is_open() || !transaction.prepare()) return false;
+    if (transaction.xids().empty()) return true;
     Record record = record_of(kPrepare, transaction);
-    record.prepared_record = transaction.scoped().prepared_record();
-    flush(append(record, [&](Lsn /*place*/, const auto& write) {
-      if (prepared_.size() >= max_prepared_) throw std::runtime_error("too many are prepared");
-      prepared_[record.xids.front()] = {record, end_};
-      write();
-    }));
+    append_and_flush([&] {
+      record.prepared_record = or_throw(transaction.prepared_record());
+      add(record.to_bytes());
+    });
     return true;
   }
 
   // For a transaction that has prepared. Any other aborts without a word to the log.
-  void abort_prepared(Transaction& transaction) {
-    write_and_flush(record_of(kAbort, transaction));
-    transaction.abort();
+  bool abort_prepared(Transaction& transaction) {
+    return transaction.abort_prepared(
+        [&] { return transaction.xids().empty() || log(record_of(kAbort, transaction)); });
   }
 
-  // For the primary: saves every row while transactions go on, so that a restart replays only the
-  // later records.
-  void save_checkpoint() {
-    if (role_ != Role::kPrimary) throw std::runtime_error("a replica cannot save a checkpoint");
-    Record image{.kind = kImage, .replay_from = std::numeric_limits<std::uint64_t>::max()};
-    std::unique_lock guard(latch_);
-    for (const auto& [xid, prepared] : prepared_) {
-      image.replay_from = std::min(image.replay_from, prepared.offset);
-    }
-    auto reader = transactions().open_reader().value();
-    const auto [snapshot, checkpoint] = take_checkpoint(transactions(), reader);
-    guard.unlock();
-
-    write_and_flush({.kind = kRunning, .checkpoint = checkpoint});
-    image.checkpoint = checkpoint;
-    image.replay_from = std::min(image.replay_from, offset_of(checkpoint.last_lsn));
+  // For the primary: saves every row while transactions go on, and frees the log that a restart no
+  // longer needs. The last `kept` bytes stay in any case, for the replicas.
+  void save_checkpoint(std::uint64_t kept = 1 << 20) {
+    if (store_.manager.table().is_follower())
+      throw std::runtime_error("a replica cannot save a checkpoint");
+    Connection connection = connect();
+    auto [copier, checkpoint, replay_from] = or_throw(Transaction::begin_checkpoint(connection));
+    log({.kind = kRunning, .checkpoint = checkpoint});
+    Record image{.kind = kImage,
+                 .checkpoint = checkpoint,
+                 .replay_from = std::max(replay_from_, static_cast<std::uint64_t>(replay_from))};
     table_.rows->for_each(
-        [&view = *snapshot](store::Xid xid, store::Key) { return view.had_finished(xid); },
+        [&view = copier.snapshot()](store::Xid xid, store::Key) { return view.had_finished(xid); },
         [&](store::Key key, store::Value value) { image.rows.emplace_back(key, value); });
+
     const File draft(directory_ / "draft");
     draft.cut_at(0);  // An attempt that failed may have left a longer one.
     draft.write(0, image.to_bytes());
     draft.sync();
     std::filesystem::rename(directory_ / "draft", directory_ / "checkpoint");
     sync_directory(directory_);
+    replay_from_ = image.replay_from;
+    log_.free_before(std::min(replay_from_, std::max(flushed_.load(), kept) - kept));
   }
 
  private:
-  enum class Role { kReplica, kPromoting, kPrimary };
-
-  struct Prepared {
-    Record record;
-    std::uint64_t offset;  // Where its record starts.
-  };
-
-  Database(const std::filesystem::path& directory, std::size_t max_prepared, const Record& image)
-      : directory_(directory),
-        max_prepared_(max_prepared),
-        store_(or_throw(checked(following(image.checkpoint, {.max_readers = 128 + max_prepared})))),
-        image_lsn_(image.checkpoint.last_lsn),
-        end_(image.replay_from) {
+  Database(std::filesystem::path directory, std::size_t max_prepared, const Record& image)
+      : directory_(std::move(directory)),
+        store_(or_throw(checked(following(image.checkpoint, {.max_prepared = max_prepared})))),
+        start_(image.checkpoint),
+        replay_from_(image.replay_from) {
     install(0, image);
   }
 
@@ -214,23 +181,11 @@ class Database {
     return *std::move(image);
   }
 
-  static Record record_of(Record::Kind kind, Transaction& transaction) {
-    const auto xids = transaction.scoped().xids();
-    Record record{kind, {xids.begin(), xids.end()}};
+  static Record record_of(Record::Kind kind, const Transaction& transaction) {
+    Record record{kind, {transaction.xids().begin(), transaction.xids().end()}};
     for (const store::Written& row : transaction.written())
       record.rows.emplace_back(row.key, row.value);
     return record;
-  }
-
-  static std::uint64_t offset_of(Lsn lsn) { return static_cast<std::uint64_t>(lsn); }
-
-  // A replica gets a transaction's rows only with its commit.
-  static void nothing_to_undo(store::Xid /*xid*/) {}
-
-  Transactions& transactions() { return store_.transactions(); }
-
-  void check_is_replica() const {
-    if (role_ != Role::kReplica) throw std::runtime_error("the database is no longer a replica");
   }
 
   void install(store::Xid xid, const Record& record) {
@@ -239,58 +194,63 @@ class Database {
     }
   }
 
-  bool replay_one_before(std::uint64_t limit) {
-    check_is_replica();
+  // A replica has a transaction's rows before its commit only if that has prepared.
+  void undo(store::Xid xid) {
+    const auto found = prepared_.extract(xid);
+    if (!found) return;
+    for (const auto& row : found.mapped().rows) table_.rows->undo(xid, row.first);
+  }
+
+  bool replay_one_before(std::uint64_t limit, std::uint64_t durable) {
     std::uint64_t end = end_;
     const std::optional<Record> record = log_.read(end, limit);
+    if (!record && end_ < durable) throw LostRecords();
     if (!record) return false;
-    const Lsn lsn{end};
-    mvcckit::Follower follower(transactions());
+    auto follower = store_.manager.follower();
     if (record->kind == kRunning) {
-      or_throw(follower.catch_up(record->checkpoint, nothing_to_undo));
+      or_throw(follower.catch_up(record->checkpoint, [this](store::Xid xid) { undo(xid); }));
+    } else if (const store::Xid xid = record->xids.at(0); start_.had_finished(xid)) {
+      // The checkpoint's rows have its outcome.
     } else if (record->kind == kPrepare) {
-      for (const store::Xid xid : record->xids) {
-        // An earlier xid runs already, or the checkpoint knows that it has ended since.
-        if (xid >= transactions().next_xid()) or_throw(follower.appear(xid));
-      }
-      prepared_[record->xids.front()] = {*record, end_};
+      or_throw(follower.prepare(record->prepared_record));
+      install(xid, prepared_[xid] = *record);
     } else if (record->kind == kAbort) {
+      undo(xid);
       or_throw(follower.abort(record->xids));
-    } else if (lsn > image_lsn_) {
-      install(record->xids.front(), *record);
-      or_throw(follower.commit(record->xids, lsn));
+    } else {
+      install(xid, *record);
+      or_throw(follower.commit(record->xids, Lsn{end}));
+      prepared_.erase(xid);
     }
     end_ = end;  // Only now, so that a record that throws is not skipped.
-    forget_prepared_that_ended();
     return true;
   }
 
-  // Calls place(lsn, write) under the latch, where write() adds the record to the log's buffer.
-  Lsn append(const Record& record, auto place) {
-    const std::string bytes = record.to_bytes();
-    const std::lock_guard guard(latch_);
-    // Xids that abort leave no record, and would run on the replicas for ever.
-    if (forget_prepared_that_ended()) next_report_ = 0;
-    if (transactions().next_xid() >= next_report_) {
-      add(Record{.kind = kRunning, .checkpoint = take_checkpoint(transactions())}.to_bytes());
-      next_report_ = transactions().next_xid() + 100;
-    }
-    const Lsn lsn{end_ + bytes.size()};
-    place(lsn, [&] { add(bytes); });
-    return lsn;
-  }
-
-  void add(const std::string& bytes) {
+  bool add(const std::string& bytes) {
     buffer_ += bytes;
     end_ += bytes.size();
+    return true;
   }
 
-  // Group commit: one caller flushes the records of all who have appended so far.
-  void flush(Lsn lsn) {
+  bool log(const Record& record) {
+    append_and_flush([&] { add(record.to_bytes()); });
+    return true;
+  }
+
+  // Calls `append` under the latch. Then one caller flushes the records of all who have appended.
+  void append_and_flush(auto append) {
+    std::unique_lock guard(latch_);
+    store_.manager.log_checkpoint_if_due([&](const mvcckit::LogCheckpoint& checkpoint) {
+      return add(Record{.kind = kRunning, .checkpoint = checkpoint}.to_bytes());
+    });
+    append();
+    const std::uint64_t needed = end_;
+    guard.unlock();
+
     const std::lock_guard one_flusher(flush_latch_);
     if (has_failed_) throw std::runtime_error("the log has failed");
-    if (flushed_.load() >= offset_of(lsn)) return;
-    std::unique_lock guard(latch_);
+    if (flushed_.load() >= needed) return;
+    guard.lock();
     const std::string bytes = std::exchange(buffer_, {});
     const std::uint64_t end = end_;
     guard.unlock();
@@ -299,42 +259,29 @@ class Database {
       log_.sync();
     } catch (...) {
       has_failed_ = true;
-      queue_.fail();
+      store_.manager.fail();
       throw;
     }
     flushed_.store(end);
-    queue_.flushed(transactions(), Lsn{end});
-  }
-
-  void write_and_flush(const Record& record) {
-    flush(append(record, [](Lsn /*place*/, const auto& write) { write(); }));
-  }
-
-  // Returns whether there were any.
-  bool forget_prepared_that_ended() {
-    const auto has_ended = [this](auto& each) { return !transactions().is_running(each.first); };
-    return std::erase_if(prepared_, has_ended) != 0;
+    store_.manager.flushed(Lsn{end});
   }
 
   std::filesystem::path directory_;
-  std::size_t max_prepared_;
   File log_{directory_ / "log"};
   File flushed_file_{directory_ / "flushed"};
   std::atomic_ref<std::uint64_t> flushed_ = flushed_file_.first_word();
-  store::Store<Transactions> store_;
+  store::Store<mvcckit::CsnTable<>, Queue> store_;
   store::Table table_ = store_.storage("rows");
-  Queue queue_;
-  Lsn image_lsn_;
-  std::atomic<Role> role_ = Role::kReplica;
+  mvcckit::LogCheckpoint start_;
+  std::uint64_t replay_from_;              // For the last checkpoint.
+  std::map<store::Xid, Record> prepared_;  // A replica's prepare records, by their first xids.
 
   std::mutex flush_latch_;
   bool has_failed_ = false;
 
-  std::mutex latch_;   // On the primary it guards the rest.
-  std::uint64_t end_;  // Of the last record that has been replayed or appended.
+  std::mutex latch_;                  // On the primary it guards the rest.
+  std::uint64_t end_ = replay_from_;  // Of the last record that has been replayed or appended.
   std::string buffer_;
-  std::map<store::Xid, Prepared> prepared_;  // By their first xids.
-  store::Xid next_report_ = 0;
 };
 
 }  // namespace durable

@@ -117,6 +117,13 @@ void File::cut_at(std::uint64_t size) const {
   checked(ftruncate(descriptor_, static_cast<off_t>(size)), "ftruncate");
 }
 
+void File::free_before(std::uint64_t offset) const {
+  if (offset == 0) return;
+  checked(fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                    static_cast<off_t>(offset)),
+          "fallocate");
+}
+
 void File::sync() const { checked(fdatasync(descriptor_), "fdatasync"); }
 
 std::atomic_ref<std::uint64_t> File::first_word() {

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-#include "examples/store/catalog.h"
+#include "examples/store/store.h"
 #include "mvcckit/log_checkpoint.h"
 
 namespace durable {
@@ -60,6 +60,9 @@ class File {
   void rewrite_from(std::uint64_t offset) const;
 
   void cut_at(std::uint64_t size) const;
+
+  // Frees the bytes before `offset`, which then read as zeros.
+  void free_before(std::uint64_t offset) const;
   void sync() const;
 
   // Maps the file's first word, until the file is closed.

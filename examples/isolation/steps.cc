@@ -18,6 +18,7 @@ namespace {
 
 using store::Key;
 using store::Status;
+using Scoped = store::Transaction<>::Scoped;
 using Writes = std::vector<std::pair<Key, std::optional<store::Value>>>;  // No value is a delete.
 
 // Everything that a `reset` forgets.
@@ -60,7 +61,7 @@ class Scene {
         continue;
       }
       log[name] = {*open.record, open.writes};
-      for (const store::Xid xid : open.transaction.scoped().xids()) {
+      for (const store::Xid xid : open.transaction.xids()) {
         options.in_doubt.push_back(xid);
         options.first_xid = std::max(options.first_xid, xid + 1);
       }
@@ -68,9 +69,15 @@ class Scene {
     open_.clear();
     start(options);
     for (const auto& [name, logged] : log) {
-      Open& open = open_.try_emplace(name, *store_, logged.first).first->second;
+      store::Connection connection = store_->connect().value();
+      auto found = Scoped::recover(connection, logged.first, connection.new_undo()).value();
+      Open& open = open_.try_emplace(name, std::move(connection), std::move(found)).first->second;
       std::tie(open.record, open.writes) = logged;
-      for (const auto& [key, value] : open.writes) open.transaction.redo(table_, key, value);
+      for (const auto& [key, value] : open.writes) {
+        const store::Xid xid = open.transaction.xids().front();
+        table_.rows->write(xid, key, value, [](store::Xid) { return true; });
+        open.connection.written().push_back({xid, table_.rows, key, value});
+      }
     }
   }
 
@@ -82,8 +89,10 @@ class Scene {
   };
 
   struct Open {
-    explicit Open(store::Store<>& store, const auto&... how)
-        : connection(store.connect().value()), transaction(connection, how...) {}
+    template <class... How>
+    explicit Open(store::Connection<> its_connection, How&&... how)
+        : connection(std::move(its_connection)),
+          transaction(connection, std::forward<How>(how)...) {}
 
     store::Connection<> connection;
     store::Transaction<> transaction;
@@ -94,7 +103,7 @@ class Scene {
 
   void start(mvcckit::TableOptions options) {
     options.max_readers = max_open_;
-    options.max_running = kXidsForEach * max_open_;
+    options.max_running = options.max_prepared = kXidsForEach * max_open_;
     store_.emplace(options, locks_);
     store::Connection connection = store_->connect().value();
     connection.define_table("kv", std::numeric_limits<store::Value>::min());
@@ -121,23 +130,29 @@ class Scene {
       throw WrongLine("at most ", max_open_, " transactions can be open at once");
     }
     const mvcckit::TransactionOptions options{.read_only = step.read_only};
-    if (step.deferrable) {
-      open_.try_emplace(step.name, *store_, std::chrono::milliseconds(0));
-    } else if (step.other.empty()) {
-      open_.try_emplace(step.name, *store_, step.level, options);
+    store::Connection connection = store_->connect().value();
+    bool has_begun = false;
+    if (step.other.empty()) {
+      const Level level = step.deferrable ? Level::kDeferrable : step.level;
+      Open& open =
+          open_.try_emplace(step.name, std::move(connection), level, options).first->second;
+      has_begun = !step.deferrable || open.transaction.await_safe(std::chrono::seconds(0));
     } else if (!failed_.contains(step.other)) {
-      const auto from = find(step.other, false).transaction.scoped().export_start();
-      open_.try_emplace(step.name, *store_, from, options);
+      const auto from = find(step.other, false).transaction.export_start();
+      auto begun = Scoped::begin_at(connection, step.level, from, connection.new_undo(), options);
+      has_begun = begun.has_value();
+      if (begun)
+        open_.try_emplace(step.name, std::move(connection), *std::move(begun), step.read_only);
     }
     failed_.erase(step.name);
-    if (open_.contains(step.name) && open_.at(step.name).transaction.is_open()) return "ok";
+    if (has_begun) return "ok";
     open_.erase(step.name);
     failed_.insert(step.name);
     return step.deferrable ? "unsafe" : "refused";
   }
 
   Status change(Open& open, const Step& step) {
-    auto& scoped = open.transaction.scoped();
+    Scoped& scoped = open.transaction;
     if (step.verb == "put" || step.verb == "del") {
       const Key key = step.numbers[0];
       open.writes.emplace_back(key,
@@ -156,7 +171,9 @@ class Scene {
       open.writes.resize(savepoints.back().writes);
     } else if (step.verb == "prepare") {
       if (!scoped.prepare()) return Status::kConflict;
-      open.record = scoped.prepared_record();
+      open.record = scoped.prepared_record().value();
+    } else if (step.verb == "abort" && open.record) {
+      static_cast<void>(scoped.abort_prepared([] { return true; }));
     } else if (step.verb == "commit") {
       if (!scoped.commit()) return Status::kConflict;
       for (const auto& [key, value] : open.writes) {

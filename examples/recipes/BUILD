@@ -10,18 +10,22 @@ RECIPES = {
     ],
     "replica": [
         "//:commit_queue",
-        "//:follower",
+        "//:log_checkpoint",
         "//:scoped_transaction",
         "//:transaction_table",
     ],
     "restart": [
-        "//:census",
         "//:scoped_transaction",
+        "//:ssi",
         "//:transaction_table",
     ],
     "row_locks": [
+        "//:scoped_transaction",
         "//:transaction_table",
-        "//:waiters",
+    ],
+    "statements": [
+        "//:scoped_transaction",
+        "//:transaction_table",
     ],
     "xid_search": [
         "//:snapshot",

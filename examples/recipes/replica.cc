@@ -2,41 +2,44 @@
 // is one thread and there are no rows; examples/durable has both.
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
-#include <set>
+#include <string>
 #include <vector>
 
 #include "examples/tutorial/check.h"
 #include "mvcckit/commit_queue.h"
-#include "mvcckit/follower.h"
+#include "mvcckit/log_checkpoint.h"
 #include "mvcckit/scoped_transaction.h"
 #include "mvcckit/transaction_table.h"
 
 using mvcckit::Lsn;
-using Table = mvcckit::TransactionTable<>;
-using Transaction = mvcckit::ScopedTransaction<Table, int>;
+using Manager = mvcckit::TransactionManager<mvcckit::TransactionTable<>, mvcckit::CommitQueue<>>;
+using Transaction = Manager::Transaction;
 using Xid = std::uint64_t;
 
 struct Record {
   enum { kCommit, kPrepare, kAbort, kCheckpoint } kind;
   std::vector<Xid> xids = {};
+  std::string prepared_record = {};
   mvcckit::LogCheckpoint checkpoint = {};
 };
-using Log = std::vector<Record>;  // A record's LSN is its number, from 1 on.
 
-bool commit(Transaction& transaction, Table& table, mvcckit::CommitQueue<>& queue, Log& log) {
+using Log = std::vector<Record>;  // Each record has the size 1.
+
+bool commit(Transaction& transaction, Manager& manager, Log& log) {
   if (!transaction.prepare()) return false;
   const std::vector<Xid> xids(transaction.xids().begin(), transaction.xids().end());
   if (xids.empty()) return transaction.commit();  // It has only read.
 
-  const Lsn lsn{log.size() + 1};  // Under the log's latch, until the record is written.
-  const auto write_record = [&] {
-    log.push_back({Record::kCommit, xids});
-    return true;
-  };
-  if (!transaction.enqueue(queue, lsn, write_record)) return false;
+  // These steps run under the log's latch.
+  manager.log_checkpoint_if_due([&](const mvcckit::LogCheckpoint& checkpoint) {
+    return log.push_back({.kind = Record::kCheckpoint, .checkpoint = checkpoint}), true;
+  });
+  const auto write_record = [&] { return log.push_back({Record::kCommit, xids}), true; };
+  if (!transaction.enqueue(Lsn{log.size()}, 1, write_record)) return false;
 
-  queue.flushed(table, lsn);  // Whoever has synced the log calls this.
+  manager.flushed(Lsn{log.size()});  // Whoever has synced the log calls this.
   // No other status means an abort, so the client must not be told of one.
   CHECK(transaction.await_commit(std::chrono::minutes(1)) == mvcckit::CommitStatus::kCommitted);
   return true;
@@ -44,52 +47,49 @@ bool commit(Transaction& transaction, Table& table, mvcckit::CommitQueue<>& queu
 
 void undo(Xid /*xid*/) {}
 
-// `table` was made with the options `following(start)`.
-void replay_and_promote(Table& table, const mvcckit::LogCheckpoint& start, const Log& log) {
-  mvcckit::Follower follower(table);
-  std::set<Xid> prepared;
-  std::uint64_t lsn = 0;
-  for (const Record& record : log) {
-    ++lsn;
+// `manager` was made with the options `following(start)`.
+void replay(Manager& manager, const mvcckit::LogCheckpoint& start, Lsn from, const Log& log) {
+  auto follower = manager.follower();
+  for (auto at = static_cast<std::size_t>(from); at < log.size(); ++at) {
+    const Record& record = log[at];
     if (record.kind == Record::kCheckpoint) {
       follower.catch_up(record.checkpoint, undo).value();  // An old one changes nothing.
     } else if (start.had_finished(record.xids.front())) {
       continue;  // The copied rows have its outcome.
     } else if (record.kind == Record::kPrepare) {
-      for (const Xid xid : record.xids) follower.appear(xid).value();
-      prepared.insert(record.xids.begin(), record.xids.end());
+      follower.prepare(record.prepared_record).value();
     } else if (record.kind == Record::kCommit) {
-      follower.commit(record.xids, Lsn{lsn}).value();  // Once its versions are stored.
+      follower.commit(record.xids, Lsn{at + 1}).value();  // Once its versions are stored.
     } else {
       follower.abort(record.xids).value();  // Once its versions are removed.
     }
   }
-  std::erase_if(prepared, [&](Xid xid) { return !table.is_running(xid); });
-  follower.promote(std::vector(prepared.begin(), prepared.end()), undo);
 }
 
 int main() {
-  Table primary({.last_lsn = Lsn{0}});
-  mvcckit::CommitQueue<> queue;
+  Manager primary({.table = {.last_lsn = Lsn{0}}});
   Log log;
-  auto reader = primary.open_reader().value();
-  const auto update = [&] {
-    Transaction transaction(primary, reader.snapshot(), undo);
-    const auto status = transaction.write(mvcckit::RelationId{1}, [](Xid) { return true; });
-    CHECK(status == mvcckit::WriteStatus::kOk && commit(transaction, primary, queue, log));
+  auto one = primary.connect().value(), two = primary.connect().value();
+  const auto update = [](Manager::Connection& connection) {
+    Transaction transaction(connection, mvcckit::Isolation::kRepeatableRead, undo);
+    CHECK(transaction.write([](Xid) { return true; }) == mvcckit::WriteStatus::kOk);
+    return transaction;
   };
-  update();
-  const mvcckit::LogCheckpoint start = take_checkpoint(primary);
-  log.push_back({Record::kCheckpoint, {}, start});
-  const Xid in_doubt = primary.begin().value();
-  log.push_back({Record::kPrepare, {in_doubt}});
-  CHECK(primary.begin().has_value());  // The crash cuts this one off.
-  update();
+  Transaction first = update(one);
+  CHECK(commit(first, primary, log));
+
+  const auto [copier, start, replay_from] = Transaction::begin_checkpoint(two).value();
+  log.push_back({.kind = Record::kCheckpoint, .checkpoint = start});
+  Transaction second = update(one);
+  CHECK(second.prepare());
+  log.push_back({Record::kPrepare, {second.xids()[0]}, second.prepared_record().value()});
 
   const auto options = checked(following(start));
   CHECK(options.has_value());  // A damaged checkpoint gives an error here.
-  Table replica(*options);
-  replay_and_promote(replica, start, log);
-  CHECK(running_xids(replica) == std::vector{in_doubt});
-  CHECK(replica.begin() == primary.next_xid());
+  Manager replica({.table = *options});
+  replay(replica, start, replay_from, log);
+  const std::vector<std::string> in_doubt = replica.promote(undo);
+  auto connection = replica.connect().value();
+  Transaction decided = Transaction::recover(connection, in_doubt.at(0), undo).value();
+  CHECK(commit(decided, replica, log) && running_count(replica.table()) == 0);
 }

@@ -3,58 +3,61 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <future>
-#include <map>
 #include <mutex>
 
 #include "examples/tutorial/check.h"
+#include "mvcckit/scoped_transaction.h"
 #include "mvcckit/transaction_table.h"
-#include "mvcckit/waiters.h"
 
-using Table = mvcckit::TransactionTable<>;
+using Manager = mvcckit::TransactionManager<mvcckit::TransactionTable<>>;
+using Transaction = Manager::Transaction;
 using Xid = std::uint64_t;
+using mvcckit::WaitStatus;
+using mvcckit::WriteStatus;
 
-class RowLocks {
- public:
-  // Returns true once `writer` has finished, or false at once if `me` must abort.
-  [[nodiscard]] bool wait_for(Table& table, Xid me, Xid writer) {
-    std::unique_lock guard(mutex_);
-    for (auto edge = waits_for_.find(writer); edge != waits_for_.end();) {
-      if (edge->second == me) return false;
-      edge = waits_for_.find(edge->second);
-    }
-    waits_for_[me] = writer;
-    guard.unlock();
-    while (!waiters_.wait(table, writer, std::chrono::seconds(1))) {
-      // Here an engine looks whether the statement has been cancelled.
-    }
-    guard.lock();
-    waits_for_.erase(me);
-    return true;
-  }
-
-  void finish(Table& table, Xid xid) {
-    table.finish(xid);
-    waiters_.notify(xid);
-  }
-
- private:
-  mvcckit::XidWaiters waiters_;
-  std::mutex mutex_;
-  std::map<Xid, Xid> waits_for_;  // It never has a cycle.
+// It has only the xid of its newest version.
+struct Row {
+  std::mutex latch;
+  Xid xid = 0;
 };
 
-int main() {
-  Table table;
-  RowLocks locks;
-  const std::array xids = {table.begin().value(), table.begin().value()};
-  const auto update = [&](Xid me, Xid writer) {
-    const bool got_the_row = locks.wait_for(table, me, writer);
-    CHECK(got_the_row != table.is_running(writer));
-    locks.finish(table, me);
-    return got_the_row;
+// Returns false if the transaction must abort.
+bool update(Transaction& transaction, Row& row) {
+  const auto install = [&](Xid xid) {
+    const std::lock_guard guard(row.latch);
+    if (!transaction.may_overwrite(row.xid)) return false;
+    row.xid = xid;
+    return true;
   };
-  auto first = std::async(std::launch::async, update, xids[0], xids[1]);
-  const bool second = update(xids[1], xids[0]);
-  CHECK(first.get() != second);
+  while (transaction.write(install) == WriteStatus::kDeclined) {
+    if (transaction.wait_for_writer(std::chrono::minutes(1)) != WaitStatus::kAborted) return false;
+  }
+  return transaction.failure() == WriteStatus::kOk;
+}
+
+int main() {
+  Manager manager;
+  std::array<Row, 2> rows;
+  const auto undo = [&](Xid xid) {
+    for (Row& row : rows) {
+      const std::lock_guard guard(row.latch);
+      if (row.xid == xid) row.xid = 0;
+    }
+  };
+  auto one = manager.connect().value(), two = manager.connect().value();
+  Transaction first(one, mvcckit::Isolation::kRepeatableRead, undo);
+  Transaction second(two, mvcckit::Isolation::kRepeatableRead, undo);
+  CHECK(update(first, rows[0]) && update(second, rows[1]));
+
+  // Each wants the other's row. A transaction whose write has failed aborts at `commit`.
+  const auto finish = [&](Transaction& transaction, Row& row) {
+    const bool has_the_row = update(transaction, row);
+    CHECK(transaction.commit() == has_the_row);
+    return has_the_row;
+  };
+  auto other = std::async(std::launch::async, finish, std::ref(first), std::ref(rows[1]));
+  const bool has_committed = finish(second, rows[0]);
+  CHECK(!(other.get() && has_committed));
 }

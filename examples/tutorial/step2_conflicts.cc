@@ -2,30 +2,20 @@
 
 #include "examples/tutorial/check.h"
 #include "examples/tutorial/store.h"
-#include "examples/tutorial/transaction.h"
 
 int main() {
   using namespace tutorial;
-
   Store store;
-  Reader reader = store.table.open_reader().value();
-  set(store, reader, "apples", 3);
-
-  Transaction first(store, reader.snapshot());
-  Transaction second(store, reader.snapshot());
+  Client first{store};
+  Client second{store};
   CHECK(second.put("pears", 1));
-  CHECK(second.get("pears") == 1 && !first.get("pears"));
 
   CHECK(first.put("apples", 4));
-  CHECK(!second.put("apples", 5));  // The other writer is running.
-  first.commit();
-  CHECK(!second.put("apples", 5));  // It has committed, but this snapshot lacks it.
-  second.abort();
+  CHECK(!second.put("apples", 5));
+  CHECK(first.transaction.commit());
+  CHECK(!second.transaction.commit());
 
-  Transaction retry(store, reader.snapshot());
-  CHECK(!retry.get("pears"));
-  CHECK(retry.get("apples") == 4);
-  CHECK(retry.put("apples", 5));
-  retry.commit();
-  CHECK(get(store, "apples", *reader.snapshot()) == 5);
+  Client retry{store};
+  CHECK(!retry.get("pears") && retry.get("apples") == 4);
+  CHECK(retry.put("apples", 5) && retry.transaction.commit());
 }

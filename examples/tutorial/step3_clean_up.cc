@@ -5,12 +5,11 @@
 
 #include "examples/tutorial/check.h"
 #include "examples/tutorial/store.h"
-#include "examples/tutorial/transaction.h"
 
 namespace tutorial {
 
 void clean_up(Store& store) {
-  const Xid horizon = store.table.advance_horizon();
+  const Xid horizon = store.manager.table().advance_horizon();
   for (auto& [key, chain] : store.chains) {
     const auto seen_by_all = std::ranges::find_if(chain, [=](auto v) { return v.xid < horizon; });
     if (seen_by_all != chain.end()) chain.erase(seen_by_all + 1, chain.end());
@@ -21,22 +20,15 @@ void clean_up(Store& store) {
 
 int main() {
   using namespace tutorial;
-
   Store store;
-  Reader reader = store.table.open_reader().value();
-
-  set(store, reader, "apples", 1);
-  set(store, reader, "apples", 2);
-  PinnedSnapshot report = reader.snapshot();
-  set(store, reader, "apples", 3);
+  set(store, "apples", 1);
+  set(store, "apples", 2);
+  Client report{store};
+  set(store, "apples", 3);
 
   clean_up(store);
   CHECK(store.chains["apples"].size() == 2);  // The report still needs the 2.
-  CHECK(get(store, "apples", *report) == 2);
-  report.reset();
+  CHECK(report.get("apples") == 2 && report.transaction.commit());
   clean_up(store);
   CHECK(store.chains["apples"].size() == 1);
-
-  CHECK(get(store, "apples", *reader.snapshot()) == 3);
-  CHECK(store.table.advance_horizon() == store.table.next_xid());
 }

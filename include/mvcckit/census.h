@@ -1,7 +1,7 @@
 // Garbage collection beside a long reader: which old row versions any snapshot can still see.
 //
 //   Census census;              // one for each cleaner, kept from round to round
-//   census.take(table, ssi);    // once for a round; kNoSsi if nothing is serializable
+//   census.take(manager);       // once for a round
 //   census.decide(chain, describe, [](Version& version, bool stays) { ... });  // for each row
 //
 // The horizon frees only versions that are older than every snapshot. A census also frees those
@@ -14,17 +14,20 @@
 #define MVCCKIT_CENSUS_H_
 
 #include <algorithm>
+#include <concepts>
 #include <cstdint>
 #include <iterator>
 #include <memory>
 #include <optional>
 #include <ranges>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/ssi_seam.h"
 #include "mvcckit/internal/table/table_core.h"
+#include "mvcckit/misuse.h"
 #include "mvcckit/snapshot.h"
 #include "mvcckit/table.h"
 
@@ -51,6 +54,22 @@ struct RowVersion {
   bool is_aborted;
 };
 
+// The xid that wrote a version, as in `census.needs(CreatedBy(a), ReplacedBy(b))`.
+struct CreatedBy {
+  // Names the creator.
+  explicit CreatedBy(internal::WideXid creator) : xid(creator) {}
+  // The creator.
+  std::uint64_t xid;
+};
+
+// The xid that updated or deleted a version.
+struct ReplacedBy {
+  // Names the replacer.
+  explicit ReplacedBy(internal::WideXid replacer) : xid(replacer) {}
+  // The replacer.
+  std::uint64_t xid;
+};
+
 // A list of a table's live snapshots, which tells a cleaner which versions it must keep. Until its
 // first `take`, a census needs every version. Keep one census from round to round, because `take`
 // uses what earlier rounds found to free more. It can be copied and moved, and may outlive the
@@ -70,13 +89,17 @@ class Census {
   //
   // `ssi` is the Ssi of the table's serializable transactions, or kNoSsi. Such a transaction must
   // report each writer that it misses, so the census keeps every version after its snapshot,
-  // unless the transaction is read-only and its snapshot has become safe.
+  // unless the transaction is read-only and its snapshot has become safe. kNoSsi is a misuse for
+  // the table of a TransactionManager that has an Ssi.
   //
   // If the call throws, the last answers stand. It holds up neither commits nor snapshots, and is
   // linear in the peak of readers and the running xids. Blocking: it shares a lock with
   // `advance_horizon`.
   void take(AnyTable auto& table, auto&& ssi) {
     auto& core = table.core();
+    if (std::same_as<std::remove_cvref_t<decltype(ssi)>, NoSsi> && core.has_ssi()) {
+      internal::misuse("Census: the table has serializable transactions; pass its manager");
+    }
     Census next;
     next.table_ = core.identity();
     next.horizon_ = core.advance_horizon();
@@ -95,6 +118,9 @@ class Census {
     next.arrange(survey, rounds, times.oldest);
     *this = std::move(next);
   }
+
+  // Does the same for a TransactionManager's table, with its Ssi if it has one.
+  void take(auto& manager) { take(manager.table(), manager.core()); }
 
   // Decides which versions of one row stay. `chain` is a range of all the row's versions, oldest
   // first, and `describe(version)` returns a RowVersion. Call it under the row's latch, or in some
@@ -118,24 +144,25 @@ class Census {
       }
       // An older transaction that writes a deleted row must still find the conflict.
       const bool hides_nothing = version.is_delete && !has_older && version.xid < horizon_;
-      const bool stays =
-          !version.is_aborted && !hides_nothing && (!replacer || needs(version.xid, *replacer));
+      const bool stays = !version.is_aborted && !hides_nothing &&
+                         (!replacer || needs(CreatedBy(version.xid), ReplacedBy(*replacer)));
       has_older |= stays;
       settle(*first++, stays);
       while (first != next) settle(*first++, false);
     }
   }
 
-  // Returns whether any live or future snapshot may see the version that `creator` wrote and that
-  // `replacer` updated or deleted, or a standing pin or SSI needs it. The replacer may be running,
+  // Returns whether any live or future snapshot may see the version with that creator and that
+  // replacer, or a standing pin or SSI needs it. The replacer may be running,
   // but must not have aborted. `decide` asks this for a whole row, and knows the rules for deletes
   // and aborts. Logarithmic in the snapshots.
-  [[nodiscard]] bool needs(internal::WideXid creator, internal::WideXid replacer) const {
+  [[nodiscard]] bool needs(CreatedBy created_by, ReplacedBy replaced_by) const {
+    const std::uint64_t replacer = replaced_by.xid;
     if (replacer < horizon_) return false;
     if (replacer >= pinned_from_ || rounds_.empty() || !open_.has(replacer)) return true;
     const auto first_with = std::ranges::partition_point(
         snapshots_, [=](const Known& snapshot) { return !snapshot.has(replacer); });
-    return first_with != snapshots_.begin() && creator < std::prev(first_with)->xmax;
+    return first_with != snapshots_.begin() && created_by.xid < std::prev(first_with)->xmax;
   }
 
   // Returns the horizon as of the last `take`.

@@ -23,14 +23,17 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <cinttypes>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "mvcckit/atomic_u64.h"
@@ -77,11 +80,13 @@ class CommitQueue {
 
   // Queues the commit of a transaction whose commit record will be at `lsn`. `xids` lists all of
   // the transaction's running xids. Calls may come in any order, but it is a misuse if `flushed`
-  // has already reached `lsn`. It fails with kFull if the xids do not fit in `capacity` beside
-  // those that wait, that a flusher is still finishing or that other calls are queuing, and with
-  // kLogFailed after `fail`. The engine must then write no commit record at `lsn`. Lock-free.
+  // has already reached `lsn`, or if another commit has it. Calls that overlap may miss the latter.
+  // It fails with kFull if the xids do not fit in `capacity` beside those that wait, that a flusher
+  // is still finishing or that other calls are queuing, and with kLogFailed after `fail`. The
+  // engine must then write no commit record at `lsn`. Lock-free.
   Result<> enqueue(internal::WideXids xids, Lsn lsn) {
     check_unflushed("enqueue", lsn);
+    check_unique(lsn);
     if (has_failed()) return Error{Error::kLogFailed, "a flush of the log has failed"};
     const auto done = [this] { return internal::acquired(ends_->finished); };
     if (queued_.add(number(lsn), xids, done)) return std::monostate();
@@ -106,12 +111,15 @@ class CommitQueue {
   // instant, and wakes their waiters. After `fail` it finishes no further commit. It is a misuse if
   // the table follows no log, if a queued xid is not running, or if a queued LSN is not after the
   // table's last commit. It can wait as the table's `finish` does.
-  void flushed(AnyTable auto& table, Lsn lsn) {
+  //
+  // `finished(xids)` is called after each batch that this call finishes, as to notify XidWaiters.
+  template <std::invocable<std::span<const std::uint64_t>> Finished = internal::Ignore>
+  void flushed(AnyTable auto& table, Lsn lsn, const Finished& finished = {}) {
     if (!table.core().follows_log())
       internal::misuse("CommitQueue: the table was made without last_lsn");
     internal::check_range("flushed", "lsn", number(lsn), 0, internal::kMaxLsn);
     internal::raise(ends_->durable, number(lsn));
-    finish_up_to(table.core(), internal::acquired(ends_->durable) & ~kFailed);
+    finish_up_to(table.core(), internal::acquired(ends_->durable) & ~kFailed, finished);
   }
 
   // Reports that a flush has failed, which a later flush cannot be trusted to repair. No commit
@@ -128,9 +136,11 @@ class CommitQueue {
   // `timeout` passes or the log fails, and returns which happened. The result says nothing of a
   // commit that `enqueue` rejected or that was withdrawn. With a timeout of zero, less or NaN it
   // does not wait for a flush, and an infinite one never passes. The call may finish a stalled
-  // flusher's work, and can then wait as the table's `finish` does. Blocking.
+  // flusher's work, and then acts as `flushed` does. Blocking.
+  template <std::invocable<std::span<const std::uint64_t>> Finished = internal::Ignore>
   [[nodiscard]] CommitStatus wait(AnyTable auto& table, Lsn lsn,
-                                  std::chrono::duration<double> timeout) {
+                                  std::chrono::duration<double> timeout,
+                                  const Finished& finished = {}) {
     using internal::Seconds;
     const auto is_done = [&] { return internal::acquired(ends_->finished) >= number(lsn); };
     if (is_done()) return CommitStatus::kCommitted;
@@ -144,13 +154,22 @@ class CommitQueue {
       if (is_done()) return CommitStatus::kCommitted;
       const std::uint64_t durable = internal::acquired(ends_->durable);
       if ((durable & ~kFailed) >= number(lsn)) {
-        finish_up_to(table.core(), durable & ~kFailed);
+        finish_up_to(table.core(), durable & ~kFailed, finished);
         return CommitStatus::kCommitted;
       }
       if (durable >= kFailed) return CommitStatus::kInDoubt;
       left = timeout - (std::chrono::steady_clock::now() - start);
       if (!(left > Seconds::zero())) return CommitStatus::kWaiting;
     }
+  }
+
+  // Returns the xids that wait for a flush, in no certain order. One that finishes during the call
+  // may be left out. Lock-free, apart from allocation.
+  [[nodiscard]] std::vector<std::uint64_t> waiting_xids() const {
+    std::vector<std::uint64_t> xids;
+    queued_.scan(internal::acquired(ends_->finished), internal::kMaxLsn,
+                 [&](const internal::QueuedXid& one) { xids.push_back(one.xid); });
+    return xids;
   }
 
  private:
@@ -161,6 +180,7 @@ class CommitQueue {
   // How long a waiter sleeps before it looks whether the flusher has stopped halfway.
   static constexpr internal::Seconds kPatience{0.05};
 
+  static constexpr std::size_t kMostClasses = 1024;
   static constexpr std::uint64_t kFailed = internal::kMaxLsn + 1;
 
   // Who sees an end sees the entries or finishes before it.
@@ -181,6 +201,7 @@ class CommitQueue {
       : region_(std::move(region)),
         ends_(region_.place<Ends>().data()),
         signal_(region_.place<internal::Signal<Futex>>().data()),
+        highest_(region_.place<Word>(std::min(std::bit_floor(options.capacity), kMostClasses))),
         queued_(region_, options.capacity) {}
 
   static std::uint64_t number(Lsn lsn) { return static_cast<std::uint64_t>(lsn); }
@@ -192,16 +213,30 @@ class CommitQueue {
     internal::check_range(call, "lsn", number(lsn), durable + 1, internal::kMaxLsn);
   }
 
+  // Only an LSN that is not the highest of its class needs a search.
+  void check_unique(Lsn lsn) {
+    Word& highest =
+        highest_[static_cast<std::size_t>(internal::scramble(number(lsn))) & (highest_.size() - 1)];
+    if (highest.load(std::memory_order_relaxed) < number(lsn)) [[likely]] {
+      return highest.store(number(lsn), std::memory_order_relaxed);
+    }
+    queued_.scan(internal::acquired(ends_->finished), number(lsn),
+                 [=](const internal::QueuedXid& one) {
+                   if (one.lsn == number(lsn))
+                     internal::misuse("enqueue: another commit has the LSN %" PRIu64, one.lsn);
+                 });
+  }
+
   // Any number of callers may do the same work at once. The table lets one of them succeed.
-  void finish_up_to(auto& core, std::uint64_t durable) {
-    while (!try_finish_up_to(core, durable)) {
+  void finish_up_to(auto& core, std::uint64_t durable, const auto& finished) {
+    while (!try_finish_up_to(core, durable, finished)) {
     }
     internal::raise(ends_->finished, durable);
     signal_->notify();
     queued_.rewind(durable);
   }
 
-  bool try_finish_up_to(auto& core, std::uint64_t durable) {
+  bool try_finish_up_to(auto& core, std::uint64_t durable, const auto& finished) {
     const std::uint64_t freed = internal::acquired(ends_->finished);
     const std::uint64_t done = number(core.lsn_at(core.now()));
     absl::InlinedVector<std::uint64_t, 128> xids;
@@ -220,7 +255,7 @@ class CommitQueue {
     }
     if (xids.empty()) return true;
     const std::optional<internal::BadCommit> fault = core.commit_at(xids, Lsn{last}, Lsn{done});
-    if (!fault) return true;
+    if (!fault) return finished(std::span<const std::uint64_t>(xids)), true;
     if (core.lsn_at(core.now()) != Lsn{done}) return false;
     // The commit goes first, so that the others can finish if the handler lets the process live.
     queued_.scan(freed, durable, [&](const internal::QueuedXid& one) {
@@ -233,6 +268,7 @@ class CommitQueue {
   internal::Region region_;
   Ends* ends_;
   internal::Signal<Futex>* signal_;
+  std::span<Word> highest_;  // For each class of LSNs, the highest that has been enqueued.
   internal::QueuedXids<Policy> queued_;
 };
 

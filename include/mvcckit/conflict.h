@@ -66,11 +66,14 @@ enum class FailureCause {
   kFollower,
   // A validated writer has been left in doubt, as after a failed flush. Retry after the restart.
   kLeftInDoubt,
+
+  // The transaction has missed a version that has a stamp, which does not tell SSI its writer.
+  kStamp,
 };
 
 // The reason for a refusal, which is a dangerous structure: two rw-antidependencies in a row, into
 // and out of a pivot. The refused transaction is `in.reader` or the pivot, and the other
-// transactions have validated or only read. If the cause is kException, kFollower or kLeftInDoubt,
+// transactions have validated or only read. If the cause is kException or a later one,
 // only `cause` has a meaning.
 template <class Key>
 struct Conflict {
@@ -96,7 +99,7 @@ struct SsiCounters : LockCounters {
   }
 
   // The number of values of FailureCause.
-  static constexpr std::size_t kCauses = 8;
+  static constexpr std::size_t kCauses = 9;
 
   // The number of refused transactions for each cause, indexed by the value of the FailureCause.
   std::array<std::uint64_t, kCauses> by_cause{};

@@ -3,9 +3,10 @@
 //   TransactionTable<> table(checked(following(checkpoint)).value());
 //   Follower follower(table);
 //   follower.appear(xid).value();           // before the first row version under that xid
+//   follower.prepare(record).value();       // at a prepare record
 //   follower.commit(xids, lsn).value();     // at a commit record
 //   follower.catch_up(later, undo).value(); // at a record with a later checkpoint
-//   follower.promote(prepared, undo);       // the table now hands out xids itself
+//   follower.promote(undo);                 // the table now hands out xids itself
 //
 // The table's readers are ordinary ones, and each snapshot shows a prefix of the primary's commits.
 // An xid that has not appeared counts as running if a later one has, until a record ends it.
@@ -24,12 +25,16 @@
 #include <functional>
 #include <initializer_list>
 #include <limits>
+#include <string>
+#include <string_view>
+#include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/internal/base/arguments.h"
+#include "mvcckit/internal/base/prepared_record.h"
 #include "mvcckit/internal/table/table_core.h"
 #include "mvcckit/log_checkpoint.h"
 #include "mvcckit/lsn.h"
@@ -43,17 +48,23 @@ namespace mvcckit {
 
 // Applies a log's records to a table that was made with the options from `following`. It can be
 // copied and moved, and the table must outlive it. One thread at a time may replay into a table.
-// `Table` is the table's type, which the constructor deduces.
+// The constructor deduces the types of the table and of the CommitLog.
 //
 // Once the table has been promoted, a call of any member but `last_lsn` is a misuse. Unless its
 // comment says otherwise, a member waits only where the table's `finish` does.
-template <AnyTable Table>
+template <AnyTable Table, class Log = void>
 class Follower {
   using Xids = std::vector<std::uint64_t>;
 
  public:
   // Makes a Follower for `table`. It is a misuse unless the table is a follower.
   explicit Follower(Table& table) : table_(&table) { check(); }
+
+  // The same, but it also marks each xid that aborts in `commit_log`. While that needs a sweep, a
+  // call that meets a new xid fails with kFull.
+  Follower(Table& table, std::same_as<Log> auto& commit_log) : table_(&table), log_(&commit_log) {
+    check();
+  }
 
   // Reports that a record names `xid`, which then runs. Xids may appear in any order, and many
   // times. It fails with kBadRecord if the xid has finished, so skip the records of xids that had
@@ -62,6 +73,22 @@ class Follower {
   Result<> appear(internal::WideXid xid) {
     if (Result<> reached = reach(xid); !reached || core().is_running(xid)) return reached;
     return bad_xid(xid, "has already finished");
+  }
+
+  // Reports that a transaction has prepared, with the bytes that its `prepared_record` returned.
+  // Its xids appear, and a promotion keeps them running. A repeated record changes nothing. It
+  // fails as `appear` does, with kBadRecord or kWrongVersion if the bytes are no such record, and
+  // with kFull if more than `max_prepared` xids would be prepared. Blocking.
+  Result<> prepare(std::string_view record) {
+    const auto parsed = internal::PreparedRecord::sorted_from(record);
+    if (!parsed) return parsed.error();
+    for (const std::uint64_t xid : parsed->xids) {
+      if (Result<> appeared = appear(xid); !appeared) return appeared;
+    }
+    if (parsed->xids.empty()) return std::monostate();
+    const auto entered = core().enter_prepared(*parsed, core().prepared().kNoHolder);
+    if (!entered) return entered.error();
+    return std::monostate();
   }
 
   // Makes a transaction and its subtransactions visible in one instant. `lsn` is the LSN of its
@@ -88,7 +115,7 @@ class Follower {
   Result<> abort(internal::WideXids xids) {
     for (const std::uint64_t xid : xids) {
       if (Result<> reached = reach(xid); !reached) return reached;
-      if (core().is_running(xid)) core().finish(xid);
+      if (core().is_running(xid)) mark(xid), core().finish(xid);
     }
     return std::monostate();
   }
@@ -137,7 +164,7 @@ class Follower {
           (std::ranges::lower_bound(running, last) - std::ranges::lower_bound(running, next));
       if (static_cast<std::size_t>(others) >= core().max_running()) return no_room_for(last);
     }
-    abort_unless(std::move(here), goes_on, undo);
+    abort_unless(std::move(here), goes_on, [&](std::uint64_t xid) { undo(xid), mark(xid); });
     // The xids that lie ahead are passed in as many steps as `max_running` makes necessary.
     for (std::uint64_t next = 0; (next = core().next_xid()) < checkpoint.next_xid;) {
       Xids ahead(static_cast<std::size_t>(
@@ -159,21 +186,24 @@ class Follower {
     return core().harmed_by(std::min<std::uint64_t>(xid, core().next_xid()));
   }
 
-  // Makes the table a primary's, while its readers go on. `prepared` lists the xids of the prepared
+  // Makes the table a primary's, while its readers go on, and returns the records of the prepared
   // transactions, which keep running. For every other running xid it calls `undo(xid)`, and then
   // aborts the xid. New xids come after all that the table has heard of, and new commits must have
-  // LSNs after `last_lsn()`. Recover the prepared transactions first, so that no serializable
-  // transaction can begin before them. It is a misuse if an xid in `prepared` is not running.
-  void promote(internal::WideXids prepared, std::invocable<std::uint64_t> auto undo) {
+  // LSNs after `last_lsn()`. Blocking.
+  std::vector<std::string> promote(std::invocable<std::uint64_t> auto undo) {
     check();
-    Xids in_doubt(prepared.begin(), prepared.end());
-    std::ranges::sort(in_doubt);
-    for (const std::uint64_t xid : in_doubt) {
-      if (!core().is_running(xid)) internal::misuse("promote: xid %" PRIu64 " is not running", xid);
+    Xids in_doubt;
+    std::vector<std::string> records;
+    for (const internal::PreparedRecord& record : core().list_prepared()) {
+      in_doubt.insert(in_doubt.end(), record.xids.begin(), record.xids.end());
+      records.push_back(record.to_bytes());
     }
+    std::ranges::sort(in_doubt);
     const auto is_prepared = [&](auto xid) { return std::ranges::binary_search(in_doubt, xid); };
-    abort_unless(core().running_xids(), is_prepared, undo);
+    abort_unless(core().running_xids(), is_prepared,
+                 [&](std::uint64_t xid) { undo(xid), mark(xid); });
     core().promote();
+    return records;
   }
 
   // Returns the LSN of the last commit that is visible. Lock-free.
@@ -191,10 +221,11 @@ class Follower {
   }
 
   Error no_room_for(std::uint64_t xid) const {
-    return internal::make_error(Error::kFull,
-                                "max_running is %zu, and xid %" PRIu64
-                                " needs more; start again with a greater one",
-                                core().max_running(), xid);
+    return internal::make_error(
+        Error::kFull,
+        "max_running is %zu, and xid %" PRIu64
+        " needs more: the primary has logged too few checkpoints, or runs more xids",
+        core().max_running(), xid);
   }
 
   auto& core() const { return table_->core(); }
@@ -215,11 +246,18 @@ class Follower {
     const std::uint64_t next = core().next_xid();
     if (xid < next) return std::monostate();
     if (xid - next >= room(rank())) return no_room_for(xid);
+    if constexpr (!std::is_void_v<Log>) {
+      if (!log_->has_room_for(xid)) return Error{Error::kFull, "the commit log needs a sweep"};
+    }
     core().begin_below(xid + 1);
     return std::monostate();
   }
   Result<> reach(std::uint64_t xid) {
     return reach(xid, [this] { return core().now().rank; });
+  }
+
+  void mark([[maybe_unused]] std::uint64_t xid) {
+    if constexpr (!std::is_void_v<Log>) log_->mark_aborted(xid);
   }
 
   void abort_unless(Xids xids, const auto& goes_on, auto&& undo) {
@@ -229,7 +267,12 @@ class Follower {
   }
 
   Table* table_;
+  Log* log_ = nullptr;
 };
+
+// Deduces the type of the commit log.
+template <class Table, class Log>
+Follower(Table&, Log&) -> Follower<Table, Log>;
 
 }  // namespace mvcckit
 

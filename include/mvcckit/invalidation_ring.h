@@ -143,6 +143,12 @@ class InvalidationRing {
   // must not overlap a `publish`. Wait-free.
   void reset_subscribers() { head_.lap_everyone(Capacity); }
 
+  // For the library's own parts.
+  void announce(const Message& message) {
+    publish(message);
+    head_.announce();
+  }
+
  private:
   friend struct internal::Placer<InvalidationRing>;
   using Options = internal::NoOptions;
@@ -198,6 +204,12 @@ class MultiProducerRing {
   void reset_subscribers() {
     const std::lock_guard guard(lock_);
     ring_.reset_subscribers();
+  }
+
+  // For the library's own parts.
+  void announce(const Message& message) {
+    const std::lock_guard guard(lock_);
+    ring_.announce(message);
   }
 
  private:

@@ -36,6 +36,7 @@ struct Error {
     kExpired,         // The snapshot's reader has been expired.
     kFollower,        // The table is a replica's, where nothing can be written.
     kLogFailed,       // The engine has failed to flush its log, or to write a commit record.
+    kCheckpointDue,   // The log needs a checkpoint record before this commit's.
   };
 
   // The kind of failure, for a program to test.

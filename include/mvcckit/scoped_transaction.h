@@ -1,391 +1,411 @@
-// One transaction on a TransactionTable or a CsnTable. It owns the snapshot, the xids and the SSI
-// session, makes their calls in the right order, and aborts if it is destroyed before it commits.
+// One transaction on a connection of a TransactionManager. It owns its snapshot and its xids, makes
+// the calls on each part in the right order, and aborts if it is destroyed before it commits.
 //
-//   ScopedTransaction<TransactionTable<>, Key> transaction(table, reader, session, undo);
+//   Manager::Transaction transaction(connection, Isolation::kSerializable, undo);
 //   transaction.lock_tuple(relation, key);  // transaction_reads.h has the calls for reads
-//   const auto install = [&](std::uint64_t xid) { return put(xid, key); };
 //   if (transaction.write(relation, key, kNoPage, install) != WriteStatus::kOk) return retry();
 //   if (!transaction.commit()) return retry();
 //
-// The engine stores the versions, and lets at most one of two concurrent writers of a tuple commit.
+// The engine stores the versions. transaction_writes.h has the calls for writes and savepoints.
 
 #ifndef MVCCKIT_SCOPED_TRANSACTION_H_
 #define MVCCKIT_SCOPED_TRANSACTION_H_
 
 #include <algorithm>
 #include <chrono>
+#include <cinttypes>
 #include <concepts>
-#include <cstddef>
 #include <cstdint>
-#include <functional>
+#include <memory>
+#include <mutex>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
-#include "mvcckit/atomic_u64.h"
 #include "mvcckit/commit_queue.h"
+#include "mvcckit/connection.h"
 #include "mvcckit/internal/base/exceptions.h"
-#include "mvcckit/internal/shared_memory/process.h"
-#include "mvcckit/internal/ssi/prepared_record.h"
-#include "mvcckit/internal/table/table_core.h"
+#include "mvcckit/internal/base/prepared_record.h"
+#include "mvcckit/internal/transaction/connection_core.h"
+#include "mvcckit/internal/transaction/connection_slots.h"
+#include "mvcckit/log_checkpoint.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
-#include "mvcckit/owner.h"
-#include "mvcckit/predicate_lock_types.h"
 #include "mvcckit/result.h"
 #include "mvcckit/snapshot_import.h"
-#include "mvcckit/ssi.h"
-#include "mvcckit/table.h"
-#include "mvcckit/table_options.h"
+#include "mvcckit/transaction_manager.h"
 #include "mvcckit/transaction_reads.h"
+#include "mvcckit/transaction_types.h"
+#include "mvcckit/transaction_writes.h"
 
 namespace mvcckit {
 
-// The options with which a ScopedTransaction begins.
-struct TransactionOptions {
-  // Any number. It only identifies the transaction in a Conflict.
-  std::uint64_t name = 0;
-
-  // Promises that the transaction will not write. A write is then a misuse.
-  bool read_only = false;
-
-  // The owner of the transaction's xids, by which the table reclaims them if their process dies.
-  Owner owner = kNoOwner;
-};
-
-// The result of `ScopedTransaction::write`.
-enum class WriteStatus {
-  // The version was stored.
-  kOk,
-  // `install` returned false, SSI has refused the transaction, or an earlier write has thrown.
-  // In the first case the transaction could still commit without this write, so the engine must
-  // abort it or repeat the write.
-  kConflict,
-  // The table has no xid to give, or is a follower. Nothing was written.
-  kFull,
-};
-
-// A point in a transaction, to which it can roll back.
-enum class Savepoint : std::uint64_t {};
-
-// One transaction, which is serializable or has snapshot isolation.
+// A transaction at any level of isolation. Programs name it as `Manager::Transaction`. It also has
+// the members of TransactionReads and TransactionWrites. `Link` is the manager's Connection.
 //
-// `Table` is a TransactionTable or a CsnTable. `Key` and `Policy` are the template
-// arguments of the Ssi. Without an Ssi, `Key` is only the type of the keys that calls take. The
-// signatures below use these short names:
-//
-//   Reader     Table::Reader, a connection's source of snapshots
-//   Handle     Table::PinnedSnapshot, which `reader.snapshot()` returns
-//   Certifier  Ssi<Key, Policy>
-//   Session    Certifier::Session, which `Ssi::open_session` returns
-//
-// A transaction can be moved, but not copied or assigned. It belongs to its reader's thread until
-// it has prepared, and then to one thread at a time. The table and the reader must outlive it. A
-// serializable transaction moves the session out of the caller's variable, and moves it back at the
-// end. That variable must stay in place until then, unless `keep_session` has been called, and
-// using it meanwhile is a misuse.
-//
-// Once the transaction has prepared or ended, it is a misuse to read, write, use savepoints, set or
-// export the snapshot, or add a worker. Members are blocking unless their comments say otherwise.
-template <class Table, class Key, class Policy = DefaultPolicy>
-class ScopedTransaction
-    : public TransactionReads<typename Table::Snapshot, Key, typename Ssi<Key, Policy>::Session> {
-  using Certifier = Ssi<Key, Policy>;
-  using Session = typename Certifier::Session;
-  using Reader = typename Table::Reader;
-  using Handle = typename Table::PinnedSnapshot;
-  using Reads = TransactionReads<typename Table::Snapshot, Key, Session>;
-  using Reads::check_running, Reads::is_prepared_, Reads::snapshot_, Reads::ssi_, Reads::xids_;
+// A transaction can be moved, but not copied or assigned. It belongs to its connection's thread. In
+// a child of `fork`, a transaction on a shared manager does nothing when it is destroyed, and it is
+// a misuse to write or end it. Members are lock-free, apart from allocation and the engine's
+// functions, unless their comments say otherwise.
+template <class Manager>
+class ScopedTransaction : public TransactionWrites<typename Manager::Core> {
+  using Core = typename Manager::Core;
+  using Link = Connection<Manager>;
+  using Writes = TransactionWrites<Core>;
+  using Stage = internal::Stage;
+  using State = internal::ConnectionCore<Core>;
+  using Writes::connection_, Writes::failure_, Writes::isolation_, Writes::manager_,
+      Writes::snapshot_, Writes::ssi_, Writes::statement_, Writes::undo_, Writes::xids_;
 
  public:
-  // The engine's function that removes the versions that an xid wrote, or marks the xid as aborted.
-  // The transaction calls it for each xid that rolls back, newest first, before the xid finishes
-  // and would look committed. It must not throw. An empty function is a misuse unless the
-  // transaction is `read_only`.
-  using Undo = std::function<void(std::uint64_t xid)>;
+  // An object by which another thread reads for a serializable transaction. It has the members of
+  // TransactionReads, and sees what the transaction saw at `add_worker`. It is movable, and must be
+  // destroyed before the transaction prepares or ends.
+  class Worker : public TransactionReads<Core, std::optional<typename Core::Ssi::Worker>> {
+    friend class ScopedTransaction;
 
-  // An object by which another thread reads for the transaction. It has the members of
-  // TransactionReads, and sees the writes that the transaction made before `add_worker`. It is
-  // movable, and must be destroyed before the transaction prepares or ends.
-  using Worker = TransactionReads<typename Table::Snapshot, Key, typename Certifier::Worker>;
+    explicit Worker(const ScopedTransaction& leader)
+        : copied_(leader.xids_.begin(), leader.xids_.end()) {
+      this->manager_ = leader.manager_;
+      this->snapshot_ = leader.snapshot_;
+      this->xids_ = copied_;
+      this->statement_ = leader.statement_;
+      this->ssi_ = leader.ssi_->add_worker();
+    }
+
+    std::vector<std::uint64_t> copied_;
+  };
 
   // What `begin_at` needs to begin another transaction on this transaction's snapshot.
   struct Export {
     // The snapshot as text, which `import_snapshot` also accepts.
     std::string snapshot;
-
     // SSI's record of when the snapshot was taken. It is empty unless the exporter is serializable.
-    std::optional<typename Certifier::Start> start;
+    std::optional<typename Core::Ssi::Start> start;
   };
 
-  // Begins a serializable transaction on a new snapshot from `reader`, which must be a reader of
-  // `table`. It is a misuse if `session` already has a transaction.
-  ScopedTransaction(Table& table, Reader& reader, Session& session, Undo undo,
-                    const TransactionOptions& options = {})
-      : ScopedTransaction(table, std::move(undo), options) {
-    hold(session.begin({options.name, options.read_only, /*is_in_order=*/true},
-                       [&] { return own(reader.snapshot()); }));
-    borrow(session);
+  // Begins a transaction and its first statement, on a new snapshot. If it cannot, it is not open,
+  // and `failure` says why. It is a misuse if the connection has another transaction open, if the
+  // isolation needs an Ssi that the manager lacks, or if `undo` is empty although the transaction
+  // may write and the manager has no CommitLog.
+  [[gnu::always_inline]] ScopedTransaction(Link& connection, Isolation isolation, Undo undo,
+                                           const TransactionOptions& options = {})
+      : ScopedTransaction(isolation, std::move(undo), options) {
+    State& state = connection.state();
+    if (!may_join(state)) return;
+    if (isolation < Isolation::kSerializable) {
+      hold(state.reader->snapshot());
+    } else {
+      begin_serializable(state);
+      if (isolation == Isolation::kSerializable) snapshot_ = &*handle_;
+    }
+    join(state);
   }
 
-  // Begins a transaction with snapshot isolation on `snapshot`, which may be any snapshot of
-  // `table`.
-  ScopedTransaction(Table& table, Handle snapshot, Undo undo,
-                    const TransactionOptions& options = {})
-      : ScopedTransaction(table, std::move(undo), options) {
-    hold(own(std::move(snapshot)));
-  }
-
-  // Waits for a safe snapshot, and begins a read-only serializable transaction on it. SSI never
-  // refuses that transaction. Returns nothing if `timeout` passes first, or if the Ssi has stopped.
-  [[nodiscard]] static std::optional<ScopedTransaction> begin_deferrable(
-      Table& table, Reader& reader, Session& session, std::chrono::duration<double> timeout) {
-    auto snapshot = session.begin_deferrable(timeout, [&] { return reader.snapshot(); });
-    if (!snapshot) return std::nullopt;
-    ScopedTransaction transaction(table, *std::move(snapshot), nullptr, {.read_only = true});
-    transaction.borrow(session);
-    return transaction;
-  }
-
-  // Begins a serializable transaction on the snapshot of another transaction, whose `export_start`
-  // returned `from`. Fails with kHorizonPassed if the exporter has ended. Fails with kBadSnapshot
-  // if the exporter is not serializable, if it is read-only and the new transaction is not, or if
-  // `from.snapshot` is damaged or from another table.
-  static Result<ScopedTransaction> begin_at(Table& table, Reader& reader, Session& session,
+  // Begins a transaction on the snapshot of another, whose `export_start` returned `from`. Fails
+  // with kHorizonPassed if the exporter has ended, and with kExpired if the connection is closed.
+  // Fails with kBadSnapshot if `from.snapshot` is damaged or from another table. A serializable
+  // transaction also fails with kBadSnapshot if the exporter is not serializable, or is read-only
+  // while the new transaction is not. kDeferrable is a misuse. Blocking.
+  static Result<ScopedTransaction> begin_at(Link& connection, Isolation isolation,
                                             const Export& from, Undo undo,
                                             const TransactionOptions& options = {}) {
-    if (!from.start) return Error{Error::kBadSnapshot, "the exporter is not serializable"};
-    auto snapshot = import_snapshot(table, reader, from.snapshot);
+    if (isolation == Isolation::kDeferrable)
+      internal::misuse("begin_at: a deferrable transaction takes its own snapshot");
+    ScopedTransaction begun(isolation, std::move(undo), options);
+    State& state = connection.state();
+    if (!begun.may_join(state)) {
+      return begun.failure_ == WriteStatus::kSsiFull
+                 ? Error{Error::kFull, "the Ssi has no room for a session"}
+                 : closed();
+    }
+    auto snapshot = import_snapshot(state.manager.table, *state.reader, from.snapshot);
     if (!snapshot) return snapshot.error();
-    ScopedTransaction transaction(table, *std::move(snapshot), std::move(undo), options);
-    const Result<> begun = session.begin_at(*from.start, {options.name, options.read_only});
-    if (!begun) return begun.error();
-    transaction.borrow(session);
-    return transaction;
+    begun.hold(*std::move(snapshot));
+    begun.join(state);
+    if constexpr (Core::kHasSsi) {
+      if (isolation != Isolation::kSerializable) return begun;
+      if (!from.start) return Error{Error::kBadSnapshot, "the exporter is not serializable"};
+      const Result<> joined =
+          state.session->begin_at(*from.start, {options.name, options.read_only});
+      if (!joined) return joined.error();
+      begun.ssi_ = &*state.session;
+    }
+    return begun;
   }
 
-  // Restores a prepared transaction after a restart, from the bytes that its `prepared_record`
-  // returned. The caller then commits or aborts it. It is a misuse if a transaction has already
-  // begun on the session's Ssi, other than on a follower. Fails with kBadRecord if the record is
-  // damaged, if it repeats an xid of its own or of a recovered transaction, or if the table does
-  // not have its xids in doubt. Fails with kWrongVersion if the record has another format. A
-  // failure changes nothing.
+  // What `begin_checkpoint` returns.
+  struct Checkpoint;
+
+  // Begins a read-only transaction, under which the engine copies its rows for a restart or a new
+  // replica. Fails with kExpired if the connection is closed. It is a misuse if the table follows
+  // no log.
+  static Result<Checkpoint> begin_checkpoint(Link& connection) {
+    ScopedTransaction begun(Isolation::kRepeatableRead, nullptr, {.read_only = true});
+    State& state = connection.state();
+    if (!begun.may_join(state)) return closed();
+    const Lsn replay_from = begun.manager_->marks->advance_cut(begun.manager_->table.core());
+    auto [snapshot, checkpoint] = take_checkpoint(begun.manager_->table, *state.reader);
+    begun.hold(std::move(snapshot));
+    begun.join(state);
+    return Checkpoint{std::move(begun), std::move(checkpoint), replay_from};
+  }
+
+  // Takes up a prepared transaction, from the bytes that its `prepared_record` returned, so that
+  // the caller can commit it or call `abort_prepared`. It may be from before a restart or a
+  // promotion, or its object may have been destroyed, or its process may have died.
   //
-  // While the table is a follower, the primary decides the transaction. So `abort` and the
-  // destructor then leave its xids and writes alone, and a later promotion must recover it again.
-  static Result<ScopedTransaction> recover(Table& table, Session& session, std::string_view record,
-                                           Undo undo) {
-    const auto parsed = internal::PreparedRecord::from_bytes(record);
+  // Fails with kBadRecord if the record is damaged, if its xids do not run, or if another
+  // transaction has taken it up. Fails with kWrongVersion if the record has another format, with
+  // kFull if it would exceed `max_prepared`, with kFollower on a follower, and with kExpired if the
+  // connection is closed. Blocking.
+  static Result<ScopedTransaction> recover(Link& connection, std::string_view record, Undo undo) {
+    const auto parsed = internal::PreparedRecord::sorted_from(record);
     if (!parsed) return parsed.error();
-    for (const std::uint64_t xid : parsed->xids) {
-      if (table.is_running(xid)) continue;
-      return Error{Error::kBadRecord,
-                   "the record's xid " + std::to_string(xid) + " is not in doubt"};
-    }
-    ScopedTransaction transaction(table, std::move(undo), {.name = parsed->name});
-    transaction.xids_.reserve(parsed->xids.size());
-    if (const Result<> recovered = session.recover(record); !recovered) return recovered.error();
-    // Only now, so that a failure above aborts nothing.
-    transaction.xids_.assign(parsed->xids.begin(), parsed->xids.end());
-    std::ranges::sort(transaction.xids_);
-    transaction.borrow(session);
-    transaction.is_prepared_ = true;
-    return transaction;
+    ScopedTransaction found(Isolation::kRepeatableRead, std::move(undo), {.name = parsed->name});
+    State& state = connection.state();
+    if (!found.may_join(state)) return closed();
+    state.check_process();
+    found.join(state);
+    if (const Result<> taken = found.take_up(*parsed); !taken) return taken.error();
+    return found;
   }
 
-  ScopedTransaction(ScopedTransaction&&) noexcept = default;
-  ScopedTransaction& operator=(ScopedTransaction&&) = delete;
+  // Takes over from `other`, which then acts as if it had ended.
+  [[gnu::noinline]] ScopedTransaction(ScopedTransaction&& other) noexcept
+      : Writes(std::move(other)), handle_(std::move(other.handle_)), end_(other.end_) {
+    other.connection_ = nullptr;
+  }
 
-  // Calls `abort`, so a transaction that has not committed rolls back, even if it has prepared.
-  // An enqueued transaction waits for its flush instead. If the table is in shared memory, a child
-  // of `fork` leaves the xids to its parent, and it is a misuse to write or end them there.
+  // Aborts an open transaction, and never waits. But if its `prepared_record` has been taken, the
+  // transaction stays prepared, for `recover`. If it is enqueued, it commits with the log's flush.
   ~ScopedTransaction() {
-    if (process_.is_ancestor()) {
-      xids_.clear();
-      end_aborted();
+    if (connection_ != nullptr) [[unlikely]] {
+      let_go();
     }
-    abort();
   }
 
   // Returns whether the transaction has yet to commit or abort. Wait-free.
-  [[nodiscard]] bool is_open() const { return snapshot_ != nullptr || is_prepared_; }
+  [[nodiscard]] bool is_open() const { return connection_ != nullptr && !is_taken(); }
 
-  // Writes one key of a relation. It takes an xid if it needs one, calls `install(xid)`, and then
-  // reports the write to SSI. `install` must store the new version under that xid where readers can
-  // find it and return true, or store nothing and return false.
-  //
-  // `page` is the page on which readers look for the key, and must stay latched during the call.
-  // With kNoPage, the write meets every page lock on the relation. The overload without a key
-  // writes all of `relation`, as truncating or dropping it does.
-  //
-  // It is a misuse in a `read_only` transaction. If the call throws, the transaction can no longer
-  // commit.
-  [[nodiscard]] WriteStatus write(RelationId relation, const KeyView<Key>& key, PageId page,
-                                  std::predicate<std::uint64_t> auto install) {
-    return write_with(install, relation, key, page);
-  }
-  [[nodiscard]] WriteStatus write(RelationId relation, std::predicate<std::uint64_t> auto install) {
-    return write_with(install, relation);
+  // Returns kOk if the transaction has committed or still can, and otherwise the reason why not. A
+  // read-only transaction may send rows to its client before it commits, if its workers have been
+  // destroyed and this call returns kOk. Wait-free.
+  [[nodiscard]] WriteStatus failure() const {
+    if (connection_ != nullptr && (is_taken() || connection_->slot.is_asked()))
+      return WriteStatus::kTerminated;
+    return this->is_refused() ? WriteStatus::kRefused : failure_;
   }
 
-  // Replaces the snapshot for later reads, as read committed does before each statement. It is a
-  // misuse in a serializable transaction.
-  void set_snapshot(Handle snapshot) {
-    if (this->is_tracked()) internal::misuse("set_snapshot: the transaction is serializable");
-    hold(own(std::move(snapshot)));
-  }
-
-  // Returns a savepoint for `roll_back_to`. The next write takes a new xid. Wait-free.
-  [[nodiscard]] Savepoint savepoint() {
-    check_running();
-    needs_xid_ = true;
-    return Savepoint{xids_.empty() ? 0 : xids_.back() + 1};
-  }
-
-  // Undoes every write since `savepoint`, and finishes the xids of those writes. The reads since
-  // then still count, and the savepoint can be used again. It is a misuse if the savepoint is
-  // another transaction's, or if a write from before it has been rolled back.
-  void roll_back_to(Savepoint savepoint) {
-    check_process();
-    check_running();
-    const auto end = static_cast<std::uint64_t>(savepoint);
-    if (end != 0 && !this->owns(end - 1)) {
-      internal::misuse("roll_back_to: the savepoint is another transaction's, or was rolled back");
+  // Ends the statement, and leaves the transaction *idle*, as while it waits for its client. Only
+  // an idle transaction can be ended from outside, and one with a live worker is never idle. At
+  // read committed it gives up its snapshot. It does nothing if the transaction is idle, has
+  // prepared or has ended.
+  void end_statement() {
+    if (connection_ == nullptr || end_.is_idle || end_.is_prepared) return;
+    connection_->check_process();
+    this->stop_waiting();
+    snapshot_ = nullptr;
+    if (isolation_ == Isolation::kReadCommitted) handle_.reset();
+    if constexpr (Core::kHasSsi) {
+      if (ssi_ && ssi_->core().has_workers()) return;
     }
-    needs_xid_ = true;
-    const auto first = std::ranges::lower_bound(xids_, end);
-    if (first == xids_.end()) return;
-    if (ssi_) ssi_->roll_back_to(*first);
-    undo_from(static_cast<std::size_t>(first - xids_.begin()));
+    static_cast<void>(this->is_refused());  // The first call after a worker has gone may write.
+    end_.is_idle = connection_->slot.move(Stage::kBusy, Stage::kIdle);
+    if (!end_.is_idle) end_aborted();
   }
 
-  // Returns what another transaction needs to begin on this transaction's snapshot.
+  // Ends the statement if there is one, and begins the next, which sees the writes of all earlier
+  // ones. At read committed it takes a new snapshot. Returns false if the transaction has been
+  // terminated. It is a misuse if the transaction has otherwise ended, has prepared, or has yet to
+  // become safe.
+  [[nodiscard]] bool begin_statement() {
+    if (!wake()) return false;
+    if (end_.is_prepared || isolation_ == Isolation::kDeferrable)
+      internal::misuse("begin_statement: the transaction has prepared, or awaits a safe snapshot");
+    this->next_statement();
+    if (isolation_ == Isolation::kReadCommitted) {
+      drop_snapshot();
+      handle_ = connection_->reader->snapshot();
+    }
+    snapshot_ = &*handle_;
+    return true;
+  }
+
+  // Waits until a deferrable transaction has a safe snapshot, begins its first statement, and
+  // returns true. Returns false if `timeout` passes first, and can then be called again, so polling
+  // with a timeout of zero makes progress. It also returns false, and is no longer open, if it has
+  // been terminated or the log has failed. In any other transaction it is a misuse. Blocking.
+  [[nodiscard]] bool await_safe(std::chrono::duration<double> timeout)
+    requires(Core::kHasSsi)
+  {
+    if (!wake()) return false;
+    if (isolation_ != Isolation::kDeferrable)
+      internal::misuse("await_safe: the transaction awaits no safe snapshot");
+    const auto begin_again = [this] {
+      internal::undo_on_throw([this] { begin_serializable(*connection_); },
+                              [this] { end_aborted(); });
+    };
+    constexpr std::chrono::duration<double> kSlice(0.02);
+    for (const auto start = std::chrono::steady_clock::now();;) {
+      const std::chrono::duration<double> left =
+          timeout - (std::chrono::steady_clock::now() - start);
+      if (ssi_->await_safe(std::min(left, kSlice), begin_again)) break;
+      if (manager_->has_failed()) return failure_ = WriteStatus::kLogFailed, end_aborted(), false;
+      if (!wake() || !(left > kSlice)) return false;
+    }
+    isolation_ = Isolation::kSerializable;
+    return begin_statement();
+  }
+
+  // Returns what another transaction needs to begin on this statement's snapshot.
   [[nodiscard]] Export export_start() {
-    if (!this->is_tracked()) return {export_snapshot(*table_, handle_), std::nullopt};
-    return {export_snapshot(*table_, handle_), ssi_->export_start()};
+    if (!this->can_read()) return {};
+    Export exported{export_snapshot(manager_->table, handle_), std::nullopt};
+    if constexpr (Core::kHasSsi) {
+      if (ssi_) exported.start = ssi_->export_start();
+    }
+    return exported;
   }
 
   // Returns a worker, or nothing while the Ssi has `max_holders` sessions and workers open. It is a
-  // misuse unless the transaction is serializable. Other transactions need no workers, because any
-  // thread may use their `snapshot()`.
-  [[nodiscard]] std::optional<Worker> add_worker() {
-    if (!this->is_tracked()) internal::misuse("add_worker: the transaction is not serializable");
-    Worker worker;
-    worker.snapshot_ = snapshot_;
-    worker.xids_ = xids_;
-    worker.ssi_ = ssi_->add_worker();
+  // misuse unless the transaction is serializable and in a statement. Other transactions need no
+  // workers, because any thread may use their `snapshot()`.
+  [[nodiscard]] std::optional<Worker> add_worker()
+    requires(Core::kHasSsi)
+  {
+    if (!this->can_read()) return std::nullopt;
+    if (!ssi_) internal::misuse("add_worker: the transaction is not serializable");
+    Worker worker(*this);
     if (!worker.ssi_) return std::nullopt;
     return worker;
   }
 
   // Decides whether the transaction can commit, and releases its snapshot. If it returns true, the
-  // transaction can no longer be refused: go on to `commit`, or to `enqueue` if the table follows a
-  // log. If it returns false, the transaction has aborted, and the session's `conflict` says why
-  // unless `install` has thrown. It is a misuse if the transaction has ended or a worker is alive.
-  [[nodiscard]] bool prepare() {
-    check_process();
-    if (is_prepared_) return true;
-    check_running();
-    is_prepared_ = !is_spoiled_ && (!ssi_ || ssi_->validate());
-    is_prepared_ ? drop_snapshot() : abort();
-    return is_prepared_;
+  // transaction can no longer be refused or terminated: go on to `commit`, or to `enqueue` if the
+  // table follows a log. If it returns false, the transaction has aborted, and `failure` says why.
+  // It is a misuse if the transaction has ended, unless it was terminated, or if a worker is alive.
+  [[nodiscard, gnu::always_inline]] bool prepare() {
+    if (snapshot_ == nullptr) [[unlikely]] {
+      if (!wake()) return false;
+      if (end_.is_prepared) return true;
+    }
+    connection_->check_process();
+    if (failure_ != WriteStatus::kOk || !validate() ||
+        !connection_->slot.move(Stage::kBusy, Stage::kPrepared)) [[unlikely]] {
+      return end_aborted(), false;
+    }
+
+    drop_snapshot();
+    return end_.is_prepared = true;
   }
 
-  // Returns the bytes that `recover` needs. Log them if the prepared transaction must survive a
-  // restart. It is a misuse unless the transaction is prepared.
-  [[nodiscard]] std::string prepared_record() const {
+  // Returns the bytes that `recover` and a follower's `prepare` need, for the first phase of a
+  // two-phase commit. From then on only a commit or `abort_prepared` ends the transaction. Fails
+  // with kFull, and changes nothing, if more than `max_prepared` xids would be prepared, and with
+  // kCheckpointDue as `enqueue` does. It is a misuse unless the transaction is prepared and not
+  // enqueued. Blocking.
+  Result<std::string> prepared_record() {
     check_prepared("prepared_record");
-    if (ssi_) return ssi_->prepared_record();
-    return internal::PreparedRecord{options_.name, false, {xids_.begin(), xids_.end()}}.to_bytes();
+    internal::PreparedRecord record{this->name_, end_.has_read, {xids_.begin(), xids_.end()}};
+    if constexpr (Core::kHasSsi) {
+      if (ssi_) record = ssi_->core().record();
+    }
+    std::string bytes = record.to_bytes();
+    if (end_.is_recorded || xids_.empty()) return bytes;
+    if (is_checkpoint_due()) return checkpoint_due();
+    this->stop_waiting();
+    const auto entered = manager_->table.core().enter_prepared(record, holder());
+    if (!entered) return entered.error();
+    end_.head = entered->first;
+    end_.is_recorded = true;
+    return bytes;
   }
 
-  // Lets the transaction outlive its connection. The transaction then closes the session when it
-  // ends, instead of moving it back, so the connection must open another session. It is a misuse
-  // unless the transaction is prepared. Wait-free.
-  void keep_session() {
-    check_prepared("keep_session");
-    home_ = nullptr;
-  }
-
-  // Ends the transaction without undoing or finishing its xids, so that `recover` can restore it
-  // after a restart. Call it only at a shutdown: if the transaction is serializable, the Ssi stops,
-  // as `Session::leave_in_doubt` describes. It is a misuse unless the transaction is prepared and
-  // not enqueued.
-  void leave_in_doubt() {
-    check_process();
-    check_prepared("leave_in_doubt");
-    if (is_queued()) internal::misuse("leave_in_doubt: the transaction is queued");
-    end_in_doubt();
-  }
-
-  // Starts the commit on a table that follows a log. It enqueues the xids at `lsn` in `queue`,
-  // which is a CommitQueue that must outlive the transaction. It then calls `write_record()`, which
-  // must write the commit record at `lsn` and return true, or write nothing and return false. Once
-  // the record is written the transaction can no longer abort; call `await_commit` next.
+  // Starts the commit on a table that follows a log. The commit record has `size` bytes, or units
+  // of any kind, from `start` on, and the commit's LSN is where it ends. The call enqueues the xids
+  // and calls `write_record()`, which writes the record and returns true, or writes nothing and
+  // returns false. Once the record is written the transaction can no longer abort; call
+  // `await_commit` next.
   //
-  // Fails with kFull if the queue is full, and with kLogFailed if a flush has failed or
-  // `write_record` returns false. After a failure, or if `write_record` throws, the transaction is
-  // still prepared, and the log must have no commit record at `lsn`. It is a misuse if the
-  // transaction is not prepared, if it is already enqueued, or if the log has been flushed up to
-  // `lsn`. Lock-free, apart from `write_record`.
-  Result<> enqueue(auto& queue, Lsn lsn, std::invocable auto write_record) {
+  // Fails with kCheckpointDue unless the manager's `log_checkpoint_if_due` has had its way, with
+  // kFull if the queue is full, and with kLogFailed if a flush has failed or `write_record` returns
+  // false. After a failure, or if `write_record` throws, the transaction is still prepared. It is a
+  // misuse if the transaction is not prepared or is enqueued already, if `size` is zero, if its
+  // xids have been finished behind its back, or if the LSN is another commit's or has been flushed.
+  Result<> enqueue(Lsn start, std::uint64_t size, std::invocable auto write_record)
+    requires(Core::kHasQueue)
+  {
     static_assert(std::same_as<decltype(write_record()), bool>,
                   "write_record must return a bool, which says whether it wrote the record");
-    check_process();
     check_prepared("enqueue");
-    if (awaited_) internal::misuse("enqueue: the transaction is queued already");
-    Result<> queued = queue.enqueue(this->xids(), lsn);
+    internal::check_range(
+        "enqueue", "size", size, 1,
+        internal::kMaxLsn - std::min(internal::kMaxLsn, static_cast<std::uint64_t>(start)));
+    if (!manager_->table.follows_log())
+      internal::misuse("enqueue: the table was made without last_lsn");
+    for (const std::uint64_t xid : xids_) {
+      if (!manager_->table.is_running(xid))
+        internal::misuse("enqueue: xid %" PRIu64 " has finished", xid);
+    }
+    if (is_checkpoint_due()) return checkpoint_due();
+    this->stop_waiting();
+    const Lsn lsn{static_cast<std::uint64_t>(start) + size};
+    Result<> queued = manager_->queue.enqueue(this->xids(), lsn);
     if (!queued) return queued;
-    const auto withdraw = [&] { queue.withdraw(lsn); };
+    const auto withdraw = [&] { manager_->queue.withdraw(lsn); };
     if (!internal::undo_on_throw(write_record, withdraw)) {
       withdraw();
       return Error{Error::kLogFailed, "the commit record was not written"};
     }
-    lsn_ = lsn;
-    queue_ = &queue;
-    awaited_ = [](ScopedTransaction& self, std::chrono::duration<double> timeout) {
-      auto* const its_queue = static_cast<std::remove_reference_t<decltype(queue)>*>(self.queue_);
-      return its_queue->wait(*self.table_, self.lsn_, timeout);
-    };
+    end_.csn = csn_at(lsn);
+    end_.is_queued = true;
     return queued;
   }
 
   // Waits until the commit record is durable and the writes are visible, and returns kCommitted.
   // Returns kWaiting if `timeout` passes first, and can then be called again. Returns kInDoubt if
-  // the log has failed: the transaction has then ended as by `leave_in_doubt`. It is a misuse
-  // unless the transaction is enqueued, and if the queue's `withdraw` has taken its commit back.
-  [[nodiscard]] CommitStatus await_commit(std::chrono::duration<double> timeout) {
-    check_process();
-    if (!is_queued()) internal::misuse("await_commit: the transaction is not queued");
-    const CommitStatus status = awaited_(*this, timeout);
-    if (status == CommitStatus::kInDoubt) end_in_doubt();
+  // the log has failed: the transaction is then no longer open, and recovery decides its fate. It
+  // is a misuse unless the transaction is enqueued. Blocking, unless the timeout is zero.
+  [[nodiscard]] CommitStatus await_commit(std::chrono::duration<double> timeout)
+    requires(Core::kHasQueue)
+  {
+    if (connection_ == nullptr || !is_queued())
+      internal::misuse("await_commit: the transaction is not enqueued");
+    connection_->check_process();
+    const Lsn lsn{static_cast<std::uint64_t>(end_.csn) - 1};
+    const CommitStatus status =
+        manager_->queue.wait(manager_->table, lsn, timeout, manager_->notifier());
+    if (status == CommitStatus::kInDoubt) failure_ = WriteStatus::kLogFailed, leave();
     if (status != CommitStatus::kCommitted) return status;
-    if (!xids_.empty() && table_->is_running(xids_.front())) {
-      awaited_ = nullptr;
+    end_.is_queued = false;
+    if (xids_.empty()) end_.csn = {};
+    if (!xids_.empty() && manager_->table.is_running(xids_.front())) {
+      end_.csn = {};
       internal::misuse("await_commit: the commit was withdrawn from the queue");
     }
-    if (!xids_.empty()) csn_ = csn_at(lsn_);
+
+    manager_->waiters->notify(xids_);  // In case the flusher has stopped.
     end_committed();
     return status;
   }
 
-  // Calls `prepare` if need be, and then makes every write visible in one instant. Returns false if
-  // the transaction has aborted instead. It is a misuse if the transaction has ended or is
-  // enqueued. It is also a misuse if the table follows a log and the transaction has an xid; use
-  // `enqueue` there.
-  [[nodiscard]] bool commit() {
-    if (is_queued() || (table_->follows_log() && !xids_.empty())) {
+  // Calls `prepare` if need be, makes every write visible in one instant, and wakes the waiters.
+  // Returns false if the transaction has aborted instead. It is a misuse where `prepare` is, and if
+  // the table follows a log and the transaction has an xid. It waits only where the table's
+  // `finish` does.
+  [[nodiscard, gnu::always_inline]] bool commit() {
+    if (manager_->table.follows_log() && (is_queued() || !xids_.empty())) [[unlikely]] {
       internal::misuse("commit: the table follows a log; use enqueue and await_commit");
     }
     if (!prepare()) return false;
-    if constexpr (std::is_void_v<decltype(table_->finish(this->xids()))>) {
-      table_->finish(this->xids());
-    } else {
-      csn_ = table_->finish(this->xids());
-    }
+    const std::uint64_t rank =
+        xids_.size() == 1 ? manager_->commit(xids_[0]) : manager_->commit(xids_);
+    if constexpr (requires { manager_->table.csn_of(rank); }) end_.csn = Csn{rank};
+    if (Core::kHasSsi && end_.is_recovered) manager_->settle();
     end_committed();
     return true;
   }
@@ -393,136 +413,236 @@ class ScopedTransaction
   // Returns the CSN of the commit, which the engine may store on its rows as a stamp. Returns
   // kNoCsn before the commit, if the transaction had no xid, or if the table gives no CSNs.
   // Wait-free.
-  [[nodiscard]] Csn csn() const { return csn_; }
+  [[nodiscard]] Csn csn() const { return is_queued() ? Csn() : end_.csn; }
 
-  // Undoes every write, finishes the xids and ends the transaction. It does nothing if the
-  // transaction has ended. An enqueued transaction cannot abort, so the call then waits as
-  // `await_commit` does, without a timeout. It is a misuse if a worker is alive.
+  // Undoes every write, finishes the xids, wakes the waiters and ends the transaction. It does
+  // nothing if the transaction has ended. It is a misuse if the transaction is enqueued, if its
+  // `prepared_record` has been taken, or if a worker is alive.
   void abort() {
-    if (is_open()) check_process();
-    while (is_queued() && await_commit(std::chrono::hours(1)) == CommitStatus::kWaiting) {
-    }
+    if (connection_ == nullptr || !wake()) return;
+    if (is_queued() || end_.is_recorded)
+      internal::misuse("abort: the transaction is enqueued, or needs abort_prepared");
     end_aborted();
   }
 
+  // Aborts a prepared transaction, if `store_decision()` returns true. That function makes the
+  // abort durable, so that the transaction does not come back after a restart. Otherwise the
+  // transaction stays prepared, and the call returns false. It is a misuse unless the transaction
+  // is prepared and not enqueued. Blocking.
+  [[nodiscard]] bool abort_prepared(std::predicate auto store_decision) {
+    check_prepared("abort_prepared");
+    return store_decision() && (end_aborted(), true);
+  }
+
  private:
-  ScopedTransaction(Table& table, Undo undo, const TransactionOptions& options)
-      : table_(&table), undo_(std::move(undo)), options_(options) {
-    if (!undo_ && !options.read_only)
+  // How far the transaction has come towards its end.
+  struct End {
+    Csn csn{};                   // While it is enqueued, the one that it will have.
+    typename Core::Head head{};  // If it is recorded.
+    bool is_recorded = false;    // Whether the table lists it as prepared.
+    bool is_idle = false;
+    bool is_queued = false;
+    bool is_prepared = false;
+    bool is_recovered = false;
+    bool has_read = false;  // Before it was recovered.
+  };
+
+  ScopedTransaction(Isolation isolation, Undo&& undo, const TransactionOptions& options)
+      : Writes(isolation, std::move(undo), options) {}
+
+  static Error closed() { return {Error::kExpired, "the connection has been closed"}; }
+
+  // False if the connection is closed, or lacks a session. The snapshot that follows checks the
+  // process and the owner.
+  [[gnu::always_inline]] bool may_join(State& state) {
+    const bool is_serializable = isolation_ >= Isolation::kSerializable;
+    if (!Core::kHasSsi && is_serializable)
+      internal::misuse("a serializable transaction needs a manager with an Ssi");
+    if (!Core::kHasLog && undo_.is_empty() && !this->read_only_)
       internal::misuse("a transaction that may write needs an undo");
+    manager_ = &state.manager;
+    return (state.slot.is(Stage::kNone) && (!is_serializable || state.has_or_opens_session())) ||
+           turn_away(state);
   }
 
-  static internal::Process process_for([[maybe_unused]] const Table& table) {
-    if constexpr (AnyTable<Table>) {
-      if (!table.core().is_on_heap()) return internal::Process::current();
+  [[gnu::noinline]] bool turn_away(State& state) {
+    if (state.has_transaction) internal::misuse("a connection has one transaction at a time");
+    state.check_process();
+    failure_ = state.slot.is(Stage::kNone) ? WriteStatus::kSsiFull : WriteStatus::kTerminated;
+    return false;
+  }
+
+  [[gnu::always_inline]] void join(State& state) {
+    state.has_transaction = true;
+    state.slot.set(Stage::kBusy);
+    connection_ = &state;
+  }
+
+  void begin_serializable([[maybe_unused]] State& state) {
+    if constexpr (Core::kHasSsi) {
+      handle_.reset();
+      handle_ = state.session->begin({this->name_, this->read_only_, /*is_in_order=*/true},
+                                     [&] { return state.reader->snapshot(); });
+      ssi_ = &*state.session;
     }
-    return {};
   }
 
-  void check_process() const {
-    if (!process_.is_ancestor()) return;
-    internal::misuse("a transaction was used in a child of the process that began it");
+  [[gnu::always_inline]] void hold(typename Core::Table::PinnedSnapshot snapshot) {
+    snapshot_ = &manager_->table.core().new_snapshot_in(snapshot);
+    std::construct_at(&handle_, std::move(snapshot));  // It was empty.
   }
 
-  void check_prepared(const char* call) const {
-    if (!is_prepared_) internal::misuse("%s: the transaction has not prepared", call);
-  }
-
-  bool is_queued() const { return is_prepared_ && awaited_ != nullptr; }
-
-  void end_aborted() {
-    if (ssi_) ssi_->abort();
-    // On a follower, only the primary's log can end an xid.
-    if (!xids_.empty() && !table_->is_follower()) undo_from(0);
-    end();
-  }
-
-  void end_in_doubt() {
-    if (ssi_) ssi_->leave_in_doubt();
-    end();
-  }
-
-  void end_committed() {
-    xids_.clear();
-    if (ssi_) ssi_->commit();
-    end();
-  }
-
-  Handle own(Handle snapshot) const {
-    // An engine's own kind of handle cannot be checked.
-    if constexpr (requires { table_->core().snapshot_in("", snapshot); }) {
-      if (snapshot) table_->core().snapshot_in("ScopedTransaction", snapshot);
-    }
-    return snapshot;
-  }
-
-  void hold(Handle snapshot) {
-    snapshot_ = &*snapshot;
-    handle_ = std::move(snapshot);
-  }
-
-  void drop_snapshot() {
+  [[gnu::always_inline]] void drop_snapshot() {
     snapshot_ = nullptr;
     handle_.reset();
   }
 
-  void borrow(Session& session) {
-    home_ = &session;
-    ssi_.emplace(std::move(session));
+  Result<> take_up(const internal::PreparedRecord& record) {
+    auto& table = manager_->table.core();
+    if (table.is_follower())
+      return Error{Error::kFollower, "only the primary can decide a prepared transaction"};
+    for (const std::uint64_t xid : record.xids) {
+      if (!table.is_running(xid))
+        return internal::make_error(Error::kBadRecord,
+                                    "the record's xid %" PRIu64 " is not in doubt", xid);
+    }
+    if (!connection_->slot.move(Stage::kBusy, Stage::kPrepared)) return closed();
+    end_ = {.is_prepared = true, .is_recovered = true, .has_read = record.has_read};
+    if (record.xids.empty()) return std::monostate();
+    connection_->is_untidy = true;
+    connection_->xids = record.xids;
+    connection_->slot->recovered.publish(record.xids.front() + 1);
+    const auto entered = table.enter_prepared(record, holder());
+    if (!entered) return connection_->slot->recovered.publish(0), entered.error();
+    xids_ = connection_->xids;
+    end_.head = entered->first;
+    end_.is_recorded = true;
+    if (entered->second && connection_->has_or_opens_session())
+      manager_->vouch_for(record, connection_->tag(), connection_->session);
+    return std::monostate();
   }
 
-  WriteStatus write_with(auto& install, RelationId relation, const auto&... where) {
-    check_process();
-    check_running();
-    if (options_.read_only) internal::misuse("write: the transaction is read-only");
-    if (is_spoiled_ || this->is_refused()) return WriteStatus::kConflict;
-    const auto write = [&] {
-      if (needs_xid_ && !take_xid()) return WriteStatus::kFull;
-      // In this order, a reader that locks after the probe finds the version.
-      const bool is_written =
-          install(std::uint64_t{xids_.back()}) && (!ssi_ || ssi_->wrote(relation, where...));
-      return is_written ? WriteStatus::kOk : WriteStatus::kConflict;
-    };
-    return internal::undo_on_throw(write, [this] { is_spoiled_ = true; });
+  bool is_checkpoint_due() const {
+    return manager_->table.follows_log() && !xids_.empty() &&
+           manager_->marks->is_due_before(xids_.back());
   }
 
-  bool take_xid() {
-    internal::make_room(xids_);
-    const auto xid = table_->begin(options_.owner);
-    if (!xid) return false;
-    xids_.push_back(*xid);
-    needs_xid_ = false;
-    if (ssi_) ssi_->add_xid(*xid);
+  static Error checkpoint_due() {
+    return {Error::kCheckpointDue,
+            "the log needs a checkpoint record first; call log_checkpoint_if_due"};
+  }
+
+  std::uint64_t holder() const { return static_cast<std::uint64_t>(connection_->tag()); }
+  bool is_queued() const { return end_.is_queued; }
+
+  // Whether a terminator has all that the transaction had.
+  bool is_taken() const { return end_.is_idle && !connection_->slot.is(Stage::kIdle); }
+
+  void check_prepared(const char* call) const {
+    if (connection_ == nullptr || !end_.is_prepared || is_queued()) {
+      internal::misuse("%s: the transaction has not prepared, or is enqueued", call);
+    }
+    connection_->check_process();
+  }
+
+  // Makes an idle transaction busy. False if it has been terminated, and has then ended.
+  [[gnu::noinline]] bool wake() {
+    if (connection_ == nullptr) {
+      if (!this->is_cut_off()) internal::misuse("a transaction was used after it had ended");
+      return false;
+    }
+    connection_->check_process();
+    if (std::exchange(end_.is_idle, false) && !connection_->slot.move(Stage::kIdle, Stage::kBusy)) {
+      connection_->disown();
+      return end_closed(), false;
+    }
+    if (!connection_->slot.is_asked()) return true;
+    if constexpr (Core::kHasSsi) {
+      if (ssi_ && ssi_->core().has_workers()) return true;  // Its writes and its commit will fail.
+    }
+    return end_aborted(), false;
+  }
+
+  [[gnu::always_inline]] bool validate() {
+    if constexpr (Core::kHasSsi) return !ssi_ || ssi_->validate();
     return true;
   }
 
-  void undo_from(std::size_t first) {
-    for (std::size_t i = xids_.size(); i > first; --i) undo_(xids_[i - 1]);
-    table_->finish(this->xids().subspan(first));
-    xids_.resize(first);
+  [[gnu::noinline]] void let_go() noexcept {
+    if (connection_->process.is_ancestor()) return drop_snapshot(), detach(/*is_closed=*/true);
+    if (!wake()) return;
+    is_queued() || end_.is_recorded ? leave() : end_aborted();
   }
 
-  void end() {
+  // The xids run on, until a flush or another transaction ends them.
+  void leave() {
+    if constexpr (Core::kHasSsi) {
+      if (ssi_ && xids_.empty()) {
+        ssi_->commit();
+      } else if (ssi_) {
+        manager_->leave_session(connection_->tag());
+        connection_->session.reset();
+      }
+    }
+    if (end_.is_recorded && !is_queued()) manager_->table.core().prepared().release(end_.head);
+    connection_->slot->first.publish(0);
+    connection_->slot->recovered.publish(0);
+    if (is_queued() && !xids_.empty() && !manager_->table.is_running(xids_[0]))
+      manager_->settle(std::try_to_lock);
+    detach();
+  }
+
+  [[gnu::noinline]] void end_aborted() {
+    if (this->is_refused()) failure_ = WriteStatus::kRefused;
+    if (failure_ == WriteStatus::kOk) failure_ = WriteStatus::kAborted;
+    if constexpr (Core::kHasSsi) {
+      if (ssi_) ssi_->abort();
+    }
+    this->stop_waiting();
     drop_snapshot();
-    if (ssi_ && home_ != nullptr) *home_ = *std::move(ssi_);
-    this->forget();
+    end_.is_recorded ? manager_->abort_together(xids_, undo_) : manager_->abort(xids_, undo_);
+    if (end_.is_recorded && end_.is_recovered) manager_->settle();
+    connection_->slot.is_asked() ? end_closed() : detach();
   }
 
-  Table* table_;
-  internal::Process process_ = process_for(*table_);
-  Session* home_ = nullptr;  // Where the session returns to.
-  Handle handle_;
-  Undo undo_;
-  TransactionOptions options_;
-  Csn csn_{};
+  [[gnu::always_inline]] void end_committed() {
+    if constexpr (Core::kHasSsi) {
+      if (ssi_) ssi_->commit();
+    }
+    detach();
+  }
 
-  // These are set once the transaction is queued.
-  void* queue_ = nullptr;
-  Lsn lsn_{};
-  CommitStatus (*awaited_)(ScopedTransaction&, std::chrono::duration<double>) = nullptr;
+  void end_closed() {
+    failure_ = WriteStatus::kTerminated;
+    drop_snapshot();
+    connection_->close();
+    detach(/*is_closed=*/true);
+  }
 
-  bool needs_xid_ = true;
-  bool is_spoiled_ = false;
+  // The slot comes last, so that the connection's next transaction may begin on another thread.
+  [[gnu::always_inline]] void detach(bool is_closed = false) {
+    State& state = *std::exchange(connection_, nullptr);
+    if constexpr (Core::kHasSsi) ssi_ = nullptr;
+    xids_ = {};
+    state.has_transaction = false;
+    is_closed || state.is_untidy ? state.tidy(is_closed) : state.slot.set(Stage::kNone);
+  }
+
+  typename Core::Table::PinnedSnapshot handle_;
+  End end_;
+};
+
+// A checkpoint of a table that follows a log, with the transaction that sees its rows.
+template <class Manager>
+struct ScopedTransaction<Manager>::Checkpoint {
+  // A read-only transaction, which sees exactly the commits up to the checkpoint.
+  ScopedTransaction transaction;
+  // What `following` needs. Make it durable in the log before anybody starts from it.
+  LogCheckpoint checkpoint;
+  // Where replay starts: the end of a commit record, or zero. Once this checkpoint and its rows are
+  // durable, a restart needs no earlier record. After a restart it may be below an earlier
+  // checkpoint's value, which still holds then.
+  Lsn replay_from;
 };
 
 }  // namespace mvcckit

@@ -5,13 +5,15 @@
 //   auto table = create_in<Table>(memory, options).value();  // in one process
 //   auto table = attach_to<Table>(memory, options).value();  // in the others, at any address
 //
-// `Part` is a table, a Horizon, a ring, a CommitLog, a CommitQueue, a SubscriberRegistry,
-// an Ssi, XidWaiters or MessageWaiters. Its lock must work across processes: DefaultLock does, and
-// a standard mutex is a compile error. A ring's messages must hold no pointers.
+// `Part` is a TransactionManager, a table, a Horizon, a ring, a CommitLog, a CommitQueue, a
+// SubscriberRegistry, an Ssi, XidWaiters or MessageWaiters. Its lock must work across processes:
+// DefaultLock does, and a standard mutex is a compile error. A ring's messages must hold no
+// pointers.
 //
 // `internal::OptionsOf<Part>` stands for the part's options. An invalid option is a misuse, unless
 // it is one for which a table's `checked` returns an error:
 //
+//   TransactionManager             its Options
 //   a table                        TableOptions
 //   CommitLog                      CommitLogOptions
 //   CommitQueue                    CommitQueueOptions

@@ -1,6 +1,6 @@
 // Serializable snapshot isolation, over any engine that has snapshot isolation. With a
-// TransactionTable or a CsnTable, use scoped_transaction.h, which makes these calls in the right
-// order.
+// TransactionTable or a CsnTable, put the Ssi in a TransactionManager, whose transactions make
+// these calls in the right order.
 //
 //   Ssi<Key> ssi;
 //   auto session = ssi.open_session().value();  // one for each connection
@@ -25,8 +25,9 @@
 // `finish` that returned before the snapshot was asked for. Of two concurrent writers of one tuple,
 // at most one commits.
 //
-// SSI has no lock, so no call but `begin_deferrable` waits for another thread or process, and every
-// other call may be made under a latch. Processes can share an Ssi; see shared_memory.h.
+// SSI has no lock, so no call but `begin_deferrable` and `await_safe` waits for another thread or
+// process, and every other call may be made under a latch. Processes can share an Ssi; see
+// shared_memory.h.
 //
 // If a session's call throws, as when memory runs out, its transaction is refused from then on,
 // with the cause kException. `commit`, `abort` and the destructors need no memory, and copy no key.
@@ -55,9 +56,9 @@
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/checkers.h"
+#include "mvcckit/internal/base/prepared_record.h"
 #include "mvcckit/internal/base/ssi_seam.h"
 #include "mvcckit/internal/shared_memory/placer.h"
-#include "mvcckit/internal/ssi/prepared_record.h"
 #include "mvcckit/internal/ssi/session_state.h"
 #include "mvcckit/internal/ssi/ssi_shared.h"
 #include "mvcckit/misuse.h"
@@ -93,12 +94,15 @@ struct BeginOptions {
 //
 // An Ssi is safe from many threads at once, and cannot be copied or moved. It is a misuse to
 // destroy it before its sessions. Its members and those of its sessions are lock-free, apart from
-// allocation and `begin_deferrable`.
+// allocation, `begin_deferrable` and `await_safe`.
 template <internal::KeyArgument Key, internal::PolicyArgument Policy = DefaultPolicy>
 class Ssi {
   using State = internal::SessionState<Key, Policy>;
 
  public:
+  // The type of a key.
+  using key_type = Key;
+
   class Session;
 
   // A record of when a running transaction took its snapshot. `Session::export_start` returns it,
@@ -152,24 +156,35 @@ class Ssi {
     template <std::invocable TakeSnapshot>
     [[nodiscard]] std::optional<std::invoke_result_t<TakeSnapshot&>> begin_deferrable(
         std::chrono::duration<double> timeout, TakeSnapshot&& take_snapshot) {
+      std::optional<std::invoke_result_t<TakeSnapshot&>> snapshot;
+      const auto begin_again = [&] {
+        snapshot.reset();
+        snapshot.emplace(begin({.read_only = true}, take_snapshot));
+      };
+      begin_again();
+      if (await_safe(timeout, begin_again)) return snapshot;
+      abort();
+      return std::nullopt;
+    }
+
+    // Waits as `begin_deferrable` does, in a read-only transaction that has read nothing, and
+    // returns whether that is safe. The transaction goes on after a timeout, so an event loop can
+    // poll with a timeout of zero. If its snapshot is unsafe, the call aborts it and calls
+    // `begin_again()`, which must begin another such transaction on this session.
+    [[nodiscard]] bool await_safe(std::chrono::duration<double> timeout,
+                                  std::invocable auto begin_again) {
       using namespace std::chrono;
       const auto start = steady_clock::now();
-      const auto may_wait = [&] {
-        return steady_clock::now() - start < timeout && !state().has_stopped();
-      };
       // Polling, so that no commit has to look for sleepers.
-      microseconds pause(16);
-      const auto sleep = [&] {
-        std::this_thread::sleep_for(std::exchange(pause, std::min(2 * pause, microseconds(4096))));
-      };
-      for (;; sleep()) {
-        auto snapshot = begin({.read_only = true}, take_snapshot);
+      for (microseconds pause(16); !this->is_safe();
+           pause = std::min(2 * pause, microseconds(4096))) {
+        if (state().is_unsafe()) abort(), begin_again();
         state().ignore_later_writers();
-        while (!this->is_safe() && !state().is_unsafe() && may_wait()) sleep();
-        if (this->is_safe()) return snapshot;
-        abort();
-        if (!may_wait()) return std::nullopt;
+        if (this->is_safe()) break;
+        if (!(steady_clock::now() - start < timeout) || state().has_stopped()) return false;
+        std::this_thread::sleep_for(pause);
       }
+      return true;
     }
 
     // Returns the Start with which other sessions can begin on this transaction's snapshot, for as
@@ -270,6 +285,9 @@ class Ssi {
       const Result<> recovered = state().recover({name, true, {xids.begin(), xids.end()}});
       if (!recovered) internal::misuse("recover_in_doubt: %s", recovered.error().message.c_str());
     }
+
+    // For the library's own parts.
+    State& core() const { return state(); }
 
    private:
     friend class Ssi;

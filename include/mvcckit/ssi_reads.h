@@ -89,6 +89,10 @@ class SsiReads {
     return state().missed(writer, relation, nullptr);
   }
 
+  // Reports that a read passed over a version that has a stamp in place of its xid. SSI cannot find
+  // that writer, so it refuses the transaction with kStamp and returns false, unless that is safe.
+  [[nodiscard]] bool missed_stamp() { return state().missed_stamp(); }
+
   // Returns why the transaction was refused, or nothing if it was not. The answer stays until the
   // session's next transaction begins. Wait-free.
   [[nodiscard]] const std::optional<Conflict<Key>>& conflict() const
@@ -100,8 +104,7 @@ class SsiReads {
   explicit SsiReads(Pointer state) : state_(std::move(state)) {}
 
   State& state() const {
-    if (state_ == nullptr)
-      internal::misuse("a session was used after it had been moved from, or lent to a transaction");
+    if (state_ == nullptr) internal::misuse("a session was used after it had been moved from");
     return *state_;
   }
 

@@ -28,6 +28,7 @@
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/table/table_core.h"
+#include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
 #include "mvcckit/reader_id.h"
 #include "mvcckit/result.h"
@@ -81,22 +82,27 @@ class TableBase {
   }
 
   // Finishes `xid`, for a commit or an abort. A TransactionTable returns nothing, and a CsnTable
-  // returns the CSN. If the table follows a log, this call is only for aborts, and the CSN is
-  // kNoCsn. It is a misuse unless `xid` is running. It allocates nothing.
+  // returns the CSN. It is a misuse unless `xid` is running, and if the table follows a log. It
+  // allocates nothing.
   //
   // Lock-free. Beside many others it may give a stalled caller some microseconds.
-  Stamp finish(internal::WideXid xid) { return stamp_from(core_.finish(std::uint64_t{xid})); }
+  Stamp finish(internal::WideXid xid) { return finish_unlogged(std::uint64_t{xid}); }
 
   // Finishes a transaction and its subtransactions in one instant, with one CSN. The xids may be in
   // any order. It is a misuse unless each xid is running and is listed once. With no xids it does
   // nothing, and a CsnTable returns kNoCsn. Lock-free, unless it is large: with more than 64 xids,
   // or half of `max_running`, it waits while two other large calls are under way.
-  Stamp finish(internal::WideXids xids) { return stamp_from(core_.finish(xids)); }
+  Stamp finish(internal::WideXids xids) { return finish_unlogged(xids); }
 
   // Finishes a list of xids in braces, in the same way. It allocates only for more than 64 xids.
   Stamp finish(std::initializer_list<internal::WideXid> xids) {
     return finish(absl::InlinedVector<std::uint64_t, 64>(xids.begin(), xids.end()));
   }
+
+  // Finishes xids that have aborted, and whose versions the engine has removed or marked. It acts
+  // as `finish` does, but also on a table that follows a log.
+  void finish_aborted(internal::WideXid xid) { core_.finish(std::uint64_t{xid}); }
+  void finish_aborted(internal::WideXids xids) { core_.finish(xids); }
 
   // Returns whether `xid` has begun and not finished. Once a snapshot or this call has shown that
   // an xid has finished, later snapshots and calls agree. If it returns true, no `finish` of `xid`
@@ -176,15 +182,20 @@ class TableBase {
   static void check(const TableOptions& options) { Core::check(options); }
 
   static internal::Layout layout_as(const char* name, const TableOptions& options) {
-    return internal::Layout{
-        name, {{"max_readers", options.max_readers}, {"max_running", options.max_running}}}
+    return internal::Layout{name,
+                            {{"max_readers", options.max_readers},
+                             {"max_running", options.max_running},
+                             {"max_prepared", options.max_prepared}}}
         .with_policy<Policy>()
         .template with_lock<Lock>();
   }
 
  private:
-  Stamp stamp_from(std::uint64_t rank) const {
-    return static_cast<Stamp>(follows_log() ? 0 : rank);
+  [[gnu::always_inline]] Stamp finish_unlogged(auto xids) {
+    if (follows_log()) [[unlikely]] {
+      internal::misuse("finish: the table follows a log; use a CommitQueue, or finish_aborted");
+    }
+    return static_cast<Stamp>(core_.finish(xids));
   }
 
   Core core_;

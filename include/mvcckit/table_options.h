@@ -79,8 +79,8 @@ struct TableOptions {
   std::size_t csn_history = std::size_t{1} << 17;
 
   // The LSN of the last commit so far, or Lsn{0} for a new log. If it is given, the table follows a
-  // log: its transactions commit through a CommitQueue or a Follower, and `finish` is only for
-  // aborts. A commit's CSN is then `csn_at` its LSN, so `last_csn` is not needed. If both are
+  // log: its transactions commit through a CommitQueue or a Follower, and `finish` is a
+  // misuse. A commit's CSN is then `csn_at` its LSN, so `last_csn` is not needed. If both are
   // given, `csn_at(last_lsn)` must be at least `last_csn`.
   std::optional<Lsn> last_lsn = std::nullopt;
 
@@ -91,6 +91,10 @@ struct TableOptions {
   // For a table that follows a log: the tally of the checkpoint at `last_lsn`, which the table's
   // own checkpoints carry on. `following` sets it. Without it, the table counts from `last_lsn`.
   std::optional<CommitTally> tally = std::nullopt;
+
+  // How many xids the prepared transactions of a TransactionManager or a Follower can have at once,
+  // subxids included. Give a replica at least its primary's value. From 0 to 2^19.
+  std::size_t max_prepared = 1024;
 };
 
 namespace internal {

@@ -5,11 +5,9 @@
 //     if (transaction.sees(version.xid, relation, key)) return version.value;
 //   }
 //
-// An xid that aborted has finished too. So an engine that leaves aborted versions in place must
-// also test its own mark on a version that the transaction sees.
-//
 // Take each lock before looking at the data, even if no row is there. The locks are predicate
-// locks, so they keep no writer out. They do nothing in a transaction that is not serializable.
+// locks, so they keep no writer out. They do nothing in a transaction that is not serializable. A
+// manager without an Ssi has no locks, relations or keys, and a read only asks `sees(version.xid)`.
 
 #ifndef MVCCKIT_TRANSACTION_READS_H_
 #define MVCCKIT_TRANSACTION_READS_H_
@@ -18,88 +16,137 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <type_traits>
 #include <utility>
 
-#include "absl/container/inlined_vector.h"
 #include "mvcckit/internal/base/arguments.h"
 #include "mvcckit/internal/base/checkers.h"
+#include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/predicate_lock_types.h"
+#include "mvcckit/transaction_types.h"
 
 namespace mvcckit {
 
-template <class Table, class Key, class Policy>
-class ScopedTransaction;
-
 // The members that ScopedTransaction and ScopedTransaction::Worker share. Name those types in a
 // program, and not this class, whose template parameters may change. `Snapshot` is the table's type
-// of snapshot, and `Key` is the transaction's type of key.
+// of snapshot, and `Key` is the Ssi's type of key.
 //
-// An object is movable, and belongs to one thread at a time. It is a misuse to call a lock, `sees`
-// or `snapshot` once the transaction has prepared or ended.
-template <class Snapshot, class Key, class SessionOrWorker>
+// An object is movable, and belongs to one thread at a time. It is a misuse to read unless the
+// transaction is in a statement, except that one that has ended with kTerminated or kSsiFull locks
+// nothing and sees nothing.
+template <class Core, class SessionOrWorker>
 class TransactionReads {
+  using Key = typename Core::Ssi::key_type;
+  using Snapshot = typename Core::Table::Snapshot;
+  static constexpr bool kHasSsi = Core::kHasSsi;
+
  public:
   // Takes over from `other`, which then acts as if its transaction had ended.
-  [[gnu::noinline]] TransactionReads(TransactionReads&& other) noexcept
-      : snapshot_(other.snapshot_),
-        is_prepared_(other.is_prepared_),
-        xids_(std::move(other.xids_)),
-        ssi_(std::move(other.ssi_)) {
-    other.forget();  // Inlined beside the destructor of `other`, it draws a false warning from GCC.
+  [[gnu::noinline]] TransactionReads(TransactionReads&& other) noexcept {
+    *this = std::move(other);
   }
 
   // Takes over from `other`, as the move constructor does.
   TransactionReads& operator=(TransactionReads&& other) noexcept {
-    snapshot_ = other.snapshot_;
-    is_prepared_ = other.is_prepared_;
-    xids_ = std::move(other.xids_);
-    ssi_ = std::move(other.ssi_);
-    other.forget();
+    manager_ = other.manager_;
+    snapshot_ = std::exchange(other.snapshot_, nullptr);
+    ssi_ = std::exchange(other.ssi_, {});
+    xids_ = std::exchange(other.xids_, {});
+    statement_ = other.statement_;
+    failure_ = other.failure_;
     return *this;
   }
 
   // Records a read of `key`, whether or not its row exists. If the engine has pages, `page` is the
   // key's page, and must stay latched during the call. Lock-free.
-  void lock_tuple(RelationId relation, const KeyView<Key>& key, PageId page = kNoPage) {
-    if (is_tracked()) ssi_->lock_tuple(relation, key, page);
+  void lock_tuple(RelationId relation, const KeyView<Key>& key, PageId page = kNoPage)
+    requires(kHasSsi)
+  {
+    if (can_read() && ssi_) ssi_->lock_tuple(relation, key, page);
   }
 
   // Records a read of every key that is or will be on `page`, which must stay latched during the
   // call. In a serializable transaction, kNoPage is a misuse. Lock-free.
-  void lock_page(RelationId relation, PageId page) {
-    if (is_tracked()) ssi_->lock_page(relation, page);
+  void lock_page(RelationId relation, PageId page)
+    requires(kHasSsi)
+  {
+    if (can_read() && ssi_) ssi_->lock_page(relation, page);
   }
 
-  // Records a read of every key in `range`. An empty or inverted range locks nothing. Lock-free.
-  void lock_range(RelationId relation, const KeyRange<Key>& range) {
-    if (is_tracked()) ssi_->lock_range(relation, range);
+  // Records a read of every key in `range`. If `high` is below `low`, as a descending scan may give
+  // them, it locks both bounds and the keys between them. Lock-free.
+  void lock_range(RelationId relation, const KeyRange<Key>& range)
+    requires(kHasSsi)
+  {
+    if (!can_read() || !ssi_) return;
+    if (range.low && range.high && *range.high < *range.low) [[unlikely]] {
+      return ssi_->lock_range(relation, {range.high, range.low, true, true});
+    }
+    ssi_->lock_range(relation, range);
   }
 
   // Records a read of all of `relation`. Lock-free.
-  void lock_relation(RelationId relation) {
-    if (is_tracked()) ssi_->lock_relation(relation);
+  void lock_relation(RelationId relation)
+    requires(kHasSsi)
+  {
+    if (can_read() && ssi_) ssi_->lock_relation(relation);
   }
 
-  // Returns whether the transaction sees the version of `key` that the xid `writer` wrote. It does
-  // if `writer` is its own xid, or had finished when the snapshot was taken. Otherwise a
-  // serializable transaction reports the miss to SSI, and the next write or the commit fails if SSI
-  // refuses it. Ask about every version that is newer than the version that the read returns. The
-  // overload without a key is for a write to all of `relation`. Lock-free if it reports a miss, and
-  // otherwise as the snapshot's `had_finished`.
-  [[nodiscard]] bool sees(internal::WideXid writer, RelationId relation, const KeyView<Key>& key) {
-    return snapshot().had_finished(writer) || is_own_or_missed(writer, relation, key);
+  // Returns whether the transaction sees the version of `key` that `writer` wrote. It does if that
+  // xid had committed when the snapshot was taken. It also sees its own versions, apart from those
+  // whose step shows that the present statement wrote them.
+  //
+  // Ask about every version, from the newest on, until the answer is true. A serializable
+  // transaction reports the others to SSI, and its next write or its commit fails if SSI refuses
+  // it. It is a misuse if such a transaction sees another's version and surely has no lock on
+  // `key`. The overload without a key is for a write to all of `relation`. Lock-free.
+  [[nodiscard]] bool sees(Writer writer, RelationId relation, const KeyView<Key>& key)
+    requires(kHasSsi)
+  {
+    return judge(writer, relation, key);
   }
-  [[nodiscard]] bool sees(internal::WideXid writer, RelationId relation) {
-    return snapshot().had_finished(writer) || is_own_or_missed(writer, relation);
+  [[nodiscard]] bool sees(Writer writer, RelationId relation)
+    requires(kHasSsi)
+  {
+    return judge(writer, relation);
+  }
+
+  // The same in a manager without an Ssi.
+  [[nodiscard]] bool sees(Writer writer)
+    requires(!kHasSsi)
+  {
+    return judge(writer);
+  }
+
+  // The same on a CsnTable, for a version that has a stamp in place of its xid. SSI cannot find the
+  // writer of a stamp, so it refuses a transaction that misses one, unless that is safe. Stamp a
+  // row only once the horizon has passed its xid, and no transaction is refused for that.
+  [[nodiscard]] bool sees(Csn stamp, RelationId relation, const KeyView<Key>& key)
+    requires(kHasSsi)
+  {
+    if (!can_read()) return false;
+    if (snapshot_->includes(stamp)) return check_locked(relation, key), true;
+    if (ssi_) static_cast<void>(ssi_->missed_stamp());
+    return false;
+  }
+  [[nodiscard]] bool sees(Csn stamp)
+    requires(!kHasSsi)
+  {
+    return can_read() && snapshot_->includes(stamp);
   }
 
   // Returns whether SSI has refused the transaction. A worker's refusal counts for the transaction
-  // once that worker has been destroyed. A transaction begun with `read_only` may return rows to
-  // its client before it commits, if its workers have been destroyed and this call returns false.
-  // It always returns false once the transaction has ended; ask the session's `conflict` then.
+  // once that worker has been destroyed. It always returns false once the transaction has ended.
   // Wait-free.
-  [[nodiscard]] bool is_refused() const { return ssi_ && ssi_->conflict(); }
+  [[nodiscard]] bool is_refused() const {
+    if constexpr (kHasSsi) return ssi_ && ssi_->conflict();
+    return false;
+  }
+
+  // Returns whether the manager's CommitLog has a mark for `xid`. Without one, aborts remove their
+  // versions, and the result is false. Lock-free.
+  [[nodiscard]] bool is_aborted(internal::WideXid xid) const { return manager_->is_aborted(xid); }
 
   // Returns whether `xid` is in `xids()`. Wait-free.
   [[nodiscard]] bool owns(internal::WideXid xid) const {
@@ -112,47 +159,70 @@ class TransactionReads {
     return xids_;
   }
 
-  // Returns the snapshot, which is valid until `set_snapshot`, or until the transaction prepares or
-  // ends. Wait-free.
+  // Returns the snapshot, which any thread may use until the statement ends. It is a misuse in a
+  // serializable transaction, where a read that bypasses `sees` could commit an anomaly. Wait-free.
   [[nodiscard]] const Snapshot& snapshot() const MVCCKIT_INTERNAL_LIFETIME_BOUND {
-    check_running();
-    return *snapshot_;
+    if (ssi_)
+      internal::misuse(
+          "snapshot: the transaction is serializable; ask sees, or use unreported_snapshot");
+    return unreported_snapshot();
   }
 
- private:
-  template <class, class, class>
-  friend class ScopedTransaction;
+  // The same in any transaction. SSI learns nothing of its answers, so go on to ask `sees` about
+  // each version that the snapshot lacks, as after a lookup of a batch. Wait-free.
+  [[nodiscard]] const Snapshot& unreported_snapshot() const MVCCKIT_INTERNAL_LIFETIME_BOUND {
+    if (can_read()) return *snapshot_;
+    static const Snapshot empty;
+    return empty;
+  }
 
+ protected:
   TransactionReads() = default;
 
-  void forget() {
-    snapshot_ = nullptr;
-    is_prepared_ = false;
-    xids_.clear();
-    ssi_.reset();
+  // Whether it has ended through no call of the engine's, so that using it is no misuse.
+  bool is_cut_off() const { return failure_ >= WriteStatus::kSsiFull; }
+
+  bool can_read() const {
+    if (snapshot_ != nullptr) [[likely]] {
+      return true;
+    }
+    if (is_cut_off()) return false;
+    internal::misuse(
+        "a transaction was used outside a statement, or after it had prepared or ended");
   }
 
-  void check_running() const {
-    if (snapshot_ == nullptr)
-      internal::misuse("a transaction was used after it had prepared or ended");
-  }
+  Core* manager_ = nullptr;
+  const Snapshot* snapshot_ = nullptr;  // Null outside a statement.
+  SessionOrWorker ssi_ = {};            // Acts as a pointer. Null unless it is serializable.
+  std::span<const std::uint64_t> xids_;
+  std::uint32_t statement_ = 0;  // The step at which the statement began.
+  WriteStatus failure_ = WriteStatus::kOk;
 
-  bool is_tracked() const {
-    check_running();
-    return ssi_.has_value();
-  }
-
-  bool is_own_or_missed(std::uint64_t writer, RelationId relation, const auto&... key) {
-    if (owns(writer)) return true;
-    // The session remembers a refusal, and repeats it at the next write or the commit.
-    if (ssi_) static_cast<void>(ssi_->missed(writer, relation, key...));
+ private:
+  [[gnu::always_inline]] bool judge(Writer writer, const auto&... where) {
+    if (!can_read()) return false;
+    if (snapshot_->had_finished(std::uint64_t{writer})) {
+      if (manager_->is_aborted(writer)) return false;
+      if constexpr (sizeof...(where) == 2) check_locked(where...);
+      return true;
+    }
+    if (owns(writer)) return writer.is_before(statement_);
+    if constexpr (kHasSsi) {
+      // The session remembers a refusal, and repeats it at the next write or the commit.
+      if (ssi_) static_cast<void>(ssi_->missed(writer, where...));
+    }
     return false;
   }
 
-  const Snapshot* snapshot_ = nullptr;
-  bool is_prepared_ = false;
-  absl::InlinedVector<std::uint64_t, 2> xids_;
-  std::optional<SessionOrWorker> ssi_;
+  // A worker cannot tell which locks its transaction has.
+  void check_locked([[maybe_unused]] RelationId relation,
+                    [[maybe_unused]] const KeyView<Key>& key) const {
+    if constexpr (std::is_pointer_v<SessionOrWorker>) {
+      if (ssi_ && !ssi_->core().may_cover(relation, key)) {
+        internal::misuse("sees: the transaction is serializable, and has not locked the key");
+      }
+    }
+  }
 };
 
 }  // namespace mvcckit

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "mvcckit/csn_table.h"
+#include "mvcckit/scoped_transaction.h"
 #include "mvcckit/transaction_table.h"
 
 namespace {
@@ -37,11 +38,32 @@ template <class Table>
   return xmins;
 }
 
+// The work of the load `transaction`, through a manager.
+template <class Table>
+[[gnu::noinline]] std::uint64_t repeat_scoped(int count) {
+  using Manager = mvcckit::TransactionManager<Table>;
+  Manager manager({.table = {.max_readers = 16}});
+  auto connection = manager.connect().value();
+  std::uint64_t last = 0;
+  for (; count > 0; --count) {
+    typename Manager::Transaction transaction(connection, mvcckit::Isolation::kRepeatableRead,
+                                              [&](std::uint64_t) { last = 0; });
+    const auto status = transaction.write([&](std::uint64_t xid) { return last = xid, true; });
+    if (status != mvcckit::WriteStatus::kOk || !transaction.commit()) return UINT64_MAX;
+  }
+  return last;
+}
+
+template <class Table>
+std::uint64_t run(std::string_view load, int count) {
+  return load == "scoped" ? repeat_scoped<Table>(count) : repeat<Table>(load, count);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   if (argc != 4) return 2;
-  const auto run = std::string_view(argv[1]) == "csn" ? repeat<mvcckit::CsnTable<>>
-                                                      : repeat<mvcckit::TransactionTable<>>;
-  return run(argv[2], std::stoi(argv[3])) == UINT64_MAX ? 1 : 0;
+  const auto on_table = std::string_view(argv[1]) == "csn" ? run<mvcckit::CsnTable<>>
+                                                           : run<mvcckit::TransactionTable<>>;
+  return on_table(argv[2], std::stoi(argv[3])) == UINT64_MAX ? 1 : 0;
 }

@@ -111,12 +111,12 @@ TEST(CommitQueue, IsFullExactlyWhenTheXidsThatWaitFillIt) {
         waiting.erase(waiting.begin(), waiting.upper_bound(lsn));
       } else if (waiting.contains(lsn)) {
         queue.withdraw(lsn);
-        table.finish(waiting.extract(lsn).mapped());
+        table.finish_aborted(waiting.extract(lsn).mapped());
       } else {
         const Xids xids = begin_many(table, static_cast<std::size_t>(1 + random() % 3));
         const bool fits = running_count(table) <= capacity;
         ASSERT_EQ(queue.enqueue(xids, lsn).has_value(), fits) << capacity << ", step " << step;
-        fits ? void(waiting[lsn] = xids) : table.finish(xids);
+        fits ? void(waiting[lsn] = xids) : table.finish_aborted(xids);
       }
       std::size_t count = 0;
       for (const auto& commit : waiting) count += commit.second.size();
@@ -249,7 +249,7 @@ TYPED_TEST(CommitQueueTest, NamesEachMisuseAndGoesOn) {
               }).starts_with("enqueue: lsn is 11, not from 12 to"));
   queue.enqueue({xids[1]}, Lsn{12}).value();
   queue.enqueue({xids[2]}, Lsn{13}).value();
-  table.finish(xids[1]);
+  table.finish_aborted(xids[1]);
   EXPECT_EQ(misuse_of([&] { queue.flushed(table, Lsn{13}); }),
             "CommitQueue: xid 2 has already finished");
   EXPECT_EQ(queue.wait(table, Lsn{13}, 0s), kCommitted);
@@ -384,7 +384,7 @@ TEST(CommitQueue, GivesStampsThatAbortsAndBatchesDoNotChange) {
       queue.enqueue(xids, Lsn{lsn}).value();
       stamps.emplace_back(xids.back(), csn_at(Lsn{lsn}));
     }
-    EXPECT_EQ(table.finish(table.begin().value()), kNoCsn);
+    table.finish_aborted(table.begin().value());
     queue.flushed(table, Lsn{lsn});
     EXPECT_EQ(table.csn_of(stamps.back().first), stamps.size() > 2 ? kNoCsn : kAncientCsn);
     const std::string text = export_snapshot(table, snapshots.emplace_back(reader.snapshot()));

@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <random>
 #include <thread>
+#include <vector>
 
 #include "examples/durable/database.h"
 
@@ -34,19 +35,21 @@ struct Witness {
   std::array<std::atomic<store::Xid>, kWriters> prepared;  // Acknowledged, and not yet decided.
   std::atomic<std::uint64_t> highest_csn;
   std::atomic<std::uint64_t> recovered;
+  std::atomic<std::uint64_t> laggards;  // Replicas that had to start again.
   std::atomic<std::uint64_t> replayed;  // Records, by replicas that had not been promoted.
 };
 
 template <class Queue>
 class CrashNode {
-  using Connection = store::Connection<durable::Transactions>;
-  using Transaction = durable::Transaction;
+  using Connection = typename durable::Database<Queue>::Connection;
+  using Transaction = typename durable::Database<Queue>::Transaction;
   static constexpr store::Key kAccounts = 20;
 
  public:
   CrashNode(const std::filesystem::path& directory, Witness& witness, int sightings, unsigned seed)
       : database_(directory), witness_(witness), sightings_(sightings), seed_(seed) {}
 
+  // It throws LostRecords if it falls behind the log that the primary keeps.
   [[noreturn]] void run(bool saves_checkpoints) {
     Connection connection = database_.connect();
     while (witness_.primary != getpid()) {
@@ -62,7 +65,7 @@ class CrashNode {
     auto in_doubt = database_.promote();
     require(look(open).commits == before.commits, "a promotion has changed an open snapshot");
     open.abort();
-    decide(in_doubt);
+    decide(connection, in_doubt);
 
     const Sighting first = look(connection);
     for (std::size_t writer = 0; writer < kWriters; ++writer) {
@@ -76,7 +79,7 @@ class CrashNode {
     }
     for (;; rest(5000)) {
       database_.clean_up();
-      if (saves_checkpoints) database_.save_checkpoint();
+      if (saves_checkpoints) database_.save_checkpoint(/*kept=*/16 << 10);
     }
   }
 
@@ -113,7 +116,7 @@ class CrashNode {
     store::Value money = 0;
     for (store::Key key = 0; key < kAccounts; ++key) money += get(transaction, key);
     require(money == 0, "money was made or lost");
-    Sighting seen{{}, transaction.scoped().snapshot().csn()};
+    Sighting seen{{}, transaction.snapshot().csn()};
     for (std::size_t writer = 0; writer < kWriters; ++writer) {
       seen.commits[writer] = get(transaction, counter(writer, 0));
       require(seen.commits[writer] == get(transaction, counter(writer, 1)),
@@ -123,17 +126,18 @@ class CrashNode {
     return seen;
   }
 
-  void decide(auto& in_doubt) {
+  void decide(Connection& connection, const std::vector<durable::Record>& in_doubt) {
     for (std::atomic<store::Xid>& xid : witness_.prepared) {
-      const auto is_it = [&](auto& each) { return each.transaction.scoped().owns(xid.load()); };
+      const auto is_it = [&](auto& each) { return each.xids.front() == xid; };
       require(xid == 0 || std::ranges::any_of(in_doubt, is_it), "an acknowledged prepare is lost");
       xid = 0;
     }
-    for (auto& each : in_doubt) {
+    for (const durable::Record& each : in_doubt) {
+      Transaction found = database_.recover(connection, each);
       if (++witness_.recovered % 2 == 0) {
-        database_.abort_prepared(each.transaction);
+        database_.abort_prepared(found);
       } else {
-        require(database_.commit(each.transaction), "a prepared transaction was refused");
+        require(database_.commit(found), "a prepared transaction was refused");
       }
     }
   }
@@ -146,11 +150,11 @@ class CrashNode {
       const store::Value count = get(transaction, counter(writer, 0)) + 1;
       add(transaction, counter(writer, 0), 1);
       add(transaction, account(), -10);
-      if (transaction.is_open()) static_cast<void>(transaction.scoped().savepoint());
+      if (transaction.is_open()) static_cast<void>(transaction.savepoint());
       add(transaction, account(), 10);
       add(transaction, counter(writer, 1), 1);
       if (!transaction.is_open() || random() % 8 == 0) continue;
-      const store::Xid xid = transaction.scoped().xids().front();
+      const store::Xid xid = transaction.xids().front();
       require(xid >= witness_.first_free_xid, "an xid on disk is used again");
 
       if (random() % 4 == 0) {
@@ -165,7 +169,7 @@ class CrashNode {
       }
       if (!database_.commit(transaction)) continue;
       witness_.acknowledged[writer] = count;
-      require(transaction.scoped().csn() > highest_before, "a CSN on disk is used again");
+      require(transaction.csn() > highest_before, "a CSN on disk is used again");
     }
   }
 

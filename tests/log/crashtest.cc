@@ -28,21 +28,28 @@ void require(bool condition, const char* fault) {
 // The order without a queue: each committer finishes for itself, once its record is durable.
 class EachForItself {
  public:
+  using Options = internal::NoOptions;
+
+  EachForItself(const internal::Region& /*region*/, Options /*none*/) {}
+  static void check(Options /*none*/) {}
+
   Result<> enqueue(std::span<const std::uint64_t> xids, Lsn lsn) {
     const std::lock_guard guard(mutex_);
     waiting_[lsn].assign(xids.begin(), xids.end());
     return std::monostate();
   }
 
-  CommitStatus wait(auto& table, Lsn lsn, std::chrono::duration<double> /*timeout*/) {
+  CommitStatus wait(auto& table, Lsn lsn, std::chrono::duration<double> /*timeout*/,
+                    const auto& /*finished*/) {
     const std::lock_guard guard(mutex_);
-    table.finish(waiting_.extract(lsn).mapped());
+    table.core().finish(waiting_.extract(lsn).mapped());
     return CommitStatus::kCommitted;
   }
 
   static void withdraw(Lsn /*lsn*/) {}
-  static void flushed(auto& /*table*/, Lsn /*lsn*/) {}
+  static void flushed(auto& /*table*/, Lsn /*lsn*/, const auto& /*finished*/) {}
   static void fail() {}
+  static std::vector<std::uint64_t> waiting_xids() { return {}; }
 
  private:
   std::mutex mutex_;
@@ -112,15 +119,24 @@ class Supervisor {
     require(crashes < 10 || witness_.replayed > 0, "no replica has replayed anything");
     std::printf(
         "crashtest: %u passed: %u of the replica, %u with a restart and %u with a promotion\n"
-        "  %lld commits, %u spoiled tails and %llu prepared transactions recovered\n",
+        "  %lld commits, %u spoiled tails, %llu prepared transactions recovered and %llu replicas "
+        "behind a cut\n",
         crashes, counts[0], counts[1], counts[2], static_cast<long long>(sightings_.commits()),
-        spoiled_, static_cast<unsigned long long>(witness_.recovered));
+        spoiled_, static_cast<unsigned long long>(witness_.recovered),
+        static_cast<unsigned long long>(witness_.laggards));
   }
 
  private:
   std::unique_ptr<Child> start() {
     return std::make_unique<Child>([this, seed = static_cast<unsigned>(random_())]() {
-      CrashNode<Queue>(directory_, witness_, pipe_[1], seed).run(/*saves_checkpoints=*/kIsOrdered);
+      for (int tries = 0; tries < 1000; ++tries) {
+        try {
+          CrashNode<Queue>(directory_, witness_, pipe_[1], seed)
+              .run(/*saves_checkpoints=*/kIsOrdered);
+        } catch (const durable::LostRecords&) {
+          ++witness_.laggards;
+        }
+      }
       return 1;
     });
   }
@@ -167,6 +183,12 @@ class Supervisor {
     };
     const durable::File log(directory_ / "log");
     const std::uint64_t flushed = durable::File(directory_ / "flushed").first_word();
+    if (std::uint64_t offset = 0; std::filesystem::exists(directory_ / "checkpoint")) {
+      const durable::File file(directory_ / "checkpoint");
+      const durable::Record image = file.read(offset, file.size()).value();
+      durable_next_xid_ = std::max(durable_next_xid_, image.checkpoint.next_xid);
+      checked_to_ = std::max(checked_to_, image.replay_from);
+    }
     // A recovery that is cut short may lose a record that is whole but not yet flushed.
     witness_.first_free_xid = durable_next_xid_;
     witness_.highest_csn = static_cast<std::uint64_t>(csn_at(Lsn{checked_to_}));
@@ -175,10 +197,7 @@ class Supervisor {
       witness_.highest_csn = static_cast<std::uint64_t>(csn_at(Lsn{offset}));
       if (offset <= flushed) checked_to_ = offset, durable_next_xid_ = witness_.first_free_xid;
     }
-    if (std::uint64_t offset = 0; std::filesystem::exists(directory_ / "checkpoint")) {
-      const durable::File image(directory_ / "checkpoint");
-      note(image.read(offset, image.size()).value());
-    }
+
     witness_.primary = node.pid();
   }
 
@@ -193,12 +212,12 @@ class Supervisor {
   unsigned spoiled_ = 0;
 };
 
-// Two histories that random crashes seldom give. In each the log never hears of an abort.
+// A history that random crashes seldom give, in which the log never hears of the first abort.
 void check_silent_aborts(const std::filesystem::path& directory) {
   std::filesystem::create_directory(directory);
   const auto put = [](durable::Database<>& database, store::Value value, auto end) {
     auto connection = database.connect();
-    durable::Transaction transaction(connection, store::Level::kSerializable);
+    durable::Database<>::Transaction transaction(connection, store::Level::kSerializable);
     transaction.put(database.table(), 1, value);
     require(end(transaction), "a transaction has failed");
   };
@@ -211,8 +230,8 @@ void check_silent_aborts(const std::filesystem::path& directory) {
   }
   require(replica.promote().empty(), "a transaction that never prepared is in doubt");
   put(replica, 2, [&](auto& transaction) {
-    require(transaction.scoped().xids().front() > 1, "an xid on disk is used again");
-    return replica.prepare(transaction);
+    require(transaction.xids().front() > 1, "an xid on disk is used again");
+    return replica.prepare(transaction) && replica.abort_prepared(transaction);
   });
   put(replica, 3, [&](auto& transaction) { return replica.commit(transaction); });
   require(durable::Database<>(directory).promote().empty(), "an aborted prepare has come back");

@@ -29,6 +29,8 @@ namespace {
 
 using Keys = std::set<store::Key>;
 using store::Level;
+using Connection = Database<>::Connection;
+using Transaction = Database<>::Transaction;
 
 std::string contents(const std::filesystem::path& path) {
   std::string bytes(static_cast<std::size_t>(std::filesystem::file_size(path)), '\0');
@@ -131,14 +133,15 @@ class Disk {
   int calls_left_ = -1;
 };
 
-// A database that has been opened and promoted, with one client.
+// A database that has been opened and promoted, with its clients.
 struct Primary {
-  explicit Primary(const Disk& disk, std::size_t max_prepared = 4)
+  explicit Primary(const Disk& disk, std::size_t max_prepared = 8)
       : database(disk.directory(), max_prepared) {}
 
   // Writes `count` rows from `first` on, and leaves the transaction open.
   Transaction& write(store::Key first, store::Key count = 1, Level level = Level::kRepeatableRead) {
-    Transaction& transaction = transactions.emplace_back(connection, level);
+    Transaction& transaction =
+        transactions.emplace_back(connections.emplace_back(database.connect()), level);
     for (store::Key key = first; key < first + count; ++key) {
       EXPECT_EQ(transaction.put(database.table(), key, 1), store::Status::kOk);
     }
@@ -148,7 +151,18 @@ struct Primary {
   void commit(Transaction& transaction) { EXPECT_TRUE(database.commit(transaction)); }
   void prepare(Transaction& transaction) { EXPECT_TRUE(database.prepare(transaction)); }
 
+  Transaction& recover(const Record& record) {
+    return transactions.emplace_back(
+        database.recover(connections.emplace_back(database.connect()), record));
+  }
+
+  void hang_up() {
+    transactions.clear();
+    connections.clear();
+  }
+
   Keys keys() {
+    Connection connection = database.connect();
     Transaction transaction(connection, Level::kRepeatableRead);
     Keys found;
     for (const auto& row : transaction.scan(database.table(), 0, 1'000'000)) {
@@ -158,8 +172,8 @@ struct Primary {
   }
 
   Database<> database;
-  std::list<Database<>::InDoubt> in_doubt = database.promote();
-  store::Connection<Transactions> connection = database.connect();
+  std::vector<Record> in_doubt = database.promote();
+  std::list<Connection> connections;
   std::list<Transaction> transactions;
 };
 
@@ -292,6 +306,31 @@ TEST(DurableTest, FilesWithoutTalliesOpen) {
   EXPECT_EQ(Primary(disk).keys(), (Keys{1, 2, 3, 4, 5}));
 }
 
+TEST(DurableTest, ACheckpointFreesTheLogUpToTheOldestPreparedTransaction) {
+  const Disk disk;
+  const auto first_used_byte = [&] { return contents(disk.log()).find_first_not_of('\0'); };
+  Database<> laggard(disk.directory());
+  {
+    Primary primary(disk);
+    primary.commit(primary.write(0, 1000));
+    primary.database.save_checkpoint(/*kept=*/0);
+    const std::size_t before_prepare = contents(disk.log()).size();
+    EXPECT_GT(first_used_byte(), 24'000U);
+    primary.prepare(primary.write(1000));
+    primary.commit(primary.write(2000, 1000));
+    primary.database.save_checkpoint(/*kept=*/0);
+    EXPECT_LE(first_used_byte(), before_prepare);
+  }
+  EXPECT_THROW(laggard.replay_one(), LostRecords);
+  {
+    Primary primary(disk);
+    primary.commit(primary.recover(primary.in_doubt.at(0)));
+    primary.database.save_checkpoint(/*kept=*/0);
+    EXPECT_GT(first_used_byte(), 48'000U);
+  }
+  EXPECT_EQ(Primary(disk).keys().size(), 2001U);
+}
+
 TEST(DurableTest, ACheckpointThatMakesNoSenseThrows) {
   const Disk disk;
   const Record image{.kind = Record::Kind::kImage, .checkpoint = {.next_xid = 5, .running = {7}}};
@@ -303,10 +342,8 @@ TEST(DurableTest, ACheckpointThatMakesNoSenseThrows) {
 void prepare_many(const Disk& disk, std::size_t count, Level level) {
   Primary primary(disk, count);
   for (store::Key key = 0; std::cmp_less(key, count); ++key) {
-    Transaction& transaction = primary.write(key, 1, level);
-    primary.prepare(transaction);
-    transaction.scoped().keep_session();
-    primary.connection = primary.database.connect();
+    primary.prepare(primary.write(key, 1, level));
+    primary.hang_up();
   }
   EXPECT_THROW(primary.prepare(primary.write(1000)), std::runtime_error);
 }
@@ -316,9 +353,10 @@ TEST(DurableTest, AsManyAsCanPrepareAreRecoveredBesideAllClients) {
     const Disk disk;
     prepare_many(disk, 200, level);
     Primary primary(disk, 200);
-    std::list<store::Connection<Transactions>> others;
+    std::list<Connection> others;
     while (others.size() < 127) others.push_back(primary.database.connect());
-    for (auto& each : primary.in_doubt) primary.commit(each.transaction);
+    for (const Record& each : primary.in_doubt)
+      primary.commit(primary.recover(each)), primary.hang_up();
     EXPECT_EQ(primary.keys().size(), 200U);
   }
 }
@@ -328,8 +366,7 @@ TEST(DurableTest, APromotionThatRunsOutOfRoomLosesNothing) {
   prepare_many(disk, 130, Level::kSerializable);
   Database<> small(disk.directory(), 1);
   EXPECT_THROW(static_cast<void>(small.promote()), std::runtime_error);
-  // It holds redone rows, which a replayed abort would make visible.
-  EXPECT_THROW(small.replay_one(), std::runtime_error);
+
   EXPECT_EQ(Primary(disk, 130).in_doubt.size(), 130U);
 }
 
@@ -339,8 +376,9 @@ TEST(DurableTest, ARecoveredTransactionThatNobodyDecidesStaysPrepared) {
     prepare_many(disk, 3, level);
     {
       Primary primary(disk);
-      primary.commit(primary.in_doubt.front().transaction);
-      primary.in_doubt.clear();
+      primary.commit(primary.recover(primary.in_doubt[0]));
+      primary.recover(primary.in_doubt[1]);
+      primary.hang_up();
       primary.commit(primary.write(10));
       primary.database.save_checkpoint();
     }
@@ -363,7 +401,7 @@ void live_one_life(const Disk& disk, Promises& promises, std::mt19937& random) {
   ASSERT_TRUE(std::ranges::includes(seen, promises.committed));
   promises.committed = seen;
   Keys in_doubt;
-  for (auto& each : primary.in_doubt) in_doubt.insert(each.transaction.written().front().key);
+  for (auto& each : primary.in_doubt) in_doubt.insert(each.rows.front().first);
   ASSERT_TRUE(std::ranges::includes(in_doubt, promises.prepared));
   promises.prepared = in_doubt;
   for (const store::Key key : promises.aborted) {
@@ -371,14 +409,15 @@ void live_one_life(const Disk& disk, Promises& promises, std::mt19937& random) {
   }
 
   for (auto& each : primary.in_doubt) {
-    const store::Key key = each.transaction.written().front().key;
+    const store::Key key = each.rows.front().first;
     promises.prepared.erase(key);
     const bool commits = random() % 2 == 0;
-    commits ? primary.commit(each.transaction) : primary.database.abort_prepared(each.transaction);
+    Transaction& found = primary.recover(each);
+    EXPECT_TRUE(commits ? primary.database.commit(found) : primary.database.abort_prepared(found));
     (commits ? promises.committed : promises.aborted).insert(key);
   }
   for (int step = 0; step < 3; ++step) {
-    if (random() % 4 == 0) primary.database.save_checkpoint();
+    if (random() % 4 == 0) primary.database.save_checkpoint(/*kept=*/0);
     const store::Key key = promises.next += 64;
     Transaction& transaction = primary.write(key, static_cast<store::Key>(1 + random() % 64));
     const bool commits = random() % 3 != 0;

@@ -97,7 +97,7 @@ TYPED_TEST(FollowerTest, TellsAMissedCommitFromAnAbortWithoutARecord) {
     Xids unlogged;
     for (std::size_t i = 1; i <= kCommits; ++i) {
       const Xid aborted = primary.begin().value();
-      primary.finish(aborted);
+      primary.finish_aborted(aborted);
       if (i % 2 == 0) follower.abort({aborted}).value();
       if (i % 2 != 0 && i <= kBeforeCheckpoint) unlogged.insert(unlogged.begin(), aborted);
       const Xids xids = commit_at(primary, Lsn{10 * i}, random() % 4 == 0 ? 70 : 1 + i % 3);
@@ -121,7 +121,7 @@ TYPED_TEST(FollowerTest, CarriesTheTallyThroughRecoveryAndPromotion) {
   Follower(table).commit(commit_at(primary, Lsn{10}, 3), Lsn{10}).value();
   TypeParam heir(following(take_checkpoint(primary)));
   Follower(heir).commit(commit_at(primary, Lsn{20}, 2), Lsn{20}).value();
-  Follower(heir).promote({}, no_undo);
+  Follower(heir).promote(no_undo);
   Follower(table).commit(commit_at(heir, Lsn{30}), Lsn{30}).value();
   const LogCheckpoint checkpoint = take_checkpoint(heir);
   EXPECT_EQ(checkpoint.tally->since, Lsn{5});
@@ -199,7 +199,7 @@ TYPED_TEST(FollowerTest, TakesOrRefusesACheckpointWithAnyBitFlipped) {
     const Result<TableOptions> options = checked(following(damaged, small));
     if (options) {
       TypeParam first(*options);
-      Follower(first).promote({}, no_undo);
+      Follower(first).promote(no_undo);
       commit_many(first, 200);
     }
     if (words[1] > 10'000 && words[1] < 1U << 29) continue;  // Passing so many xids is slow.
@@ -229,9 +229,14 @@ TYPED_TEST(FollowerTest, IsPromotedUnderItsReadersAndReusesNothing) {
   const auto before = reader.snapshot();
 
   Xids undone;
-  EXPECT_EQ(misuse_of([&] { follower.promote(Xids{2}, no_undo); }),
-            "promote: xid 2 is not running");
-  follower.promote(Xids{4}, [&](Xid xid) { undone.push_back(xid); });
+  const auto record_of = [](Xid xid) {
+    return internal::PreparedRecord{7, true, {xid}}.to_bytes();
+  };
+  EXPECT_EQ(error_of(follower.prepare(record_of(2))).second, "xid 2 has already finished");
+  EXPECT_EQ(follower.prepare("junk").error().code, Error::kBadRecord);
+  EXPECT_TRUE(follower.prepare(record_of(4)) && follower.prepare(record_of(4)));
+  EXPECT_EQ(Follower(table).promote([&](Xid xid) { undone.push_back(xid); }),
+            std::vector{record_of(4)});
   EXPECT_EQ(undone, (Xids{5, 3, 1}));
   EXPECT_EQ(table.begin(Owner{3}), 6U);
   CommitQueue<> queue;
@@ -303,7 +308,7 @@ TYPED_TEST(FollowerTest, HoldsThePrimaryBackByFeedbackOrNamesTheReadersThatClean
   const auto snapshot = query.snapshot();
   const std::string text = export_snapshot(table, snapshot);
   EXPECT_EQ(update_and_clean_up(), std::vector<ReaderId>{});
-  EXPECT_TRUE(census.needs(3, 4));
+  EXPECT_TRUE(census.needs(CreatedBy(3), ReplacedBy(4)));
 
   slot.reset();
   EXPECT_EQ(update_and_clean_up(), std::vector{query.id()});

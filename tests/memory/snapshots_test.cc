@@ -137,10 +137,10 @@ TEST(CleanUpOutOfMemory, KeepsWhatASnapshotNeedsAndGoesOn) {
     log.mark_aborted(10);
     shortage.survives([&] { census.take(table, kNoSsi); });
     shortage.survives([&] { log.sweep(table, [] {}); });
-    EXPECT_TRUE(census.needs(4, 6) && log.aborted(5));
+    EXPECT_TRUE(census.needs(CreatedBy(4), ReplacedBy(6)) && log.aborted(5));
     census.take(table, kNoSsi);
     log.sweep(table, [] {});
-    EXPECT_FALSE(census.needs(6, 7) || log.aborted(10));
+    EXPECT_FALSE(census.needs(CreatedBy(6), ReplacedBy(7)) || log.aborted(10));
   });
 }
 

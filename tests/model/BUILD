@@ -31,6 +31,7 @@ cc_library(
     hdrs = glob(["*.h"]),
     textual_hdrs = MODELS,
     deps = [
+        "//:catalog_cache",
         "//:census",
         "//:commit_log",
         "//:commit_queue",
@@ -50,6 +51,7 @@ cc_library(
         "//:transaction_table",
         "//:waiters",
         "//:xid_set",
+        "//include/mvcckit/internal/base",
         "//include/mvcckit/internal/c_api",
         "//include/mvcckit/internal/commit_path",
         "//include/mvcckit/internal/csn_table",
@@ -58,5 +60,6 @@ cc_library(
         "//include/mvcckit/internal/shared_memory",
         "//include/mvcckit/internal/snapshot",
         "//include/mvcckit/internal/table",
+        "//include/mvcckit/internal/transaction",
     ],
 )

@@ -32,7 +32,8 @@ class OneRow : public Execution {
   void clean_up() {
     census_.take(table_, mvcckit::kNoSsi);
     for (std::uint64_t xid = 0; xid < last_; ++xid) {
-      if (!census_.needs(xid, xid + 1)) versions_.at(xid).write(1);
+      if (!census_.needs(mvcckit::CreatedBy(xid), mvcckit::ReplacedBy(xid + 1)))
+        versions_.at(xid).write(1);
     }
   }
 

@@ -62,7 +62,7 @@ struct RacingFlushers : Logged {
   void thread(unsigned index) override {
     for (int round = 0; round < 2; ++round) {
       if (index == 2) {
-        table_.finish(*table_.begin());  // An abort.
+        table_.finish_aborted(*table_.begin());
         look();
         continue;
       }
@@ -139,7 +139,7 @@ struct EachForItself : Logged {
   static constexpr unsigned kThreads = 2;
 
   void thread(unsigned index) override {
-    table_.finish(std::uint64_t{log_.at(index)});
+    table_.core().finish(std::uint64_t{log_.at(index)});
     MODEL_CHECK(!table_.is_running(std::uint64_t{log_[0]}));
   }
 
@@ -249,7 +249,7 @@ struct Promotion : Execution {
       mvcckit::Follower follower(table);
       row.write(1);
       MODEL_CHECK(follower.commit({2}, Lsn{7}).has_value() && follower.appear(4).has_value());
-      return follower.promote({}, [](std::uint64_t /*xid*/) {});
+      return void(follower.promote([](std::uint64_t /*xid*/) {}));
     }
     for (int round = 0; round < 3; ++round) {
       const auto snapshot = reader.snapshot();

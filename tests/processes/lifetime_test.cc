@@ -140,21 +140,21 @@ TEST(Lifetime, OfAPinOrMemberEndsAtAFork) {
 }
 
 TEST(Lifetime, AChildLeavesItsParentsTransactionRunning) {
-  using Table = TransactionTable<>;
-  SharedPart<Table> table({.max_readers = 1, .max_running = 4});
-  auto reader = table->open_reader().value();
-  std::optional<ScopedTransaction<Table, int>> transaction;
-  transaction.emplace(*table, reader.snapshot(), [](Xid) {});
-  ASSERT_EQ(transaction->write(RelationId{1}, [](Xid) { return true; }), WriteStatus::kOk);
+  using Manager = TransactionManager<TransactionTable<>>;
+  SharedPart<Manager> manager({.table = {.max_readers = 1, .max_running = 4}});
+  auto connection = manager->connect().value();
+  std::optional<Manager::Transaction> transaction;
+  transaction.emplace(connection, Isolation::kRepeatableRead, [](Xid) {});
+  ASSERT_EQ(transaction->write([](Xid) { return true; }), WriteStatus::kOk);
   Child child([&] {
-    const std::string refusal = "a transaction was used in a child of the process that began it";
+    const std::string refusal = "a connection was used in a child of the process that opened it";
     const bool is_refused = misuse_of([&] { return transaction->commit(); }) == refusal &&
                             misuse_of([&] { transaction->abort(); }) == refusal;
     transaction.reset();
     return !is_refused;
   });
   EXPECT_EQ(child.wait(), 0);
-  EXPECT_TRUE(table->is_running(1));
+  EXPECT_TRUE(manager->table().is_running(1));
   EXPECT_TRUE(transaction->commit());
 }
 

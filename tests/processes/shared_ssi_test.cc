@@ -1,6 +1,8 @@
 // An Ssi that processes share. A real process is killed, or stops, before each of its atomic
 // operations in turn.
 
+#include <sys/mman.h>
+
 #include <array>
 #include <cstring>
 #include <string>
@@ -226,10 +228,10 @@ TEST_F(Sharing, ACensusSeesTheSerializableReadersOfOtherProcesses) {
   const std::array later = {table->begin().value(), table->begin().value()};
   for (const Xid xid : later) table->finish(xid);
   census.take(*table, *ssi);
-  EXPECT_TRUE(census.needs(later[0], later[1]));
+  EXPECT_TRUE(census.needs(CreatedBy(later[0]), ReplacedBy(later[1])));
   EXPECT_EQ(reclaim(), 2U);
   census.take(*table, *ssi);
-  EXPECT_FALSE(census.needs(later[0], later[1]));
+  EXPECT_FALSE(census.needs(CreatedBy(later[0]), ReplacedBy(later[1])));
 }
 
 TEST_F(Sharing, AStartServesAnotherProcess) {
@@ -270,6 +272,8 @@ TEST_F(Sharing, RefusesAnotherTable) {
 }
 
 TEST_F(Sharing, ALightLoadTouchesLittleOfTheBudget) {
+  // An emulator accepts any advice and ignores it, so `create_in` has had to write every page.
+  if (madvise(ssi.file().map().data(), 1, -1) == 0) GTEST_SKIP() << "this system frees no pages";
   auto reader = table->open_reader().value();
   auto session = ssi->open_session().value();
   for (int key = 0; key < 20'000; ++key) {

@@ -13,6 +13,7 @@ cc_binary(
     linkopts = ["-no-pie"],
     tags = ["manual"],
     deps = [
+        "//:catalog_cache",
         "//:census",
         "//:commit_log",
         "//:commit_queue",
@@ -27,8 +28,10 @@ cc_binary(
         "//:scoped_transaction",
         "//:snapshot_import",
         "//:snapshot_text",
+        "//:ssi",
         "//:table_options",
         "//:transaction_table",
+        "//include/mvcckit/internal/base",
         "//tests:history",
         "//tests:seeded_run",
     ],

@@ -37,7 +37,7 @@ class Cleaner {
     const bool logs = node_.mix.has_log && node_.mix.replays_clean_up;
     mvcckit::Census& census = *any_of(censuses_);
     if (node_.mix.takes_census) {
-      risking_memory([&] { census.take(node_.table, node_.ssi); });
+      risking_memory([&] { census.take(node_.manager); });
     } else {
       census = mvcckit::Census(node_.table.advance_horizon());
     }
@@ -77,7 +77,7 @@ class Cleaner {
         }
       }
     };
-    risking_memory([&] { node_.marks.sweep(node_.table, remove); });
+    risking_memory([&] { node_.manager.sweep(remove); });
   }
 
  private:

@@ -9,7 +9,6 @@
 #include <optional>
 #include <vector>
 
-#include "tests/simulation/cache.h"
 #include "tests/simulation/cursors.h"
 #include "tests/simulation/node.h"
 #include "tests/simulation/transaction.h"
@@ -29,6 +28,8 @@ class Client {
   bool is_worker() const { return &process_ != &node_.processes.front(); }
   Process& process() const { return process_; }
   mvcckit::Owner owner() const { return owner_; }
+  std::optional<mvcckit::ReaderId> id() const { return id_; }
+  Xid first_xid() const { return transaction_.first_xid(); }
   Story* story() const { return transaction_.story(); }
 
  private:
@@ -38,20 +39,25 @@ class Client {
     while (!node_.database.is_closing) {
       try {
         reader_ = risking_memory([&] { return node_.table.open_reader(owner_); });
-        session_ = risking_memory([&] { return node_.ssi.open_session(owner_); });
+        connection_ = risking_memory([&] {
+          return node_.manager.connect(
+              is_worker() || node_.table.is_follower() ? owner_ : mvcckit::kNoOwner);
+        });
       } catch (const std::bad_alloc&) {
         reader_.reset();
       }
-      reader_ ? serve() : sleep(100);
+      reader_&& connection_ ? serve() : sleep(100);
       reader_.reset();
-      session_.reset();
+      connection_.reset();
     }
   }
 
   // Returns when it is time to connect again.
   void serve() {
     Cursors<Table> cursors(node_, process_, owner_, *reader_);
-    Cache<Table> cache(node_);
+    Cache cache(node_.ring, kRelation);
+    cache_ = &cache;
+    id_ = connection_->id();
     bool stays = true;
     const std::size_t transactions = one_of({0, 1, 4, 4, 16});
     std::vector<Action> habits;
@@ -77,15 +83,18 @@ class Client {
     add(1, [&] { cursors.check_pin(); });
     add(has_cursors ? weight() : 0, [&] { cursors.read_expirable(); });
     add(weight() / 4, [&] { cursors.expire_one(); });
-    add(weight(), [&] { cache.read(*reader_); });
+    add(weight(), [&] { in_transaction(&Transaction<Table>::read_from_cache); });
+    add(weight(), [&] { transaction_.go_idle(); });
     add(1 + weight() / 4, [&] { sleep(below(one_of({100, node_.mix.pause}))); });
     add(1, [&] { stays = !one_in(node_.mix.reconnections); });
 
-    while (stays && !node_.database.is_closing && node_.cancelled.erase(owner_) == 0) {
+    while (stays && connection_->is_open() && !node_.database.is_closing &&
+           node_.cancelled.erase(owner_) == 0) {
       survive(*any_of(habits));
       step();
     }
     while (transaction_.is_open()) survive([&] { end_transaction(); });
+    transaction_.drop();
   }
 
   void survive(const Action& action) {
@@ -98,11 +107,9 @@ class Client {
   }
 
   void in_transaction(void (Transaction<Table>::*action)()) {
-    if (!transaction_.is_open()) {
-      transaction_.begin(*reader_, session_ ? &*session_ : nullptr,
-                         is_worker() ? owner_ : mvcckit::kNoOwner);
-    }
-    if (transaction_.is_open() && !transaction_.is_prepared()) (transaction_.*action)();
+    if (!transaction_.is_open()) transaction_.begin(*connection_, *cache_);
+    if (transaction_.is_open() && !transaction_.is_prepared() && transaction_.enter_statement())
+      (transaction_.*action)();
   }
 
   void end_transaction() {
@@ -115,7 +122,9 @@ class Client {
   Process& process_;
   mvcckit::Owner owner_;
   std::optional<typename Table::Reader> reader_;
-  std::optional<Ssi::Session> session_;
+  std::optional<typename Node<Table>::Manager::Connection> connection_;
+  std::optional<mvcckit::ReaderId> id_;  // Of its latest connection.
+  Cache* cache_ = nullptr;
   Transaction<Table> transaction_{node_};
 };
 

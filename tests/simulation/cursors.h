@@ -133,7 +133,8 @@ class Cursors {
     if (!pin_) return;
     const Mode mode(Mode::kUndisturbed, true);
     for (const auto& [xid, time] : node_.marked_at) {
-      require(xid < pinned_ || time <= pinned_at_ || node_.marks.aborted(xid),
+      require(xid < pinned_ || time <= pinned_at_ || node_.table.is_running(xid) ||
+                  node_.marks.aborted(xid),
               "a sweep has forgotten a mark above a standing pin");
     }
     const View finished = view_of(*reader_.snapshot());

@@ -22,7 +22,7 @@ struct Record {
     kReserved,    // For the commit of `story`. The log cannot be flushed past it.
     kVoid,        // It was reserved, and has been given up.
     kCommit,      // `xids`, and the `versions` that they wrote.
-    kPrepare,     // The same.
+    kPrepare,     // The same, and the `prepared_record`.
     kAbort,       // The `xids` of a prepared transaction.
     kCheckpoint,  // A `checkpoint`.
     kCleanUp,     // The `versions` that a round has dropped, whose replacers are below `bound`.
@@ -31,6 +31,7 @@ struct Record {
   Kind kind;
   Xids xids = {};
   Chain versions = {};
+  std::string prepared_record = {};
   mvcckit::LogCheckpoint checkpoint = {};
   Xid bound = 0;
   Time round_began = 0;
@@ -48,6 +49,7 @@ struct Image {
   mvcckit::LogCheckpoint checkpoint = {};
   Rows rows = {};
   std::size_t records_before = 0;
+  mvcckit::Lsn replay_from{};
   std::vector<SnapshotText> sequels = {};  // Later snapshots that such a follower may restore.
 };
 

@@ -145,12 +145,13 @@ class Director {
     // The new primary will give these snapshots' xids out again.
     const Xid next = server.node.table.next_xid();
     std::erase_if(database_.stored, [=](const SnapshotText& one) { return one.view.xmax > next; });
-    const auto decisions = server.recover_prepared();
+
     trace("promotes at xid %" PRIu64, next);
-    replay.promote(in_doubt);
+    const std::vector<Story*> prepared = database_.model.prepared();
+    replay.promote();
     server.node.log_checkpoint_if_due();
     server.start_log_writers();
-    take_over(server, decisions);
+    take_over(server, prepared);
     return true;
   }
 
@@ -173,14 +174,14 @@ class Director {
     count("restart");
     auto* const server = new Server<Table>(database_, options, std::move(rows));
     offer_stored_snapshots(server->node, options.first_xid);
-    take_over(*server, server->recover_prepared());
+    take_over(*server, model.prepared());
     if (mix_.carries_snapshots) server->carry(server->node.restorable);
     server->open(mix_.clients);
   }
 
-  void take_over(Server<Table>& server, const std::vector<std::function<void()>>& decisions) {
+  void take_over(Server<Table>& server, const std::vector<Story*>& prepared) {
     primary_ = &server;
-    for (const auto& decide : decisions) spawn(server.node.processes.front(), "decider", decide);
+    for (Story* const story : prepared) Transaction<Table>::decide_later(server.node, *story);
   }
 
   // Once every thread has ended, nothing is held, and clean-up leaves only the present.
@@ -192,6 +193,7 @@ class Director {
     database_.model.check_serial_order();
 
     Node<Table>& node = primary_->node;
+    if (mix_.has_log) require(node.flush(database_.log.size()), "the last flush has failed");
     const mvcckit::TableState state = state_of(node.table);
     require(state.readers.empty() && state.running.empty(), "a reader or an xid is left over");
     require(node.ssi.owners().empty() && node.ssi.sweep() == 0, "an idle Ssi keeps a lock");
@@ -220,7 +222,7 @@ class Director {
   const Mix& mix_ = database_.mix;
   Server<Table>* primary_ = nullptr;
   Server<Table>* replica_ = nullptr;
-  std::size_t follower_room_ = mix_.table.max_running;
+  std::size_t follower_room_ = mix_.table.max_running / one_of({1, 2});
 };
 
 }  // namespace simulation

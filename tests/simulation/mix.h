@@ -27,6 +27,8 @@ struct Mix {
   std::size_t without_page = one_of({1, 1, 3, 0});
   std::size_t aborts = one_of({2, 5, 20});
   std::size_t prepares = one_of({0, 2, 8});
+  std::size_t waits = one_of({0, 1, 2});  // One declined write in this many.
+  std::size_t undoes_steps = one_of({0, 1, 2});
   std::size_t reconnections = one_of({4, 40});
   std::size_t with_cursors = one_of({1, 2, 4});  // One connection in this many.
   std::size_t most_handles = one_of({1, 3, 5, 8, 40});
@@ -43,10 +45,10 @@ struct Mix {
   bool takes_census = !one_in(5);
   std::size_t cleaners = one_of({1, 1, 2});
   std::uint64_t lsn_stride = one_of<std::uint64_t>({1, 1000, std::uint64_t{1} << 33});
-  std::uint64_t checkpoint_interval = one_of({1, 4, 16});  // In xids.
 
   // Bad luck, each as one time in this many.
   std::size_t kills = one_of({0, 2, 8});
+  std::size_t terminations = one_of({0, 0, 1, 8});
   std::size_t crashes = one_of({0, 3, 12});
   std::size_t lost_replicas = one_of({1, 4, 20});
   std::size_t failed_flushes = has_log ? one_of({0, 0, 40}) : 0;
@@ -55,17 +57,18 @@ struct Mix {
 
   // Capacities.
   mvcckit::TableOptions table{
-      .max_readers = clients + one_of({2, 4, 12}),
+      .max_readers = 2 * clients + one_of({2, 4, 12}),
       .max_running = one_of({2, 4, 8, 16, 64}),
       .first_xid = one_of<std::uint64_t>({0, 1, 60, (1ULL << 32) - 20, (1ULL << 44) - 20}),
       .csn_slots = one_of({0, 1, 3}),
       .last_csn = mvcckit::Csn{},
-      .csn_history = one_of({4, 64})};
-  mvcckit::PredicateLockOptions locks{.max_holders = 4 * clients + 64,
+      .csn_history = one_of({4, 64}),
+      .max_prepared = one_of({2, 64})};
+  mvcckit::PredicateLockOptions locks{.max_holders = 4 * clients + 8,
                                       .max_tuples_per_page = one_of({0, 1, 4}),
                                       .max_locks_per_relation = one_of({1, 3, 256}),
                                       .memory_budget = one_of({0, 0, 10 << 10, 80 << 10})};
-  bool has_own_clock = one_in(2);  // Otherwise SSI takes its time from the table.
+  std::uint64_t commit_log_capacity = leaves_aborts ? one_of<std::uint64_t>({1, 512}) : 8192;
   std::size_t queue_capacity = one_of({2, 4, 64});
 };
 

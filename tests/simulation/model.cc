@@ -30,18 +30,20 @@ void Model::add_xid(Story& story, Xid xid) {
   next_xid_ = std::max(next_xid_, xid + 1);
 }
 
-Version Model::write(Story& story, Key key, Xid xid, bool is_delete) {
+Version Model::write(Story& story, Key key, Xid xid, std::uint32_t step, bool is_delete) {
   trace("xid %" PRIu64 " %s key %d as version %" PRIu64, xid, is_delete ? "deletes" : "writes", key,
         versions_ + 1);
-  return story.writes.emplace_back(Version{++versions_, key, xid, is_delete});
+  return story.writes.emplace_back(Version{++versions_, key, xid, step, is_delete});
 }
 
-void Model::undo(Xid xid) {
+void Model::undo(Xid xid, std::uint32_t step) {
   Story* const story = story_of(xid);
   if (story == nullptr) return;
   require(!story->has_committed(), "a committed xid is undone");
+  std::erase_if(story->writes,
+                [=](const Version& one) { return one.xid == xid && one.step >= step; });
+  if (step != 0) return;
   std::erase(story->xids, xid);
-  std::erase_if(story->writes, [=](const Version& version) { return version.xid == xid; });
   xids_.erase(xid);
 }
 
@@ -116,6 +118,10 @@ void Model::check_read(Story* story, const View& view, Key key, Answer answer) {
   bool is_own = false;
   for (const Version& version : story != nullptr ? story->writes : Chain()) {
     if (version.key != key) continue;
+    if (version.step >= story->statement) {
+      count("read beside its own write");
+      continue;
+    }
     right = answer_of(version);
     is_own = true;
   }

@@ -30,6 +30,7 @@ struct Version {
   std::uint64_t id;  // No two versions have the same.
   Key key;
   Xid xid;
+  std::uint32_t step;
   bool is_delete;
 };
 
@@ -76,6 +77,9 @@ struct Story {
   std::string prepared_record = {};                       // Set once it has been stored.
   bool is_aborting = false;  // It is prepared, and a follower may know of the abort first.
 
+  std::uint32_t statement = 0;  // The step at which its present statement began.
+  bool is_terminated = false;
+
   std::uint64_t order = 0;  // From the moment at which only a crash can stop the commit.
   std::uint64_t lsn = 0;
   Time acknowledged_at = kNever;
@@ -85,8 +89,8 @@ class Model {
  public:
   Story& begin(bool is_serializable) { return stories_.emplace_back(Story{is_serializable}); }
   void add_xid(Story& story, Xid xid);
-  Version write(Story& story, Key key, Xid xid, bool is_delete);
-  void undo(Xid xid);
+  Version write(Story& story, Key key, Xid xid, std::uint32_t step, bool is_delete);
+  void undo(Xid xid, std::uint32_t step = 0);  // Zero is for the whole xid.
   void commit(Story& story, std::uint64_t lsn);
 
   // For a crash: takes back the commits whose records are lost.

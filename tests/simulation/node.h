@@ -20,12 +20,14 @@
 #include <utility>
 #include <vector>
 
+#include "mvcckit/catalog_cache.h"
 #include "mvcckit/commit_log.h"
 #include "mvcckit/commit_queue.h"
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/invalidation_ring.h"
 #include "mvcckit/scoped_transaction.h"
 #include "mvcckit/snapshot_text.h"
+#include "mvcckit/ssi.h"
 #include "tests/simulation/database.h"
 #include "tests/simulation/events.h"
 
@@ -36,12 +38,9 @@ using Ssi = mvcckit::Ssi<Key, Policy>;
 inline constexpr mvcckit::RelationId kRelation{1};
 inline constexpr std::size_t kPages = 4;
 
-// "This xid changes that row", for the connections' caches.
-struct Change {
-  Xid xid;
-  Key key;
-};
-using Ring = mvcckit::MultiProducerRing<Change, 3, Policy, Lock>;
+// Every row is also a catalog row, for the connections' caches.
+using Ring = mvcckit::MultiProducerRing<std::uint64_t, 3, Policy, Lock>;
+using Cache = mvcckit::CatalogCache<Key, Answer, Ring>;
 
 // Says that an import must succeed, for as long as the process lives and has not taken it back.
 using Promise = std::shared_ptr<const Process*>;
@@ -61,20 +60,18 @@ struct Expirable {
 
 template <class Table>
 struct Node {
-  using Transaction = mvcckit::ScopedTransaction<Table, Key, Policy>;
+  using Manager = mvcckit::TransactionManager<Table, Ssi, mvcckit::CommitQueue<Policy>,
+                                              mvcckit::CommitLog<Policy, Lock>>;
+  using Transaction = typename Manager::Transaction;
 
   Node(Database& its_database, const mvcckit::TableOptions& options, Rows its_rows)
       : database(its_database),
-        max_running(options.max_running),
-        table(options),
-        marks({.capacity = 1, .max_running = max_running}),
-        rows(std::move(its_rows)) {}
 
-  mvcckit::PredicateLockOptions ssi_options() const {
-    mvcckit::PredicateLockOptions options = mix.locks;
-    if (!mix.has_own_clock) options.table = &table;
-    return options;
-  }
+        manager({options,
+                 mix.locks,
+                 {mix.queue_capacity},
+                 {options.is_follower ? 1U << 16 : mix.commit_log_capacity}}),
+        rows(std::move(its_rows)) {}
 
   void crash() {
     for (Process& process : processes) process.is_dead = true;
@@ -111,8 +108,8 @@ struct Node {
   bool replays_clean_up() const { return mix.replays_clean_up && table.is_follower(); }
 
   // Returns a new snapshot's view, once the model has checked it. `take()` returns that view.
-  View judged(const auto& take) {
-    const Time asked_at = table.is_follower() ? 0 : now();
+  View judged(const auto& take) { return judged(take, table.is_follower() ? 0 : now()); }
+  View judged(const auto& take, Time asked_at) {
     View view = take();
     model.check_snapshot(view, asked_at, std::uint64_t(database.lsn_after(database.durable)));
     views.add(view);
@@ -133,16 +130,36 @@ struct Node {
     return version ? answer_of(*version) : 0;
   }
 
-  // Removes or marks the versions of an xid that will finish as aborted.
-  void undo(Xid xid) {
-    const Mode mode(Mode::kShortOfMemory, false);
-    trace("undoes xid %" PRIu64, xid);
-    if (markable.contains(xid)) {
-      marks.mark_aborted(xid);
-      marked_at.try_emplace(xid, now());
-    } else {
-      for (auto& [key, chain] : rows) std::erase_if(chain, [=](auto& v) { return v.xid == xid; });
+  void remove(Xid xid, std::uint32_t step = 0) {
+    trace("undoes xid %" PRIu64 " from step %u", xid, step);
+    for (auto& [key, chain] : rows) {
+      std::erase_if(chain, [=](const Version& one) { return one.xid == xid && one.step >= step; });
     }
+  }
+
+  // The manager goes on to mark a whole xid, whose versions may then stay.
+  mvcckit::Undo undoer(bool takes_steps = false) {
+    const auto undo = [this](Xid xid, std::uint32_t step) {
+      const Mode mode(Mode::kShortOfMemory, false);
+      const Story* const story = model.story_of(xid);
+      const std::size_t writes = story != nullptr ? story->writes.size() : 0;
+      model.undo(xid, step);
+      if (step == 0 && story != nullptr) marked_at.try_emplace(xid, now());
+      if (step != 0 && story != nullptr && story->writes.size() < writes)
+        count("rollback within an xid");
+      if (step != 0) partly_undone.insert(xid);
+      if (step != 0 || !mix.leaves_aborts) remove(xid, step);
+    };
+    if (takes_steps) return undo;
+    return [undo](Xid xid) { undo(xid, 0); };
+  }
+
+  typename Manager::Connection connect_in_the_end() {
+    std::optional<typename Manager::Connection> connection;
+    ++awaiting_room;
+    wait_until([&] { return (connection = manager.connect()).has_value(); });
+    --awaiting_room;
+    return *std::move(connection);
   }
 
   // Makes the log's first `records` durable. False if the log has failed.
@@ -153,13 +170,13 @@ struct Node {
         trace("fails to flush");
         count("failed flush");
         database.has_failed = true;
-        queue.fail();
+        manager.fail();
         return true;
       }
       std::size_t& end = database.durable;
       while (end < database.log.size() && database.log[end].kind != Record::kReserved) ++end;
       const bool is_enough = end >= records;
-      queue.flushed(table, database.lsn_after(end));
+      manager.flushed(database.lsn_after(end));
       return is_enough;
     });
     return !database.has_failed;
@@ -167,21 +184,25 @@ struct Node {
 
   // Keeps the followers' horizons moving, and their tables from filling.
   void log_checkpoint_if_due() {
-    if (table.next_xid() < next_checkpoint) return;
-    next_checkpoint = table.next_xid() + mix.checkpoint_interval;
-    mvcckit::LogCheckpoint checkpoint = take_checkpoint(table);
-    step();  // Other commits may reach the log first.
-    database.append({.kind = Record::kCheckpoint, .checkpoint = std::move(checkpoint)});
+    manager.log_checkpoint_if_due([this](const mvcckit::LogCheckpoint& checkpoint) {
+      step();  // Other commits may reach the log first.
+      database.append({.kind = Record::kCheckpoint, .checkpoint = checkpoint});
+      return true;
+    });
   }
 
   // Copies the rows while transactions go on. None if there is no reader, or the log has failed.
   std::optional<Image> take_image() {
     auto reader = table.open_reader();
-    if (!reader) return std::nullopt;
+    auto connection = manager.connect();
+    if (!reader || !connection) return std::nullopt;
     Image image{.records_before = database.log.size()};
     if (mix.carries_snapshots) pause_writes();
-    const auto [snapshot, checkpoint] = take_checkpoint(table, *reader);
+    const auto [copier, checkpoint, replay_from] =
+        Transaction::begin_checkpoint(*connection).value();
+    const auto* const snapshot = &copier.snapshot();
     image.checkpoint = checkpoint;
+    image.replay_from = replay_from;
     if (mix.carries_snapshots) image.sequels = resume_writes(*reader, view_of(*snapshot));
     if (!flush(database.append({.kind = Record::kCheckpoint, .checkpoint = checkpoint}))) {
       return std::nullopt;
@@ -199,7 +220,7 @@ struct Node {
   void pause_writes() {
     for (int tries = 0; tries < 50 && running_count(table) < 2; ++tries) sleep(100);
     ++write_pauses;
-    if (const auto xid = table.begin()) table.finish(*xid);
+    if (const auto xid = table.begin()) table.finish_aborted(*xid);
   }
 
   // First lets those xids end, and returns the snapshots on the way from `last`.
@@ -222,21 +243,21 @@ struct Node {
   std::deque<Process> processes{1};  // The first dies only in a crash.
 
   // The library's parts.
-  std::size_t max_running;
-  Table table;
-  Ssi ssi{ssi_options()};
-  mvcckit::CommitQueue<Policy> queue{{.capacity = mix.queue_capacity}};
-  mvcckit::CommitLog<Policy, Lock> marks;
+
+  Manager manager;
+  Table& table = manager.table();
+  Ssi& ssi = manager.ssi();
+  mvcckit::CommitLog<Policy, Lock>& marks = manager.commit_log();
   Ring ring;
 
   // The engine's own state.
   Rows rows;
   std::map<Key, std::size_t> pages;
   std::array<Lock, kPages> page_latches;
-  Lock clean_up_latch;     // Keeps a sweep from a row that a cleaner is deciding.
-  std::set<Xid> markable;  // The xids for which the commit log had room.
-  Xid next_checkpoint = 0;
+  Lock clean_up_latch;  // Keeps a sweep from a row that a cleaner is deciding.
+
   int write_pauses = 0;
+  int awaiting_room = 0;               // Threads that need a connection to decide a transaction.
   std::set<mvcckit::Owner> cancelled;  // Connections that must let go of all that they hold.
   std::vector<Export> exports;
   std::vector<SnapshotText> restorable;
@@ -248,6 +269,7 @@ struct Node {
   Views views;
   std::deque<Expirable> expirables;
   std::map<Xid, Time> marked_at;
+  std::set<Xid> partly_undone;
   std::size_t xids_offered = 0;  // To the queue.
   std::size_t xids_served = 0;   // Of those, the ones that surely wait no more.
 };

@@ -22,7 +22,12 @@ template <class Table>
 class Replay {
  public:
   Replay(Node<Table>& node, const Image& image)
-      : node_(node), start_(image.checkpoint), first_clean_up_(image.records_before) {}
+      : node_(node),
+        start_(image.checkpoint),
+        first_clean_up_(image.records_before),
+        next_(static_cast<std::size_t>(std::uint64_t(image.replay_from) / node.mix.lsn_stride)) {
+    if (next_ != 0) count("start from a cut log");
+  }
 
   bool is_full() const { return is_full_; }
   bool has_gap() const { return missed_.has_value(); }
@@ -59,9 +64,13 @@ class Replay {
     return xids;
   }
 
-  void promote(const Xids& in_doubt) {
+  void promote() {
     node_.is_replaying = false;
-    follower_.promote(in_doubt, undoer());
+    std::vector<std::string> expected;
+    for (const Story* const story : node_.model.prepared())
+      expected.push_back(story->prepared_record);
+    require(std::ranges::is_permutation(node_.manager.promote(undoer()), expected),
+            "a promotion keeps the wrong transactions");
   }
 
  private:
@@ -72,7 +81,7 @@ class Replay {
   auto undoer() {
     return [this](Xid xid) {
       node_.model.check_may_undo(xid);
-      node_.undo(xid);
+      if (!node_.mix.leaves_aborts) node_.remove(xid);
     };
   }
 
@@ -100,7 +109,8 @@ class Replay {
     } else if (record.kind == Record::kAbort) {
       std::ranges::for_each(record.xids, undoer());
       succeeds(follower_.abort(record.xids));
-    } else if (index == next_ && install(record)) {
+    } else if (index == next_ && install(record) &&
+               succeeds(follower_.prepare(record.prepared_record))) {
       prepared_.insert(record.xids.begin(), record.xids.end());
     }
   }
@@ -112,7 +122,7 @@ class Replay {
     for (const Version& version : record.versions) {
       Chain& chain = node_.rows[version.key];
       if (std::ranges::count(chain, version) == 0) chain.push_back(version);
-      node_.ring.publish({version.xid, version.key});
+      cache_.changed(version.key);
     }
     return true;
   }
@@ -165,10 +175,11 @@ class Replay {
 
   Node<Table>& node_;
   Database& database_ = node_.database;
-  mvcckit::Follower<Table> follower_{node_.table};
+  mvcckit::Follower<Table, mvcckit::CommitLog<Policy, Lock>> follower_ = node_.manager.follower();
+  Cache cache_{node_.ring};
   mvcckit::LogCheckpoint start_;
   std::size_t first_clean_up_;
-  std::size_t next_ = 0;
+  std::size_t next_;
   std::set<Xid> prepared_;
   std::optional<std::size_t> missed_;
   bool is_full_ = false;

@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "mvcckit/internal/base/prepared_record.h"
 #include "tests/simulation/cleaner.h"
 #include "tests/simulation/client.h"
 #include "tests/simulation/node.h"
@@ -29,6 +30,7 @@ class Server {
   void open(std::size_t clients) {
     for (std::size_t i = 0; i < clients; ++i) add_client(mix_.kills != 0 && one_in(2));
     for (std::size_t i = 0; i < mix_.cleaners; ++i) add_cleaner(i);
+    add_monitor();
   }
 
   // A thread that restores one of these snapshots as soon as it can, and reads under it.
@@ -80,27 +82,14 @@ class Server {
     if (replayer_ != nullptr) replayer_->is_dead = true;
   }
 
-  // Restores the prepared transactions, and returns the threads' work that ends them.
-  std::vector<std::function<void()>> recover_prepared() {
-    std::vector<std::function<void()>> decisions;
-    for (Story* const story : node.model.prepared()) {
-      Recovered& found = recovered_.emplace_back(node);
-      found.transaction.recover(found.session, *story);
-      if (one_in(mix_.repeated_records)) {
-        Ssi::Session session = node.ssi.open_session().value();
-        require(!session.recover(story->prepared_record), "a transaction is recovered twice");
-      }
-      decisions.emplace_back([this, &found] {
-        sleep(below(4 * mix_.pause));
-        one_in(3) ? found.transaction.abort() : found.transaction.commit();
-      });
-    }
-    return decisions;
-  }
-
   // Kills a process wherever it is, and starts another in its place.
   void kill_one() {
     if (node.processes.front().is_dead) return;
+    if (mix_.terminations != 0 && one_in(3)) {
+      count("killed monitor");
+      monitor_->is_dead = true;
+      return add_monitor();
+    }
     if (one_in(4)) {
       const std::size_t index = below(mix_.cleaners);
       cleaners_[index]->is_dead = true;
@@ -124,13 +113,33 @@ class Server {
   std::optional<Replay<Table>> replay;
 
  private:
-  struct Recovered {
-    explicit Recovered(Node<Table>& its_node)
-        : session(its_node.ssi.open_session().value()), transaction(its_node) {}
+  // It ends stuck transactions, and first finishes what an earlier monitor has died in.
+  void add_monitor() {
+    spawn(*(monitor_ = &node.processes.emplace_back()), "monitor", [this] {
+      require(node.manager.reclaim(mvcckit::Owner{2000}, node.undoer()),
+              "nobody has a commit in the queue");
+      for (; !database_.is_closing; sleep(below(mix_.pause))) {
+        if (one_in(mix_.terminations)) terminate(*any_of(clients_));
+      }
+    });
+  }
 
-    Ssi::Session session;
-    Transaction<Table> transaction;
-  };
+  void terminate(const Client<Table>& client) {
+    using enum mvcckit::Termination;
+    const std::optional<mvcckit::ReaderId> id = client.id();
+    Story* const story = client.story();
+    if (!id) return;
+    const mvcckit::Termination result = node.manager.terminate(*id, node.undoer());
+    if ((result != kEnded && result != kAsked) || story == nullptr || client.story() != story ||
+        client.id() != id)
+      return;
+    count(result == kEnded ? Event("terminated while idle") : Event("terminated in a statement"));
+    story->is_terminated = true;
+    if (result == kAsked || story->has_committed()) return;
+    require(story->xids.empty() && std::ranges::count(state_of(node.table).readers, *id,
+                                                      &mvcckit::ReaderState::id) == 0,
+            "a terminated connection holds something");
+  }
 
   void add_client(bool is_worker) {
     Process& process = is_worker ? node.processes.emplace_back() : node.processes.front();
@@ -152,44 +161,49 @@ class Server {
       }
     };
     its_expirables(&Expirable::closing_from);
-    node.table.reclaim(dead.owner());
-    its_expirables(&Expirable::closed_at);
-
-    const Xids left = node.table.xids_left_by(dead.owner());
-    for (const Xid xid : left) {
-      const Story* const its = node.model.story_of(xid);
-      require(its == nullptr || its == story, "a dead owner is given another's xid");
+    if (story != nullptr && story->has_committed() && !mix_.has_log && !story->xids.empty()) {
       // Without a log, the decision to commit counts as a durable record.
-      if (its != nullptr && its->has_committed() && !mix_.has_log) continue;
-      node.model.undo(xid);
-      node.undo(xid);
+      if (node.table.is_running(story->xids[0])) node.table.finish(story->xids);
     }
-    if (one_in(2)) reclaim_sessions(dead.owner());  // Too early, so it may leave a transaction.
-    node.table.finish(left);
-    reclaim_sessions(dead.owner());
-    reclaim_sessions(mvcckit::kLeftPrepared);
-    require(std::ranges::count(node.ssi.owners(), dead.owner()) == 0,
-            "a dead owner keeps a session");
-    return true;
+    require(node.manager.reclaim(dead.owner(), node.undoer()),
+            "a dead owner's commit waits after the flush");
+    its_expirables(&Expirable::closed_at);
+    require(std::ranges::count(node.manager.owners(), dead.owner()) == 0,
+            "a dead owner keeps a reader");
+    if (story == nullptr || story->has_committed() || dead.first_xid() == kNever ||
+        !node.table.is_running(dead.first_xid()))
+      return true;
+
+    // It had taken its prepared record, which may not have reached the log.
+    count("prepared transaction of the dead");
+    story->is_aborting = true;
+    auto connection = node.connect_in_the_end();
+    bool is_decided = false;
+    for (const std::string& record : node.manager.prepared()) {
+      const auto xids = mvcckit::internal::PreparedRecord::from_bytes(record).value().xids;
+      if (xids[0] != dead.first_xid()) continue;
+      wait_until([&] {
+        if (!connection.is_open()) connection = node.connect_in_the_end();
+        auto found = Node<Table>::Transaction::recover(connection, record, node.undoer());
+        if (!found)
+          return require(found.error().code == mvcckit::Error::kExpired,
+                         found.error().message.c_str()),
+                 false;
+        is_decided = found->abort_prepared(
+            [&] { return !mix_.has_log || node.flush(database_.append({Record::kAbort, xids})); });
+        return true;
+      });
+      return is_decided;
+    }
+    fail("a dead owner's xid runs on");
   }
 
-  void reclaim_sessions(mvcckit::Owner dead) {
-    const std::size_t closed =
-        node.ssi.reclaim(dead, [&](Xid xid) { return node.table.is_running(xid); });
-    if (closed != 0) count("reclaimed session");
-  }
-
-  // The supervisor aborts a dead worker's prepared transaction.
-  bool settle_log(Story* story) {
+  bool settle_log(const Story* story) {
     for (std::size_t i = 0; i < database_.log.size(); ++i) {
       if (database_.log[i].kind != Record::kReserved || database_.log[i].story != story) continue;
       count("withdrawn commit");
-      node.queue.withdraw(database_.lsn_after(i + 1));
+      node.manager.withdraw(database_.lsn_after(i + 1));
       database_.log[i].kind = Record::kVoid;
-    }
-    if (story != nullptr && !story->prepared_record.empty() && !story->has_committed()) {
-      story->is_aborting = true;
-      database_.append({Record::kAbort, story->xids});
     }
     return node.flush(database_.log.size());
   }
@@ -197,7 +211,7 @@ class Server {
   Database& database_ = node.database;
   const Mix& mix_ = node.mix;
   std::deque<Client<Table>> clients_;
-  std::deque<Recovered> recovered_;
+  Process* monitor_ = nullptr;
   std::map<std::size_t, Process*> cleaners_;
   Process* replayer_ = nullptr;
 };

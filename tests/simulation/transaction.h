@@ -6,58 +6,70 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <ranges>
 #include <utility>
 #include <vector>
 
 #include "tests/simulation/node.h"
+#include "tests/simulation/transaction_end.h"
 
 namespace simulation {
 
 // A member that runs out of memory throws, and the caller then aborts.
 template <class Table>
-class Transaction {
+class Transaction : public TransactionEnd<Table> {
+  using End = TransactionEnd<Table>;
   using Scoped = typename Node<Table>::Transaction;
-  using Reader = typename Table::Reader;
+  using Connection = typename Node<Table>::Manager::Connection;
+  using Isolation = mvcckit::Isolation;
+  using End::began_on_follower_, End::isolation_, End::model_, End::node_, End::options_,
+      End::scoped_, End::story_, End::view_;
 
  public:
-  explicit Transaction(Node<Table>& node) : node_(node) {}
+  using End::End;
 
-  bool is_open() const { return scoped_ && scoped_->is_open(); }
-  bool is_prepared() const { return is_open() && is_prepared_; }
-  Story* story() const { return story_; }
-
-  // Without a session it is not serializable. It may fail to begin.
-  void begin(Reader& reader, Ssi::Session* session, mvcckit::Owner owner) {
-    const bool is_serializable = session != nullptr && one_in(node_.mix.serializable);
-    start(model_.begin(is_serializable));
-    options_ = {.read_only = is_serializable && one_in(4), .owner = owner};
-    if (!is_serializable && one_in(node_.mix.read_committed)) statement_reader_ = &reader;
-    trace("begins: serializable %d, read-only %d, read committed %d", is_serializable,
-          options_.read_only, statement_reader_ != nullptr);
-    if (is_serializable && !node_.starts.empty() && one_in(4)) return begin_at(reader, *session);
-    if (options_.read_only && one_in(3)) return begin_deferrable(reader, *session);
-    view_ = node_.judged([&] {
-      const typename Scoped::Undo undo = undoer();
-      risking_memory([&] {
-        is_serializable ? scoped_.emplace(node_.table, reader, *session, undo, options_)
-                        : scoped_.emplace(node_.table, reader.snapshot(), undo, options_);
-      });
-      return view_of(scoped_->snapshot());
-    });
+  // It may fail to begin.
+  void begin(Connection& connection, Cache& cache) {
+    const bool is_serializable = one_in(node_.mix.serializable);
+    this->start(model_.begin(is_serializable));
+    cache_ = &cache;
+    savepoints_.clear();
+    is_idle_ = false;
+    options_ = {.read_only = is_serializable && one_in(4)};
+    isolation_ = is_serializable                    ? Isolation::kSerializable
+                 : one_in(node_.mix.read_committed) ? Isolation::kReadCommitted
+                                                    : Isolation::kRepeatableRead;
+    trace("begins: isolation %d, read-only %d", static_cast<int>(isolation_), options_.read_only);
+    if (is_serializable && !node_.starts.empty() && one_in(4)) return begin_at(connection);
+    if (options_.read_only && one_in(3)) return begin_deferrable(connection);
+    const mvcckit::Undo undo = node_.undoer(one_in(node_.mix.undoes_steps));
+    judge_snapshot(
+        [&] { return scoped_.emplace(connection, isolation_, undo, options_).is_open(); });
     began_on_follower_ = is_serializable && node_.is_replaying;
   }
 
-  void recover(Ssi::Session& session, Story& story) {
-    start(story);
-    scoped_.emplace(Scoped::recover(node_.table, session, story.prepared_record, undoer()).value());
-    is_prepared_ = true;
-    count("recovered transaction");
+  void go_idle() {
+    if (!this->is_open() || this->is_prepared()) return;
+    scoped_->end_statement();
+    is_idle_ = true;
+    sleep(below(node_.mix.pause));
+  }
+
+  // False if the transaction has been terminated.
+  bool enter_statement() {
+    if (!is_idle_ && one_in(3)) return true;
+    const auto begin_statement = [this] { return scoped_->begin_statement(); };
+    if (isolation_ == Isolation::kReadCommitted ? !judge_snapshot(begin_statement)
+                                                : !begin_statement())
+      return false;
+    is_idle_ = false;
+    story_->statement = scoped_->step();
+    return true;
   }
 
   void read() {
-    next_statement();
     const Key key = node_.any_key();
     Key end = key + 1;
     if (story_->is_serializable && one_in(8)) {
@@ -68,35 +80,65 @@ class Transaction {
     lock_and_read(*scoped_, key, end);
   }
 
-  void write() {
-    if (options_.read_only || node_.write_pauses != 0) return;
-    next_statement();
+  void read_from_cache() {
     const Key key = node_.any_key();
-    const auto status = node_.with_page_of(key, [&](mvcckit::PageId page) {
-      return scoped_->write(kRelation, key, page, [&](Xid xid) { return install(xid, key); });
-    });
-    if (status == mvcckit::WriteStatus::kFull) count("full table");
-    if (status != mvcckit::WriteStatus::kConflict) return;
-    count(scoped_->is_refused() ? Event("refusal by SSI") : Event("write conflict"));
-    abort();
+    const std::uint64_t misses = cache_->misses();
+    const auto load = [&](auto sees) {
+      const Mode mode(Mode::kShortOfMemory, false);
+      return std::optional(newest(key, sees));
+    };
+    const Answer answer = *risking_memory([&] { return cache_->find(*scoped_, key, load); });
+    if (cache_->misses() == misses) count("read from a cache");
+    model_.check_read(story_, view_, key, answer);
+  }
+
+  void write() {
+    using enum mvcckit::WriteStatus;
+    if (options_.read_only || node_.write_pauses != 0) return;
+    const Key key = node_.any_key();
+    const auto attempt = [&] {
+      return node_.with_page_of(key, [&](mvcckit::PageId page) {
+        return scoped_->write(kRelation, key, page, [&](Xid xid) { return install(xid, key); });
+      });
+    };
+    mvcckit::WriteStatus status = attempt();
+    while (status == kDeclined && one_in(node_.mix.waits) && wait_for_writer()) {
+      if ((status = attempt()) == kOk) count("repeated write");
+    }
+    if (status == kOk) return;
+    if (status == kTableFull) count("full table");
+    if (status == kCommitLogFull) count("full commit log");
+    if (status == kRefused) count("refusal by SSI");
+    if (status == kDeclined) count("write conflict");
+    if (!savepoints_.empty() && one_in(2)) return scoped_->roll_back_to(savepoints_.back());
+    if (one_in(2)) return this->abort();
+    count("failed write at a commit");
+    require(!risking_memory([&] { return scoped_->prepare(); }),
+            "a transaction prepares without one of its writes");
   }
 
   // Locks in relations that nobody writes only fill SSI's tables.
   void read_elsewhere() {
-    for (std::size_t left = one_of({1, 1, 1, 30}); left > 0; --left) lock_elsewhere();
-  }
-
-  void lock_elsewhere() {
-    const mvcckit::RelationId relation{static_cast<std::uint32_t>(2 + below(40))};
-    risking_memory([&] {
-      one_in(2) ? scoped_->lock_tuple(relation, static_cast<Key>(below(100)))
-                : scoped_->lock_page(relation, mvcckit::PageId(below(kPages)));
-    });
+    for (std::size_t left = one_of({1, 1, 1, 30}); left > 0; --left) {
+      const mvcckit::RelationId relation{static_cast<std::uint32_t>(2 + below(40))};
+      risking_memory([&] {
+        one_in(2) ? scoped_->lock_tuple(relation, static_cast<Key>(below(100)))
+                  : scoped_->lock_page(relation, mvcckit::PageId(below(kPages)));
+      });
+    }
   }
 
   void use_savepoint() {
-    if (savepoints_.empty() || !one_in(3)) return savepoints_.push_back(scoped_->savepoint());
+    if (savepoints_.empty() || one_in(2)) {
+      const mvcckit::Savepoint made = risking_memory([&] { return scoped_->savepoint(); });
+      return savepoints_.push_back(made);
+    }
     savepoints_.resize(1 + below(savepoints_.size()));
+    if (one_in(3)) {
+      count("released savepoint");
+      scoped_->release(savepoints_.back());
+      return savepoints_.pop_back();
+    }
     count("rollback to a savepoint");
     risking_memory([&] { scoped_->roll_back_to(savepoints_.back()); });
   }
@@ -106,52 +148,20 @@ class Transaction {
     node_.starts.emplace_back(risking_memory([&] { return scoped_->export_start(); }), view_);
   }
 
-  // The first phase of a two-phase commit.
-  void prepare() {
-    if (!validate() || story_->xids.empty()) return;
-    story_->prepared_record = scoped_->prepared_record();
-    if (node_.mix.has_log) log_and_flush(Record::kPrepare);
-  }
-
-  void commit() {
-    if (!is_prepared_ && !validate()) return;
-    if (node_.mix.has_log && !story_->xids.empty()) return commit_through_log();
-    model_.commit(*story_, 0);
-    require(without_memory([&] { return scoped_->commit(); }), "a prepared commit has failed");
-    story_->acknowledged_at = now();
-  }
-
-  void abort() {
-    if (!is_open()) return;
-    story_->is_aborting = !story_->prepared_record.empty();
-    if (story_->is_aborting && node_.mix.has_log) log_and_flush(Record::kAbort);
-    without_memory([&] { scoped_->abort(); });
-  }
-
  private:
-  // For calls that promise to need no memory.
-  static decltype(auto) without_memory(const auto& call) noexcept { return risking_memory(call); }
-
-  void start(Story& story) {
-    story_ = &story;
-    scoped_.reset();
-    statement_reader_ = nullptr;
-    savepoints_.clear();
-    is_prepared_ = began_on_follower_ = false;
+  // `take()` returns whether the transaction has taken a snapshot.
+  bool judge_snapshot(const auto& take) {
+    const Time asked_at = node_.table.is_follower() ? 0 : now();
+    if (!risking_memory(take)) return false;
+    view_ = node_.judged([&] { return view_of(scoped_->unreported_snapshot()); }, asked_at);
+    return true;
   }
 
-  typename Scoped::Undo undoer() {
-    return [this](Xid xid) {
-      model_.undo(xid);
-      node_.undo(xid);
-    };
-  }
-
-  void begin_at(Reader& reader, Ssi::Session& session) {
+  void begin_at(Connection& connection) {
     const auto [from, view] = node_.starts.back();
-    const typename Scoped::Undo undo = undoer();
+    const mvcckit::Undo undo = node_.undoer();
     auto begun = risking_memory([&, &start = from] {
-      return Scoped::begin_at(node_.table, reader, session, start, undo, options_);
+      return Scoped::begin_at(connection, isolation_, start, undo, options_);
     });
     if (!begun) return;
     count("transaction on an export");
@@ -159,152 +169,93 @@ class Transaction {
     view_ = view;
   }
 
-  void begin_deferrable(Reader& reader, Ssi::Session& session) {
-    auto begun = risking_memory([&] {
-      return Scoped::begin_deferrable(node_.table, reader, session, std::chrono::milliseconds(1));
-    });
-    if (!begun) return;
+  // It polls, as an event loop does.
+  void begin_deferrable(Connection& connection) {
+    risking_memory([&] { scoped_.emplace(connection, Isolation::kDeferrable, nullptr); });
+    for (int polls = 0;
+         !risking_memory([&] { return scoped_->await_safe(std::chrono::seconds(0)); }); ++polls) {
+      if (polls == 20 || !this->is_open()) return scoped_->abort();
+      sleep(below(node_.mix.pause));
+    }
     count("safe snapshot");
-    scoped_.emplace(*std::move(begun));
-    view_ = view_of(scoped_->snapshot());
+    view_ = view_of(scoped_->unreported_snapshot());
     node_.views.add(view_);
     began_on_follower_ = node_.is_replaying;
   }
 
-  void next_statement() {
-    if (statement_reader_ == nullptr) return;
-    view_ = node_.judged([&] {
-      risking_memory([&] { scoped_->set_snapshot(statement_reader_->snapshot()); });
-      return view_of(scoped_->snapshot());
-    });
+  // Only `sees` tells of an abort.
+  Answer newest(Key key, const auto& sees) {
+    const Chain chain = node_.rows[key];
+    for (const Version& version : std::views::reverse(chain)) {
+      if (risking_memory([&] { return sees(mvcckit::Writer(version.xid, version.step)); }))
+        return answer_of(version);
+    }
+    return 0;
   }
 
   void lock_and_read(auto& reads, Key first, Key end) {
     node_.with_page_of(first, [&](mvcckit::PageId page) {
       if (one_in(16)) return reads.lock_relation(kRelation);
+      if (end > first && one_in(8))
+        return reads.lock_range(kRelation, {end, first});  // Descending.
       if (end != first + 1) return reads.lock_range(kRelation, {first, end});
       if (page != mvcckit::kNoPage && one_in(4)) return reads.lock_page(kRelation, page);
       reads.lock_tuple(kRelation, first, page);
     });
     for (Key key = first; key < end; ++key) {
-      const Answer answer = node_.read(key, [&](Xid xid) {
-        return risking_memory([&] { return reads.sees(xid, kRelation, key); });
-      });
+      const Answer answer =
+          newest(key, [&](mvcckit::Writer writer) { return reads.sees(writer, kRelation, key); });
       model_.check_read(story_, view_, key, answer);
     }
-    check_later_versions();
-  }
-
-  // A serializable transaction that may write must be able to meet every writer that it misses.
-  void check_later_versions() const {
-    if (!story_->is_serializable || options_.read_only || began_on_follower_) return;
-    for (const auto& [key, chain] : node_.rows) {
-      for (const Version& version : model_.history(key)) {
-        require(view_.has(version.xid) || std::ranges::count(chain, version) != 0,
-                "a version is gone that a serializable transaction must report");
-      }
-    }
+    this->check_later_versions();
   }
 
   // The first updater wins.
   bool install(Xid xid, Key key) {
     const Mode mode(Mode::kShortOfMemory, false);
-    if (model_.story_of(xid) != story_ && node_.mix.leaves_aborts) {
-      node_.marks.has_room_for(xid) ? void(node_.markable.insert(xid)) : count("full commit log");
-    }
     model_.add_xid(*story_, xid);
+    this->first_xid_ = story_->xids.front();
     for (;;) {
       const Chain chain = node_.rows[key];
-      const bool is_allowed = may_overwrite(chain);
+      const bool is_allowed = std::ranges::all_of(chain, [&](const Version& version) {
+        return scoped_->may_overwrite(blocker_ = version.xid);
+      });
       if (chain != node_.rows[key]) continue;
       if (!is_allowed) return false;
-      node_.rows[key].push_back(model_.write(*story_, key, xid, one_in(node_.mix.deletes)));
-      node_.ring.publish({xid, key});
+      node_.rows[key].push_back(
+          model_.write(*story_, key, xid, scoped_->step(), one_in(node_.mix.deletes)));
+      cache_->changed(key);
       return true;
     }
   }
 
-  bool may_overwrite(const Chain& chain) const {
-    for (const Version& version : std::views::reverse(chain)) {
-      const Xid xid = version.xid;
-      const bool has_ended = statement_reader_ != nullptr ? !node_.table.is_running(xid)
-                                                          : scoped_->snapshot().had_finished(xid);
-      if (!node_.marks.aborted(xid)) return has_ended || scoped_->owns(xid);
-    }
-    return true;
-  }
-
-  bool validate() {
-    check_later_versions();
-    is_prepared_ = risking_memory([&] { return scoped_->prepare(); });
-    if (!is_prepared_) {
-      count(began_on_follower_ ? Event("refusal on a follower") : Event("refusal by SSI"));
-      return false;
-    }
-    require(!began_on_follower_, "a serializable transaction validates on a follower's snapshot");
-    if (statement_reader_ == nullptr) model_.check_no_lost_update(*story_, view_);
-    return true;
-  }
-
-  // After a failed flush there is nothing to do but wait for the restart.
-  void log_and_flush(Record::Kind kind) {
-    node_.log_checkpoint_if_due();
-    const std::size_t end = node_.database.append({kind, story_->xids, story_->writes});
-    if (!node_.flush(end)) wait_until([] { return false; });
-  }
-
-  void commit_through_log() {
-    Database& database = node_.database;
-    node_.log_checkpoint_if_due();
-    const std::size_t end = database.append({.kind = Record::kReserved, .story = story_});
-    const mvcckit::Lsn lsn = database.lsn_after(end);
-    const std::size_t xids = story_->xids.size();
-    const std::size_t served_before = node_.xids_served;
-    node_.xids_offered += xids;
-    const mvcckit::Result<> queued = scoped_->enqueue(node_.queue, lsn, [&] {
-      step();
-      if (one_in(4 * node_.mix.aborts)) return false;
-      database.log[end - 1] = {Record::kCommit, story_->xids, story_->writes};
-      model_.commit(*story_, std::uint64_t(lsn));
-      return true;
-    });
-    if (queued) {
-      await_commit(end);
-    } else {
-      database.log[end - 1].kind = Record::kVoid;
-    }
-    node_.xids_served += xids;
-    if (queued) return;
-    if (queued.error().code == mvcckit::Error::kFull) {
-      count("full queue");
-      require(node_.xids_offered - served_before > node_.mix.queue_capacity,
-              "the queue is full too soon");
-    }
-    abort();
-  }
-
-  void await_commit(std::size_t end) {
-    using enum mvcckit::CommitStatus;
-    mvcckit::CommitStatus status = kWaiting;
+  // True if the write is worth repeating. A deadlock that nobody finds makes the run hang.
+  bool wait_for_writer() {
+    using enum mvcckit::WaitStatus;
+    trace("waits for xid %" PRIu64, blocker_);
+    mvcckit::WaitStatus status = kWaiting;
     wait_until([&] {
-      if (one_in(8)) static_cast<void>(node_.flush(one_in(2) ? end : 0));
-      return (status = scoped_->await_commit(std::chrono::seconds(0))) != kWaiting;
+      if (node_.mix.has_log && node_.database.is_closing) static_cast<void>(node_.flush(0));
+      status = risking_memory([&] { return scoped_->wait_for_writer(std::chrono::seconds(0)); });
+      return status != kWaiting || node_.awaiting_room != 0;
     });
-    if (status == kInDoubt) return count("commit in doubt");
-    require(node_.database.durable >= end, "a commit is acknowledged before it is durable");
-    story_->acknowledged_at = now();
+    const Story* const writer = model_.story_of(blocker_);
+    require(status != kNoWriter, "a declined write has nobody to wait for");
+    require(status != kCommitted || (writer != nullptr && writer->has_committed()),
+            "a waiter is told of a commit that is none");
+    require(status != kAborted || writer == nullptr || node_.partly_undone.contains(blocker_),
+            "a waiter is told of an abort that is none");
+    if (status == kCommitted) count("wait for a commit");
+    if (status == kAborted) count("wait for an abort");
+    if (status == kInDoubt) count("wait in doubt");
+    if (status == kDeadlock) count("deadlock");
+    return status == kAborted || (status == kCommitted && isolation_ == Isolation::kReadCommitted);
   }
 
-  Node<Table>& node_;
-  Model& model_ = node_.model;
-  Story* story_ = nullptr;
-  mvcckit::TransactionOptions options_;
-  std::optional<Scoped> scoped_;
-  View view_;
-  Reader* statement_reader_ = nullptr;  // Set under read committed.
+  Cache* cache_ = nullptr;
   std::vector<mvcckit::Savepoint> savepoints_;
-  bool is_prepared_ = false;
-  bool began_on_follower_ = false;
+  Xid blocker_ = 0;
+  bool is_idle_ = false;
 };
 
 }  // namespace simulation

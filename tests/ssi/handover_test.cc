@@ -1,7 +1,7 @@
 // Transactions that go beyond one session: imported starts, workers, and recovery after a restart.
 
 #include "absl/strings/escaping.h"
-#include "mvcckit/internal/ssi/prepared_record.h"
+#include "mvcckit/internal/base/prepared_record.h"
 #include "mvcckit/ssi.h"
 #include "tests/ssi/by_hand.h"
 #include "tests/support/support.h"

@@ -57,7 +57,7 @@ TEST(Origin, OfAFollowersSnapshotIsKnownUntilThePromotion) {
   auto reader = table.open_reader().value();
   const auto take = [&] { static_cast<void>(reader.snapshot()); };
   EXPECT_EQ(cause_with(1, take), FailureCause::kFollower);
-  follower.promote({}, [](std::uint64_t /*xid*/) {});
+  follower.promote([](std::uint64_t /*xid*/) {});
   EXPECT_EQ(cause_with(1, take), std::nullopt);
 }
 

@@ -18,7 +18,7 @@ using Pairs = std::vector<std::pair<Key, Value>>;
 
 template <class Transactions>
 struct Scene {
-  explicit Scene(std::size_t readers = 2) : store({.max_readers = readers, .max_running = 2}) {
+  Scene() : store({.max_readers = 3, .max_running = 2}) {
     a.define_table("t", 0);
     table = a.table("t").value();
     write(1, 10);
@@ -55,7 +55,8 @@ TYPED_TEST(StoreTest, ATransactionSeesItsOwnWritesAndNobodyElseDoes) {
 TYPED_TEST(StoreTest, OnlyReadCommittedSeesLaterCommits) {
   Scene<TypeParam> scene;
   auto& [store, a, b, table] = scene;
-  Transaction committed(a, kReadCommitted);
+  Connection c = store.connect().value();
+  Transaction committed(c, kReadCommitted);
   Transaction repeatable(a, kRepeatableRead);
   scene.write(1, 11);
   EXPECT_EQ(committed.get(table, 1), 11);
@@ -136,9 +137,9 @@ TYPED_TEST(StoreTest, CleanUpHidesNoCycleThroughAMiddleVersion) {
 // The same cycle, beside a reader whose roster has overflowed, and is open from an older snapshot
 // than any that the reader still holds.
 TYPED_TEST(StoreTest, CleanUpHidesNoCycleBesideAReaderWithManySnapshots) {
-  Scene<TypeParam> scene(3);
+  Scene<TypeParam> scene;
   auto& [store, a, b, table] = scene;
-  auto many = store.transactions().open_reader().value();
+  auto many = store.manager.table().open_reader().value();
   std::deque<typename TypeParam::PinnedSnapshot> window;
   const auto hold = [&](int count) {
     for (; count > 0; --count) scene.write(3, count), window.push_back(many.snapshot());
@@ -171,7 +172,7 @@ TYPED_TEST(StoreTest, ASafeSerializableReaderKeepsOnlyWhatItSees) {
 // If the writer has missed a commit that the report sees, the report's snapshot is never safe.
 TYPED_TEST(StoreTest, AnIdleSerializableReportKeepsMoreOnlyUntilItsSnapshotIsSafe) {
   for (const bool is_pivot : {false, true}) {
-    Scene<TypeParam> scene(3);
+    Scene<TypeParam> scene;
     auto& [store, a, b, table] = scene;
     auto c = store.connect().value();
     Transaction writer(c, kSerializable);
@@ -192,8 +193,9 @@ TYPED_TEST(StoreTest, ShortSerializableTransactionsDoNotMakeALongReaderKeepMore)
   Scene<TypeParam> scene;
   auto& [store, a, b, table] = scene;
   Transaction report(a, kRepeatableRead);
+  Connection c = store.connect().value();
   for (Value value = 11; value < 100; ++value) {
-    const Transaction short_one(a, kSerializable);
+    const Transaction short_one(c, kSerializable);
     scene.write(1, value);
     store.clean_up();
   }
@@ -209,90 +211,26 @@ TEST(LongReader, KeepsOneVersionOfEachRowForEachSnapshot) {
 TYPED_TEST(StoreTest, ReportsItsLimits) {
   Scene<TypeParam> scene;
   auto& [store, a, b, table] = scene;
+  Connection c = store.connect().value();
   EXPECT_FALSE(store.connect());
   EXPECT_FALSE(a.table("other"));
-  Transaction first(a, kReadCommitted), second(a, kReadCommitted), third(b, kReadCommitted);
+
+  Transaction first(a, kReadCommitted), second(b, kReadCommitted), third(c, kReadCommitted);
   EXPECT_EQ(first.put(table, 1, -1), kBelowMinimum);
   EXPECT_EQ(first.put(table, 1, 1), kOk);
   EXPECT_EQ(second.put(table, 2, 1), kOk);
   EXPECT_EQ(third.put(table, 3, 1), kBusy);
-  second.commit();
-  EXPECT_EQ(third.put(table, 3, 1), kOk);
+  EXPECT_EQ(third.commit(), kEnded);
 }
 
-TYPED_TEST(StoreTest, MetadataIsCachedAndFreshEvenUnderAnOldTransaction) {
+TYPED_TEST(StoreTest, ATransactionSeesTheDefinitionsOfItsSnapshot) {
   Scene<TypeParam> scene;
   auto& [store, a, b, table] = scene;
   Transaction old(a, kRepeatableRead);
-  b.define_table("other", 0);
-  EXPECT_EQ(a.table("t")->minimum, 0);
-  EXPECT_EQ(a.catalog_cache().misses(), 1U);
   b.define_table("t", 5);
+  EXPECT_EQ(a.table(old, "t")->minimum, 0);
+  old.abort();
   EXPECT_EQ(a.table("t")->minimum, 5);
-  b.define_table("t", 6);
-  for (int i = 0; i < 300; ++i) b.define_table("other", i);  // Laps the first connection.
-  EXPECT_EQ(a.table("t")->minimum, 6);
-}
-
-// A change, taken apart into its steps.
-class CatalogCacheTest : public testing::Test {
- protected:
-  using Transactions = mvcckit::TransactionTable<>;
-
-  CatalogCacheTest() { transactions.finish(publish(0)); }
-
-  Xid publish(Value minimum) {
-    const Xid xid = transactions.begin().value();
-    catalog.tables.write(xid, "t", Table{nullptr, minimum}, [](Xid) { return true; });
-    catalog.changes.publish({xid, hash_of("t")});
-    return xid;
-  }
-
-  void expect_old_until_finished(CatalogCache<Transactions>& cache, Xid change) {
-    EXPECT_EQ(cache.find("t", *reader.snapshot())->minimum, 0);
-    const auto older = reader.snapshot();
-    transactions.finish(change);
-    EXPECT_EQ(cache.find("t", *older)->minimum, 0);
-    EXPECT_EQ(cache.find("t", *reader.snapshot())->minimum, 1);
-    const std::uint64_t misses = cache.misses();
-    EXPECT_EQ(cache.find("t", *reader.snapshot())->minimum, 1);
-    EXPECT_EQ(cache.misses(), misses);
-  }
-
-  Catalog<mvcckit::TransactionTable<>> catalog;
-  Transactions transactions;
-  Transactions::Reader reader = transactions.open_reader().value();
-};
-
-TEST_F(CatalogCacheTest, KeepsAMessageUntilItsTransactionHasFinished) {
-  CatalogCache cache(catalog);
-  expect_old_until_finished(cache, publish(1));
-}
-
-TEST_F(CatalogCacheTest, IsNotFooledByAMessageFromBeforeItSubscribed) {
-  const Xid change = publish(1);
-  CatalogCache cache(catalog);
-  expect_old_until_finished(cache, change);
-}
-
-TEST_F(CatalogCacheTest, IsNotFooledByAMessageLostInAReset) {
-  CatalogCache cache(catalog);
-  const Xid change = publish(1);
-  catalog.changes.publish(std::vector<Change>(300));
-  expect_old_until_finished(cache, change);
-}
-
-TEST_F(CatalogCacheTest, CachesBesideAnOldXidAfterSubscribingAndAfterAReset) {
-  ASSERT_TRUE(transactions.begin());
-  CatalogCache cache(catalog);
-  for (const std::uint64_t misses : {1U, 2U}) {
-    for (int i = 0; i < 3; ++i) {
-      mvcckit::commit_many(transactions, 1);
-      EXPECT_EQ(cache.find("t", *reader.snapshot())->minimum, 0);
-    }
-    EXPECT_EQ(cache.misses(), misses);
-    catalog.changes.publish(std::vector<Change>(300));
-  }
 }
 
 TYPED_TEST(StoreTest, ABankBalancesUnderConcurrentTransfersCleanUpAndSchemaChanges) {

@@ -27,7 +27,8 @@ Xid read(const Chain& chain, const auto& snapshot) {
 void clean(Chain& chain, const Census& census) {
   Chain kept;
   for (std::size_t i = 0; i < chain.size(); ++i) {
-    if (i + 1 == chain.size() || census.needs(chain[i], chain[i + 1])) kept.push_back(chain[i]);
+    if (i + 1 == chain.size() || census.needs(CreatedBy(chain[i]), ReplacedBy(chain[i + 1])))
+      kept.push_back(chain[i]);
   }
   chain = kept;
 }
@@ -54,7 +55,7 @@ class CensusTest : public testing::Test {
 TYPED_TEST_SUITE(CensusTest, DefaultTables, );
 
 TYPED_TEST(CensusTest, KeepsOneVersionForEachSnapshot) {
-  EXPECT_TRUE(this->census.needs(1, 2));
+  EXPECT_TRUE(this->census.needs(CreatedBy(1), ReplacedBy(2)));
   this->update(3);
   auto first = this->reader.snapshot();
   this->update(10);
@@ -143,7 +144,8 @@ TYPED_TEST(CensusTest, StillKeepsWhatIsNeededAfterItHasBeenMovedFrom) {
   this->update(1);
   this->cleaned();
   const Census moved = std::move(this->census);
-  EXPECT_TRUE(moved.needs(1, 2) && this->census.needs(1, 2));
+  EXPECT_TRUE(moved.needs(CreatedBy(1), ReplacedBy(2)) &&
+              this->census.needs(CreatedBy(1), ReplacedBy(2)));
 }
 
 TYPED_TEST(CensusTest, AStandingPinKeepsEveryLaterVersion) {
@@ -204,11 +206,11 @@ TYPED_TEST(CensusTest, SeesTheSnapshotsOfAnotherViewUntilItsOwnerIsReclaimed) {
   const auto snapshot = theirs.snapshot();
   commit_many(*shared, 5);
   this->census.take(*shared, kNoSsi);
-  EXPECT_TRUE(this->census.needs(5, 6));
-  EXPECT_FALSE(this->census.needs(6, 7));
+  EXPECT_TRUE(this->census.needs(CreatedBy(5), ReplacedBy(6)));
+  EXPECT_FALSE(this->census.needs(CreatedBy(6), ReplacedBy(7)));
   shared->reclaim(Owner{7});
   this->census.take(*shared, kNoSsi);
-  EXPECT_FALSE(this->census.needs(5, 6));
+  EXPECT_FALSE(this->census.needs(CreatedBy(5), ReplacedBy(6)));
 }
 
 TEST(Census, AdmitsAnImportUnderAPinWhereverAnOlderReaderIsInItsRefresh) {
@@ -249,13 +251,13 @@ TYPED_TEST(CensusTest, KeepsWhatARestoredSnapshotSeesOrRefusesIt) {
     if (!restored) continue;
     pin.reset();
     cleaner.take(next, kNoSsi);
-    EXPECT_TRUE(cleaner.needs(4, 3));
+    EXPECT_TRUE(cleaner.needs(CreatedBy(4), ReplacedBy(3)));
     EXPECT_EQ(state_of(next).readers.at(0).age, 3U);
 
     const auto imported = import_snapshot(next, worker, export_snapshot(next, *restored)).value();
     restored->reset();
     cleaner.take(next, kNoSsi);
-    EXPECT_TRUE(cleaner.needs(4, 3));
+    EXPECT_TRUE(cleaner.needs(CreatedBy(4), ReplacedBy(3)));
   }
 }
 

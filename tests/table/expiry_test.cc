@@ -34,7 +34,7 @@ TYPED_TEST(Expiry, GivesTheHorizonBackAndFailsTheReadsOfItsSnapshots) {
     Census census;
     census.take(table, kNoSsi);
     EXPECT_EQ(census.horizon(), 11U);
-    EXPECT_FALSE(census.needs(1, 2));
+    EXPECT_FALSE(census.needs(CreatedBy(1), ReplacedBy(2)));
     EXPECT_EQ(error_of(snapshot.read([](const auto&) { ADD_FAILURE(); })),
               Failure(Error::kExpired, "snapshot too old: its reader was expired"));
 
@@ -64,7 +64,7 @@ TYPED_TEST(Expiry, LetsARetryTakeANewSnapshotBesideAnyNumberOfExpiredOnes) {
     Census census;
     census.take(table, kNoSsi);
     EXPECT_EQ(census.horizon(), xmax);
-    EXPECT_TRUE(census.needs(xmax - 1, xmax));
+    EXPECT_TRUE(census.needs(CreatedBy(xmax - 1), ReplacedBy(xmax)));
     EXPECT_EQ(std::ranges::count_if(old, [](auto& each) { return xmax_of(each).has_value(); }), 1);
   }
 }
@@ -124,7 +124,7 @@ TYPED_TEST(Expiry, LeavesAnImporterItsSnapshotAndRefusesLaterImports) {
     const auto imported = import_snapshot(table, worker, text).value();
     table.expire(leader.id());
     census.take(table, kNoSsi);
-    EXPECT_TRUE(census.needs(5, 6));
+    EXPECT_TRUE(census.needs(CreatedBy(5), ReplacedBy(6)));
     EXPECT_EQ(xmax_of(imported).value(), 6U);
   }
   census.take(table, kNoSsi);

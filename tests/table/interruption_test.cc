@@ -408,13 +408,13 @@ TEST(InterruptedSnapshot, NeverVouchesForAnExportThatACensusHasDropped) {
         commit_many(table, 2);
         census.take(table, kNoSsi);
       }
-      if (census.needs(1, 2)) return;
+      if (census.needs(CreatedBy(1), ReplacedBy(2))) return;
       EXPECT_FALSE(import_snapshot(table, importer, text));
       ++refusals;
     };
     const auto snapshot = exporter.snapshot();
     before_each_step = nullptr;
-    EXPECT_TRUE(snapshot->had_finished(3) || census.needs(1, 2));
+    EXPECT_TRUE(snapshot->had_finished(3) || census.needs(CreatedBy(1), ReplacedBy(2)));
   }
   EXPECT_GT(refusals, 0);
 }

@@ -64,6 +64,11 @@ class WideXids : public std::span<const std::uint64_t> {
   }
 };
 
+// The default of a callback.
+struct Ignore {
+  void operator()(const auto&... /*arguments*/) const {}
+};
+
 // For a class whose xids have either width.
 template <class Xid>
 using Checked = std::conditional_t<sizeof(Xid) == 8, WideXid, Xid>;

@@ -17,6 +17,7 @@ cc_library(
         "//include/mvcckit/internal/csn_table:__pkg__",
         "//include/mvcckit/internal/parts:__pkg__",
         "//include/mvcckit/internal/table:__pkg__",
+        "//include/mvcckit/internal/transaction:__pkg__",
     ],
     deps = [
         "//include/mvcckit/internal/base",

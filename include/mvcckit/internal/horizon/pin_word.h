@@ -24,6 +24,10 @@ inline void check_pinnable(std::uint64_t xid) {
   if (xid == kUnpinned) misuse("Horizon: %" PRIu64 " is too large to be an xid", xid);
 }
 
+constexpr std::size_t slot_in(ReaderId id) {
+  return static_cast<std::size_t>(static_cast<std::uint64_t>(id) % kMaxSlots);
+}
+
 struct PinView {
   // Where it stops the horizon.
   std::uint64_t holds() const { return kind == ReaderKind::kExpired ? kUnpinned : xid; }

@@ -118,6 +118,14 @@ class Pins {
     return slots_.reclaim(dead);
   }
 
+  // Acts as `reclaim` does, on one pin that is open and that its holder will not close.
+  void evict(ReaderId id, Owner owner) {
+    const std::lock_guard guard(shared_->lock);
+    slots_.reclaim(owner, [=](std::size_t index) { return index == slot_in(id); });
+  }
+
+  static void disown(Pin<Policy>& pin) { pin.slot_.disown(); }
+
   std::vector<Owner> owners() const { return slots_.owners(); }
 
   std::optional<PinInfo> oldest() const {

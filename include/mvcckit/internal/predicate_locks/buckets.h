@@ -24,7 +24,7 @@
 #include <optional>
 #include <vector>
 
-#include "mvcckit/internal/predicate_locks/ordered_word.h"
+#include "mvcckit/internal/base/ordered_word.h"
 #include "mvcckit/internal/predicate_locks/seats.h"
 #include "mvcckit/internal/predicate_locks/target.h"
 #include "mvcckit/internal/shared_memory/region.h"

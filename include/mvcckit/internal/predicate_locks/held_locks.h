@@ -119,6 +119,17 @@ class alignas(kPadding) HeldLocks {
     return relation.is_locked ? covered_whole(id) : add_whole(relation, id, std::nullopt);
   }
 
+  // False only if it is sure that no lock of this holder covers the key.
+  [[gnu::noinline]] bool may_cover(RelationId id, const KeyView<Key>& key) {
+    const Relation& relation = record_of(id);
+    return relation.is_locked || relation.has_pages || relation.shortages != 0 ||
+           (!relation.ranges.is_empty() && relation.ranges.has(Prefix(key))) ||
+           relation.ranges.has_forgotten() || hand_.may_have ||
+           known_.get(table_.tuple(id, key)) != 0;
+  }
+
+  void disown() { claim_.disown(); }
+
   // SSI's two kinds of entry. The caller retires an xid's own, unless that is kNoRoom.
 
   void lock_miss(std::uint64_t xid) {

@@ -24,7 +24,12 @@ class KnownRanges {
   };
 
   bool is_empty() const { return spans_.empty(); }
-  void clear() { spans_.clear(); }
+  bool has_forgotten() const { return has_forgotten_; }
+
+  void clear() {
+    spans_.clear();
+    has_forgotten_ = false;
+  }
 
   bool has(const Prefix& key) const {
     const auto first =
@@ -34,7 +39,7 @@ class KnownRanges {
 
   // Those that touch `span`, or with `all` every one. It makes room for `replace`.
   std::span<const Span> touching(const Span& span, bool all) {
-    if (spans_.size() == kMost) spans_.clear();
+    if (spans_.size() == kMost) spans_.clear(), has_forgotten_ = true;
     if (spans_.size() == spans_.capacity()) spans_.reserve(std::min(2 * spans_.size() + 1, kMost));
     if (all || spans_.empty()) return spans_;
     const auto first = std::ranges::partition_point(
@@ -54,6 +59,7 @@ class KnownRanges {
   static constexpr std::size_t kMost = 257;  // One more than a relation has by default.
 
   std::vector<Span> spans_;
+  bool has_forgotten_ = false;
 };
 
 }  // namespace mvcckit::internal

@@ -13,9 +13,9 @@
 #include <span>
 
 #include "absl/hash/hash.h"
+#include "mvcckit/internal/base/ordered_word.h"
 #include "mvcckit/internal/predicate_locks/key_prefix.h"
 #include "mvcckit/internal/predicate_locks/lock_tree.h"
-#include "mvcckit/internal/predicate_locks/ordered_word.h"
 #include "mvcckit/internal/predicate_locks/seats.h"
 #include "mvcckit/internal/predicate_locks/target.h"
 #include "mvcckit/internal/shared_memory/region.h"

@@ -16,8 +16,8 @@
 #include <utility>
 
 #include "mvcckit/internal/base/checkers.h"
+#include "mvcckit/internal/base/ordered_word.h"
 #include "mvcckit/internal/predicate_locks/buckets.h"
-#include "mvcckit/internal/predicate_locks/ordered_word.h"
 #include "mvcckit/internal/predicate_locks/seats.h"
 #include "mvcckit/internal/predicate_locks/target.h"
 #include "mvcckit/internal/shared_memory/region.h"

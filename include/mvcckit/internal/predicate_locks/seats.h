@@ -16,8 +16,8 @@
 #include <optional>
 #include <span>
 
+#include "mvcckit/internal/base/ordered_word.h"
 #include "mvcckit/internal/base/words.h"
-#include "mvcckit/internal/predicate_locks/ordered_word.h"
 #include "mvcckit/internal/predicate_locks/target.h"
 #include "mvcckit/internal/shared_memory/owned_slots.h"
 #include "mvcckit/internal/shared_memory/region.h"

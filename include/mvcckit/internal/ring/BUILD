@@ -11,6 +11,7 @@ cc_library(
     visibility = [
         "//:insiders",
         "//include/mvcckit/internal/c_api:__pkg__",
+        "//include/mvcckit/internal/transaction:__pkg__",
     ],
     deps = [
         "//include/mvcckit/internal/base",

@@ -60,7 +60,7 @@ struct Layout {
 };
 
 // Raise it whenever the shared state of any part changes its shape or meaning.
-inline constexpr std::uint32_t kLayoutVersion = 8;
+inline constexpr std::uint32_t kLayoutVersion = 9;
 
 // The first bytes of memory that a part was created in: what it holds, and that it is complete.
 // `magic` and `version` keep their places in every release. The header is never constructed, since
@@ -133,7 +133,7 @@ class alignas(kPadding) RegionHeader {
   std::uint32_t pointer_size_;
   std::uint32_t name_size_;
   std::array<char, 32> name_;
-  std::array<std::uint64_t, 6> values_;
+  std::array<std::uint64_t, 22> values_;
   std::array<std::uint64_t, 2> realm_;
 };
 

@@ -110,6 +110,9 @@ class OwnedSlots {
              slot_->tenure_.load(std::memory_order_relaxed) == tenure();
     }
 
+    // Leaves the slot to whoever is reclaiming it.
+    void disown() { slot_.get_deleter().tenure = UINT64_MAX; }
+
     Data& unchecked_data() const { return *terms().data; }
 
     // It is a misuse if the slot is not this claim's. `user` is for the message: "a pin".

@@ -48,6 +48,12 @@ struct Placer {
 
   static Region on_heap(const Options& options) { return Region(measure(options)); }
 
+  // Inside another part, whose layout includes this one's.
+  static Part within(Region& outer, const Options& options) {
+    return Part(outer.nested(measure(options)), options);
+  }
+  static Layout layout(const Options& options) { return Part::layout(options); }
+
   // In the caller's memory.
   static std::size_t bytes(const Options& options) {
     static_cast<void>(&Part::layout);  // Refuses a part that processes cannot share.

@@ -56,8 +56,18 @@ class Region {
 
   // If not, the arrays are in use already, or do not exist.
   bool is_new() const { return is_new_; }
+  bool is_measuring() const { return measured_ != nullptr; }
   bool is_on_heap() const { return heap_ != nullptr; }
   const std::weak_ptr<void>& view() const { return view_; }  // Empty on the heap.
+
+  // Gives the next `bytes` to a part inside this one. The first such part wipes the whole region.
+  Region nested(std::size_t bytes) {
+    Region inner = *this;
+    inner.owners_.clear();
+    to_unseal_ = nullptr;
+    if (measured_ == nullptr) take(bytes);
+    return inner;
+  }
 
   // Room for an array of numbers, or of objects that the caller constructs.
   template <class T>

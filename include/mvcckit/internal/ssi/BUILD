@@ -9,10 +9,7 @@ cc_library(
         "//:include/mvcckit/ssi_reads.h",
     ],
     strip_include_prefix = "/include",
-    visibility = [
-        "//:insiders",
-        "//include/mvcckit/internal/transaction:__pkg__",
-    ],
+    visibility = ["//:insiders"],
     deps = [
         "//include/mvcckit/internal/base",
         "//include/mvcckit/internal/predicate_locks",

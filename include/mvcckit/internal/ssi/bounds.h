@@ -10,9 +10,9 @@
 #include <optional>
 
 #include "mvcckit/conflict.h"
+#include "mvcckit/internal/base/ordered_word.h"
 #include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/key_prefix.h"
-#include "mvcckit/internal/predicate_locks/ordered_word.h"
 #include "mvcckit/internal/predicate_locks/target.h"
 #include "mvcckit/predicate_lock_types.h"
 

@@ -12,8 +12,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "mvcckit/internal/base/ordered_word.h"
 #include "mvcckit/internal/base/words.h"
-#include "mvcckit/internal/predicate_locks/ordered_word.h"
 #include "mvcckit/internal/shared_memory/region.h"
 
 namespace mvcckit::internal {

@@ -12,10 +12,10 @@
 
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/base/exceptions.h"
+#include "mvcckit/internal/base/ordered_word.h"
 #include "mvcckit/internal/base/ssi_seam.h"
 #include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/held_locks.h"
-#include "mvcckit/internal/predicate_locks/ordered_word.h"
 #include "mvcckit/internal/predicate_locks/target.h"
 #include "mvcckit/internal/ssi/bounds.h"
 #include "mvcckit/internal/ssi/committed_xids.h"
@@ -83,6 +83,11 @@ class alignas(kPadding) ReadingState {
       if (phase_ != kSafe) check_room();
     });
     if (phase_ != kSafe) refuse_if_stopped();
+    return !conflict_;
+  }
+
+  [[gnu::noinline]] bool missed_stamp() {
+    if (!check_safety() && !conflict_) refuse({.in = {}, .out = {}, .cause = FailureCause::kStamp});
     return !conflict_;
   }
 

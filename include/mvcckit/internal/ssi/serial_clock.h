@@ -16,9 +16,9 @@
 #include <optional>
 #include <span>
 
+#include "mvcckit/internal/base/ordered_word.h"
 #include "mvcckit/internal/base/ssi_seam.h"
 #include "mvcckit/internal/base/words.h"
-#include "mvcckit/internal/predicate_locks/ordered_word.h"
 #include "mvcckit/internal/predicate_locks/seats.h"
 #include "mvcckit/internal/predicate_locks/target.h"
 #include "mvcckit/internal/shared_memory/region.h"

@@ -17,8 +17,8 @@
 
 #include "mvcckit/conflict.h"
 #include "mvcckit/internal/base/exceptions.h"
+#include "mvcckit/internal/base/prepared_record.h"
 #include "mvcckit/internal/base/ssi_seam.h"
-#include "mvcckit/internal/ssi/prepared_record.h"
 #include "mvcckit/internal/ssi/reading_state.h"
 #include "mvcckit/internal/ssi/serial_order.h"
 #include "mvcckit/internal/ssi/writing_state.h"
@@ -86,7 +86,7 @@ class SessionState final : public WritingState<Key, Policy> {
   }
 
   // Without a tick, writers that begin after the snapshot look like those that began before it.
-  void ignore_later_writers() { shared_.clock.pass(); }
+  void ignore_later_writers() { shared_.clock.pass(times_.late); }
 
   ExportedStart export_start() {
     check_running("export_start");
@@ -182,6 +182,22 @@ class SessionState final : public WritingState<Key, Policy> {
     return Worker(idle->get());
   }
 
+  bool has_workers() const {
+    return std::ranges::any_of(workers_, [](auto& each) { return each->is_lent_.get() != 0; });
+  }
+
+  // False only if the transaction needs a lock on the key, and surely has none.
+  [[gnu::always_inline]] bool may_cover(RelationId relation, const KeyView<Key>& key) {
+    return held_.is_quickly_known_locked(relation) || phase_ == Phase::kSafe ||
+           recording([&] { return held_.may_cover(relation, key); }) || conflict_ ||
+           !workers_.empty();
+  }
+
+  void disown() {
+    held_.disown();
+    for (const auto& worker : workers_) worker->held_.disown();
+  }
+
   const std::optional<Conflict<Key>>& conflict() {
     if (!workers_.empty()) hear_workers();
     return conflict_;
@@ -243,7 +259,7 @@ class SessionState final : public WritingState<Key, Policy> {
   }
 
   void check_workers(const char* call) const {
-    if (std::ranges::any_of(workers_, [](auto& each) { return each->is_lent_.get() != 0; })) {
+    if (has_workers()) {
       misuse("%s: a worker of the transaction is still alive", call);
     }
   }

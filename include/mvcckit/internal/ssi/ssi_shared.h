@@ -13,11 +13,11 @@
 #include <utility>
 
 #include "mvcckit/conflict.h"
+#include "mvcckit/internal/base/ordered_word.h"
 #include "mvcckit/internal/base/ssi_seam.h"
 #include "mvcckit/internal/base/thread_memory.h"
 #include "mvcckit/internal/base/words.h"
 #include "mvcckit/internal/predicate_locks/lock_table.h"
-#include "mvcckit/internal/predicate_locks/ordered_word.h"
 #include "mvcckit/internal/shared_memory/region.h"
 #include "mvcckit/internal/ssi/bounds.h"
 #include "mvcckit/internal/ssi/committed_xids.h"

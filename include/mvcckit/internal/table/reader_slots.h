@@ -79,7 +79,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
 
   bool expire(ReaderId id) {
     const auto number = static_cast<std::uint64_t>(id);
-    const auto index = static_cast<std::size_t>(number % kMaxSlots);
+    const std::size_t index = slot_in(id);
     if (index >= missed_.size()) return false;
     return this->slots().all()[index].copies()[number / kMaxSlots % 2 != 0].expire(id);
   }

@@ -28,6 +28,7 @@
 #include "mvcckit/atomic_u64.h"
 #include "mvcckit/begin_result.h"
 #include "mvcckit/expirable_reader.h"
+#include "mvcckit/internal/base/prepared_record.h"
 #include "mvcckit/internal/commit_path/committer.h"
 #include "mvcckit/internal/commit_path/finished_xids.h"
 #include "mvcckit/internal/commit_path/table_sizes.h"
@@ -35,6 +36,7 @@
 #include "mvcckit/internal/commit_path/xid_owners.h"
 #include "mvcckit/internal/shared_memory/layout.h"
 #include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/table/prepared_xids.h"
 #include "mvcckit/internal/table/reader.h"
 #include "mvcckit/internal/table/reader_slots.h"
 #include "mvcckit/internal/table/replayed_commits.h"
@@ -71,9 +73,14 @@ struct PinState {
   std::uint64_t rank;  // Of a reader's oldest snapshot. Zero for a pin or a foreign snapshot.
 };
 
-template <class Csns, class Source, class Lock>
+template <class Csns, class Source, class TableLock>
 class TableCore {
+ public:
   using Policy = typename Source::Policy;
+  using Lock = TableLock;
+  using Prepared = PreparedXids<Policy, Lock>;
+
+ private:
   using Committer = internal::Committer<Policy, Lock, Csns>;
   using Owners = XidOwners<Policy, Committer>;
   using Xids = std::span<const std::uint64_t>;
@@ -84,6 +91,7 @@ class TableCore {
   static void check(const TableOptions& options) {
     check_range("TableOptions", "max_readers", options.max_readers, 1, kMaxSlots);
     check_range("TableOptions", "max_running", options.max_running, 1, std::uint64_t{1} << 22);
+    check_range("TableOptions", "max_prepared", options.max_prepared, 0, kMaxSlots / 2);
     Csns::check(options);
   }
 
@@ -185,6 +193,19 @@ class TableCore {
     return BadCommit{outcome.xid, outcome.problem};
   }
 
+  // ---- Prepared transactions. prepared_xids.h has the contracts.
+
+  Prepared& prepared() { return prepared_; }
+
+  Result<std::pair<typename Prepared::Head, bool>> enter_prepared(const PreparedRecord& record,
+                                                                  std::uint64_t holder) {
+    return prepared_.enter(record, holder, [this](std::uint64_t xid) { return is_running(xid); });
+  }
+
+  std::vector<PreparedRecord> list_prepared() const {
+    return prepared_.list([this](std::uint64_t xid) { return is_running(xid); });
+  }
+
   // ---- For a follower. Apart from `is_follower`, only the one thread that replays calls these.
 
   bool is_follower() const { return counter_.is_closed(); }
@@ -237,6 +258,10 @@ class TableCore {
 
   bool expire(ReaderId id) { return readers_.expire(id); }
 
+  // Whether a TransactionManager has joined the table to an Ssi, which says so as it is made.
+  bool has_ssi() const { return birth_->has_ssi; }
+  void join_ssi() { birth_->has_ssi = true; }
+
   // The last result of `advance_horizon`, or an earlier one.
   std::uint64_t horizon() const { return readers_.last(); }
 
@@ -262,10 +287,19 @@ class TableCore {
     return distinct_owners(std::move(found));
   }
 
+  std::vector<Owner> reader_owners() const { return readers_.owners(); }
+
   std::size_t reclaim(Owner dead) {
     committer_.close_gaps();
     return readers_.reclaim(dead);
   }
+
+  // For an xid that was running after the caller began. It may be kNoOwner if that has finished.
+  Owner owner_of(std::uint64_t xid) { return owners_.owners_of({&xid, 1}, kNoOwner).front(); }
+
+  // Closes one reader, which its holder will not close: that has died, or calls `disown`. Blocking.
+  void evict(const PinState& reader) { readers_.evict(reader.id, reader.owner); }
+  void disown(Plain& reader) { readers_.disown(reader.state_->pin()); }
 
   std::vector<std::uint64_t> xids_left_by(Owner dead) {
     if (dead == kNoOwner) misuse("xids_left_by: kNoOwner is no owner");
@@ -296,6 +330,8 @@ class TableCore {
     return ExpirableReader<Plain>(reader_with(*std::move(pin), ReaderKind::kExpirable), id);
   }
 
+  ReaderId id_of(Plain& reader) const { return readers_.id_of(reader.state_->pin()); }
+
   // Returns the handle's snapshot, even if it has been expired.
   const auto& snapshot_in(const char* call, const Handle& handle) const {
     const auto& snapshot = *handle;
@@ -306,6 +342,11 @@ class TableCore {
   }
   const auto& snapshot_in(const char* call, const ExpirableSnapshot<Plain>& handle) const {
     return snapshot_in(call, handle.handle_);
+  }
+
+  // For a handle that this process has just taken.
+  static const auto& new_snapshot_in(const Handle& handle) {
+    return Reader<Source>::entry_of(handle)->snapshot;
   }
 
   // Whether the snapshot is from before a restart; see SnapshotBounds. `snapshot_in` has accepted
@@ -347,7 +388,8 @@ class TableCore {
         committer_(region_, finished_, counter_, csns_),
         owners_(region_, finished_, counter_, committer_),
         first_own_xid_(region_.place<AtomicU64<Policy>>().data()),
-        replayed_(region_, options.max_running, birth_) {
+        replayed_(region_, options.max_running, birth_),
+        prepared_(region_, std::min(options.max_prepared, options.max_running)) {
     if (!region_.is_new()) return;
     birth_->record(options);
     readers_.start_after_census(start.rank(), std::min(options.first_horizon, options.first_xid));
@@ -400,6 +442,7 @@ class TableCore {
   Owners owners_;
   AtomicU64<Policy>* first_own_xid_;  // See kNoOwnXid.
   ReplayedCommits<Policy> replayed_;
+  Prepared prepared_;
 };
 
 template <class Csns, class Source, class Lock>

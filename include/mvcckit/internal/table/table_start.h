@@ -65,6 +65,7 @@ struct TableBirth {
   Lsn last_lsn{};
   CommitTally tally;  // Up to `last_lsn`.
   bool follows_log = false;
+  bool has_ssi = false;
   bool knows_stamps = false;  // Whether every stamp on disk is at most its first CSN.
 };
 

@@ -8,9 +8,10 @@
 // commit, and no record made earlier can say so. So recovery must assume that one did. That places
 // the transaction before the restart, where it precedes every later writer with no need of a lock.
 
-#ifndef MVCCKIT_INTERNAL_SSI_PREPARED_RECORD_H_
-#define MVCCKIT_INTERNAL_SSI_PREPARED_RECORD_H_
+#ifndef MVCCKIT_INTERNAL_BASE_PREPARED_RECORD_H_
+#define MVCCKIT_INTERNAL_BASE_PREPARED_RECORD_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -54,8 +55,17 @@ struct PreparedRecord {
     return PreparedRecord{words[2], words[3] != 0, {words.begin() + kHeader, words.end() - 1}};
   }
 
-  std::uint64_t name;
-  bool has_read;
+  // The same, with its xids in ascending order. An xid that is listed twice is an error.
+  static Result<PreparedRecord> sorted_from(std::string_view bytes) {
+    Result<PreparedRecord> record = from_bytes(bytes);
+    if (!record) return record;
+    std::ranges::sort(record->xids);
+    if (std::ranges::adjacent_find(record->xids) == record->xids.end()) return record;
+    return bad("it lists an xid twice");
+  }
+
+  std::uint64_t name = 0;
+  bool has_read = false;
   std::vector<std::uint64_t> xids;
 
  private:
@@ -80,4 +90,4 @@ struct PreparedRecord {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_SSI_PREPARED_RECORD_H_
+#endif  // MVCCKIT_INTERNAL_BASE_PREPARED_RECORD_H_

@@ -1,12 +1,12 @@
-// The word of which the predicate locks and SSI build all their shared state.
+// The word of which the predicate locks, SSI and a transaction manager build their shared state.
 //
 // Every load, compare-exchange and `announce` lies in one order, on which all threads agree. So of
 // two threads that each change a word and then load the other's, at least one sees the change.
 // `publish` is a plain store, which others may see late. It only ever retires something, or fills
 // in what a later change makes visible.
 
-#ifndef MVCCKIT_INTERNAL_PREDICATE_LOCKS_ORDERED_WORD_H_
-#define MVCCKIT_INTERNAL_PREDICATE_LOCKS_ORDERED_WORD_H_
+#ifndef MVCCKIT_INTERNAL_BASE_ORDERED_WORD_H_
+#define MVCCKIT_INTERNAL_BASE_ORDERED_WORD_H_
 
 #include <atomic>
 #include <cstdint>
@@ -78,4 +78,4 @@ void close_gate(auto& gate, std::uint64_t bits, const auto& is_empty) {
 
 }  // namespace mvcckit::internal
 
-#endif  // MVCCKIT_INTERNAL_PREDICATE_LOCKS_ORDERED_WORD_H_
+#endif  // MVCCKIT_INTERNAL_BASE_ORDERED_WORD_H_
