@@ -174,6 +174,8 @@ class SinvalRing {
    public:
     Subscriber(Queue& queue, std::size_t index) : queue_(&queue), index_(index) {}
 
+    static std::uint64_t position() { return 0; }  // No lookup here is inside another.
+
     void drain(auto on_change, auto on_reset) {
       const auto on_message = [&](const Message& message) { on_change(message.key); };
       queue_->drain(index_, on_message, on_reset);

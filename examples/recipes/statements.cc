@@ -1,8 +1,7 @@
 // An insert from a select that ends, a savepoint for each statement, and an idle client's timeout.
 
-#include <cstddef>
 #include <cstdint>
-#include <vector>
+#include <list>
 
 #include "examples/tutorial/check.h"
 #include "mvcckit/scoped_transaction.h"
@@ -17,10 +16,10 @@ struct Row {
 };
 
 // INSERT INTO t SELECT * FROM t. The scan meets the new rows, and does not see them.
-bool copy_rows(Manager::Transaction& transaction, std::vector<Row>& rows) {
+bool copy_rows(Manager::Transaction& transaction, std::list<Row>& rows) {
   const auto insert = [&](Xid xid) { return rows.push_back({xid, transaction.step()}), true; };
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    if (!transaction.sees({rows[i].xid, rows[i].step})) continue;
+  for (const Row& row : rows) {
+    if (!transaction.sees({row.xid, row.step})) continue;
     if (transaction.write(insert) != mvcckit::WriteStatus::kOk) return false;
   }
   return true;
@@ -38,7 +37,7 @@ bool run(Manager::Transaction& transaction, auto statement) {
 
 int main() {
   Manager manager;
-  std::vector<Row> rows{{0, 0}};
+  std::list<Row> rows{{0, 0}};
   const auto undo = [&](Xid xid, std::uint32_t step) {
     std::erase_if(rows, [=](const Row& row) { return row.xid == xid && row.step >= step; });
   };

@@ -16,12 +16,9 @@
 #include <cinttypes>
 #include <concepts>
 #include <cstdint>
-#include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -31,6 +28,7 @@
 #include "mvcckit/internal/base/prepared_record.h"
 #include "mvcckit/internal/transaction/connection_core.h"
 #include "mvcckit/internal/transaction/connection_slots.h"
+#include "mvcckit/internal/transaction/transaction_life.h"
 #include "mvcckit/log_checkpoint.h"
 #include "mvcckit/lsn.h"
 #include "mvcckit/misuse.h"
@@ -46,19 +44,26 @@ namespace mvcckit {
 // A transaction at any level of isolation. Programs name it as `Manager::Transaction`. It also has
 // the members of TransactionReads and TransactionWrites. `Link` is the manager's Connection.
 //
+// The destructor aborts an open transaction, and never waits. But if its `prepared_record` has been
+// taken, the transaction stays prepared, for `recover`. If it is enqueued, it commits with the
+// log's flush.
+//
 // A transaction can be moved, but not copied or assigned. It belongs to its connection's thread. In
 // a child of `fork`, a transaction on a shared manager does nothing when it is destroyed, and it is
 // a misuse to write or end it. Members are lock-free, apart from allocation and the engine's
 // functions, unless their comments say otherwise.
 template <class Manager>
-class ScopedTransaction : public TransactionWrites<typename Manager::Core> {
+class ScopedTransaction : public internal::TransactionLife<typename Manager::Core> {
   using Core = typename Manager::Core;
   using Link = Connection<Manager>;
-  using Writes = TransactionWrites<Core>;
+  using Life = internal::TransactionLife<Core>;
   using Stage = internal::Stage;
   using State = internal::ConnectionCore<Core>;
-  using Writes::connection_, Writes::failure_, Writes::isolation_, Writes::manager_,
-      Writes::snapshot_, Writes::ssi_, Writes::statement_, Writes::undo_, Writes::xids_;
+  using Life::begin_serializable, Life::drop_snapshot, Life::end_aborted, Life::end_committed,
+      Life::hold, Life::holder, Life::is_queued, Life::is_taken, Life::join, Life::leave,
+      Life::may_join, Life::take_up, Life::validate, Life::wake;
+  using Life::connection_, Life::end_, Life::failure_, Life::handle_, Life::isolation_,
+      Life::manager_, Life::snapshot_, Life::ssi_, Life::statement_, Life::xids_;
 
  public:
   // An object by which another thread reads for a serializable transaction. It has the members of
@@ -120,7 +125,7 @@ class ScopedTransaction : public TransactionWrites<typename Manager::Core> {
     if (!begun.may_join(state)) {
       return begun.failure_ == WriteStatus::kSsiFull
                  ? Error{Error::kFull, "the Ssi has no room for a session"}
-                 : closed();
+                 : internal::connection_closed();
     }
     auto snapshot = import_snapshot(state.manager.table, *state.reader, from.snapshot);
     if (!snapshot) return snapshot.error();
@@ -146,7 +151,7 @@ class ScopedTransaction : public TransactionWrites<typename Manager::Core> {
   static Result<Checkpoint> begin_checkpoint(Link& connection) {
     ScopedTransaction begun(Isolation::kRepeatableRead, nullptr, {.read_only = true});
     State& state = connection.state();
-    if (!begun.may_join(state)) return closed();
+    if (!begun.may_join(state)) return internal::connection_closed();
     const Lsn replay_from = begun.manager_->marks->advance_cut(begun.manager_->table.core());
     auto [snapshot, checkpoint] = take_checkpoint(begun.manager_->table, *state.reader);
     begun.hold(std::move(snapshot));
@@ -167,26 +172,14 @@ class ScopedTransaction : public TransactionWrites<typename Manager::Core> {
     if (!parsed) return parsed.error();
     ScopedTransaction found(Isolation::kRepeatableRead, std::move(undo), {.name = parsed->name});
     State& state = connection.state();
-    if (!found.may_join(state)) return closed();
+    if (!found.may_join(state)) return internal::connection_closed();
     state.check_process();
     found.join(state);
     if (const Result<> taken = found.take_up(*parsed); !taken) return taken.error();
     return found;
   }
 
-  // Takes over from `other`, which then acts as if it had ended.
-  [[gnu::noinline]] ScopedTransaction(ScopedTransaction&& other) noexcept
-      : Writes(std::move(other)), handle_(std::move(other.handle_)), end_(other.end_) {
-    other.connection_ = nullptr;
-  }
-
-  // Aborts an open transaction, and never waits. But if its `prepared_record` has been taken, the
-  // transaction stays prepared, for `recover`. If it is enqueued, it commits with the log's flush.
-  ~ScopedTransaction() {
-    if (connection_ != nullptr) [[unlikely]] {
-      let_go();
-    }
-  }
+  ScopedTransaction(ScopedTransaction&&) noexcept = default;
 
   // Returns whether the transaction has yet to commit or abort. Wait-free.
   [[nodiscard]] bool is_open() const { return connection_ != nullptr && !is_taken(); }
@@ -298,7 +291,6 @@ class ScopedTransaction : public TransactionWrites<typename Manager::Core> {
         !connection_->slot.move(Stage::kBusy, Stage::kPrepared)) [[unlikely]] {
       return end_aborted(), false;
     }
-
     drop_snapshot();
     return end_.is_prepared = true;
   }
@@ -331,11 +323,12 @@ class ScopedTransaction : public TransactionWrites<typename Manager::Core> {
   // returns false. Once the record is written the transaction can no longer abort; call
   // `await_commit` next.
   //
-  // Fails with kCheckpointDue unless the manager's `log_checkpoint_if_due` has had its way, with
-  // kFull if the queue is full, and with kLogFailed if a flush has failed or `write_record` returns
-  // false. After a failure, or if `write_record` throws, the transaction is still prepared. It is a
-  // misuse if the transaction is not prepared or is enqueued already, if `size` is zero, if its
-  // xids have been finished behind its back, or if the LSN is another commit's or has been flushed.
+  // Fails with kCheckpointDue if the log needs a record from the manager's `log_checkpoint_if_due`
+  // first, with kFull if the queue is full, and with kLogFailed if a flush has failed or
+  // `write_record` returns false. After a failure, or if `write_record` throws, the transaction is
+  // still prepared. It is a misuse if the transaction is not prepared or is enqueued already, if
+  // `size` is zero, if its xids have been finished behind its back, or if the LSN is another
+  // commit's or has been flushed.
   Result<> enqueue(Lsn start, std::uint64_t size, std::invocable auto write_record)
     requires(Core::kHasQueue)
   {
@@ -387,7 +380,6 @@ class ScopedTransaction : public TransactionWrites<typename Manager::Core> {
       end_.csn = {};
       internal::misuse("await_commit: the commit was withdrawn from the queue");
     }
-
     manager_->waiters->notify(xids_);  // In case the flusher has stopped.
     end_committed();
     return status;
@@ -435,92 +427,8 @@ class ScopedTransaction : public TransactionWrites<typename Manager::Core> {
   }
 
  private:
-  // How far the transaction has come towards its end.
-  struct End {
-    Csn csn{};                   // While it is enqueued, the one that it will have.
-    typename Core::Head head{};  // If it is recorded.
-    bool is_recorded = false;    // Whether the table lists it as prepared.
-    bool is_idle = false;
-    bool is_queued = false;
-    bool is_prepared = false;
-    bool is_recovered = false;
-    bool has_read = false;  // Before it was recovered.
-  };
-
   ScopedTransaction(Isolation isolation, Undo&& undo, const TransactionOptions& options)
-      : Writes(isolation, std::move(undo), options) {}
-
-  static Error closed() { return {Error::kExpired, "the connection has been closed"}; }
-
-  // False if the connection is closed, or lacks a session. The snapshot that follows checks the
-  // process and the owner.
-  [[gnu::always_inline]] bool may_join(State& state) {
-    const bool is_serializable = isolation_ >= Isolation::kSerializable;
-    if (!Core::kHasSsi && is_serializable)
-      internal::misuse("a serializable transaction needs a manager with an Ssi");
-    if (!Core::kHasLog && undo_.is_empty() && !this->read_only_)
-      internal::misuse("a transaction that may write needs an undo");
-    manager_ = &state.manager;
-    return (state.slot.is(Stage::kNone) && (!is_serializable || state.has_or_opens_session())) ||
-           turn_away(state);
-  }
-
-  [[gnu::noinline]] bool turn_away(State& state) {
-    if (state.has_transaction) internal::misuse("a connection has one transaction at a time");
-    state.check_process();
-    failure_ = state.slot.is(Stage::kNone) ? WriteStatus::kSsiFull : WriteStatus::kTerminated;
-    return false;
-  }
-
-  [[gnu::always_inline]] void join(State& state) {
-    state.has_transaction = true;
-    state.slot.set(Stage::kBusy);
-    connection_ = &state;
-  }
-
-  void begin_serializable([[maybe_unused]] State& state) {
-    if constexpr (Core::kHasSsi) {
-      handle_.reset();
-      handle_ = state.session->begin({this->name_, this->read_only_, /*is_in_order=*/true},
-                                     [&] { return state.reader->snapshot(); });
-      ssi_ = &*state.session;
-    }
-  }
-
-  [[gnu::always_inline]] void hold(typename Core::Table::PinnedSnapshot snapshot) {
-    snapshot_ = &manager_->table.core().new_snapshot_in(snapshot);
-    std::construct_at(&handle_, std::move(snapshot));  // It was empty.
-  }
-
-  [[gnu::always_inline]] void drop_snapshot() {
-    snapshot_ = nullptr;
-    handle_.reset();
-  }
-
-  Result<> take_up(const internal::PreparedRecord& record) {
-    auto& table = manager_->table.core();
-    if (table.is_follower())
-      return Error{Error::kFollower, "only the primary can decide a prepared transaction"};
-    for (const std::uint64_t xid : record.xids) {
-      if (!table.is_running(xid))
-        return internal::make_error(Error::kBadRecord,
-                                    "the record's xid %" PRIu64 " is not in doubt", xid);
-    }
-    if (!connection_->slot.move(Stage::kBusy, Stage::kPrepared)) return closed();
-    end_ = {.is_prepared = true, .is_recovered = true, .has_read = record.has_read};
-    if (record.xids.empty()) return std::monostate();
-    connection_->is_untidy = true;
-    connection_->xids = record.xids;
-    connection_->slot->recovered.publish(record.xids.front() + 1);
-    const auto entered = table.enter_prepared(record, holder());
-    if (!entered) return connection_->slot->recovered.publish(0), entered.error();
-    xids_ = connection_->xids;
-    end_.head = entered->first;
-    end_.is_recorded = true;
-    if (entered->second && connection_->has_or_opens_session())
-      manager_->vouch_for(record, connection_->tag(), connection_->session);
-    return std::monostate();
-  }
+      : Life(isolation, std::move(undo), options) {}
 
   bool is_checkpoint_due() const {
     return manager_->table.follows_log() && !xids_.empty() &&
@@ -532,104 +440,12 @@ class ScopedTransaction : public TransactionWrites<typename Manager::Core> {
             "the log needs a checkpoint record first; call log_checkpoint_if_due"};
   }
 
-  std::uint64_t holder() const { return static_cast<std::uint64_t>(connection_->tag()); }
-  bool is_queued() const { return end_.is_queued; }
-
-  // Whether a terminator has all that the transaction had.
-  bool is_taken() const { return end_.is_idle && !connection_->slot.is(Stage::kIdle); }
-
   void check_prepared(const char* call) const {
     if (connection_ == nullptr || !end_.is_prepared || is_queued()) {
       internal::misuse("%s: the transaction has not prepared, or is enqueued", call);
     }
     connection_->check_process();
   }
-
-  // Makes an idle transaction busy. False if it has been terminated, and has then ended.
-  [[gnu::noinline]] bool wake() {
-    if (connection_ == nullptr) {
-      if (!this->is_cut_off()) internal::misuse("a transaction was used after it had ended");
-      return false;
-    }
-    connection_->check_process();
-    if (std::exchange(end_.is_idle, false) && !connection_->slot.move(Stage::kIdle, Stage::kBusy)) {
-      connection_->disown();
-      return end_closed(), false;
-    }
-    if (!connection_->slot.is_asked()) return true;
-    if constexpr (Core::kHasSsi) {
-      if (ssi_ && ssi_->core().has_workers()) return true;  // Its writes and its commit will fail.
-    }
-    return end_aborted(), false;
-  }
-
-  [[gnu::always_inline]] bool validate() {
-    if constexpr (Core::kHasSsi) return !ssi_ || ssi_->validate();
-    return true;
-  }
-
-  [[gnu::noinline]] void let_go() noexcept {
-    if (connection_->process.is_ancestor()) return drop_snapshot(), detach(/*is_closed=*/true);
-    if (!wake()) return;
-    is_queued() || end_.is_recorded ? leave() : end_aborted();
-  }
-
-  // The xids run on, until a flush or another transaction ends them.
-  void leave() {
-    if constexpr (Core::kHasSsi) {
-      if (ssi_ && xids_.empty()) {
-        ssi_->commit();
-      } else if (ssi_) {
-        manager_->leave_session(connection_->tag());
-        connection_->session.reset();
-      }
-    }
-    if (end_.is_recorded && !is_queued()) manager_->table.core().prepared().release(end_.head);
-    connection_->slot->first.publish(0);
-    connection_->slot->recovered.publish(0);
-    if (is_queued() && !xids_.empty() && !manager_->table.is_running(xids_[0]))
-      manager_->settle(std::try_to_lock);
-    detach();
-  }
-
-  [[gnu::noinline]] void end_aborted() {
-    if (this->is_refused()) failure_ = WriteStatus::kRefused;
-    if (failure_ == WriteStatus::kOk) failure_ = WriteStatus::kAborted;
-    if constexpr (Core::kHasSsi) {
-      if (ssi_) ssi_->abort();
-    }
-    this->stop_waiting();
-    drop_snapshot();
-    end_.is_recorded ? manager_->abort_together(xids_, undo_) : manager_->abort(xids_, undo_);
-    if (end_.is_recorded && end_.is_recovered) manager_->settle();
-    connection_->slot.is_asked() ? end_closed() : detach();
-  }
-
-  [[gnu::always_inline]] void end_committed() {
-    if constexpr (Core::kHasSsi) {
-      if (ssi_) ssi_->commit();
-    }
-    detach();
-  }
-
-  void end_closed() {
-    failure_ = WriteStatus::kTerminated;
-    drop_snapshot();
-    connection_->close();
-    detach(/*is_closed=*/true);
-  }
-
-  // The slot comes last, so that the connection's next transaction may begin on another thread.
-  [[gnu::always_inline]] void detach(bool is_closed = false) {
-    State& state = *std::exchange(connection_, nullptr);
-    if constexpr (Core::kHasSsi) ssi_ = nullptr;
-    xids_ = {};
-    state.has_transaction = false;
-    is_closed || state.is_untidy ? state.tidy(is_closed) : state.slot.set(Stage::kNone);
-  }
-
-  typename Core::Table::PinnedSnapshot handle_;
-  End end_;
 };
 
 // A checkpoint of a table that follows a log, with the transaction that sees its rows.

@@ -61,7 +61,7 @@ class TransactionReads {
   // Records a read of `key`, whether or not its row exists. If the engine has pages, `page` is the
   // key's page, and must stay latched during the call. Lock-free.
   void lock_tuple(RelationId relation, const KeyView<Key>& key, PageId page = kNoPage)
-    requires(kHasSsi)
+    requires kHasSsi
   {
     if (can_read() && ssi_) ssi_->lock_tuple(relation, key, page);
   }
@@ -69,7 +69,7 @@ class TransactionReads {
   // Records a read of every key that is or will be on `page`, which must stay latched during the
   // call. In a serializable transaction, kNoPage is a misuse. Lock-free.
   void lock_page(RelationId relation, PageId page)
-    requires(kHasSsi)
+    requires kHasSsi
   {
     if (can_read() && ssi_) ssi_->lock_page(relation, page);
   }
@@ -77,7 +77,7 @@ class TransactionReads {
   // Records a read of every key in `range`. If `high` is below `low`, as a descending scan may give
   // them, it locks both bounds and the keys between them. Lock-free.
   void lock_range(RelationId relation, const KeyRange<Key>& range)
-    requires(kHasSsi)
+    requires kHasSsi
   {
     if (!can_read() || !ssi_) return;
     if (range.low && range.high && *range.high < *range.low) [[unlikely]] {
@@ -88,7 +88,7 @@ class TransactionReads {
 
   // Records a read of all of `relation`. Lock-free.
   void lock_relation(RelationId relation)
-    requires(kHasSsi)
+    requires kHasSsi
   {
     if (can_read() && ssi_) ssi_->lock_relation(relation);
   }
@@ -102,12 +102,12 @@ class TransactionReads {
   // it. It is a misuse if such a transaction sees another's version and surely has no lock on
   // `key`. The overload without a key is for a write to all of `relation`. Lock-free.
   [[nodiscard]] bool sees(Writer writer, RelationId relation, const KeyView<Key>& key)
-    requires(kHasSsi)
+    requires kHasSsi
   {
     return judge(writer, relation, key);
   }
   [[nodiscard]] bool sees(Writer writer, RelationId relation)
-    requires(kHasSsi)
+    requires kHasSsi
   {
     return judge(writer, relation);
   }
@@ -123,7 +123,7 @@ class TransactionReads {
   // writer of a stamp, so it refuses a transaction that misses one, unless that is safe. Stamp a
   // row only once the horizon has passed its xid, and no transaction is refused for that.
   [[nodiscard]] bool sees(Csn stamp, RelationId relation, const KeyView<Key>& key)
-    requires(kHasSsi)
+    requires kHasSsi
   {
     if (!can_read()) return false;
     if (snapshot_->includes(stamp)) return check_locked(relation, key), true;

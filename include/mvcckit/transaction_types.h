@@ -144,10 +144,10 @@ class Undo {
   Undo(Function undo)
       : takes_steps_(std::invocable<const Function&, std::uint64_t, std::uint32_t>) {
     // A std::function would add a tenth to the instructions of a short transaction.
+    if constexpr (std::is_empty_v<Function> || !kFits<Function>) small_ = {};
     if constexpr (kFits<Function>) {
       std::construct_at(reinterpret_cast<Function*>(small_.data()), undo);
     } else {
-      small_ = {};
       large_ = std::make_shared<const Function>(std::move(undo));
     }
     call_ = [](const Undo& self, std::uint64_t xid, [[maybe_unused]] std::uint32_t step) {

@@ -20,6 +20,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -61,12 +62,12 @@ class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Sess
   // It is a misuse in a read-only transaction. A call that throws counts as a failed write.
   [[nodiscard]] WriteStatus write(RelationId relation, const KeyView<Key>& key, PageId page,
                                   std::predicate<std::uint64_t> auto install)
-    requires(kHasSsi)
+    requires kHasSsi
   {
     return write_with(install, relation, key, page);
   }
   [[nodiscard]] WriteStatus write(RelationId relation, std::predicate<std::uint64_t> auto install)
-    requires(kHasSsi)
+    requires kHasSsi
   {
     return write_with(install, relation);
   }
@@ -201,7 +202,8 @@ class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Sess
     }
   }
 
-  internal::ConnectionCore<Core>* connection_ = nullptr;  // Null once the transaction has ended.
+  // It owns nothing, and is null once the transaction has ended or has been moved from.
+  std::unique_ptr<internal::ConnectionCore<Core>, internal::Ignore> connection_;
   std::uint64_t name_;
   Undo undo_;
   Isolation isolation_;

@@ -28,10 +28,10 @@ void require(bool condition, const char* fault) {
 // The order without a queue: each committer finishes for itself, once its record is durable.
 class EachForItself {
  public:
-  using Options = internal::NoOptions;
+  using Options = CommitQueueOptions;
 
-  EachForItself(const internal::Region& /*region*/, Options /*none*/) {}
-  static void check(Options /*none*/) {}
+  EachForItself(const internal::Region& /*region*/, Options /*options*/) {}
+  static void check(Options /*options*/) {}
 
   Result<> enqueue(std::span<const std::uint64_t> xids, Lsn lsn) {
     const std::lock_guard guard(mutex_);

@@ -76,7 +76,8 @@ struct Watched : Slots<2> {
     if (index == 0 && kTellsBeforeUndo) slots.tell_aborted(0);
     latch.lock();
     if (index == 0) has_version = false;
-    if (index == 1 && (has_watched = has_version)) slots.watch(slots.at(id(1)), 0);
+    if (index == 1) has_watched = has_version;
+    if (index == 1 && has_watched) slots.watch(slots.at(id(1)), 0);
     latch.unlock();
     if (index == 0 && !kTellsBeforeUndo) slots.tell_aborted(0);
   }

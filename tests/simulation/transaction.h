@@ -103,7 +103,8 @@ class Transaction : public TransactionEnd<Table> {
     };
     mvcckit::WriteStatus status = attempt();
     while (status == kDeclined && one_in(node_.mix.waits) && wait_for_writer()) {
-      if ((status = attempt()) == kOk) count("repeated write");
+      status = attempt();
+      if (status == kOk) count("repeated write");
     }
     if (status == kOk) return;
     if (status == kTableFull) count("full table");

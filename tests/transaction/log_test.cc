@@ -47,7 +47,7 @@ TEST_F(Prepared, TransactionEndsOnlyByADecision) {
 TEST_F(Prepared, TransactionThatIsLeftStillStopsAWriteSkew) {
   Transaction other = begin(1);
   read(other, 1);
-  const std::string record = leave(1, /*reads=*/true);
+  leave(1, /*reads=*/true);
   EXPECT_FALSE(write(other, 9) && other.commit());
 }
 
