@@ -332,6 +332,7 @@ component_test(
         "//:commit_queue",
         "//:follower",
         "//:snapshot_import",
+        "//include/mvcckit/internal/base",
     ],
 )
 
@@ -409,7 +410,7 @@ component_test(
         ":by_hand",
         ":support",
         "//:ssi",
-        "//include/mvcckit/internal/ssi",
+        "//include/mvcckit/internal/base",
         "@abseil-cpp//absl/strings",
     ],
 )

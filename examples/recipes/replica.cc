@@ -78,7 +78,7 @@ int main() {
   Transaction first = update(one);
   CHECK(commit(first, primary, log));
 
-  const auto [copier, start, replay_from] = Transaction::begin_checkpoint(two).value();
+  const auto [copier, start, replay_from] = Transaction::begin_checkpoint(two, Lsn{0}).value();
   log.push_back({.kind = Record::kCheckpoint, .checkpoint = start});
   Transaction second = update(one);
   CHECK(second.prepare());

@@ -37,10 +37,7 @@ class Connection {
 
   // Returns false once `terminate` has closed the connection. Each further transaction on it has
   // then failed with kTerminated from the start.
-  [[nodiscard]] bool is_open() const {
-    return state().reader &&
-           state().slot.stage().value_or(internal::Stage::kEnding) != internal::Stage::kEnding;
-  }
+  [[nodiscard]] bool is_open() const { return state().reader && !state().slot.is_taken(); }
 
   // Returns why SSI refused the connection's latest serializable transaction, as an optional
   // Conflict. It needs an Ssi.
@@ -51,11 +48,11 @@ class Connection {
     return session ? session->conflict() : std::nullopt;
   }
 
- private:
-  friend Manager;
-  friend class ScopedTransaction<Manager>;
-
+  // For the library's own parts.
   explicit Connection(std::unique_ptr<State> owned) : state_(owned.release()) {}
+
+ private:
+  friend class ScopedTransaction<Manager>;
 
   State& state() const {
     if (state_ == nullptr) internal::misuse("a connection was used after it had been moved from");

@@ -128,7 +128,8 @@ class Follower {
   // xid that may have appeared, and `undo` must remove or mark that xid's versions. It fails with
   // kBadRecord if a commit from before the checkpoint has not been replayed, or if the checkpoint
   // is damaged or more than 2^28 xids ahead. It fails with kFull if more than `max_running` xids
-  // would run. A call that fails has undone nothing.
+  // would run. A call that fails has undone nothing, unless it fails because the commit log needs a
+  // sweep.
   //
   // It finds a missed commit by the checkpoint's tally. For that the table remembers the LSNs of
   // its last 16,384 committed xids, or of twice `max_running` if that is more. A checkpoint from

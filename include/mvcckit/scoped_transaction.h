@@ -16,6 +16,7 @@
 #include <cinttypes>
 #include <concepts>
 #include <cstdint>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -146,13 +147,14 @@ class ScopedTransaction : public internal::TransactionLife<typename Manager::Cor
   struct Checkpoint;
 
   // Begins a read-only transaction, under which the engine copies its rows for a restart or a new
-  // replica. Fails with kExpired if the connection is closed. It is a misuse if the table follows
-  // no log.
-  static Result<Checkpoint> begin_checkpoint(Link& connection) {
+  // replica. `last_replay_from` is from the engine's last checkpoint, or `Lsn{0}` if it has none.
+  // Fails with kExpired if the connection is closed. It is a misuse if the table follows no log.
+  static Result<Checkpoint> begin_checkpoint(Link& connection, Lsn last_replay_from) {
     ScopedTransaction begun(Isolation::kRepeatableRead, nullptr, {.read_only = true});
     State& state = connection.state();
     if (!begun.may_join(state)) return internal::connection_closed();
-    const Lsn replay_from = begun.manager_->marks->advance_cut(begun.manager_->table.core());
+    const Lsn replay_from = std::max(
+        last_replay_from, begun.manager_->marks->advance_cut(begun.manager_->table.core()));
     auto [snapshot, checkpoint] = take_checkpoint(begun.manager_->table, *state.reader);
     begun.hold(std::move(snapshot));
     begun.join(state);
@@ -213,8 +215,8 @@ class ScopedTransaction : public internal::TransactionLife<typename Manager::Cor
 
   // Ends the statement if there is one, and begins the next, which sees the writes of all earlier
   // ones. At read committed it takes a new snapshot. Returns false if the transaction has been
-  // terminated. It is a misuse if the transaction has otherwise ended, has prepared, or has yet to
-  // become safe.
+  // terminated, or never began. It is a misuse if the transaction has otherwise ended, has
+  // prepared, or has yet to become safe.
   [[nodiscard]] bool begin_statement() {
     if (!wake()) return false;
     if (end_.is_prepared || isolation_ == Isolation::kDeferrable)
@@ -246,6 +248,7 @@ class ScopedTransaction : public internal::TransactionLife<typename Manager::Cor
     for (const auto start = std::chrono::steady_clock::now();;) {
       const std::chrono::duration<double> left =
           timeout - (std::chrono::steady_clock::now() - start);
+      manager_->settle(std::try_to_lock);  // In case a flusher has found the lock taken.
       if (ssi_->await_safe(std::min(left, kSlice), begin_again)) break;
       if (manager_->has_failed()) return failure_ = WriteStatus::kLogFailed, end_aborted(), false;
       if (!wake() || !(left > kSlice)) return false;
@@ -456,8 +459,7 @@ struct ScopedTransaction<Manager>::Checkpoint {
   // What `following` needs. Make it durable in the log before anybody starts from it.
   LogCheckpoint checkpoint;
   // Where replay starts: the end of a commit record, or zero. Once this checkpoint and its rows are
-  // durable, a restart needs no earlier record. After a restart it may be below an earlier
-  // checkpoint's value, which still holds then.
+  // durable, a restart needs no earlier record.
   Lsn replay_from;
 };
 

@@ -176,10 +176,10 @@ class TransactionManager {
   }
 
   // If the log needs a checkpoint record, it calls `write(checkpoint)`, which appends one and
-  // returns true, or returns false. Call it before each `prepared_record`, and before you reserve
-  // each commit record. A record is due after each start, and then after every 1,024 xids, or a
-  // sixteenth of `max_running` if that is less. Returns false if `write` has. Lock-free, apart from
-  // allocation and `write`.
+  // returns true, or returns false. Call it before you reserve any record that names an xid, and
+  // before `prepared_record`. A record is due after each start, and then after every 1,024 xids, or
+  // a sixteenth of `max_running` if that is less. Returns false if `write` has. Lock-free, apart
+  // from allocation and `write`.
   bool log_checkpoint_if_due(std::predicate<LogCheckpoint> auto write)
     requires(Core::kHasQueue)
   {
@@ -226,12 +226,15 @@ class TransactionManager {
     }
   }
 
-  // Acts as a Follower's `promote` does, and tells the Ssi of the prepared transactions. Pass each
-  // returned record to `recover` when its decision comes.
-  std::vector<std::string> promote(std::invocable<std::uint64_t> auto undo)
+  // Acts as a Follower's `promote` does, and tells the Ssi of the prepared transactions. `undo` may
+  // be empty if there is a CommitLog. Pass each returned record to `recover` when its decision
+  // comes.
+  std::vector<std::string> promote(const Undo& undo = nullptr)
     requires(Core::kHasQueue)
   {
-    std::vector<std::string> records = follower().promote(undo);
+    Core::check_undo("promote", undo);
+    std::vector<std::string> records =
+        follower().promote([&](std::uint64_t xid) { undo.from(xid, 0); });
     if constexpr (Core::kHasSsi) {
       internal::if_memory_allows([&] {
         for (const internal::PreparedRecord& record : core_.table.core().list_prepared()) {

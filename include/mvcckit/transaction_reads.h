@@ -33,8 +33,8 @@ namespace mvcckit {
 // of snapshot, and `Key` is the Ssi's type of key.
 //
 // An object is movable, and belongs to one thread at a time. It is a misuse to read unless the
-// transaction is in a statement, except that one that has ended with kTerminated or kSsiFull locks
-// nothing and sees nothing.
+// transaction is in a statement, except that one that has ended with kLogFailed, kSsiFull or
+// kTerminated locks nothing and sees nothing.
 template <class Core, class SessionOrWorker>
 class TransactionReads {
   using Key = typename Core::Ssi::key_type;
@@ -180,7 +180,7 @@ class TransactionReads {
   TransactionReads() = default;
 
   // Whether it has ended through no call of the engine's, so that using it is no misuse.
-  bool is_cut_off() const { return failure_ >= WriteStatus::kSsiFull; }
+  bool is_cut_off() const { return failure_ >= WriteStatus::kLogFailed; }
 
   bool can_read() const {
     if (snapshot_ != nullptr) [[likely]] {

@@ -43,7 +43,8 @@ namespace mvcckit {
 // class, whose template parameter may change. `Key` is the Ssi's type of key.
 //
 // It is a misuse to call any but `step` unless the transaction is in a statement, or has ended with
-// kTerminated or kSsiFull. Members are lock-free, apart from allocation and the engine's functions.
+// kLogFailed, kSsiFull or kTerminated. Members are lock-free, apart from allocation and the
+// engine's functions.
 template <class Core>
 class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Session*> {
   using Key = typename Core::Ssi::key_type;
@@ -89,13 +90,13 @@ class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Sess
 
   // Returns whether `install` may put a version on top of the one that `writer` wrote, so that the
   // first updater wins. It may if that is its own, has aborted, or is in its snapshot; at read
-  // committed, also if it has committed since. Ask under the row's latch about the newest version,
-  // and if that `is_aborted`, about the next one too.
+  // committed, also once `wait_for_writer` has told this write of its commit. Ask under the row's
+  // latch about the newest version, and if that `is_aborted`, about the next one too.
   [[nodiscard]] bool may_overwrite(internal::WideXid writer) {
     if (!this->can_read()) return false;
     if (snapshot_->had_finished(writer) || this->owns(writer) || this->is_aborted(writer))
       return true;
-    if (isolation_ == Isolation::kReadCommitted && !manager_->table.is_running(writer)) return true;
+    if (std::ranges::count(connection_->followed, std::uint64_t{writer}) != 0) return true;
     connection_->check_process();
     stop_waiting();
     manager_->slots.watch(connection_->slot, writer);
@@ -118,10 +119,11 @@ class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Sess
     if (!has_blocker_) return WaitStatus::kNoWriter;
     connection_->check_process();
     const WaitStatus status = await(connection_->blocker, timeout);
+    const bool follows =
+        status == WaitStatus::kCommitted && isolation_ == Isolation::kReadCommitted;
+    if (follows) connection_->followed.push_back(connection_->blocker);
     if (status != WaitStatus::kWaiting) stop_waiting();
-    if (status == WaitStatus::kAborted ||
-        (status == WaitStatus::kCommitted && isolation_ == Isolation::kReadCommitted))
-      repeat_write();
+    if (status == WaitStatus::kAborted || follows) repeat_write();
     return status;
   }
 
@@ -185,6 +187,7 @@ class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Sess
   void next_statement() {
     stop_waiting();
     may_repeat_ = false;
+    connection_->followed.clear();
     next_step();
     this->statement_ = step_;
   }
@@ -233,10 +236,21 @@ class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Sess
     state.check_process();
     if (state.slot.is_asked()) return kTerminated;
     if (this->is_refused()) return kRefused;
-    if (failure_ != kOk) [[unlikely]] {
-      if (!std::exchange(may_repeat_, false)) return kFailedBefore;
-      stop_waiting();
-    }
+    return failure_ == kOk ? install_and_report(state, install, where...)
+                           : write_again(std::move(install), where...);
+  }
+
+  [[gnu::noinline]] WriteStatus write_again(auto install, const auto&... where) {
+    if (!std::exchange(may_repeat_, false)) return WriteStatus::kFailedBefore;
+    stop_waiting();
+    const WriteStatus status = install_and_report(*connection_, install, where...);
+    if (status == WriteStatus::kOk) connection_->followed.clear();
+    return status;
+  }
+
+  [[gnu::always_inline]] WriteStatus install_and_report(internal::ConnectionCore<Core>& state,
+                                                        auto& install, const auto&... where) {
+    using enum WriteStatus;
     failure_ = kFailedBefore;  // In case something throws.
     const WriteStatus status = need_ == Need::kFirstXid ? add_xid(state, state.xid_owner, 0)
                                : need_ == Need::kAnyXid ? take_xid()

@@ -10,6 +10,10 @@
 #include "mvcckit/scoped_transaction.h"
 #include "mvcckit/transaction_table.h"
 
+#if defined(MVCCKIT_SSI_H_) || defined(MVCCKIT_INTERNAL_PREDICATE_LOCKS_LOCK_TABLE_H_)
+#error "a manager without an Ssi has included SSI"
+#endif
+
 namespace {
 
 template <class Table>

@@ -9,6 +9,7 @@
 
 #include "mvcckit/census.h"
 #include "mvcckit/commit_queue.h"
+#include "mvcckit/internal/base/prepared_record.h"
 #include "mvcckit/snapshot_import.h"
 #include "tests/support/interruptions.h"
 #include "tests/support/processes.h"

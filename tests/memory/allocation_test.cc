@@ -19,8 +19,9 @@ MVCCKIT_TYPED_SUITE(TableAllocation, DefaultTables);
 TYPED_TEST(TableAllocation, IsItsSharedBytesAndLittleElse) {
   const TableOptions options{.max_readers = 20, .max_running = 100, .csn_history = 1024};
   const std::size_t bytes = bytes_allocated_by([&] { TypeParam table(options); });
-  EXPECT_GE(bytes, shared_bytes<TypeParam>(options) - kSharedAlignment);
-  EXPECT_LE(bytes, shared_bytes<TypeParam>(options) + 256);
+  const std::size_t without_header = shared_bytes<TypeParam>(options) - 2 * kSharedAlignment;
+  EXPECT_GE(bytes, without_header);
+  EXPECT_LE(bytes, without_header + 384);
 }
 
 TEST(Allocation, IsNoneForAReaderThatIsNeverBehindACheckpoint) {

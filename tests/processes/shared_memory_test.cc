@@ -214,9 +214,9 @@ TEST(SharedMemory, RefusesMemoryThatIsBlankOrOfAnotherVersion) {
   EXPECT_EQ(error_of(attach_to<Ring>(memory)),
             Failure(Error::kNotCreated, "nothing has been created in this memory"));
   ASSERT_TRUE(create_in<Ring>(memory));
-  memory[4] = std::byte{9};
+  memory[4] = std::byte{8};
   EXPECT_EQ(error_of(attach_to<Ring>(memory)),
-            Failure(Error::kWrongVersion, "the layout version is 9 in the memory, but 8 here"));
+            Failure(Error::kWrongVersion, "the layout version is 8 in the memory, but 9 here"));
 }
 
 template <class Part>
@@ -283,7 +283,7 @@ TEST(SharedMemory, GivesTheTrueSizeOfTheLargestTableOrRefusesIt) {
 }
 
 // If this fails, the layout has changed: raise kLayoutVersion, and then update the figures.
-TEST(SharedMemory, KeepsTheSizesOfLayoutVersion8) {
+TEST(SharedMemory, KeepsTheSizesOfLayoutVersion9) {
   const std::vector<std::size_t> sizes = {shared_bytes<Table>(),
                                           shared_bytes<CsnTable<>>(),
                                           shared_bytes<Horizon<>>(10),
@@ -293,10 +293,10 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion8) {
                                           shared_bytes<SubscriberRegistry<Ring>>(10),
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
-  EXPECT_EQ(internal::kLayoutVersion, 8U);
+  EXPECT_EQ(internal::kLayoutVersion, 9U);
   const std::size_t less = sizeof(void*) == 4 ? 128 : 0;  // A table's mutexes are smaller there.
-  EXPECT_EQ(sizes, (std::vector<std::size_t>{17685888 - less, 27418368 - less, 1664, 512, 1152,
-                                             35129472, 1536, 4224, 256}));
+  EXPECT_EQ(sizes, (std::vector<std::size_t>{17727104 - less, 27459584 - less, 1792, 640, 1280,
+                                             35129600, 1664, 4352, 384}));
 }
 
 }  // namespace

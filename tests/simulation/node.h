@@ -193,13 +193,14 @@ struct Node {
 
   // Copies the rows while transactions go on. None if there is no reader, or the log has failed.
   std::optional<Image> take_image() {
+    const mvcckit::Lsn last = database.image.replay_from;
     auto reader = table.open_reader();
     auto connection = manager.connect();
     if (!reader || !connection) return std::nullopt;
     Image image{.records_before = database.log.size()};
     if (mix.carries_snapshots) pause_writes();
     const auto [copier, checkpoint, replay_from] =
-        Transaction::begin_checkpoint(*connection).value();
+        Transaction::begin_checkpoint(*connection, last).value();
     const auto* const snapshot = &copier.snapshot();
     image.checkpoint = checkpoint;
     image.replay_from = replay_from;

@@ -24,7 +24,7 @@ using Tables = decltype(tables_for(Policies()));
 
 // Begins and finishes `count` xids, one after another.
 void commit_many(auto& table, std::size_t count) {
-  for (; count > 0; --count) static_cast<void>(table.finish(table.begin().value()));
+  for (; count > 0; --count) table.core().finish(table.begin().value());
 }
 
 }  // namespace mvcckit

@@ -281,13 +281,14 @@ TYPED_TEST(Interrupted, FinishOfAnAncientXidOrAtAFarLsnWaitsForNoBatch) {
       {.max_running = 200, .first_xid = Xid{1} << 50, .in_doubt = {7, 9}, .last_lsn = Lsn{0}});
   const std::function<void(int)> hold_buffers = [&](int batches) {
     if (batches == 0) {
-      table.finish(7);
+      table.finish_aborted(7);
       EXPECT_FALSE(table.core().commit_at(Xids{9}, Lsn{Xid{1} << 40}, std::nullopt));
       return;
     }
     Xids xids(65);
     for (Xid& xid : xids) xid = table.begin().value();
-    EXPECT_TRUE(interrupt_at(3, [&] { table.finish(xids); }, [&] { hold_buffers(batches - 1); }));
+    EXPECT_TRUE(
+        interrupt_at(3, [&] { table.finish_aborted(xids); }, [&] { hold_buffers(batches - 1); }));
   };
   hold_buffers(2);
   EXPECT_EQ(running_count(table), 0U);

@@ -5,6 +5,7 @@
 #include <new>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "tests/support/support.h"
@@ -181,6 +182,19 @@ TEST(Replica, MarksEachAbortAndStopsWhileItsCommitLogNeedsASweep) {
   EXPECT_TRUE(replica.commit_log().aborted(3));
 }
 
+TEST_F(Logged, CommitThatIsFlushedBesideATerminatorHoldsUpNoSafeSnapshot) {
+  {
+    Transaction left = prepared(0, 1);
+    ASSERT_TRUE(enqueue(left, 1));
+  }
+  Transaction idle = begin(1, kRepeatableRead);
+  ASSERT_TRUE(write(idle, 2));
+  idle.end_statement();
+  manager.terminate(connection(1).id(),
+                    [this](Xid) { std::jthread([this] { manager.flushed(Lsn{1}); }).join(); });
+  EXPECT_TRUE(begin(2, kDeferrable).await_safe(kNoWait));
+}
+
 TEST_F(Logged, CommitThatWasWithdrawnBehindItsBackIsReported) {
   Transaction transaction = prepared(0, 1);
   enqueue(transaction, 1).value();
@@ -206,7 +220,7 @@ TEST_F(Logged, CommitInDoubtAllowsNoReadOnlyAnomaly) {
     EXPECT_TRUE(read(later, 0) == 1 && read(later, 2) == 0 && !later.commit());
   }
   Transaction report = begin(0, kDeferrable);
-  EXPECT_FALSE(report.await_safe(std::chrono::hours(1)));
+  EXPECT_FALSE(report.await_safe(std::chrono::hours(1)) || report.await_safe(kNoWait));
   EXPECT_TRUE(report.failure() == WriteStatus::kLogFailed &&
               pivot.failure() == WriteStatus::kLogFailed);
 }
@@ -231,8 +245,9 @@ TEST_F(Logged, CheckpointsComeOftenEnoughForAReplica) {
 
 TEST_F(Logged, ReplayStartsBeforeTheOldestUnfinishedTransaction) {
   const auto replay_from = [&] {
-    return Transaction::begin_checkpoint(connection(2))->replay_from;
+    return Transaction::begin_checkpoint(connection(2), Lsn{3})->replay_from;
   };
+  EXPECT_EQ(replay_from(), Lsn{3});
   commit_at(10);
   EXPECT_EQ(replay_from(), Lsn{10});
   Transaction old = prepared(0, 1);

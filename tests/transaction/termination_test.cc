@@ -118,6 +118,21 @@ TEST_F(Stuck, ConnectionDoesNotTakeAnEarlierPreparedTransactionAlong) {
   EXPECT_EQ(running_xids(table), (Xids{1, 2}));
 }
 
+TEST_F(Stuck, OwnerThatIsReclaimedAliveLeavesTheSlotsNextConnectionAlone) {
+  for (const bool commits : {false, true}) {
+    auto zombie = manager.connect(Owner{5}).value();
+    std::optional<Transaction> late(std::in_place, zombie, kRepeatableRead, undo());
+    ASSERT_TRUE(write(*late, 1) && manager.reclaim(Owner{5}, undo()));
+    Transaction heir = begin(0);
+    ASSERT_TRUE(write(heir, 1));
+    heir.end_statement();
+    EXPECT_FALSE(commits && late->commit());
+    late.reset();
+    EXPECT_TRUE(heir.commit());
+    connections.clear();
+  }
+}
+
 class Dead : public testing::Test {
  protected:
   static constexpr Owner kChild{7};

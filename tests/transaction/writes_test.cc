@@ -241,6 +241,20 @@ TEST_F(Writes, ThatRollBackWithinAnXidFreeTheirWaiters) {
   EXPECT_TRUE(waiter.wait_for_writer(kNoWait) == WaitStatus::kAborted && write(waiter, 3));
 }
 
+TEST_F(Writes, AtReadCommittedAreToldOfEachCommitThatTheyWouldOverwrite) {
+  Transaction late = begin(1, kReadCommitted);
+  for (int i = 0; i < 2; ++i) {
+    Transaction writer = begin(0);
+    ASSERT_TRUE(write(writer, 1) && write(writer, 2) && writer.commit());
+  }
+  for (const int key : {1, 2}) {
+    int commits = 0;
+    for (; commits < 9 && !write(late, key); ++commits)
+      ASSERT_EQ(late.wait_for_writer(kNoWait), WaitStatus::kCommitted);
+    EXPECT_EQ(commits, 2);
+  }
+}
+
 TEST_F(Writes, FindADeadlockThroughSubxidsWithoutBlocking) {
   std::vector<Transaction> ring;
   for (int i = 0; i < 3; ++i) {

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -62,10 +63,19 @@ struct alignas(kPadding) ConnectionCore {
   // A transaction that is left takes the session along.
   bool has_or_opens_session() {
     if constexpr (Core::kHasSsi) {
-      if (!session) session = manager.ssi.open_session(tag());
+      if (!session) [[unlikely]] {
+        open_session();
+      }
       return session.has_value();
     }
     return true;
+  }
+
+  [[gnu::noinline]] void open_session() {
+    session = manager.ssi.open_session(tag());
+    if (session) return;
+    manager.settle(std::try_to_lock);
+    session = manager.ssi.open_session(tag());
   }
 
   // After a transaction has ended, if `is_untidy`. It may destroy this object.
@@ -73,6 +83,7 @@ struct alignas(kPadding) ConnectionCore {
     is_untidy = false;
     if (!is_closed) slot->awaited.publish(0);
     shared_step = 0;
+    followed.clear();
     saved.clear();
     if (saved.capacity() + xids.size() > 256) {
       saved.shrink_to_fit();
@@ -108,8 +119,9 @@ struct alignas(kPadding) ConnectionCore {
   std::optional<typename Core::Ssi::Session> session;
   std::vector<std::uint64_t> xids = std::vector<std::uint64_t>(1);  // Room for its transaction's.
   std::vector<SavedPoint> saved;                                    // Oldest first.
-  std::uint64_t blocker = 0;      // The last writer that `may_overwrite` has turned down.
-  std::uint32_t shared_step = 0;  // No later savepoint has gone without an xid of its own.
+  std::uint64_t blocker = 0;            // The last writer that `may_overwrite` has turned down.
+  std::uint32_t shared_step = 0;        // No later savepoint has gone without an xid of its own.
+  std::vector<std::uint64_t> followed;  // The writers of whose commits a write has been told.
   bool has_transaction = false;
   bool is_untidy = false;
   bool is_orphan = false;

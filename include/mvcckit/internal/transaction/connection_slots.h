@@ -56,7 +56,10 @@ class Tenancy {
     return offset < kStages ? std::optional(static_cast<Stage>(offset)) : std::nullopt;
   }
 
-  // For the connection, unless it is idle.
+  // Whether a terminator or a `reclaim` has all that the connection had.
+  bool is_taken() const { return stage().value_or(Stage::kEnding) == Stage::kEnding; }
+
+  // For the connection unless it is idle, and for whoever buries it.
   void set(Stage stage) const { slot_->state.publish(word(stage)); }
 
   bool move(Stage from, Stage to) const {

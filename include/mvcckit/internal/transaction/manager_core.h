@@ -102,6 +102,11 @@ class ManagerCore {
   static constexpr Owner kPromoter{0};  // The tag of a promotion's sessions.
   static Owner tag_of(ReaderId id) { return Owner{kFirstTag + slot_in(id)}; }
 
+  static void check_undo(const char* call, const Undo& undo) {
+    if (!kHasLog && undo.is_empty())
+      misuse("%s: a manager without a CommitLog needs an undo", call);
+  }
+
   // For a census.
   SerialTimes serial_times() {
     if constexpr (kHasSsi) {
@@ -275,11 +280,6 @@ class ManagerCore {
     return marks;
   }
 
-  static void check_undo(const char* call, const Undo& undo) {
-    if (!kHasLog && undo.is_empty())
-      misuse("%s: a manager without a CommitLog needs an undo", call);
-  }
-
   void take_back(std::uint64_t xid, const Undo& undo, [[maybe_unused]] bool can_mark) {
     undo.from(xid, 0);
     if constexpr (kHasLog) {
@@ -331,6 +331,7 @@ class ManagerCore {
       return std::ranges::binary_search(undecided, xid) || !table.is_running(xid);
     });
 
+    slot.set(Stage::kEnding);
     slot->awaited.publish(0);
     abort(xids, undo, slot->last.get());
     for (const std::uint64_t xid : {first, recovered}) {

@@ -37,12 +37,12 @@ class TransactionLife : public TransactionWrites<Core> {
   struct End {
     Csn csn{};                   // While it is enqueued, the one that it will have.
     typename Core::Head head{};  // If it is recorded.
-    bool is_recorded = false;    // Whether the table lists it as prepared.
     bool is_idle = false;
     bool is_queued = false;
     bool is_prepared = false;
-    bool is_recovered = false;
-    bool has_read = false;  // Before it was recovered.
+    bool is_recorded : 1 = false;  // Whether the table lists it as prepared.
+    bool is_recovered : 1 = false;
+    bool has_read : 1 = false;  // Before it was recovered.
   };
 
   TransactionLife(Isolation isolation, Undo&& undo, const TransactionOptions& options)
@@ -128,8 +128,7 @@ class TransactionLife : public TransactionWrites<Core> {
   std::uint64_t holder() const { return static_cast<std::uint64_t>(connection_->tag()); }
   bool is_queued() const { return end_.is_queued; }
 
-  // Whether a terminator has all that the transaction had.
-  bool is_taken() const { return end_.is_idle && !connection_->slot.is(Stage::kIdle); }
+  bool is_taken() const { return connection_->slot.is_taken(); }
 
   // Makes an idle transaction busy. False if it has been terminated, and has then ended.
   [[gnu::noinline]] bool wake() {
@@ -138,10 +137,8 @@ class TransactionLife : public TransactionWrites<Core> {
       return false;
     }
     connection_->check_process();
-    if (std::exchange(end_.is_idle, false) && !connection_->slot.move(Stage::kIdle, Stage::kBusy)) {
-      connection_->disown();
-      return end_closed(), false;
-    }
+    if (std::exchange(end_.is_idle, false)) connection_->slot.move(Stage::kIdle, Stage::kBusy);
+    if (is_taken()) return end_aborted(), false;
     if (!connection_->slot.is_asked()) return true;
     if constexpr (Core::kHasSsi) {
       if (ssi_ && ssi_->core().has_workers()) return true;  // Its writes and its commit will fail.
@@ -179,6 +176,7 @@ class TransactionLife : public TransactionWrites<Core> {
   }
 
   [[gnu::noinline]] void end_aborted() {
+    if (is_taken()) return connection_->disown(), end_closed();
     if (this->is_refused()) failure_ = WriteStatus::kRefused;
     if (failure_ == WriteStatus::kOk) failure_ = WriteStatus::kAborted;
     if constexpr (Core::kHasSsi) {
