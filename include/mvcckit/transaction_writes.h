@@ -101,8 +101,8 @@ class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Sess
     stop_waiting();
     manager_->slots.watch(connection_->slot, writer);
     if (this->is_aborted(writer)) return true;  // Too early to have found the watch.
-    connection_->blocker = writer;
-    has_blocker_ = true;
+    connection_->blocker = std::uint64_t{writer};
+    connection_->is_untidy = true;
     return false;
   }
 
@@ -116,12 +116,12 @@ class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Sess
   // connections.
   [[nodiscard]] WaitStatus wait_for_writer(std::chrono::duration<double> timeout) {
     if (!this->can_read()) return WaitStatus::kTerminated;
-    if (!has_blocker_) return WaitStatus::kNoWriter;
+    if (!connection_->blocker) return WaitStatus::kNoWriter;
     connection_->check_process();
-    const WaitStatus status = await(connection_->blocker, timeout);
+    const WaitStatus status = await(*connection_->blocker, timeout);
     const bool follows =
         status == WaitStatus::kCommitted && isolation_ == Isolation::kReadCommitted;
-    if (follows) connection_->followed.push_back(connection_->blocker);
+    if (follows) connection_->followed.push_back(*connection_->blocker);
     if (status != WaitStatus::kWaiting) stop_waiting();
     if (status == WaitStatus::kAborted || follows) repeat_write();
     return status;
@@ -197,13 +197,7 @@ class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Sess
     if (step_ == kLastStep) need_ = Need::kAnyXid;
   }
 
-  void stop_waiting() {
-    has_blocker_ = false;
-    if (is_waiting_) [[unlikely]] {
-      is_waiting_ = false;
-      connection_->slot->awaited.publish(0);
-    }
-  }
+  void stop_waiting() { connection_->stop_waiting(); }
 
   // It owns nothing, and is null once the transaction has ended or has been moved from.
   std::unique_ptr<internal::ConnectionCore<Core>, internal::Ignore> connection_;
@@ -256,7 +250,6 @@ class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Sess
                                : need_ == Need::kAnyXid ? take_xid()
                                                         : kOk;
     if (status != kOk) return failure_ = status;
-
     // In this order, a reader that locks after the probe finds the version.
     if (!install(std::uint64_t{xids_.back()})) return failure_ = kDeclined;
     if constexpr (kHasSsi) {
@@ -311,11 +304,11 @@ class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Sess
   WaitStatus await(std::uint64_t writer, std::chrono::duration<double> timeout) {
     const auto& slot = connection_->slot;
     const auto is_running = [this](std::uint64_t xid) { return manager_->table.is_running(xid); };
-    if (!is_waiting_) {
+    if (!connection_->is_waiting) {
       const auto holder_of = [this](std::uint64_t xid) {
         return xids_.empty() ? nullptr : manager_->holder_of(xid);
       };
-      is_waiting_ = connection_->is_untidy = true;
+      connection_->is_waiting = true;
       const auto try_await = [&] {
         return manager_->slots.try_await(slot, writer, holder_of, is_running);
       };
@@ -339,8 +332,6 @@ class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Sess
 
   Need need_ = read_only_ ? Need::kAnyXid : Need::kFirstXid;
   bool may_repeat_ = false;
-  bool is_waiting_ = false;
-  bool has_blocker_ = false;
   std::uint32_t step_ = 0;
 };
 

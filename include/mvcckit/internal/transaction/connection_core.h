@@ -71,6 +71,11 @@ struct alignas(kPadding) ConnectionCore {
     return true;
   }
 
+  void stop_waiting() {
+    blocker.reset();
+    if (std::exchange(is_waiting, false)) slot->awaited.publish(0);
+  }
+
   [[gnu::noinline]] void open_session() {
     session = manager.ssi.open_session(tag());
     if (session) return;
@@ -81,7 +86,7 @@ struct alignas(kPadding) ConnectionCore {
   // After a transaction has ended, if `is_untidy`. It may destroy this object.
   [[gnu::noinline]] void tidy(bool is_closed) {
     is_untidy = false;
-    if (!is_closed) slot->awaited.publish(0);
+    if (!is_closed) stop_waiting();
     shared_step = 0;
     followed.clear();
     saved.clear();
@@ -119,9 +124,10 @@ struct alignas(kPadding) ConnectionCore {
   std::optional<typename Core::Ssi::Session> session;
   std::vector<std::uint64_t> xids = std::vector<std::uint64_t>(1);  // Room for its transaction's.
   std::vector<SavedPoint> saved;                                    // Oldest first.
-  std::uint64_t blocker = 0;            // The last writer that `may_overwrite` has turned down.
-  std::uint32_t shared_step = 0;        // No later savepoint has gone without an xid of its own.
-  std::vector<std::uint64_t> followed;  // The writers of whose commits a write has been told.
+  std::optional<std::uint64_t> blocker;  // The last writer that `may_overwrite` has turned down.
+  std::uint32_t shared_step = 0;         // No later savepoint has gone without an xid of its own.
+  std::vector<std::uint64_t> followed;   // The writers of whose commits a write has been told.
+  bool is_waiting = false;               // Whether the slot says so.
   bool has_transaction = false;
   bool is_untidy = false;
   bool is_orphan = false;

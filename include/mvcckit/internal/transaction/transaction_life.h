@@ -40,9 +40,9 @@ class TransactionLife : public TransactionWrites<Core> {
     bool is_idle = false;
     bool is_queued = false;
     bool is_prepared = false;
-    bool is_recorded : 1 = false;  // Whether the table lists it as prepared.
-    bool is_recovered : 1 = false;
-    bool has_read : 1 = false;  // Before it was recovered.
+    bool is_recorded = false;  // Whether the table lists it as prepared.
+    bool is_recovered = false;
+    bool has_read = false;  // Before it was recovered.
   };
 
   TransactionLife(Isolation isolation, Undo&& undo, const TransactionOptions& options)
