@@ -34,8 +34,13 @@ class TransactionEnd {
       found.start(story);
       trace("recovers xid %" PRIu64, story.xids[0]);
       auto connection = node.connect_in_the_end();
-      found.scoped_.emplace(
-          Scoped::recover(connection, story.prepared_record, node.undoer()).value());
+      // After a restart without a log, newer prepared transactions may have taken the room.
+      wait_until([&] {
+        auto taken = Scoped::recover(connection, story.prepared_record, node.undoer());
+        if (!taken && taken.error().code == mvcckit::Error::kFull && !node.mix.has_log)
+          return false;
+        return found.scoped_.emplace(*std::move(taken)).is_open();
+      });
       found.is_prepared_ = true;
       count("recovered transaction");
       if (auto other = node.manager.connect(); other && one_in(node.mix.repeated_records)) {

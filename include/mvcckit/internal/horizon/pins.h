@@ -38,6 +38,9 @@ class StandingPin;
 
 namespace mvcckit::internal {
 
+// No engine uses this owner for a pin.
+inline constexpr Owner kEvicted = kLeftPrepared;
+
 template <class Policy, class Lock>
 class Pins {
   using Slot = typename PinSlots<Policy>::Slot;
@@ -118,10 +121,11 @@ class Pins {
     return slots_.reclaim(dead);
   }
 
-  // Acts as `reclaim` does, on one pin that is open and that its holder will not close.
+  // Acts as `reclaim` does, on one pin that is open and that its holder will not close. If the
+  // caller dies, a reclaim of kEvicted finishes the work.
   void evict(ReaderId id, Owner owner) {
-    const std::lock_guard guard(shared_->lock);
-    slots_.reclaim(owner, [=](std::size_t index) { return index == slot_in(id); });
+    slots_.rename(slot_in(id), owner, kEvicted);
+    reclaim(kEvicted);
   }
 
   static void disown(Pin<Policy>& pin) { pin.slot_.disown(); }

@@ -254,6 +254,13 @@ class OwnedSlots {
     }
   }
 
+  // Renames the owner of one slot, whose claim then no longer releases it.
+  void rename(std::size_t index, Owner owner, Owner heir) {
+    std::uint64_t number = number_of(owner);
+    slots_[index].owner_.compare_exchange_strong(number, number_of(heir),
+                                                 std::memory_order_relaxed);
+  }
+
   static void check_reclaimable(Owner owner) {
     if (owner >= kNoOwner) misuse("reclaim: slots without an owner cannot be reclaimed");
   }

@@ -213,6 +213,7 @@ class ManagerCore {
       const std::optional<Stage> stage = slots.at(reader.id).stage();
       if (stage && (reader.owner == dead || stage == Stage::kEnding)) is_done &= bury(reader, undo);
     }
+    table.reclaim(kEvicted);
     if (is_done) table.reclaim(dead);
     settle_under_lock();
     return is_done;
