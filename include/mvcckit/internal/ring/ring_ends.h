@@ -52,9 +52,12 @@ class RingHead {
   // Pairs with the release in `advance_to`, and with `announce`.
   std::uint64_t end() const { return head_.load(std::memory_order_seq_cst); }
 
-  // Pairs with `end`. It puts the last `publish` in the seq_cst order, and must not overlap
-  // another.
-  void announce() { head_.store(head_.load(std::memory_order_relaxed), std::memory_order_seq_cst); }
+  // Puts the last `publish` in the seq_cst order, and must not overlap another.
+  void announce() {
+    const std::uint64_t head = head_.load(std::memory_order_relaxed);
+    // Pairs with `end`.
+    head_.store(head, std::memory_order_seq_cst);
+  }
 
   std::uint64_t lag_of(std::uint64_t position) const {
     return head_.load(std::memory_order_relaxed) - position;
