@@ -197,7 +197,9 @@ const bool added =
     add<Cycle<3>>("manager: three close a cycle at once", {bounded(2), random(20000)}) &&
     add<Cycle<2>>("manager: three wait in a line", {bounded(2)}) &&
     add<Cut<false>>("manager: two cut the log beside a commit", {bounded(2), random(20000)}) &&
-    add<Catalog<true>>("catalog: a serializable hit beside a change", {exhaustive()}) &&
+    // Only a random search lets a load miss two stores, as one that misses `announce` would.
+    add<Catalog<true>>("catalog: a serializable hit beside a change",
+                       {exhaustive(), random(20000)}) &&
     add<Terminated<true>>("wrong manager: wake without a compare-exchange", {exhaustive()},
                           kCaught) &&
     add<Watched<true>>("wrong manager: tell the watchers before the undo", {exhaustive()},
