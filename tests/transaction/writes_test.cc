@@ -274,7 +274,8 @@ TEST_F(Writes, FindADeadlockThroughSubxidsWithoutBlocking) {
 }
 
 TEST(Crowd, OfWaitersOnAFewRowsAllGetThroughBesideAMonitor) {
-  constexpr std::size_t kThreads = 500;
+  // A 32-bit address space cannot hold 500 stacks of 8 MiB.
+  constexpr std::size_t kThreads = sizeof(void*) < 8 ? 200 : 500;
   Engine<> engine({.table = {.max_readers = kThreads}});
   std::atomic<std::size_t> done = 0;
   const std::jthread monitor([&] {
