@@ -17,6 +17,13 @@ enum class Lsn : std::uint64_t {};
 // the same on the primary, on its followers and after a restart.
 [[nodiscard]] constexpr Csn csn_at(Lsn lsn) { return Csn{static_cast<std::uint64_t>(lsn) + 1}; }
 
+namespace internal {
+
+// The inverse of `csn_at`.
+constexpr Lsn lsn_of(Csn csn) { return Lsn{static_cast<std::uint64_t>(csn) - 1}; }
+
+}  // namespace internal
+
 }  // namespace mvcckit
 
 #endif  // MVCCKIT_LSN_H_

@@ -372,7 +372,7 @@ class ScopedTransaction : public internal::TransactionLife<typename Manager::Cor
     if (connection_ == nullptr || !is_queued())
       internal::misuse("await_commit: the transaction is not enqueued");
     connection_->check_process();
-    const Lsn lsn{static_cast<std::uint64_t>(end_.csn) - 1};
+    const Lsn lsn = internal::lsn_of(end_.csn);
     const CommitStatus status =
         manager_->queue.wait(manager_->table, lsn, timeout, manager_->notifier());
     if (status == CommitStatus::kInDoubt) failure_ = WriteStatus::kLogFailed, leave();

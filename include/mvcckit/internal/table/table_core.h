@@ -178,7 +178,7 @@ class TableCore {
   // ---- For a table that follows a log.
 
   // The LSN of the last commit, and how many xids had committed.
-  static Lsn lsn_at(const Moment& moment) { return Lsn{moment.log_csn - 1}; }
+  static Lsn lsn_at(const Moment& moment) { return lsn_of(Csn{moment.log_csn}); }
   CommitTally tally_at(const Moment& moment) const {
     return {birth_->tally.since, birth_->tally.xids + moment.committed};
   }
