@@ -62,6 +62,14 @@ class SsiTest : public testing::Test {
     return writer;
   }
 
+  // Begins transaction 2, which reads key 2 before transaction 3 overwrites that key and commits.
+  T begin_pivot() {
+    T pivot(ssi, 2);
+    pivot.read(2);
+    overwrite(ssi, 3, 2);
+    return pivot;
+  }
+
   Ssi<int> ssi;
 };
 

@@ -96,9 +96,7 @@ TEST_F(Workers, PassTheirRefusalOnAndMustEndFirst) {
 }
 
 TEST_F(Workers, AreRefusedAtOnceForAWriterThatIsPlacedBeforeTheirSnapshot) {
-  T pivot(ssi, 2);
-  pivot.read(2);
-  overwrite(ssi, 3, 2);
+  T pivot = begin_pivot();
   T leader(ssi, 1, kReadOnly);
   ASSERT_TRUE(pivot.write(1) && pivot.commit());
   EXPECT_FALSE(leader.session.add_worker().value().missed(2, kTable, 1));
@@ -107,9 +105,7 @@ TEST_F(Workers, AreRefusedAtOnceForAWriterThatIsPlacedBeforeTheirSnapshot) {
 }
 
 TEST_F(Workers, ThatWereRefusedKeepTheirTransactionFromBecomingSafe) {
-  T pivot(ssi, 2);
-  pivot.read(2);
-  overwrite(ssi, 3, 2);
+  T pivot = begin_pivot();
   T leader(ssi, 1, kReadOnly);
   ASSERT_TRUE(pivot.write(1) && pivot.session.validate());
   auto worker = leader.session.add_worker().value();

@@ -77,9 +77,7 @@ TEST_F(SsiTest, AReaderFailsThePivotOnlyIfItSawTheFarSide) {
 }
 
 TEST_F(SsiTest, TheNearSideFailsIfThePivotHasCommitted) {
-  T pivot(ssi, 2);
-  pivot.read(2);
-  overwrite(ssi, 3, 2);
+  T pivot = begin_pivot();
   T reader(ssi, 1, kReadOnly);
   ASSERT_TRUE(pivot.write(1) && pivot.commit());
   EXPECT_FALSE(reader.session.is_safe());
@@ -152,9 +150,7 @@ TEST_F(SsiTest, ASlowBeginFailsOnlyReadersThatMayHaveSeenTheFarSide) {
 }
 
 TEST_F(SsiTest, WhatADeclaredReaderSawCountsEvenIfItRollsBack) {
-  T pivot(ssi, 2);
-  pivot.read(2);
-  overwrite(ssi, 3, 2);
+  T pivot = begin_pivot();
   T(ssi, 1, kReadOnly).read(1);
   EXPECT_FALSE(pivot.write(1));
 }
@@ -270,9 +266,7 @@ TEST_F(SsiTest, AnXidThatItHasForgottenCountsAsAConflictUnlessTheCallsAreInOrder
 }
 
 TEST_F(SsiTest, ASafeSnapshotThatLacksTheLastRewoundCommitIsRefused) {
-  T pivot(ssi, 2);
-  pivot.read(2);
-  overwrite(ssi, 3, 2);
+  T pivot = begin_pivot();
   ASSERT_TRUE(pivot.write(1) && pivot.commit());
   T stale(ssi, 1, kReadOnly);
   EXPECT_TRUE(stale.session.is_safe());

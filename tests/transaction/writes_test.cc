@@ -1,10 +1,10 @@
 // Failed writes, savepoints, and waits for a row.
 
-#include <atomic>
 #include <chrono>
 #include <future>
 #include <new>
 #include <optional>
+#include <stop_token>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -277,9 +277,8 @@ TEST(Crowd, OfWaitersOnAFewRowsAllGetThroughBesideAMonitor) {
   // A 32-bit address space cannot hold 500 stacks of 8 MiB.
   constexpr std::size_t kThreads = sizeof(void*) < 8 ? 200 : 500;
   Engine<> engine({.table = {.max_readers = kThreads}});
-  std::atomic<std::size_t> done = 0;
-  const std::jthread monitor([&] {
-    for (; done < kThreads; std::this_thread::sleep_for(1ms)) {
+  std::jthread monitor([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(1ms)) {
       const auto oldest = oldest_running(engine.table);
       if (const auto id = oldest ? engine.manager.holder_of(*oldest) : std::nullopt)
         engine.manager.terminate(*id, engine.undo());
@@ -301,8 +300,8 @@ TEST(Crowd, OfWaitersOnAFewRowsAllGetThroughBesideAMonitor) {
   };
   run_threads(kThreads, [&](std::size_t thread) {
     while (!transfer(thread)) std::this_thread::sleep_for(1ms);
-    ++done;
   });
+  monitor = {};
   std::size_t versions = 0;
   for (const auto& [key, chain] : engine.rows) versions += chain.size();
   EXPECT_EQ(versions, 2 * kThreads);
