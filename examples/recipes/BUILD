@@ -1,6 +1,9 @@
 load("@rules_cc//cc:defs.bzl", "cc_test")
 
 RECIPES = {
+    "background": [
+        "//:transaction_table",
+    ],
     "column_scan": [
         "//:transaction_table",
     ],

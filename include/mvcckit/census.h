@@ -98,7 +98,7 @@ class Census {
   void take(AnyTable auto& table, auto&& ssi) {
     auto& core = table.core();
     if (std::same_as<std::remove_cvref_t<decltype(ssi)>, NoSsi> && core.has_ssi()) {
-      internal::misuse("Census: the table has serializable transactions; pass its manager");
+      internal::misuse("Census: the table has serializable transactions; pass its manager or SSI");
     }
     Census next;
     next.table_ = core.identity();

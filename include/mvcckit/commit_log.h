@@ -129,7 +129,8 @@ class CommitLog {
   }
 
   // Calls `remove()` as the other overload does, and then forgets the marks below `finished_below`
-  // at once. Every xid below `finished_below` must have finished before the call. This overload
+  // at once. Every xid below `finished_below` must have finished before the call, so a main
+  // horizon does not serve. This overload
   // also suits an engine's own table. `remove` must wait for any reader that has fetched an aborted
   // version and has yet to ask about it, unless that reader asks under a latch. Blocking.
   void sweep(internal::WideXid finished_below, std::invocable auto remove) {

@@ -94,8 +94,9 @@ struct ReaderState {
   // The xmin of the reader's oldest snapshot, or the pin's xid. Empty if the reader has no handle.
   std::optional<std::uint64_t> xmin;
 
-  // How many xids have finished since the reader's oldest snapshot was taken, or zero if it has
-  // none. For a standing pin or a restored snapshot, how many have begun since `xmin`.
+  // How many xids have finished since the reader's oldest snapshot was taken or the read pin was
+  // held, or zero if it holds nothing. For a standing pin or a restored snapshot, how many have
+  // begun since `xmin`.
   std::uint64_t age = 0;
 };
 

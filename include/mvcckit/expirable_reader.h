@@ -16,6 +16,7 @@
 #ifndef MVCCKIT_EXPIRABLE_READER_H_
 #define MVCCKIT_EXPIRABLE_READER_H_
 
+#include <cstddef>
 #include <type_traits>
 #include <utility>
 #include <variant>
@@ -88,6 +89,9 @@ class ExpirableReader {
   // Expiry ends only the snapshots that the reader has at the time, so call this again to retry.
   // Lock-free, apart from allocation.
   ExpirableSnapshot<Reader> snapshot() { return ExpirableSnapshot<Reader>(revived().snapshot()); }
+
+  // Acts as a plain reader's `reserve` does. Expired handles count too.
+  void reserve(std::size_t handles = 1) { reader_.reserve(handles); }
 
   // Returns the id that the table's `expire` takes, which `state_of` also reports. Wait-free.
   [[nodiscard]] ReaderId id() const { return id_; }

@@ -6,6 +6,7 @@
 #define MVCCKIT_MVCCKIT_H_
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/background.h"
 #include "mvcckit/begin_result.h"
 #include "mvcckit/catalog_cache.h"
 #include "mvcckit/census.h"
@@ -30,6 +31,7 @@
 #include "mvcckit/pinned_snapshot.h"
 #include "mvcckit/predicate_lock_types.h"
 #include "mvcckit/predicate_locks.h"
+#include "mvcckit/read_pin.h"
 #include "mvcckit/reader_id.h"
 #include "mvcckit/result.h"
 #include "mvcckit/scoped_transaction.h"

@@ -17,6 +17,8 @@ enum class ReaderKind {
   kReader,       // A reader from `open_reader`. It is never expired.
   kExpirable,    // A reader from `open_expirable_reader`.
   kExpired,      // An expirable reader that has been expired. It holds nothing back.
+  kBackground,   // A reader from `open_background_reader`. It holds back only the full horizon.
+  kReadPin,      // A pin from `open_read_pin`.
 };
 
 }  // namespace mvcckit

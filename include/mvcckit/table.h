@@ -21,6 +21,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "mvcckit/background.h"
 #include "mvcckit/begin_result.h"
 #include "mvcckit/diagnosis.h"
 #include "mvcckit/expirable_reader.h"
@@ -30,6 +31,7 @@
 #include "mvcckit/internal/table/table_core.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
+#include "mvcckit/read_pin.h"
 #include "mvcckit/reader_id.h"
 #include "mvcckit/result.h"
 #include "mvcckit/standing_pin.h"
@@ -61,6 +63,15 @@ class TableBase {
   // The type of the pins that `pin_at` and `pin_now` return.
   using StandingPin = mvcckit::StandingPin<Policy, Lock>;
 
+  // The type of the pins that `open_read_pin` returns.
+  using ReadPin = mvcckit::ReadPin<Policy>;
+
+  // A reader whose snapshots do not hold the main horizon back.
+  using BackgroundReader = mvcckit::BackgroundReader<Reader>;
+
+  // The handle that a background reader's `snapshot()` returns.
+  using BackgroundSnapshot = mvcckit::BackgroundSnapshot<Reader>;
+
   // Returns a new reader, or nothing while `max_readers` readers and pins are open. If `owner`
   // dies, `reclaim` closes the reader. Lock-free, apart from allocation.
   [[nodiscard]] std::optional<Reader> open_reader(Owner owner = kNoOwner) {
@@ -73,12 +84,30 @@ class TableBase {
     return core_.open_expirable_reader(owner);
   }
 
+  // Returns a new reader for background work, and otherwise acts as `open_reader` does.
+  [[nodiscard]] std::optional<BackgroundReader> open_background_reader(Owner owner = kNoOwner) {
+    return core_.open_background_reader(owner);
+  }
+
+  // Returns a new pin for reads without a snapshot, and otherwise acts as `open_reader` does.
+  [[nodiscard]] std::optional<ReadPin> open_read_pin(Owner owner = kNoOwner) {
+    return core_.open_read_pin(owner);
+  }
+
   // Starts a transaction or subtransaction, and returns its xid. If the calling process may be
   // killed, name it as the `owner`, so that `xids_left_by` can find the xid. It is a misuse unless
   // `owner` is kNoOwner or below 2^32 - 1. It fails with kFull while `max_running` xids are
   // running, and with kFollower if the table is a follower. Lock-free.
   [[nodiscard, gnu::always_inline]] BeginResult begin(Owner owner = kNoOwner) {
     return core_.begin(owner);
+  }
+
+  // Starts a transaction that does not hold the main horizon back, and that writes only data which
+  // is cleaned up below the full horizon; see background.h. Snapshots and `finish` treat its xid as
+  // any other. It fails as `begin` does, and with kFull while `max_readers` background xids are
+  // running. Blocking.
+  Result<std::uint64_t> begin_background(Owner owner = kNoOwner) {
+    return core_.begin_background(owner);
   }
 
   // Finishes `xid`, for a commit or an abort. A TransactionTable returns nothing, and a CsnTable
@@ -127,6 +156,13 @@ class TableBase {
   // monitor calls `possible_horizon` instead, which changes nothing. Linear in the peak of readers.
   // Lock-free: while another caller has the horizon's lock, it returns the horizon as it stands.
   std::uint64_t advance_horizon() { return core_.advance_horizon(); }
+
+  // Acts as `advance_horizon` does, and also moves the main horizon, which background work does not
+  // hold back. From now on, an import or a standing pin fails if it would reach back before that.
+  // While a background xid runs, the cleaner learns of the readers' progress from its own earlier
+  // calls. So the main horizon then lags by up to one call, and by twice the age of the oldest
+  // snapshot. Store the main horizon for `TableOptions::first_horizon`.
+  Horizons advance_horizons() { return core_.advance_horizons(); }
 
   // Returns a standing pin, for a backup or a replica, that keeps every version which `xid` or a
   // later xid has replaced or will replace. It fails with kFull while `max_readers` readers and

@@ -68,9 +68,9 @@ struct TableOptions {
   std::optional<Csn> last_csn = std::nullopt;
 
   // After a restart: where the horizon starts, if standing pins or restored snapshots must reach
-  // back before the restart. It must be at least every earlier result of `advance_horizon` and of a
-  // census's `intact_from`. By default nothing reaches back before `first_xid`. The horizon never
-  // starts after the oldest unfinished xid.
+  // back before the restart. It must be at least every earlier result of `advance_horizon`, of
+  // `advance_horizons().main` and of a census's `intact_from`. By default nothing reaches back
+  // before `first_xid`. The horizon never starts after the oldest unfinished xid.
   std::uint64_t first_horizon = std::numeric_limits<std::uint64_t>::max();
 
   // For a CsnTable: how many of the latest xids `csn_of` has room for, at 10 bytes each. From 4 to

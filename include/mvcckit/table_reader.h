@@ -7,6 +7,7 @@
 #ifndef MVCCKIT_TABLE_READER_H_
 #define MVCCKIT_TABLE_READER_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -49,8 +50,14 @@ class TableReader {
   // Returns a handle on a snapshot that includes every `finish` that returned before this call. Any
   // number of handles may be alive. Wait-free if no xid has finished since the reader's last
   // snapshot. Otherwise it is lock-free, apart from allocation while the reader's memory still
-  // grows.
+  // grows; see `reserve`.
   [[gnu::always_inline]] PinnedSnapshot snapshot() { return state_->snapshot(); }
+
+  // Allocates all that the reader can need while at most `handles` of its handles are alive, the
+  // new one included, so that `snapshot` can no longer fail. Each handle takes about 20 bytes of
+  // address space for each of `max_running`, of which it touches only what the load needs. It is a
+  // misuse if the reader has a handle, or unless `handles` is from 1 to 2^20.
+  void reserve(std::size_t handles = 1) { state_->reserve(handles); }
 
   // Makes the next `snapshot` build a new snapshot, even if no xid has finished. Handles that are
   // alive keep their answers. Wait-free.

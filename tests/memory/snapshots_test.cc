@@ -1,5 +1,6 @@
 // Snapshots, tables and rings when memory runs out, at each allocation of each call in turn.
 
+#include <array>
 #include <functional>
 #include <optional>
 
@@ -68,6 +69,37 @@ TEST(OutOfMemory, LeavesASnapshotAsItWasAndItsLookupsNeedNone) {
 }
 
 MVCCKIT_TYPED_SUITE(TableOutOfMemory, DefaultTables);
+
+// Xids that stay, one in a word and side by side, beside batches that move xmax far.
+TYPED_TEST(TableOutOfMemory, FailsNoSnapshotOfAReaderThatHasReserved) {
+  constexpr std::size_t kMost = 2000;
+  for (const std::size_t gap : {0U, 15U, 64U}) {
+    TypeParam table({.max_running = kMost});
+    auto reader = table.open_reader().value();
+    reader.reserve(gap == 0 ? 1 : 3);
+    {  // What an import adds is reserved too.
+      const auto first = reader.snapshot();
+      const auto second = import_snapshot(table, reader, export_snapshot(table, first));
+      EXPECT_TRUE(import_snapshot(table, reader, export_snapshot(table, first)));
+    }
+    std::array<typename TypeParam::PinnedSnapshot, 3> held;
+    Xids running;
+    for (std::size_t turn = 0; running.size() < kMost - 1; ++turn) {
+      for (int i = 0; i < 50 && running.size() < kMost - 1; ++i) {
+        running.push_back(table.begin().value());
+        commit_many(table, gap);
+      }
+      Xids batch(kMost - running.size());
+      for (Xid& xid : batch) xid = table.begin().value();
+      table.finish(batch);
+      held[turn % 3].reset();
+      expect_to_need_no_memory([&] { held[turn % 3] = reader.snapshot(); });
+      ASSERT_TRUE(held[turn % 3]);
+      expect_to_run(*held[turn % 3], running);
+    }
+    EXPECT_EQ(misuse_of([&] { reader.reserve(); }), "reserve: the reader has a snapshot handle");
+  }
+}
 
 TYPED_TEST(TableOutOfMemory, SpoilsNoSnapshotAndLeaksNoSlotOrPin) {
   at_each_allocation(20, [](Shortage& shortage) {

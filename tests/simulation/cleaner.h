@@ -36,8 +36,13 @@ class Cleaner {
     const Time began = now();
     const bool logs = node_.mix.has_log && node_.mix.replays_clean_up;
     mvcckit::Census& census = *any_of(censuses_);
-    if (node_.mix.takes_census) {
+    if (node_.mix.takes_census && !(node_.mix.has_background && one_in(2))) {
       risking_memory([&] { census.take(node_.manager); });
+    } else if (node_.mix.has_background) {
+      const mvcckit::Horizons horizons = node_.table.advance_horizons();
+      node_.horizons = {std::max(node_.horizons.full, horizons.full),
+                        std::max(node_.horizons.main, horizons.main)};
+      census = mvcckit::Census(horizons.main);
     } else {
       census = mvcckit::Census(node_.table.advance_horizon());
     }

@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "tests/simulation/background.h"
 #include "tests/simulation/cursors.h"
 #include "tests/simulation/node.h"
 #include "tests/simulation/transaction.h"
@@ -85,6 +86,7 @@ class Client {
     add(weight() / 4, [&] { cursors.expire_one(); });
     add(weight(), [&] { in_transaction(&Transaction<Table>::read_from_cache); });
     add(weight(), [&] { transaction_.go_idle(); });
+    add(weight() / 16, [&] { read_under_a_pin(node_, owner_); });
     add(1 + weight() / 4, [&] { sleep(below(one_of({100, node_.mix.pause}))); });
     add(1, [&] { stays = !one_in(node_.mix.reconnections); });
 

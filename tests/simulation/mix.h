@@ -42,7 +42,9 @@ struct Mix {
   bool has_feedback = one_in(2);
   bool leaves_aborts = one_in(2);      // In place, with marks in a commit log.
   bool carries_snapshots = one_in(2);  // Across restarts, and to new replicas.
-  bool takes_census = !one_in(5);
+  bool takes_census = !one_in(4);
+  // A cleaner then uses the main horizon, which is not for replicas to replay.
+  bool has_background = !(has_replica && replays_clean_up) && one_in(takes_census ? 5 : 2);
   std::size_t cleaners = one_of({1, 1, 2});
   std::uint64_t lsn_stride = one_of<std::uint64_t>({1, 1000, std::uint64_t{1} << 33});
 

@@ -268,6 +268,7 @@ struct Node {
   bool may_be_harmed = replays_clean_up();  // For as long as such a snapshot lives.
   bool is_replaying = table.is_follower();  // Until a promotion begins.
   Views views;
+  mvcckit::Horizons horizons;  // The latest that a cleaner has had.
   std::deque<Expirable> expirables;
   std::map<Xid, Time> marked_at;
   std::set<Xid> partly_undone;

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "mvcckit/internal/base/prepared_record.h"
+#include "tests/simulation/background.h"
 #include "tests/simulation/cleaner.h"
 #include "tests/simulation/client.h"
 #include "tests/simulation/node.h"
@@ -31,6 +32,12 @@ class Server {
     for (std::size_t i = 0; i < clients; ++i) add_client(mix_.kills != 0 && one_in(2));
     for (std::size_t i = 0; i < mix_.cleaners; ++i) add_cleaner(i);
     add_monitor();
+    if (!mix_.has_background) return;
+    for (const auto work : {run_background_xid<Table>, hold_background_snapshot<Table>}) {
+      spawn(node.processes.front(), "background worker", [=, this] {
+        for (; !database_.is_closing; sleep(below(mix_.pause))) work(node);
+      });
+    }
   }
 
   // A thread that restores one of these snapshots as soon as it can, and reads under it.

@@ -156,8 +156,7 @@ TYPED_TEST(CensusTest, AStandingPinKeepsEveryLaterVersion) {
   this->update(2);
   EXPECT_EQ(this->cleaned(), (Chain{1, 8, 9, 10, 11, 12}));
   EXPECT_EQ(this->census.intact_from(), 9U);
-  EXPECT_EQ(error_of(pin.move_to(8)),
-            Failure(Error::kHorizonPassed, "a census or first_horizon is at 9, past 8"));
+  EXPECT_EQ(error_of(pin.move_to(8)), Failure(Error::kHorizonPassed, "clean-up is at 9, past 8"));
   EXPECT_FALSE(this->table.pin_at(8));
   EXPECT_TRUE(this->table.pin_at(9));
 }
@@ -190,7 +189,7 @@ TYPED_TEST(CensusTest, RefusesOnlyAnImportWhoseVersionsMayBeGone) {
   this->update(5);
 
   EXPECT_EQ(error_of(import_snapshot(this->table, this->other, dropped)),
-            Failure(Error::kHorizonPassed, "a census or first_horizon is at 16, past 6"));
+            Failure(Error::kHorizonPassed, "clean-up is at 16, past 6"));
   EXPECT_TRUE(import_snapshot(this->table, this->other, later));
   const auto imported = import_snapshot(this->table, this->other, held).value();
   exporter.reset();

@@ -94,7 +94,7 @@ TYPED_TEST(Restart, WithoutAFirstHorizonKeepsOnlyThePresent) {
   auto reader = table.open_reader().value();
   EXPECT_EQ(error_of(restore_snapshot(table, reader, parse_snapshot("10:20:10,15").value())).first,
             Error::kHorizonPassed);
-  EXPECT_EQ(error_of(table.pin_at(10)).second, "a census or first_horizon is at 100, past 10");
+  EXPECT_EQ(error_of(table.pin_at(10)).second, "clean-up is at 100, past 10");
   const auto pin = table.pin_now().value();
   table.finish(10);
   EXPECT_EQ(table.advance_horizon(), 10U);

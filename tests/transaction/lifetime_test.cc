@@ -154,7 +154,7 @@ TEST_F(Life, ReportsMisuse) {
   EXPECT_EQ(misuse_of([&] { return transaction.commit(); }),
             "a transaction was used after it had ended");
   EXPECT_EQ(misuse_of([&] { Census().take(table, kNoSsi); }),
-            "Census: the table has serializable transactions; pass its manager");
+            "Census: the table has serializable transactions; pass its manager or SSI");
 }
 
 }  // namespace

@@ -84,9 +84,9 @@ class FinishedXids {
     }
   }
 
-  // The oldest xid that has not finished, whether or not it has begun.
-  [[gnu::noinline, gnu::flatten]] std::uint64_t oldest_unfinished() const {
-    for (std::uint64_t oldest = 0;;) {
+  // The first xid from `oldest` on that has not finished, whether or not it has begun.
+  [[gnu::noinline, gnu::flatten]] std::uint64_t oldest_unfinished(std::uint64_t oldest = 0) const {
+    for (;;) {
       const View from = baseline_.view();
       const auto next = [&](std::uint64_t xid) {
         return from.edition.next_unfinished(xid, from.first_dense);
@@ -143,9 +143,12 @@ class FinishedXids {
       const View from = baseline_.view();
       if (!copy(from, from.start.xmax / 64 + 1, builder)) continue;
       Frontier<Policy> found{{}, from.start, 0};
-      if (!log_.replay_tail(found.moment, found.watch,
-                            [&](const Finished& one) { builder.remove(one.xid); }))
-        continue;
+      // A reader that keeps pace with the writers could go on, and outgrow what it has reserved.
+      const std::uint64_t end = from.start.xmax + sizes().tail_span();
+      const auto remove = [&](const Finished& one) {
+        if (one.xid < end) builder.remove(one.xid);
+      };
+      if (!log_.replay_tail(found.moment, found.watch, remove) || found.moment.xmax > end) continue;
       builder.conclude(found.moment.xmax);
       // To replay an entry costs about as much as to copy two words.
       const std::uint64_t words =
@@ -154,6 +157,12 @@ class FinishedXids {
                   baseline_.state_at(found.moment.position + 5 + words / 2)};
       return;
     }
+  }
+
+  // Gives `snapshot` room for any state of this table.
+  void reserve(Snapshot<>& snapshot) const {
+    SnapshotBuilder::reserve(snapshot, sizes().most_dense_words() + sizes().tail_span() / 64 + 2,
+                             sizes().max_running);
   }
 
   // Starts `builder` with the words of `from` before `end`. False if the caller must start again.

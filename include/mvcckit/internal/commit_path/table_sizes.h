@@ -43,6 +43,9 @@ struct TableSizes {
     return needed + spare_words(needed + max_running);
   }
 
+  // How far xmax can be past the baseline's: by the running xids, both batches and the whole log.
+  std::size_t tail_span() const { return 3 * max_running + log; }
+
   std::size_t max_running;
   std::size_t log;        // Entries.
   std::size_t max_group;  // The most xids that one `finish` writes into the log itself.

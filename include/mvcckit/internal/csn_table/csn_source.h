@@ -37,7 +37,7 @@ class CsnSource {
         pin_number_(static_cast<std::uint32_t>(pin_number)),
         knows_stamps_(birth.knows_stamps),
         follows_log_(birth.follows_log),
-        shares_(kind == ReaderKind::kReader) {
+        shares_(kind != ReaderKind::kExpirable) {
     // The last reader here may have died.
     for (AtomicU64<Policy>& slot : sheets_->slots(pin_number_))
       slot.store(0, std::memory_order_relaxed);
@@ -79,6 +79,8 @@ class CsnSource {
     snapshot.xmax_ = xmax;
     snapshot.knows_stamps_ = follows_log_ ? csn != 0 : knows_stamps_;
   }
+
+  void reserve(Snapshot& snapshot) const { finished_->reserve(snapshot.early_); }
 
   static void vacate(Snapshot& snapshot) { snapshot.vacate(); }
 

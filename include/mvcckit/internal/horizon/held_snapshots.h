@@ -14,6 +14,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <forward_list>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -160,6 +161,11 @@ class HeldSnapshots {
   // Tells the derived class that a snapshot other than the newest is no longer held.
   virtual void let_go(Entry& /*entry*/) {}
 
+  void add_spare() {
+    Entry& entry = new_entry();
+    entry.older = std::exchange(spare_, &entry);
+  }
+
   Entry& newest() const { return *newest_; }
   bool any_handles() const { return newest_->uses != 0; }
 
@@ -278,7 +284,8 @@ class HeldSnapshots {
   }
 
   Entry& make_entry(std::uint64_t xmin, Entry* older, Entry* newer) {
-    Entry& entry = spare_ != nullptr ? *std::exchange(spare_, spare_->older) : new_entry();
+    if (spare_ == nullptr) add_spare();
+    Entry& entry = *std::exchange(spare_, spare_->older);
     entry.uses = kLinked + 1;
     entry.older = older;
     entry.newer = newer;
@@ -308,12 +315,18 @@ class EntryPool {
   // Inlined into a std::optional, it draws a false warning from GCC.
   [[gnu::noinline]] ~EntryPool() {
     if (has_handles()) misuse("a reader was destroyed before its snapshot handles");
-    set_out_of_bounds(first_.snapshot, false);
-    for (const auto& other : others_) set_out_of_bounds(other.value.snapshot, false);
+    for_each([](Entry& entry) { set_out_of_bounds(entry.snapshot, false); });
   }
 
   Entry& first() { return first_; }
   Entry& add() { return others_.emplace_front().value; }
+  void take_back() { others_.pop_front(); }  // The last `add`.
+  std::size_t size() const { return 1 + static_cast<std::size_t>(std::ranges::distance(others_)); }
+
+  void for_each(auto visit) {
+    visit(first_);
+    for (auto& other : others_) visit(other.value);
+  }
 
   bool has_handles() const {
     return first_.handles() != 0 || std::ranges::any_of(others_, [](const auto& other) {

@@ -57,7 +57,7 @@ class PinWord {
   // For OwnedSlots. A holder that is gone counts as expired, under an id that names nobody.
   void reset() {
     clear();
-    badge(ReaderId{kUnpinned / 4}, ReaderKind::kExpired);
+    badge(ReaderId{kUnpinned / kKinds}, ReaderKind::kExpired);
   }
 
   // Pairs with the stores in `hold` and `raise`.
@@ -83,19 +83,21 @@ class PinWord {
   // A cleaner that has passed this pin has seen it expired. So has a reader that has acquired what
   // that cleaner then changed.
   bool is_expired() const {
-    return ReaderKind(badge_.load(std::memory_order_relaxed) % 4) == ReaderKind::kExpired;
+    return ReaderKind(badge_.load(std::memory_order_relaxed) % kKinds) == ReaderKind::kExpired;
   }
 
   PinView view() const {
     const std::uint64_t xid = held();
     // Pairs with the release in `badge`.
     const std::uint64_t badge = badge_.load(std::memory_order_acquire);
-    return {xid, ReaderKind(badge % 4), ReaderId{badge / 4}};
+    return {xid, ReaderKind(badge % kKinds), ReaderId{badge / kKinds}};
   }
 
  private:
+  static constexpr std::uint64_t kKinds = 8;
+
   static std::uint64_t pack(ReaderId id, ReaderKind kind) {
-    return static_cast<std::uint64_t>(id) * 4 + static_cast<std::uint64_t>(kind);
+    return static_cast<std::uint64_t>(id) * kKinds + static_cast<std::uint64_t>(kind);
   }
 
   AtomicU64<Policy> after_;  // One more than the xid, so that zeros hold nothing back.

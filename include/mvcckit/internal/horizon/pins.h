@@ -80,7 +80,7 @@ class Pins {
     }
     guard.unlock();
     return make_error(Error::kHorizonPassed, "%s is at %" PRIu64 ", past %" PRIu64,
-                      xid < horizon ? "the horizon" : "a census or first_horizon",
+                      xid < horizon ? "the horizon" : "clean-up",
                       xid < horizon ? horizon : intact_from, xid);
   }
 
@@ -108,11 +108,7 @@ class Pins {
     const std::unique_lock guard(shared_->lock, std::try_to_lock);
     if (!guard) return acquired(shared_->horizon);
     for (Slot& slot : slots_.in_reach()) xmin = std::min(xmin, slot.data().view().holds());
-    // A reader pins its stale snapshot before it learns that it is stale, so keep a maximum.
-    const std::uint64_t horizon = std::max(xmin, last());
-    // Pairs with `acquired`: a cleaner that takes this result has seen what this caller has.
-    shared_->horizon.store(horizon, std::memory_order_release);
-    return horizon;
+    return move_to(xmin);
   }
 
   std::size_t reclaim(Owner dead) {
@@ -177,6 +173,17 @@ class Pins {
     // No clean-up has dropped what this xid or a later one replaced.
     std::uint64_t intact_from = 0;
   };
+
+  // Ends an advance, under the lock. No pin was before `xid`.
+  std::uint64_t move_to(std::uint64_t xid) {
+    // A reader pins its stale snapshot before it learns that it is stale, so keep a maximum.
+    const std::uint64_t horizon = std::max(xid, last());
+    // Pairs with `acquired`: a cleaner that takes this result has seen what this caller has.
+    shared_->horizon.store(horizon, std::memory_order_release);
+    return horizon;
+  }
+
+  static auto slot_of(Pin<Policy>&& pin) { return std::move(pin.slot_); }
 
   static PinWord<Policy>* word_of(Pin<Policy>& pin) {
     return pin.slot_.is_mine() ? &pin.slot_.unchecked_data() : nullptr;

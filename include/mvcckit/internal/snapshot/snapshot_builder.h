@@ -43,6 +43,12 @@ class SnapshotBuilder {
     builder.conclude(xmax);
   }
 
+  // Lets a builder write that many dense and old words without an allocation.
+  static void reserve(Snapshot<>& snapshot, std::size_t dense, std::size_t old) {
+    snapshot.dense_.reserve(dense + kSpare);
+    snapshot.old_.reserve(old);
+  }
+
   static Window<std::uint64_t> window_of(const Snapshot<>& snapshot) { return snapshot.window(); }
 
   // Lets most lookups among a snapshot's old xids do without a search.

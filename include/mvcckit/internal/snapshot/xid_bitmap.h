@@ -113,6 +113,7 @@ class XidBitmap {
 
   Xid first() const { return first_; }
   std::uint64_t* data() { return storage_.data(); }
+  void reserve(std::size_t words) { storage_.reserve(words + 1); }
   void make_room_for(const XidBitmap& other) { make_room(storage_, other.storage_.size()); }
 
   // Its `bit` needs an earlier `resize`.
@@ -140,6 +141,7 @@ class SortedWords {
  public:
   void clear() { words_.clear(); }
   bool empty() const { return words_.empty(); }
+  void reserve(std::size_t words) { words_.reserve(words); }
   void make_room_for(const SortedWords& other) { make_room(words_, other.words_.size()); }
 
   // Ignores a word that is zero or out of order.

@@ -25,6 +25,7 @@
 #include "mvcckit/internal/horizon/held_snapshots.h"
 #include "mvcckit/internal/snapshot/snapshot_builder.h"
 #include "mvcckit/internal/table/roster.h"
+#include "mvcckit/misuse.h"
 #include "mvcckit/pin.h"
 #include "mvcckit/pinned_snapshot.h"
 #include "mvcckit/reader_id.h"
@@ -75,6 +76,9 @@ class BitmapSource {
                       std::span<const std::uint64_t> running, std::uint64_t /*csn*/) {
     SnapshotBuilder::restore(snapshot, xmax, running);
   }
+
+  // Lets `update` and `build` write `snapshot` without an allocation.
+  void reserve(Snapshot& snapshot) const { finished_->reserve(snapshot); }
 
   // Gives back whatever `snapshot` has of the table's memory.
   static void vacate(Snapshot& /*snapshot*/) {}
@@ -128,6 +132,19 @@ class alignas(kPadding) Reader final
     }
     ++hits_;
     return this->handle_on(cached);
+  }
+
+  // Moving a snapshot's words would pull them from under the threads that are asking it.
+  void reserve(std::size_t handles) {
+    check_range("reserve", "handles", handles, 1, kMaxSlots);
+    if (has_handles()) misuse("reserve: the reader has a snapshot handle");
+    entries_.for_each([this](Entry& entry) {
+      set_out_of_bounds(entry.snapshot, false);
+      source_.reserve(entry.snapshot);
+      set_out_of_bounds(entry.snapshot, true);
+    });
+    is_reserved_ = true;
+    for (std::size_t count = entries_.size(); count < handles; ++count) this->add_spare();
   }
 
   void invalidate() { frontier_ = source_.finished().no_frontier(); }
@@ -205,7 +222,13 @@ class alignas(kPadding) Reader final
 
   static Listed& listed(Entry& entry) { return static_cast<Listed&>(entry); }
 
-  Entry& new_entry() override { return entries_.add(); }
+  // An import may add an entry, which a later snapshot then reuses.
+  Entry& new_entry() override {
+    Entry& entry = entries_.add();
+    if (is_reserved_)
+      undo_on_throw([&] { source_.reserve(entry.snapshot); }, [this] { entries_.take_back(); });
+    return entry;
+  }
 
   void let_go(Entry& entry) override {
     roster_.unlist(listed(entry).listing, [this](auto visit) {
@@ -290,6 +313,7 @@ class alignas(kPadding) Reader final
   }
 
   bool is_ordinary_ = false;
+  bool is_reserved_ = false;
   std::uint64_t hits_ = 0;
   Frontier<Policy> frontier_;
   std::uint64_t rebuilds_ = 0;

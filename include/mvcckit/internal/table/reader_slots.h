@@ -1,4 +1,5 @@
-// A table's pins, with each reader's roster: what a census finds, and which imports it rules out.
+// A table's pins, with each reader's roster: what a census and the main horizon find, and which
+// imports they rule out.
 //
 // A census holds the horizon's lock, as imports and standing pins do. Readers take no lock.
 
@@ -14,11 +15,17 @@
 #include <span>
 #include <vector>
 
+#include "mvcckit/background.h"
+#include "mvcckit/internal/base/ordered_word.h"
+#include "mvcckit/internal/commit_path/finished_xids.h"
 #include "mvcckit/internal/horizon/pin_word.h"
 #include "mvcckit/internal/horizon/pins.h"
 #include "mvcckit/internal/shared_memory/region.h"
+#include "mvcckit/internal/table/main_horizon.h"
 #include "mvcckit/internal/table/roster.h"
+#include "mvcckit/owner.h"
 #include "mvcckit/pin.h"
+#include "mvcckit/read_pin.h"
 #include "mvcckit/reader_id.h"
 #include "mvcckit/result.h"
 
@@ -46,6 +53,9 @@ class ReaderSlots : public Pins<Policy, Lock> {
  public:
   ReaderSlots(Region& region, std::size_t count, std::uint64_t first_horizon)
       : Base(region, count, first_horizon),
+        oldest_(region.place<OrderedWord<Policy>>().data()),
+        main_(region, count),
+        last_holders_(region.place<std::size_t>(2)),
         covered_(region.place<Covered>(2)),
         missed_(region.place<std::uint64_t>(count)),
         has_roster_(region.place<bool>(2 * count)),
@@ -77,6 +87,34 @@ class ReaderSlots : public Pins<Policy, Lock> {
     return writer;
   }
 
+  std::optional<ReadPin<Policy>> open_read_pin(Owner owner, const FinishedXids<Policy>& finished) {
+    std::optional<Pin<Policy>> pin = this->open(owner);
+    if (!pin) return std::nullopt;
+    const RosterWriter<Policy> roster = enrol(*pin, ReaderKind::kReadPin);
+    return ReadPin<Policy>(Base::slot_of(*std::move(pin)), roster, finished, *oldest_);
+  }
+
+  // `oldest` is the oldest unfinished xid.
+  std::uint64_t advance(std::uint64_t oldest) {
+    oldest_->raise(oldest);
+    return Base::advance(oldest);
+  }
+
+  // Acts as `advance`, and moves the main horizon too.
+  Horizons advance_both(const FinishedXids<Policy>& finished) {
+    if (const std::unique_lock guard(this->shared().lock, std::try_to_lock); guard)
+      move_both(finished);
+    const std::uint64_t full = acquired(this->shared().horizon);
+    const std::uint64_t main = std::max(full, main_.last());
+    return {full, main, std::max(main, main_.oldest_running())};
+  }
+
+  // False if as many background xids run as there are slots.
+  bool add_background(std::uint64_t xid, const FinishedXids<Policy>& finished) {
+    const std::lock_guard guard(this->shared().lock);
+    return main_.add(xid, finished);
+  }
+
   bool expire(ReaderId id) {
     const auto number = static_cast<std::uint64_t>(id);
     const std::size_t index = slot_in(id);
@@ -85,14 +123,13 @@ class ReaderSlots : public Pins<Policy, Lock> {
   }
 
   // Calls visit(index, PinView, roster) for each slot in reach. The roster is null unless the pin
-  // is a reader's and is set. Lock-free.
+  // is set, and is no standing pin. Lock-free.
   void for_each(auto visit) const {
     const auto slots = this->slots().in_reach();
     for (std::size_t index = 0; index < slots.size(); ++index) {
       const std::size_t copy = slots[index].copy();
       const PinView pin = slots[index].copies()[copy].view();
-      const bool is_reading = pin.xid != kUnpinned && pin.kind != ReaderKind::kStandingPin;
-      visit(index, pin, is_reading ? rosters_ + 2 * index + copy : nullptr);
+      visit(index, pin, roster_of(pin, index, copy));
     }
   }
 
@@ -122,6 +159,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
   // Returns the readers and pins that may need one, and rules out imports that would.
   std::vector<ReaderId> harmed_by(std::uint64_t bound, const SnapshotBounds& now) {
     std::vector<ReaderId> harmed;
+    oldest_->raise(now.xmin);
     const std::lock_guard guard(this->shared().lock);
     // A pin below the horizon is on a stale snapshot, which its reader will not use.
     if (bound <= this->last()) return harmed;
@@ -141,6 +179,7 @@ class ReaderSlots : public Pins<Policy, Lock> {
   // reader holds a new snapshot meanwhile. `list()` enters the adopted one in its roster.
   std::optional<Error> admit(Pin<Policy>& pin, const SnapshotBounds& snapshot, auto list) {
     return this->lower_if(pin, snapshot.xmin, [&] {
+      if (!main_.has_spared(snapshot)) return false;
       const bool is_covered = covered_[0].has(snapshot) || covered_[1].has(snapshot);
       if (!is_covered && snapshot.xmin < this->shared().intact_from && !is_held(snapshot)) {
         return false;
@@ -166,6 +205,41 @@ class ReaderSlots : public Pins<Policy, Lock> {
     std::uint64_t rank = 0;
     std::uint64_t xmin = 0;
   };
+
+  // Some engines ask at each update while the horizon is stuck, so that case scans nothing.
+  void move_both(const FinishedXids<Policy>& finished) {
+    const Moment before = finished.now();
+    std::uint64_t full = before.running() == 0 ? before.xmax : finished.oldest_unfinished();
+    oldest_->raise(full);
+    const auto now = main_.look(finished, full, this->last());
+    auto bound = now;
+    const auto slots = this->slots().in_reach();
+    const auto hold = [&](std::size_t index) {
+      const std::size_t copy = slots[index].copy();
+      if (slots[index].copies()[copy].held() == kUnpinned) return;
+      const PinView pin = slots[index].copies()[copy].view();
+      if (pin.holds() < full) full = pin.holds(), last_holders_[0] = index;
+      if (main_.hold(bound, now, pin, roster_of(pin, index, copy))) last_holders_[1] = index;
+    };
+    const auto may_move = [&] {
+      return full > this->last() || bound.xid > std::max(main_.last(), this->last());
+    };
+    for (const std::size_t index : last_holders_) {
+      if (index < slots.size() && may_move()) hold(index);
+    }
+    if (may_move()) {
+      for (std::size_t index = 0; index < slots.size(); ++index) hold(index);
+      lift(this->shared().intact_from, bound.xid);
+      main_.move(bound);
+      this->move_to(full);
+    }
+    main_.note(now, this->last());
+  }
+
+  const Roster<Policy>* roster_of(const PinView& pin, std::size_t index, std::size_t copy) const {
+    const bool is_reading = pin.xid != kUnpinned && pin.kind != ReaderKind::kStandingPin;
+    return is_reading ? rosters_ + 2 * index + copy : nullptr;
+  }
 
   static std::uint64_t lift(std::uint64_t& value, std::uint64_t least) {
     return value = std::max(value, least);
@@ -216,8 +290,12 @@ class ReaderSlots : public Pins<Policy, Lock> {
     return found;
   }
 
-  // The lock guards these two.
-  std::span<Covered> covered_;  // One counts the readers' open ranges, and one does not.
+  OrderedWord<Policy>* oldest_;  // The oldest unfinished xid that a cleaner has seen.
+  MainHorizon<Policy> main_;
+
+  // The lock guards these three.
+  std::span<std::size_t> last_holders_;  // The slots that have last stopped each horizon.
+  std::span<Covered> covered_;           // One counts the readers' open ranges, and one does not.
   // For each slot, the rank of the last census that left it out. A slot that was beyond the reach
   // needs none, since its reader's own snapshots are at least as new as that census.
   std::span<std::uint64_t> missed_;

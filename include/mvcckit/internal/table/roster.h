@@ -127,6 +127,9 @@ class RosterWriter {
     Shared::set(roster_->open_from_, std::min(newest_, overflow_.rank));
   }
 
+  // For a read pin, which lists nothing and may read whatever is the newest from `rank` on.
+  void open_from(std::uint64_t rank) { Shared::set(roster_->open_from_, rank); }
+
   // These act as `open` and `list`, for a reader whose only snapshot has a place.
   void open_alone() { Shared::set(roster_->open_from_, newest_); }
   void list_alone(const Listing& listing, SnapshotBounds bounds) {

@@ -26,6 +26,7 @@
 #include <vector>
 
 #include "mvcckit/atomic_u64.h"
+#include "mvcckit/background.h"
 #include "mvcckit/begin_result.h"
 #include "mvcckit/expirable_reader.h"
 #include "mvcckit/internal/base/prepared_record.h"
@@ -46,6 +47,7 @@
 #include "mvcckit/misuse.h"
 #include "mvcckit/owner.h"
 #include "mvcckit/pin.h"
+#include "mvcckit/read_pin.h"
 #include "mvcckit/reader_id.h"
 #include "mvcckit/result.h"
 #include "mvcckit/snapshot.h"
@@ -124,6 +126,16 @@ class TableCore {
       return {xid, max_running()};
     }
     return result_of(go_on_beginning(xid, kNoOwner));
+  }
+
+  // Blocking.
+  Result<std::uint64_t> begin_background(Owner owner) {
+    const BeginResult xid = begin(owner);
+    if (!xid) return xid.error();
+    if (readers_.add_background(*xid, finished_)) return *xid;
+    finish(*xid);
+    return make_error(Error::kFull, "max_readers is %zu, and as many background xids are running",
+                      max_readers());
   }
 
   // Both return the rank, which is garbage unless the table keeps CSNs, or zero if there are no
@@ -245,6 +257,8 @@ class TableCore {
   // ---- Clean-up. The members from `pin_at` up to `askers` are blocking.
 
   std::uint64_t advance_horizon() { return readers_.advance(oldest_unfinished()); }
+  Horizons advance_horizons() { return readers_.advance_both(finished_); }
+  auto open_read_pin(Owner owner) { return readers_.open_read_pin(owner, finished_); }
   auto pin_at(std::uint64_t xid, Owner owner) { return readers_.pin_at(xid, owner); }
   auto pin_now(Owner owner) { return readers_.pin_from(oldest_unfinished(), owner); }
 
@@ -258,7 +272,7 @@ class TableCore {
 
   bool expire(ReaderId id) { return readers_.expire(id); }
 
-  // Whether a TransactionManager has joined the table to an Ssi, which says so as it is made.
+  // Whether a TransactionManager or the C interface has joined the table to a new Ssi.
   bool has_ssi() const { return birth_->has_ssi; }
   void join_ssi() { birth_->has_ssi = true; }
 
@@ -275,7 +289,7 @@ class TableCore {
       if (!owner) return;
       visit(PinState{pin.id, pin.kind, *owner,
                      pin.xid != kUnpinned ? std::optional(pin.xid) : std::nullopt,
-                     roster != nullptr ? roster->oldest(/*with_unfinished=*/false) : 0});
+                     roster != nullptr ? roster->oldest(pin.kind == ReaderKind::kReadPin) : 0});
     });
   }
 
@@ -317,20 +331,34 @@ class TableCore {
   // ---- Readers and their handles. It is a misuse to pass those of another table, or an empty
   // handle. `call` is for the message.
 
-  std::optional<Plain> open_reader(Owner owner) {
+  // The types of the other kinds keep their rules, so whoever passes `kind` keeps them itself.
+  std::optional<Plain> open_reader(Owner owner, ReaderKind kind = ReaderKind::kReader) {
     std::optional<Pin<Policy>> pin = readers_.open(owner);
     if (!pin) return std::nullopt;
-    return reader_with(*std::move(pin), ReaderKind::kReader);
+    const RosterWriter<Policy> roster = readers_.enrol(*pin, kind);
+    const Source source(finished_, csns_, *birth_, readers_.word_number(*pin), kind);
+    return Plain(std::make_unique<Reader<Source>>(source, *std::move(pin), roster, *first_own_xid_,
+                                                  identity(), readers_.origin_reports()));
   }
 
   std::optional<ExpirableReader<Plain>> open_expirable_reader(Owner owner) {
-    std::optional<Pin<Policy>> pin = readers_.open(owner);
-    if (!pin) return std::nullopt;
-    const ReaderId id = readers_.id_of(*pin);
-    return ExpirableReader<Plain>(reader_with(*std::move(pin), ReaderKind::kExpirable), id);
+    std::optional<Plain> reader = open_reader(owner, ReaderKind::kExpirable);
+    if (!reader) return std::nullopt;
+    const ReaderId id = id_of(*reader);
+    return ExpirableReader<Plain>(*std::move(reader), id);
+  }
+
+  std::optional<BackgroundReader<Plain>> open_background_reader(Owner owner) {
+    std::optional<Plain> reader = open_reader(owner, ReaderKind::kBackground);
+    if (!reader) return std::nullopt;
+    return BackgroundReader<Plain>(*std::move(reader));
   }
 
   ReaderId id_of(Plain& reader) const { return readers_.id_of(reader.state_->pin()); }
+
+  // What an ExpirableReader does before each snapshot, and its handle after each read.
+  void revive(Plain& reader) const { reader.state_->revive(id_of(reader)); }
+  static bool is_expired(const Handle& handle) { return Reader<Source>::is_expired(handle); }
 
   // Returns the handle's snapshot, even if it has been expired.
   const auto& snapshot_in(const char* call, const Handle& handle) const {
@@ -418,13 +446,6 @@ class TableCore {
         return kNoXid;
       }
     }
-  }
-
-  Plain reader_with(Pin<Policy> pin, ReaderKind kind) {
-    const RosterWriter<Policy> roster = readers_.enrol(pin, kind);
-    const Source source(finished_, csns_, *birth_, readers_.word_number(pin), kind);
-    return Plain(std::make_unique<Reader<Source>>(source, std::move(pin), roster, *first_own_xid_,
-                                                  identity(), readers_.origin_reports()));
   }
 
   void check_own(const char* call, Plain& reader) const {
