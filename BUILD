@@ -5,6 +5,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 
 ROOM_OF = {
     "atomic_u64": "base",
+    "background": "table",
     "begin_result": "table",
     "catalog_cache": "transaction",
     "census": "parts",
@@ -29,6 +30,7 @@ ROOM_OF = {
     "pinned_snapshot": "horizon",
     "predicate_lock_types": "predicate_locks",
     "predicate_locks": "predicate_locks",
+    "read_pin": "table",
     "reader_id": "horizon",
     "result": "base",
     "scoped_transaction": "transaction",
@@ -78,19 +80,38 @@ COMPANIONS = {
     for name, room in ROOM_OF.items()
 ]
 
-# The C interface, which is the only label with something to compile.
+C_HEADERS = glob(["include/mvcckit/c_*.h"])
+
+# The C interface. Its two labels are the only ones with something to compile.
 cc_library(
     name = "c_api",
     srcs = ["src/c_api.cc"],
-    hdrs = ["include/mvcckit/c_api.h"],
+    hdrs = [header for header in C_HEADERS if "ssi" not in header],
     strip_include_prefix = "include",
     visibility = ["//visibility:public"],
     deps = [
+        ":census",
         ":csn_table",
+        ":diagnosis",
         ":flat_snapshot",
         ":shared_memory",
         ":subscriber_registry",
         ":transaction_table",
+        "//include/mvcckit/internal/c_api",
+        "//include/mvcckit/internal/parts",
+    ],
+)
+
+cc_library(
+    name = "c_ssi",
+    srcs = ["src/c_ssi.cc"],
+    hdrs = ["include/mvcckit/c_ssi.h"],
+    strip_include_prefix = "include",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":c_api",
+        ":shared_memory",
+        ":ssi",
         "//include/mvcckit/internal/c_api",
     ],
 )
@@ -99,7 +120,7 @@ cc_library(
     name = "mvcckit",
     hdrs = glob(
         ["include/mvcckit/*.h"],
-        exclude = ["include/mvcckit/c_api.h"],
+        exclude = C_HEADERS,
     ),
     strip_include_prefix = "include",
     visibility = ["//visibility:public"],

@@ -28,14 +28,14 @@ target_include_directories(mvcckit INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE
 target_link_libraries(mvcckit INTERFACE ${abseil_targets} Threads::Threads)
 
 include(cmake/mvcckitC.cmake)
-mvcckit_add_c_api(src/c_api.cc)
+mvcckit_add_c_api(src)
 
 if(MVCCKIT_INSTALL)
   include(CMakePackageConfigHelpers)
   include(GNUInstallDirs)
 
   install(DIRECTORY include/mvcckit TYPE INCLUDE FILES_MATCHING PATTERN "*.h")
-  install(FILES src/c_api.cc DESTINATION "${CMAKE_INSTALL_DATADIR}/mvcckit")
+  install(FILES src/c_api.cc src/c_ssi.cc DESTINATION "${CMAKE_INSTALL_DATADIR}/mvcckit")
 
   set(package_directory "${CMAKE_INSTALL_DATADIR}/cmake/mvcckit")
   install(TARGETS mvcckit EXPORT mvcckitTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")

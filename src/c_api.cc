@@ -1,4 +1,5 @@
-// The C interface. mvcckit/c_api.h has the contracts. This file needs C++20 and exceptions.
+// The C interface without SSI. The headers that mvcckit/c_api.h includes have the contracts. This
+// file needs C++20 and exceptions.
 
 #include "mvcckit/c_api.h"
 
@@ -7,7 +8,6 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <optional>
 #include <span>
@@ -17,19 +17,25 @@
 #include <variant>
 #include <vector>
 
+#include "mvcckit/census.h"
 #include "mvcckit/csn_table.h"
+#include "mvcckit/diagnosis.h"
 #include "mvcckit/flat_snapshot.h"
+#include "mvcckit/internal/c_api/handles.h"
 #include "mvcckit/internal/c_api/repin.h"
 #include "mvcckit/internal/c_api/sized_ring.h"
 #include "mvcckit/internal/c_api/status.h"
+#include "mvcckit/internal/parts/exports.h"
 #include "mvcckit/shared_memory.h"
 #include "mvcckit/subscriber_registry.h"
 #include "mvcckit/transaction_table.h"
 
 using mvcckit::Owner;
-using mvcckit::internal::fail;
-using mvcckit::internal::guarded;
-using mvcckit::internal::SizedRing;
+using mvcckit::ReaderKind;
+using mvcckit::internal::array_at, mvcckit::internal::bytes_at, mvcckit::internal::check_count,
+    mvcckit::internal::copy_out, mvcckit::internal::CSnapshot, mvcckit::internal::fail,
+    mvcckit::internal::guarded, mvcckit::internal::open_part, mvcckit::internal::SizedRing,
+    mvcckit::internal::status_of, mvcckit::internal::with;
 using Bitmap = mvcckit::TransactionTable<>;
 using Csns = mvcckit::CsnTable<>;
 using Registry = mvcckit::SubscriberRegistry<SizedRing>;
@@ -41,21 +47,8 @@ static_assert(Owner{MVCCKIT_NO_OWNER} == mvcckit::kNoOwner);
 
 // NOLINTBEGIN(readability-identifier-naming): C knows these names.
 
-struct mvcckit_table {
-  std::variant<std::shared_ptr<Bitmap>, std::shared_ptr<Csns>> view;
-};
-
-struct mvcckit_snapshot {
-  std::variant<Bitmap::PinnedSnapshot, Csns::PinnedSnapshot> handle;
-  mvcckit_reader* reader = nullptr;  // Null while it is spare.
-  mvcckit_snapshot* next_spare = nullptr;
-};
-
-struct mvcckit_reader {
-  std::variant<Bitmap::Reader, Csns::Reader> reader;
-  std::deque<mvcckit_snapshot> snapshots = {};  // After the reader, so that they go first.
-  mvcckit_snapshot* spare = nullptr;
-};
+struct mvcckit_standing_pin : Bitmap::StandingPin {};
+struct mvcckit_read_pin : Bitmap::ReadPin {};
 
 struct mvcckit_ring {
   std::shared_ptr<SizedRing> ring;
@@ -71,33 +64,15 @@ struct mvcckit_subscriber {
 
 namespace {
 
-// Calls `action` with whichever table or snapshot the variant points to.
-auto with(const auto& variant, auto action) {
-  return variant.index() == 0 ? action(**std::get_if<0>(&variant))
-                              : action(**std::get_if<1>(&variant));
-}
-
 // For a call without a status. A misuse handler that throws ends the process here.
-auto ask(const auto& variant, auto action) noexcept { return with(variant, action); }
+auto unguarded(auto action) noexcept { return action(); }
+
+auto ask(const mvcckit_snapshot* snapshot, auto action) {
+  return with(CSnapshot::of(snapshot).handle, [&](auto& handle) { return action(*handle); });
+}
 
 const Flat32& view_of(const mvcckit_flat32* flat) noexcept { return Flat32::at(flat); }
 const Flat64& view_of(const mvcckit_flat64* flat) noexcept { return Flat64::at(flat); }
-
-// Refuses a count that no array of such elements can have, such as a negative one.
-void check_count(std::size_t count, std::size_t element_size) {
-  mvcckit::internal::check_range("an array", "the length", count, 0, PTRDIFF_MAX / element_size);
-}
-
-template <class T>
-std::span<T> array_at(T* first, std::size_t count) {
-  if (first == nullptr && count != 0) mvcckit::internal::misuse("the memory is null");
-  check_count(count, sizeof(T));
-  return {first, count};
-}
-
-std::span<std::byte> bytes_at(void* memory, std::size_t bytes) {
-  return array_at(static_cast<std::byte*>(memory), bytes);
-}
 
 template <class Xid>
 mvcckit_status create_flat(void* flat, std::size_t bytes, Xid xmin, Xid xmax, const Xid* xids,
@@ -105,7 +80,6 @@ mvcckit_status create_flat(void* flat, std::size_t bytes, Xid xmin, Xid xmax, co
   return guarded([&] {
     mvcckit::FlatSnapshot<Xid>::create(bytes_at(flat, bytes), xmin, xmax, array_at(xids, xid_count),
                                        array_at(subxids, subxid_count));
-    return MVCCKIT_OK;
   });
 }
 
@@ -146,12 +120,6 @@ mvcckit_status with_options(const mvcckit_table_options* given, auto action) {
   });
 }
 
-template <class Part>
-auto open_part(bool is_new, std::span<std::byte> memory, const auto& options) {
-  return is_new ? mvcckit::create_in<Part>(memory, options)
-                : mvcckit::attach_to<Part>(memory, options);
-}
-
 mvcckit_status open_table(bool is_new, void* memory, std::size_t bytes,
                           const mvcckit_table_options* given, mvcckit_table** table) {
   return with_options(given, [&]<class Table>(std::type_identity<Table>, const auto& options) {
@@ -162,6 +130,87 @@ mvcckit_status open_table(bool is_new, void* memory, std::size_t bytes,
     *table = opened.release();
     return MVCCKIT_OK;
   });
+}
+
+mvcckit_status give_xid(const auto& begun, std::uint64_t* xid) {
+  if (!begun) return fail(begun.error());
+  *xid = *begun;
+  return MVCCKIT_OK;
+}
+
+mvcckit_status no_slot() { return fail(MVCCKIT_FULL, "the table has max_readers readers"); }
+
+mvcckit_status open_reader(mvcckit_table* table, std::uint64_t owner, ReaderKind kind,
+                           mvcckit_reader** reader) {
+  return guarded([&] {
+    return table->with([&](auto& view) {
+      auto opened = view.core().open_reader(Owner{owner}, kind);
+      if (!opened) return no_slot();
+      *reader = new mvcckit_reader{kind, *table, *std::move(opened)};
+      return MVCCKIT_OK;
+    });
+  });
+}
+
+// Calls action(core, reader) with the C++ reader, and the core of its table.
+[[gnu::always_inline]] inline auto with_core(mvcckit_reader* reader, auto action) {
+  return with(reader->reader, [&]<class Reader>(Reader& plain) {
+    constexpr std::size_t kIndex = std::is_same_v<Reader, Csns::Reader> ? 1 : 0;
+    return action((*std::get_if<kIndex>(&reader->table.view))->core(), plain);
+  });
+}
+
+// The same with a snapshot's handle. It is a misuse if that has been released.
+auto with_handle(const mvcckit_snapshot* snapshot, auto action) {
+  const CSnapshot& held = CSnapshot::of(snapshot);
+  if (held.reader == nullptr) mvcckit::internal::misuse("the snapshot has been released");
+  return with_core(held.reader, [&](auto& core, auto& plain) {
+    return action(core, std::get<decltype(plain.snapshot())>(held.handle));
+  });
+}
+
+void add_spare(mvcckit_reader* reader) {
+  CSnapshot& added = reader->snapshots.emplace_back();
+  with(reader->reader, [&](auto& plain) { added.handle = decltype(plain.snapshot())(); });
+  added.next_spare = std::exchange(reader->spare, &added);
+}
+
+// What a reader's type does in C++ before each snapshot.
+[[gnu::noinline]] void get_ready(mvcckit_reader* reader, bool is_for_own_data) {
+  if (is_for_own_data != (reader->kind == ReaderKind::kBackground)) {
+    mvcckit::internal::misuse(
+        "mvcckit_reader_snapshot_for_own_data is the only call that gives a background reader a "
+        "snapshot, and is for no other reader");
+  }
+  if (reader->spare == nullptr) add_spare(reader);
+  with_core(reader, [](auto& core, auto& plain) { core.revive(plain); });
+}
+
+template <class Handle>
+[[gnu::always_inline]] inline void hand_out(const auto& core, mvcckit_reader* reader, Handle handle,
+                                            mvcckit_snapshot** snapshot) {
+  CSnapshot& taken = *std::exchange(reader->spare, reader->spare->next_spare);
+  const auto& held = core.new_snapshot_in(handle);
+  taken.xmin = held.xmin();
+  taken.xmax = held.xmax();
+  taken.reader = reader;
+  std::construct_at(std::get_if<Handle>(&taken.handle), std::move(handle));  // It was empty.
+  *snapshot = &taken;
+}
+
+mvcckit_status take(mvcckit_reader* reader, bool is_for_own_data, mvcckit_snapshot** snapshot) {
+  return guarded([&] {
+    if (is_for_own_data || reader->kind != ReaderKind::kReader || reader->spare == nullptr)
+      get_ready(reader, is_for_own_data);
+    with_core(reader,
+              [&](auto& core, auto& plain) { hand_out(core, reader, plain.snapshot(), snapshot); });
+  });
+}
+
+mvcckit_status give_pin(mvcckit::Result<Bitmap::StandingPin> opened, mvcckit_standing_pin** pin) {
+  if (!opened) return fail(opened.error());
+  *pin = new mvcckit_standing_pin{*std::move(opened)};
+  return MVCCKIT_OK;
 }
 
 // The registry lies after the ring.
@@ -293,10 +342,14 @@ void mvcckit_table_close(mvcckit_table* table) { delete table; }
 
 mvcckit_status mvcckit_table_begin(mvcckit_table* table, uint64_t owner, uint64_t* xid) {
   return guarded([&] {
-    const auto begun = with(table->view, [&](auto& view) { return view.begin(Owner{owner}); });
-    if (!begun) return fail(begun.error());
-    *xid = *begun;
-    return MVCCKIT_OK;
+    return table->with([&](auto& view) { return give_xid(view.begin(Owner{owner}), xid); });
+  });
+}
+
+mvcckit_status mvcckit_table_begin_background(mvcckit_table* table, uint64_t owner, uint64_t* xid) {
+  return guarded([&] {
+    return table->with(
+        [&](auto& view) { return give_xid(view.begin_background(Owner{owner}), xid); });
   });
 }
 
@@ -315,11 +368,17 @@ mvcckit_status mvcckit_table_finish(mvcckit_table* table, const uint64_t* xids, 
 }
 
 bool mvcckit_table_is_running(const mvcckit_table* table, uint64_t xid) {
-  return ask(table->view, [&](auto& view) { return view.is_running(xid); });
+  return unguarded([&] { return table->with([&](auto& view) { return view.is_running(xid); }); });
 }
 
 uint64_t mvcckit_table_next_xid(const mvcckit_table* table) {
-  return with(table->view, [](auto& view) { return view.next_xid(); });
+  return table->with([](auto& view) { return view.next_xid(); });
+}
+
+bool mvcckit_table_oldest_running(const mvcckit_table* table, uint64_t* xid) {
+  const auto oldest = table->with([](auto& view) { return mvcckit::oldest_running(view); });
+  if (oldest) *xid = *oldest;
+  return oldest.has_value();
 }
 
 uint64_t mvcckit_table_csn_of(const mvcckit_table* table, uint64_t xid) {
@@ -327,92 +386,100 @@ uint64_t mvcckit_table_csn_of(const mvcckit_table* table, uint64_t xid) {
   return csns != nullptr ? static_cast<uint64_t>((*csns)->csn_of(xid)) : 0;
 }
 
-mvcckit_status mvcckit_table_advance_horizon(mvcckit_table* table, uint64_t* horizon) {
-  return guarded([&] {
-    *horizon = with(table->view, [](auto& view) { return view.advance_horizon(); });
-    return MVCCKIT_OK;
-  });
-}
-
 mvcckit_status mvcckit_table_reclaim(mvcckit_table* table, uint64_t dead) {
-  return guarded([&] {
-    with(table->view, [&](auto& view) { return view.reclaim(Owner{dead}); });
-    return MVCCKIT_OK;
-  });
+  return guarded([&] { table->with([&](auto& view) { return view.reclaim(Owner{dead}); }); });
 }
 
 mvcckit_status mvcckit_table_xids_left_by(mvcckit_table* table, uint64_t dead, uint64_t* xids,
                                           size_t room, size_t* count) {
   return guarded([&] {
     check_count(room, sizeof *xids);
-    const auto left = with(table->view, [&](auto& view) { return view.xids_left_by(Owner{dead}); });
-    *count = left.size();
-    if (left.size() > room) return fail(MVCCKIT_TOO_SMALL, "the owner left more xids than fit");
-    std::ranges::copy(left, xids);
-    return MVCCKIT_OK;
+    const auto left = table->with([&](auto& view) { return view.xids_left_by(Owner{dead}); });
+    return copy_out("xids", left, xids, room, count);
   });
 }
 
 mvcckit_status mvcckit_reader_open(mvcckit_table* table, uint64_t owner, mvcckit_reader** reader) {
+  return open_reader(table, owner, ReaderKind::kReader, reader);
+}
+
+mvcckit_status mvcckit_reader_open_expirable(mvcckit_table* table, uint64_t owner,
+                                             mvcckit_reader** reader) {
+  return open_reader(table, owner, ReaderKind::kExpirable, reader);
+}
+
+mvcckit_status mvcckit_reader_open_background(mvcckit_table* table, uint64_t owner,
+                                              mvcckit_reader** reader) {
+  return open_reader(table, owner, ReaderKind::kBackground, reader);
+}
+
+uint64_t mvcckit_reader_id(mvcckit_reader* reader) {
+  return uint64_t(with_core(reader, [](auto& core, auto& plain) { return core.id_of(plain); }));
+}
+
+mvcckit_status mvcckit_reader_reserve(mvcckit_reader* reader, size_t snapshots) {
   return guarded([&] {
-    return with(table->view, [&](auto& view) {
-      auto opened = view.open_reader(Owner{owner});
-      if (!opened) return fail(MVCCKIT_FULL, "the table has max_readers readers");
-      *reader = new mvcckit_reader{*std::move(opened)};
-      return MVCCKIT_OK;
-    });
+    with(reader->reader, [&](auto& plain) { plain.reserve(snapshots); });
+    while (reader->snapshots.size() < snapshots) add_spare(reader);
   });
 }
 
 void mvcckit_reader_close(mvcckit_reader* reader) { delete reader; }
 
 mvcckit_status mvcckit_reader_snapshot(mvcckit_reader* reader, mvcckit_snapshot** snapshot) {
+  return take(reader, /*is_for_own_data=*/false, snapshot);
+}
+
+mvcckit_status mvcckit_reader_snapshot_for_own_data(mvcckit_reader* reader,
+                                                    mvcckit_snapshot** snapshot) {
+  return take(reader, /*is_for_own_data=*/true, snapshot);
+}
+
+mvcckit_status mvcckit_reader_import(mvcckit_reader* reader, const char* text,
+                                     mvcckit_snapshot** snapshot) {
   return guarded([&] {
-    if (reader->spare == nullptr) reader->spare = &reader->snapshots.emplace_back();
-    mvcckit_snapshot& taken = *reader->spare;
-    std::visit([&](auto& source) { taken.handle = source.snapshot(); }, reader->reader);
-    taken.reader = reader;
-    reader->spare = taken.next_spare;
-    *snapshot = &taken;
-    return MVCCKIT_OK;
+    get_ready(reader, /*is_for_own_data=*/false);
+    return with_core(reader, [&](auto& core, auto& plain) {
+      auto handle = mvcckit::internal::adopt_export<decltype(plain.snapshot())>(core, plain, text);
+      if (!handle) return fail(handle.error());
+      hand_out(core, reader, *std::move(handle), snapshot);
+      return MVCCKIT_OK;
+    });
   });
 }
 
 void mvcckit_reader_release_all(mvcckit_reader* reader) {
-  for (mvcckit_snapshot& snapshot : reader->snapshots) mvcckit_snapshot_release(&snapshot);
+  for (CSnapshot& snapshot : reader->snapshots) mvcckit_snapshot_release(&snapshot);
 }
 
 void mvcckit_snapshot_release(mvcckit_snapshot* snapshot) {
-  if (snapshot == nullptr || snapshot->reader == nullptr) return;
-  std::visit([](auto& handle) { handle.reset(); }, snapshot->handle);
-  snapshot->next_spare = std::exchange(std::exchange(snapshot->reader, nullptr)->spare, snapshot);
+  auto* const held = static_cast<CSnapshot*>(snapshot);
+  if (held == nullptr || held->reader == nullptr) return;
+  *snapshot = {};
+  held->next_spare = std::exchange(std::exchange(held->reader, nullptr)->spare, held);
+  with(held->handle, [](auto& handle) { handle.reset(); });
 }
 
-uint64_t mvcckit_snapshot_xmin(const mvcckit_snapshot* snapshot) {
-  return ask(snapshot->handle, [](auto& held) { return held.xmin(); });
-}
-
-uint64_t mvcckit_snapshot_xmax(const mvcckit_snapshot* snapshot) {
-  return ask(snapshot->handle, [](auto& held) { return held.xmax(); });
-}
-
-bool mvcckit_snapshot_had_finished(const mvcckit_snapshot* snapshot, uint64_t xid) {
-  return ask(snapshot->handle, [&](auto& held) { return held.had_finished(xid); });
+bool mvcckit_internal_had_finished(const mvcckit_snapshot* snapshot, uint64_t xid) {
+  return unguarded(
+      [&] { return ask(snapshot, [&](auto& held) { return held.had_finished(xid); }); });
 }
 
 void mvcckit_snapshot_had_finished_each(const mvcckit_snapshot* snapshot, const uint64_t* xids,
                                         size_t count, uint64_t* mask) {
-  ask(snapshot->handle, [&](auto& held) { ask_each(held, xids, count, mask); });
+  unguarded([&] { ask(snapshot, [&](auto& held) { ask_each(held, xids, count, mask); }); });
 }
 
 mvcckit_verdict mvcckit_snapshot_had_finished_between(const mvcckit_snapshot* snapshot,
                                                       uint64_t least, uint64_t greatest) {
-  return ask(snapshot->handle, [&](auto& held) { return ask_between(held, least, greatest); });
+  return unguarded([&] {
+    return ask(snapshot, [&](auto& held) { return ask_between(held, least, greatest); });
+  });
 }
 
 mvcckit_status mvcckit_snapshot_csn(const mvcckit_snapshot* snapshot, uint64_t* csn) {
   return guarded([&] {
-    const auto* const handle = std::get_if<1>(&snapshot->handle);
+    const auto* const handle = std::get_if<1>(&CSnapshot::of(snapshot).handle);
     if (handle == nullptr) return fail(MVCCKIT_MISUSE, "the table was created without CSNs");
     static_cast<void>((*handle)->includes(mvcckit::kNoCsn));  // Checks that stamps can be trusted.
     *csn = static_cast<uint64_t>((*handle)->csn());
@@ -420,11 +487,138 @@ mvcckit_status mvcckit_snapshot_csn(const mvcckit_snapshot* snapshot, uint64_t* 
   });
 }
 
-mvcckit_status mvcckit_ring_bytes(const mvcckit_ring_options* options, size_t* bytes) {
+mvcckit_status mvcckit_snapshot_running(const mvcckit_snapshot* snapshot, uint64_t* xids,
+                                        size_t room, size_t* count) {
   return guarded([&] {
-    *bytes = RingOptions(*options).bytes;
+    return copy_out("xids", ask(snapshot, [](auto& held) { return held.running(); }), xids, room,
+                    count);
+  });
+}
+
+mvcckit_status mvcckit_snapshot_copy(const mvcckit_snapshot* snapshot, mvcckit_flat64* flat,
+                                     size_t room, size_t* bytes) {
+  return guarded([&] {
+    const std::span<std::byte> memory = bytes_at(flat, room);
+    const auto running = ask(snapshot, [](auto& held) { return held.running(); });
+    *bytes = Flat64::bytes_for(running.size());
+    if (room < *bytes) return fail(MVCCKIT_TOO_SMALL, "there are more bytes than fit");
+    Flat64::create(memory, snapshot->xmin, snapshot->xmax, running);
     return MVCCKIT_OK;
   });
+}
+
+mvcckit_status mvcckit_snapshot_export(const mvcckit_snapshot* snapshot, char* text, size_t room,
+                                       size_t* bytes) {
+  return guarded([&] {
+    const std::string exported = with_handle(snapshot, [](auto& core, auto& handle) {
+      return mvcckit::internal::write_export(core, handle);
+    });
+    return copy_out("bytes", std::span(exported.c_str(), exported.size() + 1), text, room, bytes);
+  });
+}
+
+mvcckit_status mvcckit_snapshot_check(const mvcckit_snapshot* snapshot) {
+  return guarded([&] {
+    return with_handle(snapshot, [](auto& core, auto& handle) { return core.is_expired(handle); })
+               ? fail(MVCCKIT_EXPIRED, "snapshot too old: its reader was expired")
+               : MVCCKIT_OK;
+  });
+}
+
+mvcckit_status mvcckit_table_advance_horizon(mvcckit_table* table, uint64_t* horizon) {
+  return guarded(
+      [&] { *horizon = table->with([](auto& view) { return view.advance_horizon(); }); });
+}
+
+mvcckit_status mvcckit_table_advance_horizons(mvcckit_table* table, mvcckit_horizons* horizons) {
+  return guarded([&] {
+    const mvcckit::Horizons both = table->with([](auto& view) { return view.advance_horizons(); });
+    *horizons = {both.full, both.main, both.oldest_running};
+  });
+}
+
+mvcckit_status mvcckit_table_pin_at(mvcckit_table* table, uint64_t xid, uint64_t owner,
+                                    mvcckit_standing_pin** pin) {
+  return guarded([&] {
+    return give_pin(table->with([&](auto& view) { return view.pin_at(xid, Owner{owner}); }), pin);
+  });
+}
+
+mvcckit_status mvcckit_table_pin_now(mvcckit_table* table, uint64_t owner,
+                                     mvcckit_standing_pin** pin) {
+  return guarded([&] {
+    return give_pin(table->with([&](auto& view) { return view.pin_now(Owner{owner}); }), pin);
+  });
+}
+
+mvcckit_status mvcckit_standing_pin_move_to(mvcckit_standing_pin* pin, uint64_t xid) {
+  return guarded([&] { return status_of(pin->move_to(xid)); });
+}
+
+void mvcckit_standing_pin_close(mvcckit_standing_pin* pin) { delete pin; }
+
+mvcckit_status mvcckit_read_pin_open(mvcckit_table* table, uint64_t owner, mvcckit_read_pin** pin) {
+  return guarded([&] {
+    auto opened = table->with([&](auto& view) { return view.open_read_pin(Owner{owner}); });
+    if (!opened) return no_slot();
+    *pin = new mvcckit_read_pin{*std::move(opened)};
+    return MVCCKIT_OK;
+  });
+}
+
+void mvcckit_read_pin_hold(mvcckit_read_pin* pin) {
+  unguarded([&] { pin->hold(); });
+}
+
+void mvcckit_read_pin_release(mvcckit_read_pin* pin) {
+  unguarded([&] { pin->release(); });
+}
+
+void mvcckit_read_pin_close(mvcckit_read_pin* pin) { delete pin; }
+
+mvcckit_status mvcckit_census_open(mvcckit_census** census) {
+  return guarded([&] { *census = new mvcckit_census; });
+}
+
+void mvcckit_census_close(mvcckit_census* census) { delete census; }
+
+mvcckit_status mvcckit_census_take(mvcckit_census* census, mvcckit_table* table) {
+  return guarded([&] { table->with([&](auto& view) { census->take(view, mvcckit::kNoSsi); }); });
+}
+
+void mvcckit_census_decide(const mvcckit_census* census, const mvcckit_row_version* versions,
+                           size_t count, bool* stays) {
+  const auto describe = [](const mvcckit_row_version& version) {
+    return mvcckit::RowVersion{version.xid, version.is_delete, version.is_aborted};
+  };
+  const auto settle = [=](const mvcckit_row_version& version, bool it_stays) {
+    stays[&version - versions] = it_stays;
+  };
+  unguarded([&] { census->decide(array_at(versions, count), describe, settle); });
+}
+
+uint64_t mvcckit_census_horizon(const mvcckit_census* census) { return census->horizon(); }
+
+mvcckit_status mvcckit_table_readers(const mvcckit_table* table, mvcckit_reader_state* readers,
+                                     size_t room, size_t* count) {
+  return guarded([&] {
+    const auto state = table->with([](auto& view) { return mvcckit::state_of(view); });
+    std::vector<mvcckit_reader_state> found;
+    found.reserve(state.readers.size());
+    for (const mvcckit::ReaderState& one : state.readers) {
+      found.push_back({uint64_t(one.id), uint64_t(one.owner.value_or(mvcckit::kNoOwner)), one.age,
+                       one.kind == ReaderKind::kExpirable});
+    }
+    return copy_out("readers", found, readers, room, count);
+  });
+}
+
+bool mvcckit_table_expire(mvcckit_table* table, uint64_t id) {
+  return table->with([&](auto& view) { return view.expire(mvcckit::ReaderId{id}); });
+}
+
+mvcckit_status mvcckit_ring_bytes(const mvcckit_ring_options* options, size_t* bytes) {
+  return guarded([&] { *bytes = RingOptions(*options).bytes; });
 }
 
 mvcckit_status mvcckit_ring_create(void* memory, size_t bytes, const mvcckit_ring_options* options,
@@ -452,10 +646,7 @@ bool mvcckit_ring_wake_laggard(mvcckit_ring* ring, uint64_t threshold, uint64_t*
 }
 
 mvcckit_status mvcckit_ring_reclaim(mvcckit_ring* ring, uint64_t dead) {
-  return guarded([&] {
-    ring->registry->reclaim(Owner{dead});
-    return MVCCKIT_OK;
-  });
+  return guarded([&] { ring->registry->reclaim(Owner{dead}); });
 }
 
 mvcckit_status mvcckit_subscriber_open(mvcckit_ring* ring, uint64_t owner,
@@ -494,6 +685,5 @@ mvcckit_status mvcckit_subscriber_wait(mvcckit_subscriber* subscriber, double se
                                        bool* woken) {
   return guarded([&] {
     *woken = subscriber->member.wait_until_woken(std::chrono::duration<double>(seconds));
-    return MVCCKIT_OK;
   });
 }

@@ -120,6 +120,20 @@ component_test(
 )
 
 component_test(
+    name = "background_test",
+    src = "table/background_test.cc",
+    deps = [
+        ":support",
+        ":tables",
+        "//:background",
+        "//:census",
+        "//:diagnosis",
+        "//:read_pin",
+        "//:snapshot_import",
+    ],
+)
+
+component_test(
     name = "census_test",
     src = "table/census_test.cc",
     deps = [
@@ -168,13 +182,23 @@ component_test(
     ],
 )
 
-cc_test(
-    name = "c_api_test",
-    size = "small",
-    srcs = ["c/c_api_test.c"],
-    copts = ["-std=c11"],
-    deps = ["//:c_api"],
-)
+[
+    cc_test(
+        name = name + "_test",
+        size = "small",
+        srcs = [
+            "c/%s_test.c" % name,
+            "c/check.h",
+        ],
+        copts = ["-std=c11"],
+        deps = ["//:c_api"] + deps,
+    )
+    for name, deps in {
+        "c_api": [],
+        "c_clean_up": [],
+        "c_ssi": ["//:c_ssi"],
+    }.items()
+]
 
 component_test(
     name = "c_api_memory_test",

@@ -286,7 +286,7 @@ def page(header: str, entries: list[Entry], links: dict[str, str]) -> Iterator[s
             code = f"{code[:-1]} {{ /* the fields below */ }};"
         if code.startswith("typedef") and entry.members:
             code = f"{code[:-1]} {entry.name};"
-        yield f"```{'c' if header == 'c_api.h' else 'c++'}\n{code}\n```"
+        yield f"```{'c' if header.startswith('c_') else 'c++'}\n{code}\n```"
         yield from markdown(entry.comment)
         if values:
             yield "\n".join(

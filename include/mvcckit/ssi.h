@@ -240,6 +240,11 @@ class Ssi {
       return state().wrote(relation, nullptr, kNoPage);
     }
 
+    // Refuses the transaction and returns false if its dependencies so far would make `validate` do
+    // so. Otherwise the transaction goes on. Call it before reporting an error that comes from a
+    // write which the snapshot lacks, such as a duplicate key, so that the client retries instead.
+    [[nodiscard]] bool may_validate() { return state().may_validate(); }
+
     // Decides whether the transaction can commit, and returns false if it is refused. After a
     // success it can no longer be refused. Call it after the last read and write, and before the
     // table's `finish`. It is a misuse if a worker is alive.

@@ -14,17 +14,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define CHECK(condition) check(condition, #condition, __LINE__)
-#define OK(call) CHECK((call) == MVCCKIT_OK)
-#define FAILS(call, status, text) CHECK((call) == (status) && strstr(mvcckit_message(), text))
+#include "tests/c/check.h"
 
 enum { LEADER = 1, WORKER = 2 };
-
-static void check(bool holds, const char* condition, int line) {
-  if (holds) return;
-  fprintf(stderr, "line %d: %s (last message: %s)\n", line, condition, mvcckit_message());
-  _exit(1);
-}
 
 // The same bytes, at a new address for each call.
 static char* map(int file, size_t bytes) {
@@ -32,11 +24,6 @@ static char* map(int file, size_t bytes) {
   void* const memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   CHECK(memory != MAP_FAILED);
   return memory;
-}
-
-static void wait_for(pid_t child) {
-  int status = 1;
-  CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
 
 static void flat_snapshots_survive_a_copy_and_a_wrap(void) {

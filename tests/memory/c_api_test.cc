@@ -35,6 +35,12 @@ TEST(OutOfMemory, IsAStatusInCAndTakesNoSlot) {
     insist(shortage, [&] { return mvcckit_table_create(memory.get(), kBytes, &options, &table); });
     insist(shortage, [&] { return mvcckit_reader_open(table, 1, &reader); });
     insist(shortage, [&] { return mvcckit_reader_snapshot(reader, &snapshot); });
+    mvcckit_snapshot_release(snapshot);
+    insist(shortage, [&] { return mvcckit_reader_reserve(reader, 20); });
+    expect_to_need_no_memory([&] {
+      for (int i = 0; i < 20; ++i)
+        EXPECT_EQ(mvcckit_reader_snapshot(reader, &snapshot), MVCCKIT_OK);
+    });
     EXPECT_FALSE(mvcckit_snapshot_had_finished(snapshot, 1));
     mvcckit_reader_close(reader);
     mvcckit_table_close(table);

@@ -86,6 +86,21 @@ TEST_F(SsiTest, TheNearSideFailsIfThePivotHasCommitted) {
   EXPECT_FALSE(reader.commit());
 }
 
+// Both have found the key free, and the second is about to report a duplicate.
+TEST_F(SsiTest, ATransactionCanLearnBeforeItValidatesThatItWillBeRefused) {
+  T first(ssi, 1);
+  T second(ssi, 2);
+  first.read(1);
+  second.read(1);
+  ASSERT_TRUE(first.write(1) && second.write(1));
+  EXPECT_TRUE(second.session.may_validate());
+  EXPECT_TRUE(first.session.may_validate());
+  ASSERT_TRUE(first.commit());
+  EXPECT_FALSE(second.session.conflict());
+  EXPECT_FALSE(second.session.may_validate());
+  EXPECT_EQ(second.why(), "1 -k1-> 2 -k1-> 1");
+}
+
 TEST_F(SsiTest, MissingAPreparedTransactionIsNoReasonToFail) {
   T prepared(ssi, 1);
   prepared.read(9);

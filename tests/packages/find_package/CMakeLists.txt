@@ -11,3 +11,6 @@ endforeach()
 
 add_executable(quick_start_c quick_start.c)
 target_link_libraries(quick_start_c PRIVATE mvcckit::c_api)
+
+add_executable(with_ssi_c quick_start.c)
+target_link_libraries(with_ssi_c PRIVATE mvcckit::c_ssi)

@@ -6,8 +6,9 @@
 #include <array>
 #include <cstdio>
 #include <new>
+#include <type_traits>
 
-#include "mvcckit/c_api.h"
+#include "mvcckit/c_base.h"
 #include "mvcckit/misuse.h"
 #include "mvcckit/result.h"
 
@@ -21,14 +22,22 @@ inline mvcckit_status fail(mvcckit_status status, const char* message) {
 }
 
 inline mvcckit_status fail(const Error& error) {
-  if (error.code == Error::kBadRecord) return fail(MVCCKIT_BAD_RECORD, error.message.c_str());
-  static_assert(MVCCKIT_FULL - MVCCKIT_MISALIGNED == Error::kFull, "the codes have one order");
-  return fail(static_cast<mvcckit_status>(MVCCKIT_MISALIGNED + int{error.code}),
+  // In the order of Error::Code. Only a table that follows a log has the later ones.
+  constexpr std::array kStatuses = {
+      MVCCKIT_MISALIGNED,      MVCCKIT_TOO_SMALL, MVCCKIT_NOT_CREATED,    MVCCKIT_WRONG_VERSION,
+      MVCCKIT_WRONG_PARAMETER, MVCCKIT_FULL,      MVCCKIT_HORIZON_PASSED, MVCCKIT_BAD_SNAPSHOT,
+      MVCCKIT_BAD_RECORD,      MVCCKIT_EXPIRED};
+  static_assert(kStatuses[Error::kExpired] == MVCCKIT_EXPIRED);
+  return fail(error.code < kStatuses.size() ? kStatuses[error.code] : MVCCKIT_MISUSE,
               error.message.c_str());
 }
 
-// Returns `action()`, or the status of whatever stopped it.
-mvcckit_status guarded(auto action) noexcept {
+inline mvcckit_status status_of(const Result<>& result) {
+  return result ? MVCCKIT_OK : fail(result.error());
+}
+
+// Returns `action()`, or MVCCKIT_OK if that is void, or the status of whatever stopped it.
+[[gnu::always_inline]] inline mvcckit_status guarded(auto action) noexcept {
   struct Misuse {};
   struct Catching {
     Catching() {
@@ -40,7 +49,11 @@ mvcckit_status guarded(auto action) noexcept {
     ~Catching() { thread_misuse_handler = nullptr; }
   } const catching;
   try {
-    return action();
+    if constexpr (std::is_void_v<decltype(action())>) {
+      return action(), MVCCKIT_OK;
+    } else {
+      return action();
+    }
   } catch (const Misuse&) {
     return MVCCKIT_MISUSE;
   } catch (const std::bad_alloc&) {

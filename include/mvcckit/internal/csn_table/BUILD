@@ -8,7 +8,10 @@ cc_library(
         "//:include/mvcckit/csn_table.h",
     ],
     strip_include_prefix = "/include",
-    visibility = ["//:insiders"],
+    visibility = [
+        "//:insiders",
+        "//include/mvcckit/internal/c_api:__pkg__",
+    ],
     deps = [
         "//include/mvcckit/internal/base",
         "//include/mvcckit/internal/commit_path",

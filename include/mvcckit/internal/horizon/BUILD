@@ -14,6 +14,7 @@ cc_library(
     strip_include_prefix = "/include",
     visibility = [
         "//:insiders",
+        "//include/mvcckit/internal/c_api:__pkg__",
         "//include/mvcckit/internal/csn_table:__pkg__",
         "//include/mvcckit/internal/parts:__pkg__",
         "//include/mvcckit/internal/table:__pkg__",

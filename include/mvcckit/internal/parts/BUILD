@@ -14,6 +14,7 @@ cc_library(
     strip_include_prefix = "/include",
     visibility = [
         "//:insiders",
+        "//include/mvcckit/internal/c_api:__pkg__",
         "//include/mvcckit/internal/transaction:__pkg__",
     ],
     deps = [

@@ -85,6 +85,24 @@ class SessionState final : public WritingState<Key, Policy> {
     }
   }
 
+  // These two act as `begin` does, for a caller that takes its snapshot in between. Until the
+  // second, the session has no transaction but for `abort`. `handle` is null for the engine's own
+  // snapshot.
+  void begin_before_snapshot(bool read_only, bool is_in_order) {
+    enter(read_only, is_in_order, /*asks_handle=*/false);
+    awaited_ = std::exchange(phase_, Phase::kIdle);
+  }
+
+  void begin_after_snapshot(const auto& handle) {
+    if (awaited_ == Phase::kIdle) misuse("took_snapshot: the session awaits no snapshot");
+    held_.check_mine();
+    const SnapshotOrigin origin = OriginWatch(shared_.origin_reports()).origin_of(handle);
+    if (is_of_another_table(origin))
+      misuse("took_snapshot: the snapshot is not from the SSI's table");
+    phase_ = std::exchange(awaited_, Phase::kIdle);
+    entered(0, judged(origin, handle));
+  }
+
   // Without a tick, writers that begin after the snapshot look like those that began before it.
   void ignore_later_writers() { shared_.clock.pass(times_.late); }
 
@@ -203,6 +221,13 @@ class SessionState final : public WritingState<Key, Policy> {
     return conflict_;
   }
 
+  bool may_validate() {
+    check_running("may_validate");
+    held_.check_mine();
+    if (!conflict()) recording([this] { this->check_room(/*is_final=*/true); });
+    return !conflict_;
+  }
+
   bool validate() {
     check_running("validate");
     held_.check_mine();
@@ -231,6 +256,8 @@ class SessionState final : public WritingState<Key, Policy> {
   }
 
   void abort() {
+    if (std::exchange(awaited_, Phase::kIdle) != Phase::kIdle && held_.is_mine())
+      shared_.clock.leave(leader_);
     if (phase_ == Phase::kIdle) return;
     // In a child of `fork`, or after a reclaim, the transaction is no longer this session's.
     if (!held_.is_mine()) return void(phase_ = Phase::kIdle);
@@ -254,7 +281,8 @@ class SessionState final : public WritingState<Key, Policy> {
   auto& seat() const { return shared_.order[leader_]; }
 
   void check_idle(const char* call) const {
-    if (phase_ != Phase::kIdle) misuse("%s: the session's last transaction has not ended", call);
+    if (phase_ != Phase::kIdle || awaited_ != Phase::kIdle)
+      misuse("%s: the session's last transaction has not ended", call);
     held_.check_mine();
   }
 
@@ -301,9 +329,14 @@ class SessionState final : public WritingState<Key, Policy> {
     return origin;
   }
 
+  bool is_of_another_table(const SnapshotOrigin& origin) const {
+    const TableRef& table = shared_.clock.table();
+    return table && origin.table != 0 && origin.table != table.identity();
+  }
+
   void entered(std::uint64_t name, SnapshotOrigin origin) {
     SerialClock<Policy>& clock = shared_.clock;
-    if (clock.table() && origin.table != 0 && origin.table != clock.table().identity()) {
+    if (is_of_another_table(origin)) {
       end(0);
       misuse("begin: the snapshot is not from the Ssi's table");
     }
@@ -376,7 +409,8 @@ class SessionState final : public WritingState<Key, Policy> {
   }
 
   Owner owner_;
-  bool has_read_ = false;  // Before a restart.
+  Phase awaited_ = Phase::kIdle;  // What the phase will be once the snapshot has been taken.
+  bool has_read_ = false;         // Before a restart.
   std::uint64_t first_acquisition_ = 0;
   std::uint64_t ticket_ = 0;
   std::int64_t credit_ = new_credit();  // How many more locks it takes before it moves the horizon.

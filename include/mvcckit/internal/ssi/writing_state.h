@@ -123,9 +123,11 @@ class WritingState : public ReadingState<Key, Policy> {
     }
   }
 
-  void check_room() final {
+  void check_room() final { check_room(/*is_final=*/false); }
+
+  void check_room(bool is_final) {
     if (phase_ == Base::kWriting && !conflict_)
-      has_room(Standing::of(shared_.order[leader_].standing.get()), /*is_final=*/false);
+      has_room(Standing::of(shared_.order[leader_].standing.get()), is_final);
   }
 
   WriteSet<Key> writes_;
