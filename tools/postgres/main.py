@@ -10,8 +10,11 @@ import tempfile
 from pathlib import Path
 
 from checks import run_suites, verify
+from history import search_histories
 from race import race
+from serializable_race import race_at_serializable
 from server import Failure, Server, hand_over
+from standby import check_cancellations
 
 HERE = Path(__file__).resolve().parent
 STAGES = ("suites", "verify", "race")
@@ -67,9 +70,13 @@ def main() -> None:
             run_suites(ours, build / "source")
         if "verify" in stages:
             run_suites(verifying, build / "source")
-            verify(verifying)
+            standby = Server.install(build / "stock", out / "verifying", folder / "standby")
+            verify(verifying, standby)
+            check_cancellations(standby, verifying)
+            search_histories(verifying)
         if "race" in stages:
             race(stock, ours, arguments.clients, arguments.rounds)
+            race_at_serializable(stock, ours, arguments.clients, arguments.rounds)
 
 
 if __name__ == "__main__":

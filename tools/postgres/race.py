@@ -14,6 +14,12 @@ LEAST_RATIO = 0.97
 RECENT_SCAN_RATIO = 3  # Beside the most open transactions.
 
 
+@dataclass(frozen=True, order=True)
+class Result:
+    speed: float  # Commits a second.
+    failed: float  # The share of the transactions that did not commit.
+
+
 @dataclass(frozen=True)
 class Load:
     name: str
@@ -22,12 +28,13 @@ class Load:
     script: str = ""
     flags: tuple[str, ...] = ()
 
-    def run(self, server: Server, clients: int, transactions: int) -> float:
-        """Return the transactions a second."""
+    def run(self, server: Server, clients: int, transactions: int) -> Result:
         file = [f"-f{server.script('load', self.script)}"] if self.script else []
         sizes = (f"-c{clients}", f"-j{clients}", f"-t{transactions}", "--random-seed=1")
         output = server.run("pgbench", "-n", *sizes, *file, *self.flags)
-        return float(re.findall(r"tps = ([\d.]+)", output)[0])
+        failed = int(re.findall(r"failed transactions: (\d+)", output)[0])
+        speed = float(re.findall(r"tps = ([\d.]+)", output)[0])
+        return Result(speed, failed / (clients * transactions))
 
 
 OLD_SCAN = Load("scan of old rows", 20, 2, "SELECT count(*) FROM old")
@@ -94,8 +101,8 @@ def loaded(server: Server, clients: int, open_transactions: int) -> Iterator[Non
 
 def time_rounds(
     stock: Server, ours: Server, load: Load, clients: int, rounds: int
-) -> list[tuple[float, float]]:
-    """Return both speeds for each round, after one round that warms the servers up."""
+) -> list[tuple[Result, Result]]:
+    """Return both results for each round, after one round that warms the servers up."""
     speeds = []
     for turn in range(rounds + 1):
         order = (stock, ours) if turn % 2 else (ours, stock)
@@ -116,18 +123,26 @@ def count_instructions(server: Server, loads: list[Load], open_transactions: int
         script = server.script("prepare", "".join(map(begin.format, range(open_transactions))))
         server.run("psql", "-X", "--set=ON_ERROR_STOP=1", f"--file={script}")
         add_rows(server, "recent")
+    return [instructions_of(server, load, *options) for load in loads]
+
+
+def instructions_of(server: Server, load: Load, *options: str) -> int:
+    """Start the server under valgrind, and count what one client's backend executes."""
     callgrind = (
         shutil.which("valgrind") or "valgrind",
         "--tool=callgrind",
         "--toggle-collect=InitPostgres",
         "--toggle-collect=exec_simple_query",
     )
-    counts = []
-    for load in loads:
-        with server.running(*options, under=callgrind):
-            load.run(server, 1, load.counted)
-        counts.append(sum(map(int, re.findall(r"Collected : (\d+)", server.log.read_text()))))
-    return counts
+    with server.running(*options, under=callgrind):
+        load.run(server, 1, load.counted)
+    return sum(map(int, re.findall(r"Collected : (\d+)", server.log.read_text())))
+
+
+def quartiles(results: list[tuple[Result, Result]]) -> list[float]:
+    """Of stock's time over ours."""
+    ratios = [mine.speed / theirs.speed for theirs, mine in results]
+    return statistics.quantiles(ratios, method="inclusive")
 
 
 def race(stock: Server, ours: Server, clients: int, rounds: int) -> None:
@@ -138,10 +153,7 @@ def race(stock: Server, ours: Server, clients: int, rounds: int) -> None:
     for count in OPEN_TRANSACTIONS:
         with loaded(stock, clients, count), loaded(ours, clients, count):
             speeds = {load: time_rounds(stock, ours, load, clients, rounds) for load in LOADS}
-        times = {
-            load: statistics.quantiles([mine / theirs for theirs, mine in both], method="inclusive")
-            for load, both in speeds.items()
-        }
+        times = {load: quartiles(both) for load, both in speeds.items()}
         doubtful = [load for load, (low, _, high) in times.items() if low < LEAST_RATIO < high]
         counts = [count_instructions(server, doubtful, count) for server in (stock, ours)]
         counted = zip(doubtful, *counts, strict=True)
@@ -155,6 +167,6 @@ def race(stock: Server, ours: Server, clients: int, rounds: int) -> None:
                 f"| {count:,} | {load.name} | {median:.2f} | {low:.2f} to {high:.2f} | {cell} "
                 f"| {wanted} | {verdict} |"
             )
-    old, recent = (max(speeds[load])[0] for load in (OLD_SCAN, RECENT_SCAN))
+    old, recent = (max(speeds[load])[0].speed for load in (OLD_SCAN, RECENT_SCAN))
     print(f"\nIn its best rounds there, stock scans old rows {old / recent:.2f} times as fast as")
     print("recent ones, which is about what a lookup that cost nothing would gain.")

@@ -107,6 +107,16 @@ class Server:
         hand_over(path)
         return path
 
+    def mix(self, scripts: dict[str, tuple[int, str]]) -> list[str]:
+        """Return pgbench's flags for these scripts, each of which has a weight."""
+        return [f"-f{self.script(name, text)}@{weight}" for name, (weight, text) in scripts.items()]
+
+    def copy_of(self, primary: "Server") -> None:
+        """Make the database a standby of one that is running."""
+        shutil.rmtree(self.data, ignore_errors=True)
+        flags = ("--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+        self.run("pg_basebackup", f"--host={primary.folder}", f"--pgdata={self.data}", *flags)
+
     def erase(self) -> None:
         """Make an empty database."""
         shutil.rmtree(self.data, ignore_errors=True)
@@ -123,7 +133,7 @@ class Server:
         def is_ready() -> bool:
             if server.poll() is not None:
                 raise Failure(f"the server {self.folder.name} did not start:\n{tail(self.log)}")
-            return "ready to accept connections" in self.log.read_text()
+            return "ready to accept" in self.log.read_text()
 
         try:
             wait_until("the server to start", is_ready)

@@ -10,21 +10,24 @@ compile = $(CC) -std=c11 $(filter-out -W%,$(CFLAGS)) $(warnings) $(filter -D%,$(
 
 # The C++ libraries are static and unexported, since each mapping makes a backend slower to start.
 abseil := $(shell pkg-config --libs-only-l absl_flat_hash_set)
-link = $(CXX) $(filter-out %/sinvaladt.o,$(call expand_subsys,$(OBJS))) $(filter $(OUT)/%,$^) \
+link = $(CXX) $(filter-out %/sinvaladt.o %/predicate.o,$(call expand_subsys,$(OBJS))) $(filter $(OUT)/%,$^) \
   $(LDFLAGS) -static-libstdc++ -static-libgcc -Wl,-Bstatic,--start-group $(abseil) \
   -Wl,--end-group,-Bdynamic,--exclude-libs=libstdc++.a $(LIBS) -o $@ \
-  -Wl,--wrap=GetSnapshotData,--wrap=RestoreSnapshot,--wrap=XidInMVCCSnapshot
+  -Wl,--wrap=GetSnapshotData,--wrap=RestoreSnapshot,--wrap=XidInMVCCSnapshot \
+  -Wl,--wrap=LaunchParallelWorkers,--wrap=pg_export_snapshot,--wrap=BuildIndexValueDescription
 
-$(OUT)/ours: $(addprefix $(OUT)/,snapshots.o invalidations.o c_api.o)
+both = c_api.o c_ssi.o invalidations.o serializable.o
+
+$(OUT)/ours: $(addprefix $(OUT)/,snapshots.o $(both))
 	$(link)
 
-$(OUT)/verifying: $(addprefix $(OUT)/,verify.o eager_snapshots.o invalidations.o c_api.o)
-	$(link) -Wl,--wrap=mvcckit_flat32_had_finished,--wrap=mvcckit_repin32
+$(OUT)/verifying: $(addprefix $(OUT)/,verify.o eager_snapshots.o $(both))
+	$(link) -Wl,--wrap=mvcckit_flat32_had_finished,--wrap=mvcckit_repin32,--wrap=mvcckit_ssi_split_page
 
-$(OUT)/c_api.o: $(KIT)/src/c_api.cc $(kit_headers)
+$(OUT)/c_api.o $(OUT)/c_ssi.o: $(OUT)/c_%.o: $(KIT)/src/c_%.cc $(kit_headers)
 	$(CXX) -std=c++20 -O2 -fvisibility=hidden -I$(KIT)/include -c $< -o $@
 
-$(OUT)/snapshots.o $(OUT)/invalidations.o: $(OUT)/%.o: $(glue)/%.c $(kit_headers)
+$(addprefix $(OUT)/,snapshots.o invalidations.o serializable.o): $(OUT)/%.o: $(glue)/%.c $(kit_headers)
 	$(compile)
 
 $(OUT)/verify.o: $(KIT)/tools/postgres/verify.c $(kit_headers)

@@ -1,13 +1,14 @@
 // For the verifying server: it checks each lookup and each snapshot of examples/postgres against
 // PostgreSQL's own, and panics if they differ. Each backend logs at its end what it has checked.
 //
-// MVCCKIT_FAULT=lookup or MVCCKIT_FAULT=reuse in the environment plants a rare wrong answer.
+// MVCCKIT_FAULT in the environment plants a fault: `lookup` or `reuse` a rare wrong answer, `pin` a
+// stale xmin that stays after a failed reuse, and `split` a page split that SSI is not told of.
 
 #include "postgres.h"
 
 #include <sched.h>
 
-#include "mvcckit/c_api.h"
+#include "mvcckit/c_ssi.h"
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
 #include "storage/proc.h"
@@ -21,6 +22,8 @@ Snapshot __real_GetSnapshotData(Snapshot snapshot);
 bool __real_XidInMVCCSnapshot(TransactionId xid, Snapshot snapshot);
 bool __real_mvcckit_flat32_had_finished(const mvcckit_flat32* flat, uint32_t xid);
 bool __real_mvcckit_repin32(const uint64_t* count, uint64_t then, uint32_t* pin, uint32_t xmin);
+mvcckit_status __real_mvcckit_ssi_split_page(mvcckit_ssi* ssi, uint64_t relation, uint64_t from,
+                                             uint64_t to);
 
 static long lookups, overflowed, wrapped, reuses, raced;
 
@@ -44,7 +47,13 @@ bool __wrap_mvcckit_repin32(const uint64_t* count, uint64_t then, uint32_t* pin,
   const bool is_faulty = reuses % 100 == 99 && then != 0 && has_fault("reuse");
   const bool reused = __real_mvcckit_repin32(is_faulty ? &then : count, then, pin, xmin);
   reuses += reused;
+  if (!reused && *pin == 0 && has_fault("pin")) *pin = xmin;
   return reused;
+}
+
+mvcckit_status __wrap_mvcckit_ssi_split_page(mvcckit_ssi* ssi, uint64_t relation, uint64_t from,
+                                             uint64_t to) {
+  return has_fault("split") ? MVCCKIT_OK : __real_mvcckit_ssi_split_page(ssi, relation, from, to);
 }
 
 bool __wrap_XidInMVCCSnapshot(TransactionId xid, Snapshot snapshot) {
