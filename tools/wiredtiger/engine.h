@@ -46,9 +46,11 @@ static inline int get(WT_CURSOR* cursor, uint64_t key, uint64_t* value) {
   return error != 0 ? error : cursor->get_value(cursor, value);
 }
 
-// Its rows have the value 1, and the log leaves it out.
+// Its rows have the value 1, and the log leaves it out. Either build would sleep in each call on a
+// page that has outgrown its limit and that an open transaction keeps from eviction.
 static inline WT_CURSOR* new_table(WT_SESSION* session, const char* uri, uint64_t rows) {
-  CHECK(session->create(session, uri, "key_format=Q,value_format=Q,log=(enabled=false)"));
+  CHECK(session->create(session, uri,
+                        "key_format=Q,value_format=Q,log=(enabled=false),memory_page_max=128MB"));
   WT_CURSOR* const cursor = new_cursor(session, uri, NULL);
   for (uint64_t key = 0; key < rows; ++key) CHECK(put(cursor, key, 1));
   CHECK(cursor->reset(cursor));

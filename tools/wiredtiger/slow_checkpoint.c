@@ -113,8 +113,8 @@ int main(void) {
   for (int turn = 0; turn < 2; ++turn) {
     sem_wait(&stopped);
     printf("%lld\n", (long long)update(cursors[written], readers));
-    // The checkpoint has yet to reach this table. Its versions then count in the second peak.
-    if (turn == 0) update_beside_a_reader(cursors[TABLES - written - writing], readers[0]);
+    // First the table that the checkpoint has yet to reach, and then one that is cleaned up.
+    update_beside_a_reader(cursors[turn == 0 ? TABLES - written - writing : written], readers[0]);
     sem_post(&resumed);
   }
   CHECK(pthread_join(thread, NULL));

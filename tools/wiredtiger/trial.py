@@ -38,7 +38,7 @@ C_TESTS = (
     ("wt2535_insert_race",),
 )
 
-PATIENCE = 1200  # Seconds for one program.
+PATIENCE = 600  # Seconds for one program.
 SEEDS = range(1, 7)
 STEPS = 100_000
 CACHE_NOISE = 1.05  # The cache's size depends on where a round of clean-up falls.
