@@ -48,7 +48,8 @@ def race_at_serializable(stock: Server, ours: Server, clients: int, rounds: int)
         server.erase()
         with server.running(*options):
             server.run("pgbench", "--initialize", f"--scale={clients}")
-            server.sql(TABLES, "VACUUM ANALYZE")
+            server.sql(TABLES, "VACUUM (FREEZE, ANALYZE)", "CHECKPOINT")
+        instructions_of(server, WEAK_SCAN, *options)  # A server's first count can be a tenth high.
     counts = {
         load: [instructions_of(server, load, *options) for server in (stock, ours)]
         for load in LOADS
@@ -76,16 +77,11 @@ def race_at_serializable(stock: Server, ours: Server, clients: int, rounds: int)
             f"| {failed[load][0]:.1%} | {failed[load][1]:.1%} |"
         )
 
-    def seconds(load: Load, side: int) -> float:
-        return 1 / statistics.median(both[side].speed for both in results[load])
-
     theirs, mine = (counts[SERIALIZABLE_SCAN][i] - counts[WEAK_SCAN][i] for i in (0, 1))
-    slower = [seconds(SERIALIZABLE_SCAN, i) / seconds(WEAK_SCAN, i) - 1 for i in (0, 1)]
     has_fewer_failures = failed[CONFLICTS][1] < failed[CONFLICTS][0]
     print(
         f"\nBeing serializable adds {theirs / SCANNED:.0f} instructions to each scanned row in "
         f"stock, and {mine / SCANNED:.0f} in ours.\nThat is {mine / theirs:.2f} of stock's cost, "
         f"and at most {MOST_SCAN_COST} is wanted: {verdict(mine / theirs <= MOST_SCAN_COST)}.\n"
-        f"It adds {slower[0]:.0%} to stock's time, and {slower[1]:.0%} to ours.\n"
         f"Fewer failures are wanted in the load with conflicts: {verdict(has_fewer_failures)}."
     )
