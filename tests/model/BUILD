@@ -12,6 +12,7 @@ one_unit(
 cc_test(
     name = "models",
     size = "large",
+    timeout = "eternal",  # One shard takes five minutes on a core of its own.
     srcs = [
         "all_models.cc",
         "checker.cc",
