@@ -25,6 +25,57 @@ ROOT = Path(__file__).resolve().parent.parent
 INCLUDE = ROOT / "include/mvcckit"
 PAGES = ROOT / "docs/reference"
 HEADERS = sorted(path.name for path in INCLUDE.glob("*.h"))
+# The manual's groups, each with its parts. A part has a page, a title and its headers.
+GROUPS = {
+    "The four primitives": {
+        "atomic_u64": ("64-bit atomics and locks", "atomic_u64 lock"),
+        "xid_set": ("The set of xids", "xid_set"),
+        "snapshot_cache": (
+            "The snapshot cache and its horizon",
+            "snapshot_cache pinned_snapshot horizon pin standing_pin",
+        ),
+        "invalidation_ring": ("The invalidation ring", "invalidation_ring subscriber_registry"),
+    },
+    "Their companions": {
+        "snapshot": ("Snapshots and xids", "snapshot flat_snapshot snapshot_text verdict xid"),
+        "waiters": ("Waiters", "waiters"),
+        "shared_memory": ("Shared memory", "shared_memory owner"),
+        "errors": ("Errors and versions", "result misuse version"),
+    },
+    "Tables": {
+        "table": (
+            "Both tables and their readers",
+            "transaction_table table table_reader table_options begin_result",
+        ),
+        "csn_table": ("The table with CSNs", "csn_table csn_snapshot"),
+    },
+    "Parts on a table": {
+        "clean_up": (
+            "Garbage collection",
+            "census background read_pin expirable_reader diagnosis reader_id",
+        ),
+        "commit_log": ("The commit log", "commit_log"),
+        "log": ("The commit queue and followers", "commit_queue follower log_checkpoint lsn"),
+        "snapshot_import": ("Exports and imports", "snapshot_import"),
+    },
+    "Serializable": {
+        "ssi": ("SSI", "ssi ssi_reads conflict"),
+        "predicate_locks": ("Predicate locks", "predicate_locks predicate_lock_types"),
+    },
+    "All joined": {
+        "transaction": (
+            "The manager and its transactions",
+            "transaction_manager connection scoped_transaction transaction_reads "
+            "transaction_writes transaction_types",
+        ),
+        "catalog_cache": ("The catalog cache", "catalog_cache"),
+    },
+    "C": {
+        "c_api": ("The C interface", "c_api c_base c_table c_reader c_clean_up c_flat c_ring"),
+        "c_ssi": ("SSI in C", "c_ssi"),
+    },
+}
+UMBRELLA = "mvcckit.h"
 # These define classes that public aliases name. Their members are shown under the alias.
 ALIASED = ["internal/base/spin_lock.h", "internal/predicate_locks/scan_cursor.h"]
 
@@ -61,7 +112,7 @@ PUBLIC_NAMES = {
 INDEX = """# Reference
 
 `tools/dev reference` writes these pages from the headers' comments. C++ names are in the namespace
-`mvcckit`. Do not name anything in `internal` yourself.
+`mvcckit`, and `mvcckit/mvcckit.h` includes them all. Do not name anything in `internal` yourself.
 
 Signatures use two shorthands, which are not names in the library. An `Xid64` parameter takes a
 64-bit xid: a `std::uint64_t`, a literal, or anything that converts to a 64-bit integer. An `Xids64`
@@ -258,25 +309,25 @@ def overloads(entries: list[Entry]) -> list[list[Entry]]:
     return groups
 
 
-def links_to(header: str, entries: list[Entry]) -> Iterator[tuple[str, str]]:
+def links_to(part: str, entries: list[Entry]) -> Iterator[tuple[str, str]]:
     """A link for each heading, by GitHub's rule for anchors."""
     seen: Counter[str] = Counter()
     for name, _ in itertools.groupby(entry.name for entry in flatten(entries)):
         slug = re.sub(r"[^\w -]", "", name.lower()).replace(" ", "-")
-        yield name, f"[`{name}`]({header[:-2]}.md#{slug}{f'-{seen[slug]}' if seen[slug] else ''})"
+        yield name, f"[`{name}`]({part}.md#{slug}{f'-{seen[slug]}' if seen[slug] else ''})"
         seen[slug] += 1
 
 
-def page(header: str, entries: list[Entry], links: dict[str, str]) -> Iterator[str]:
-    yield f"# `mvcckit/{header}`"
-    yield f"[Index](README.md) | [Source](../../include/mvcckit/{header})"
+def section(header: str, entries: list[Entry], links: dict[str, str]) -> Iterator[str]:
+    yield f"## `{header}`"
+    yield f"Include [`mvcckit/{header}`](../../include/mvcckit/{header})."
     yield from introduction(header)
     heading = ""
     for group in overloads(list(flatten(entries))):
         entry = group[0]
         yield from note_before(entry)
         if heading != (heading := entry.name):
-            yield f"{'#' * (2 + heading.count('::'))} `{heading}`"
+            yield f"{'#' * (3 + heading.count('::'))} `{heading}`"
         code = "\n".join(overload.signature for overload in group)
         values = entry.members if entry.kind == "enum" else []
         if entry.kind == "enum":
@@ -297,14 +348,33 @@ def page(header: str, entries: list[Entry], links: dict[str, str]) -> Iterator[s
                 yield f"It also has the members of {links[base]}."
 
 
+def headers_in(part: str) -> list[str]:
+    _, names = next(parts[part] for parts in GROUPS.values() if part in parts)
+    return [f"{name}.h" for name in names.split()]
+
+
+def link_to(header: str, page: str = "") -> str:
+    return f"[`{header}`]({page}#{header.replace('.', '')})"
+
+
+def page(
+    part: str, title: str, declared: dict[str, list[Entry]], links: dict[str, str]
+) -> Iterator[str]:
+    yield f"# {title}"
+    yield " | ".join(["[Index](README.md)", *map(link_to, headers_in(part))])
+    for header in headers_in(part):
+        yield from section(header, declared.get(header, []), links)
+
+
 def index(declared: dict[str, list[Entry]], links: dict[str, str]) -> Iterator[str]:
-    yield INDEX + "\n## Headers"
-    rows = ["| header | contents |", "| --- | --- |"]
-    for header in HEADERS:
-        sentence = re.split(r"(?<=\.) ", "".join(introduction(header)[:1]).replace("\n", " "))[0]
-        name = f"[`{header}`]({header[:-2]}.md)" if header in declared else f"`{header}`"
-        rows.append(f"| {name} | {sentence} |")
-    yield "\n".join(rows)
+    yield INDEX.strip()
+    for group, parts in GROUPS.items():
+        yield f"## {group}"
+        yield "\n".join(
+            f"- [{title}]({part}.md): "
+            + ", ".join(link_to(header, f"{part}.md") for header in headers_in(part))
+            for part, (title, _) in parts.items()
+        )
     yield "## Names"
     names = {entry.name for entries in declared.values() for entry in entries}
     yield "\n".join(f"- {links[name]}" for name in sorted(names, key=lambda n: (n.lower(), n)))
@@ -319,8 +389,13 @@ def main() -> int:
     scopes = [found[name] for name in ["mvcckit", *HEADERS]]
     top = in_order(entry for scope in scopes for entry in members_of(scope, compounds, ""))
     declared = {name: list(group) for name, group in itertools.groupby(top, lambda e: e.header)}
-    links = dict(reversed([link for item in declared.items() for link in links_to(*item)]))
-    parts = {f"{name[:-2]}.md": page(name, entries, links) for name, entries in declared.items()}
+    titles = {part: title for parts in GROUPS.values() for part, (title, _) in parts.items()}
+    shown = {
+        part: [entry for header in headers_in(part) for entry in declared.get(header, [])]
+        for part in titles
+    }
+    links = dict(reversed([link for item in shown.items() for link in links_to(*item)]))
+    parts = {f"{part}.md": page(part, title, declared, links) for part, title in titles.items()}
     parts["README.md"] = index(declared, links)
 
     named = [group[0] for group in overloads(list(flatten(top)))]
@@ -329,6 +404,8 @@ def main() -> int:
         f"include/mvcckit/{entry.header}:{entry.line + 1}: {entry.name} has no comment"
         for entry in in_order(entry for entry in named if not entry.comment)
     ]
+    placed = {UMBRELLA, *(header for part in titles for header in headers_in(part))}
+    faults += [f"include/mvcckit/{name}: no part has it" for name in HEADERS if name not in placed]
     for name in sorted({*parts, *(path.name for path in PAGES.glob("*.md"))}):
         path = PAGES / name
         old = path.read_text(encoding="utf-8") if path.exists() else None

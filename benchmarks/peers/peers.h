@@ -1,5 +1,5 @@
 // Real engines' snapshots beside open write transactions. These are whole public calls, which do
-// more than ours; docs/benchmarks.md says what.
+// more than ours; docs/results/benchmarks.md says what.
 //
 // An `Engine(writers)` opens that many transactions, each of which has written a key. It has
 // `commit(writer)`, which commits one and opens another, and `snapshot()`, which takes one and

@@ -1,4 +1,4 @@
-"""Write benchmark results as tables in benchmarks.md, and as plots beside it.
+"""Write benchmark results as tables in results/benchmarks.md, and as plots in plots/.
 
 Where that page exists, each table replaces the one with the same first heading, and the results
 must cover every target. Elsewhere the page is new, and has whatever was measured.
@@ -37,7 +37,7 @@ def main() -> None:
     parser.add_argument("results", type=Path, nargs="+", help="JSON from one host")
     parser.add_argument("--docs", type=Path, default=Path(__file__).parents[2] / "docs")
     arguments = parser.parse_args()
-    page = arguments.docs / "benchmarks.md"
+    page = arguments.docs / "results/benchmarks.md"
     try:
         results = read(arguments.results)
         text = updated(page, results) if page.exists() else "\n".join(ratios.tables(results))

@@ -1,5 +1,5 @@
-// Runs interleaved transactions on the store, from lines such as "a put 1 10". docs/guide/store.md
-// has the format.
+// Runs interleaved transactions on the store, from lines such as "a put 1 10". The README.md
+// beside this file has the format.
 
 #ifndef MVCCKIT_EXAMPLES_ISOLATION_STEPS_H_
 #define MVCCKIT_EXAMPLES_ISOLATION_STEPS_H_

@@ -7,6 +7,11 @@ RECIPES = {
     "column_scan": [
         "//:transaction_table",
     ],
+    "garbage_collection": [
+        "//:census",
+        "//:scoped_transaction",
+        "//:transaction_table",
+    ],
     "parallel_scan": [
         "//:snapshot_import",
         "//:transaction_table",

@@ -3,7 +3,10 @@ load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 cc_library(
     name = "check",
     hdrs = ["check.h"],
-    visibility = ["//examples/recipes:__pkg__"],
+    visibility = [
+        "//examples/primitives:__pkg__",
+        "//examples/recipes:__pkg__",
+    ],
 )
 
 cc_library(

@@ -8,6 +8,22 @@
 // that were created and replaced between two snapshots. Its answers err only towards keeping, and
 // stay right however late they are used.
 //
+// Besides what the snapshots see, a census keeps:
+//
+// - Every version that a standing pin's xid or a later one has replaced. A restored snapshot counts
+// as such a pin at its xmin.
+//
+// - Every version after the snapshot of a serializable transaction, until that snapshot is safe. A
+// census can tell only which snapshots are too old to be serializable. So a plain snapshot keeps as
+// much while a serializable transaction runs that began before the first round after that snapshot,
+// or while a recovered transaction is in doubt.
+//
+// - For a snapshot in which an xid ran that has finished since: the versions that this xid created,
+// and those that were replaced between the last round before the snapshot and the snapshot.
+//
+// - What a reader's last snapshot saw, while the reader holds an earlier one. If a reader holds
+// more than 14 different snapshots, every version after the oldest of the further ones.
+//
 // `take` belongs to one thread at a time. The other members are safe from many threads at once.
 
 #ifndef MVCCKIT_CENSUS_H_

@@ -8,6 +8,16 @@
 // The log keeps a mark for each abort, until a sweep has removed what that xid wrote. Commits take
 // no room, and only a standing pin keeps later marks. It is not persistent.
 //
+// At a checkpoint, store `aborted_xids()` before the pages are written. After a restart, mark those
+// again, with the later aborts and the xids that the crash cut off, and sweep if `has_room_for` is
+// false.
+//
+// A mark outlasts its sweep while an older snapshot that sees its xid as finished is open. Such
+// marks have room of their own, which is enough for one snapshot that was taken while the log was
+// full. A reader that holds more than 14 different snapshots keeps every mark from before its
+// newest one. The log touches from 48 to 800 bytes for each group of 64 xids that has a mark, and
+// keeps its peak.
+//
 // Whoever learns from a table that an xid has finished sees a mark that was made before that
 // `finish`. Members are safe from many threads at once.
 

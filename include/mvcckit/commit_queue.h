@@ -15,8 +15,8 @@
 // flushed past its record, and that the flusher sees this, as it does through a latch on the log.
 //
 // Once its record is written, a committer has nothing left to do, so it may stall or die. So may a
-// flusher, whose work the waiters then finish. Every member is safe from many threads at once, and
-// processes can share a queue. One queue goes with one table.
+// flusher, whose work the next flusher finishes, or a waiter after 50 ms. Every member is safe from
+// many threads at once, and processes can share a queue. One queue goes with one table.
 
 #ifndef MVCCKIT_COMMIT_QUEUE_H_
 #define MVCCKIT_COMMIT_QUEUE_H_

@@ -11,6 +11,9 @@
 // The table's readers are ordinary ones, and each snapshot shows a prefix of the primary's commits.
 // An xid that has not appeared counts as running if a later one has, until a record ends it.
 //
+// So a follower needs room for up to 1,024 xids besides those that really run. If `catch_up` finds
+// that a commit was missed, start the replica again from a new checkpoint.
+//
 // One thread at a time replays, and it alone finishes xids. A Follower keeps no state of its own,
 // so another can take over, also in another process. A call that fails can be repeated.
 

@@ -14,7 +14,9 @@ enum class Csn : std::uint64_t;  // In csn_snapshot.h.
 enum class Lsn : std::uint64_t {};
 
 // Returns the stamp for the rows of the commit at `lsn`, in a CsnTable that follows a log. It is
-// the same on the primary, on its followers and after a restart.
+// the same on the primary, on its followers and after a restart. If a database has stamps from
+// before it followed a log, pass the highest as `last_csn`, and add a constant to the LSNs so that
+// they start above it.
 [[nodiscard]] constexpr Csn csn_at(Lsn lsn) { return Csn{static_cast<std::uint64_t>(lsn) + 1}; }
 
 namespace internal {

@@ -169,6 +169,10 @@ class ScopedTransaction : public internal::TransactionLife<typename Manager::Cor
   // transaction has taken it up. Fails with kWrongVersion if the record has another format, with
   // kFull if it would exceed `max_prepared`, with kFollower on a follower, and with kExpired if the
   // connection is closed. Blocking.
+  //
+  // SSI refuses whoever misses a write of a transaction from before a restart, until that ends, or
+  // is recovered and had read nothing. If an xid is in doubt only to be undone in the background,
+  // skip its versions without calling `sees`.
   static Result<ScopedTransaction> recover(Link& connection, std::string_view record, Undo undo) {
     const auto parsed = internal::PreparedRecord::sorted_from(record);
     if (!parsed) return parsed.error();
@@ -303,6 +307,10 @@ class ScopedTransaction : public internal::TransactionLife<typename Manager::Cor
   // with kFull, and changes nothing, if more than `max_prepared` xids would be prepared, and with
   // kCheckpointDue as `enqueue` does. It is a misuse unless the transaction is prepared and not
   // enqueued. Blocking.
+  //
+  // Version 1 of the record is a list of 64-bit little-endian words: the text `mvccPREP`, the
+  // version, the transaction's name, 1 if it has read anything, the number of xids, each xid, and a
+  // checksum.
   Result<std::string> prepared_record() {
     check_prepared("prepared_record");
     internal::PreparedRecord record{this->name_, end_.has_read, {xids_.begin(), xids_.end()}};

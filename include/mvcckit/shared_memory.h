@@ -26,9 +26,14 @@
 // memory, so the creator may exit first. The memory stays the caller's, and must stay mapped while
 // anything uses it. No function here waits for another thread or process.
 //
-// A child may use a view that it inherits from `fork`. Its parent's readers, handles, pins,
-// sessions and registry members release nothing when the child destroys them, and using them there
-// is a misuse. A part on the heap is simply copied by `fork`, with all its readers.
+// A child of `fork` may use the views that it inherits, and has its own copy of a part on the heap.
+// In shared memory it releases nothing when it destroys its parent's connections, transactions,
+// readers, handles, pins, sessions or registry members, and any other use of them is a misuse. That
+// holds inside fork handlers too, and after `_Fork` or a `clone` that copies the address space. On
+// Linux 4.14 and later the check costs only loads, through a page that the kernel wipes in a child.
+// Elsewhere, and in a sandbox that refuses MADV_WIPEONFORK, each snapshot and each use of a handle
+// calls `getpid`. A part on the heap makes no such check, but a SnapshotCache with an EnginePin
+// does.
 
 #ifndef MVCCKIT_SHARED_MEMORY_H_
 #define MVCCKIT_SHARED_MEMORY_H_

@@ -67,7 +67,11 @@ Result<typename Table::ExpirableSnapshot> import_snapshot(Table& table,
   return internal::adopt_export<typename Table::ExpirableSnapshot>(table.core(), reader, text);
 }
 
-// Returns a new handle of `reader` on a snapshot from before a restart. The table cannot prove that
+// Returns a new handle of `reader` on a snapshot from before a restart. To carry a snapshot across,
+// store its text, and hold a `pin_at` its xmin until the shutdown. If that pin fails, as it may
+// beside a census or the main horizon, the snapshot cannot be carried.
+//
+// The table cannot prove that
 // it ever gave that snapshot, so the engine must keep it in storage that detects damage. It fails
 // with kBadSnapshot only if the snapshot's xmax is past `first_xid`, if it counts an xid as
 // finished that still runs, or if its xmin is neither its oldest running xid nor xmax. It fails

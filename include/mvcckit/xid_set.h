@@ -37,7 +37,7 @@
 namespace mvcckit {
 
 // The default `LinearScanCutoff` of an XidSet: 32 for 64-bit xids, and 64 for 32-bit xids. At about
-// that size a hash set overtakes an SSE2 scan; see docs/benchmarks.md.
+// that size a hash set overtakes an SSE2 scan; see docs/results/benchmarks.md.
 template <internal::XidArgument Xid>
 inline constexpr std::size_t kDefaultLinearScanCutoff = 256 / sizeof(Xid);
 
