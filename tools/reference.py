@@ -383,13 +383,16 @@ def index(declared: dict[str, list[Entry]], links: dict[str, str]) -> Iterator[s
 def main() -> int:
     if sys.argv[1:] not in ([], ["--check"]):
         sys.exit("usage: tools/reference.py [--check]")
+    titles = {part: title for parts in GROUPS.values() for part, (title, _) in parts.items()}
+    placed = {UMBRELLA, *(header for part in titles for header in headers_in(part))}
+    if strays := [name for name in HEADERS if name not in placed]:
+        sys.exit("\n".join(f"include/mvcckit/{name}: no part has it" for name in strays))
     found = {element.findtext("compoundname", ""): element for element in run_doxygen()}
     kinds = ("class", "struct", "union", "concept")
     compounds = {name: element for name, element in found.items() if element.get("kind") in kinds}
     scopes = [found[name] for name in ["mvcckit", *HEADERS]]
     top = in_order(entry for scope in scopes for entry in members_of(scope, compounds, ""))
     declared = {name: list(group) for name, group in itertools.groupby(top, lambda e: e.header)}
-    titles = {part: title for parts in GROUPS.values() for part, (title, _) in parts.items()}
     shown = {
         part: [entry for header in headers_in(part) for entry in declared.get(header, [])]
         for part in titles
@@ -404,8 +407,6 @@ def main() -> int:
         f"include/mvcckit/{entry.header}:{entry.line + 1}: {entry.name} has no comment"
         for entry in in_order(entry for entry in named if not entry.comment)
     ]
-    placed = {UMBRELLA, *(header for part in titles for header in headers_in(part))}
-    faults += [f"include/mvcckit/{name}: no part has it" for name in HEADERS if name not in placed]
     for name in sorted({*parts, *(path.name for path in PAGES.glob("*.md"))}):
         path = PAGES / name
         old = path.read_text(encoding="utf-8") if path.exists() else None

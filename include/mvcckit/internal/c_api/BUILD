@@ -10,6 +10,7 @@ cc_library(
         "//:include/mvcckit/c_flat.h",
         "//:include/mvcckit/c_reader.h",
         "//:include/mvcckit/c_ring.h",
+        "//:include/mvcckit/c_ssi.h",
         "//:include/mvcckit/c_table.h",
     ],
     strip_include_prefix = "/include",
