@@ -114,6 +114,18 @@ def play(server: Server, tester: Path, spec: Spec, runs: set[Steps]) -> dict[Ste
     return {steps: by_step(text) for steps, text in outputs_in(output)}
 
 
+def first_difference(spec: Spec, first: dict[str, str], second: dict[str, str]) -> str | None:
+    """Skip a session that fails in both runs. One that a commit wakes can go on before SSI has
+    heard of that commit, and is then refused at a later step."""
+    for names in spec.sessions.values():
+        if all(any("ERROR:" in run.get(step, "") for step in names) for run in (first, second)):
+            continue
+        for step in names:
+            if step in first and first[step] != second[step]:
+                return step
+    return None
+
+
 def without_serial_order(
     server: Server, folder: Path, name: str, given: dict[Steps, str]
 ) -> list[Steps]:
@@ -121,9 +133,8 @@ def without_serial_order(
     spec, tester = Spec.read(folder / f"specs/{name}.spec"), folder / "isolationtester"
     played = play(server, tester, spec, set(map(spec.whole, given)))
     for steps, output in given.items():
-        for step, printed in by_step(output).items():
-            if played[spec.whole(steps)][step] != printed:
-                raise Failure(f"{name}, {' '.join(steps)}: a second run differs at {step}")
+        if step := first_difference(spec, by_step(output), played[spec.whole(steps)]):
+            raise Failure(f"{name}, {' '.join(steps)}: a second run differs at {step}")
     orders = {
         steps: [
             (*itertools.chain(*order), "look")
