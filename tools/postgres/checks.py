@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from permutations import check_the_judge, judge
-from server import Failure, Server, hand_over, tail
+from engine_trial import Failure
+from server import Server, hand_over, tail
 from standby import catch_up, following
 
 CLIENTS = 8

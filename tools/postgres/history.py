@@ -11,7 +11,8 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
-from server import Failure, Server
+from engine_trial import Failure
+from server import Server
 
 CLIENTS = 8
 

@@ -2,41 +2,18 @@
 
 import argparse
 import os
-import resource
-import signal
 import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 from checks import run_suites, verify
 from history import search_histories
 from race import race
 from serializable_race import race_at_serializable
-from server import Failure, Server, hand_over
+from engine_trial import Failure, parse_arguments, trial
+from server import Server, hand_over
 from standby import check_cancellations
 
 HERE = Path(__file__).resolve().parent
-STAGES = ("suites", "verify", "race")
-
-
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="tools/dev postgres", description=__doc__)
-    parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("--only", choices=STAGES, help="run one stage, and not all")
-    parser.add_argument(
-        "--clients",
-        type=int,
-        default=os.cpu_count(),
-        help="pgbench's clients in the race (default: one for each core)",
-    )
-    parser.add_argument("--rounds", type=int, default=15, help="of each load (default: 15)")
-    arguments = parser.parse_args()
-    if not 1 <= arguments.clients <= 1000:
-        parser.error("--clients must be from 1 to 1000")
-    if arguments.rounds < 2:
-        parser.error("--rounds must be at least 2")
-    return arguments
 
 
 def link_servers(build: Path, out: Path) -> None:
@@ -48,17 +25,18 @@ def link_servers(build: Path, out: Path) -> None:
 
 
 def main() -> None:
-    arguments = parse_arguments()
-    build: Path = arguments.build
-    stages = [arguments.only] if arguments.only else STAGES
-    if subprocess.run([HERE / "build", build]).returncode != 0:
-        raise Failure("cannot build PostgreSQL")
-
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, signal.default_int_handler)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # The planted faults end in a panic.
-    with tempfile.TemporaryDirectory(prefix="mvcckit-") as name:
-        folder = Path(name)
+    parser = argparse.ArgumentParser(prog="tools/dev postgres", description=__doc__)
+    parser.add_argument(
+        "--clients",
+        type=int,
+        default=os.cpu_count(),
+        help="pgbench's clients in the race (default: one for each core)",
+    )
+    arguments = parse_arguments(parser, ("suites", "verify", "race"))
+    if not 1 <= arguments.clients <= 1000:
+        parser.error("--clients must be from 1 to 1000")
+    build, stages = arguments.build, arguments.stages
+    with trial("postgres", build) as folder:
         (out := folder / "out").mkdir()
         link_servers(build, out)
         hand_over(folder)
@@ -80,9 +58,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Failure as failure:
-        sys.exit(f"postgres: {failure}")
-    except KeyboardInterrupt:
-        sys.exit("postgres: interrupted")
+    main()

@@ -12,7 +12,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from server import Failure, Server
+from engine_trial import Failure
+from server import Server
 
 REFUSAL = "could not serialize access due to read/write dependencies"
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from server import Failure, Server, wait_until
+from engine_trial import Failure, verdict
+from server import Server, wait_until
 
 OPEN_TRANSACTIONS = (0, 128, 1000)
 LEAST_RATIO = 0.97
@@ -161,11 +162,10 @@ def race(stock: Server, ours: Server, clients: int, rounds: int) -> None:
         for load, (low, median, high) in times.items():
             is_headline = load == RECENT_SCAN and count == max(OPEN_TRANSACTIONS)
             wanted = RECENT_SCAN_RATIO if is_headline else LEAST_RATIO
-            verdict = "met" if instructions.get(load, median) >= wanted else "MISSED"
             cell = f"{instructions[load]:.3f}" if load in instructions else ""
             print(
                 f"| {count:,} | {load.name} | {median:.2f} | {low:.2f} to {high:.2f} | {cell} "
-                f"| {wanted} | {verdict} |"
+                f"| {wanted} | {verdict(instructions.get(load, median) >= wanted)} |"
             )
     old, recent = (max(speeds[load])[0].speed for load in (OLD_SCAN, RECENT_SCAN))
     print(f"\nIn its best rounds there, stock scans old rows {old / recent:.2f} times as fast as")

@@ -2,6 +2,7 @@
 
 import statistics
 
+from engine_trial import verdict
 from race import LEAST_RATIO, Load, instructions_of, quartiles, settings, time_rounds
 from server import Server
 
@@ -29,10 +30,6 @@ CONFLICTS = Load(
     "UPDATE contended SET value = value + 1 WHERE id = :written;\nCOMMIT;",
 )
 LOADS = (WEAK_SCAN, SERIALIZABLE_SCAN, TPC_B, CONFLICTS)
-
-
-def verdict(is_met: bool) -> str:
-    return "met" if is_met else "MISSED"
 
 
 def race_at_serializable(stock: Server, ours: Server, clients: int, rounds: int) -> None:

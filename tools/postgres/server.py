@@ -11,9 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-
-class Failure(Exception):
-    """A check has failed, or a program that it needs."""
+from engine_trial import Failure
 
 
 def start(

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from server import Failure, Server, tail, wait_until
+from engine_trial import Failure
+from server import Server, tail, wait_until
 
 CANCELLED = "might have needed to see row versions"
 

@@ -3,7 +3,6 @@
 import argparse
 import os
 import re
-import resource
 import statistics
 import subprocess
 import sys
@@ -13,6 +12,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+
+from engine_trial import Failure, parse_arguments, trial, verdict
 
 HERE = Path(__file__).resolve().parent
 
@@ -42,10 +43,6 @@ PATIENCE = 600  # Seconds for one program.
 SEEDS = range(1, 7)
 STEPS = 100_000
 CACHE_NOISE = 1.05  # The cache's size depends on where a round of clean-up falls.
-
-
-class Failure(Exception):
-    """A check has failed, or a program that it needs."""
 
 
 @dataclass(frozen=True)
@@ -193,29 +190,17 @@ def race(out: Path, rounds: int) -> None:
         theirs, mine = (instructions(program, load) for program in programs)
         print(
             f"| {load.name} | {theirs:,.0f} / {mine:,.0f} | {theirs / mine:.3f} | {load.wanted} "
-            f"| {'met' if theirs / mine >= load.wanted else 'MISSED'} "
+            f"| {verdict(theirs / mine >= load.wanted)} "
             f"| {statistics.median(times[stock]):.1f} / {statistics.median(times[ours]):.1f} "
             f"| {median:.2f} | {low:.2f} to {high:.2f} |"
         )
 
 
 def main() -> None:
-    stages = ("suites", "compare", "race")
     parser = argparse.ArgumentParser(prog="tools/dev wiredtiger", description=__doc__)
-    parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("--only", choices=stages, help="run one stage, and not all")
-    parser.add_argument("--rounds", type=int, default=15, help="of each load (default: 15)")
-    arguments = parser.parse_args()
-    if arguments.rounds < 2:
-        parser.error("--rounds must be at least 2")
-    build: Path = arguments.build
-    chosen = [arguments.only] if arguments.only else stages
-    if subprocess.run([HERE / "build", build]).returncode != 0:
-        raise Failure("cannot build WiredTiger")
-
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A planted fault may end in a crash.
-    with tempfile.TemporaryDirectory(prefix="mvcckit-") as name:
-        out = Path(name)
+    arguments = parse_arguments(parser, ("suites", "compare", "race"))
+    build, chosen = arguments.build, arguments.stages
+    with trial("wiredtiger", build) as out:
         places = {
             "KIT": HERE.parent.parent,
             "BUILD": build,
@@ -233,9 +218,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Failure as failure:
-        sys.exit(f"wiredtiger: {failure}")
-    except KeyboardInterrupt:
-        sys.exit("wiredtiger: interrupted")
+    main()
