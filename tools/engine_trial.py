@@ -1,4 +1,4 @@
-"""What the trials on real engines share: their flags, their folder, their verdicts and their end."""
+"""What the trials on real engines share: their flags, folder, verdicts and end."""
 
 import argparse
 import resource

@@ -40,6 +40,23 @@ TEST_F(SsiTest, AnAbortedTransactionFailsNobody) {
   EXPECT_TRUE(b.miss(a, 5) && b.commit());
 }
 
+// Such a reader would have missed the write, had it looked at that key.
+TEST_F(SsiTest, AReaderThatLocksAPageAfterAWriteDoesNotPrecedeThatWriter) {
+  for (const bool writes_again : {false, true}) {
+    Ssi<int> fresh;
+    T earlier(fresh, 1), writer(fresh, 2), later(fresh, 3);
+    earlier.session.lock_page(kTable, PageId{7});
+    writer.read(1);
+    writer.session.add_xid(2);
+    ASSERT_TRUE(writer.session.wrote(kTable, 5, PageId{7}));
+    later.session.lock_page(kTable, PageId{7});
+    ASSERT_TRUE(!writes_again || writer.session.wrote(kTable, 6, PageId{7}));
+    later.session.add_xid(3);
+    ASSERT_TRUE(later.session.wrote(kTable, 1, PageId{8}) && writer.commit());
+    EXPECT_EQ(later.commit(), !writes_again);
+  }
+}
+
 // PostgreSQL fails the pivot whenever the far side commits first.
 TEST_F(SsiTest, AChainFailsOnlyIfItsNearSideCommitsBetweenTheOthers) {
   for (std::string order = "fnp"; !HasFailure();) {

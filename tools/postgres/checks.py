@@ -7,8 +7,8 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from permutations import check_the_judge, judge
 from engine_trial import Failure
+from permutations import check_the_judge, judge
 from server import Server, hand_over, tail
 from standby import catch_up, following
 

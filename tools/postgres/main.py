@@ -6,10 +6,10 @@ import subprocess
 from pathlib import Path
 
 from checks import run_suites, verify
+from engine_trial import Failure, parse_arguments, trial
 from history import search_histories
 from race import race
 from serializable_race import race_at_serializable
-from engine_trial import Failure, parse_arguments, trial
 from server import Server, hand_over
 from standby import check_cancellations
 

@@ -28,8 +28,11 @@ class Load:
     counted: int  # Transactions when instructions are counted.
     script: str = ""
     flags: tuple[str, ...] = ()
+    setup: str = ""  # Runs before each round.
 
     def run(self, server: Server, clients: int, transactions: int) -> Result:
+        if self.setup:
+            server.sql(self.setup)
         file = [f"-f{server.script('load', self.script)}"] if self.script else []
         sizes = (f"-c{clients}", f"-j{clients}", f"-t{transactions}", "--random-seed=1")
         output = server.run("pgbench", "-n", *sizes, *file, *self.flags)

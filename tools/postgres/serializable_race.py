@@ -13,8 +13,14 @@ SCANNED = 400_000  # Rows.
 TABLES = f"""
 CREATE TABLE scanned AS SELECT id, id AS value FROM generate_series(1, {SCANNED}) id;
 CREATE INDEX ON scanned (id);
-CREATE TABLE contended AS SELECT id, 0 AS value FROM generate_series(0, 199) id;
+"""
+# Reads lock pages, so the failures depend on where the rows lie. These stay on their two pages.
+CONTENDED = """
+DROP TABLE IF EXISTS contended;
+CREATE TABLE contended WITH (fillfactor=45) AS
+  SELECT id, 0 AS value FROM generate_series(0, 199) id;
 CREATE INDEX ON contended (id);
+ANALYZE contended;
 """
 SCAN = "BEGIN ISOLATION LEVEL {};\nSELECT sum(value) FROM scanned WHERE id > 0;\nCOMMIT;"
 
@@ -28,6 +34,7 @@ CONFLICTS = Load(
     "\\set first random(0, 190)\n\\set written random(0, 199)\nBEGIN;\n"
     "SELECT sum(value) FROM contended WHERE id BETWEEN :first AND :first + 9;\n"
     "UPDATE contended SET value = value + 1 WHERE id = :written;\nCOMMIT;",
+    setup=CONTENDED,
 )
 LOADS = (WEAK_SCAN, SERIALIZABLE_SCAN, TPC_B, CONFLICTS)
 

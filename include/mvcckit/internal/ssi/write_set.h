@@ -29,7 +29,11 @@ class WriteSet {
  public:
   // A write that has met a running reader. Its target is searched again, once that matters.
   struct Contested {
+    // If not, the reader locked the target after the write, and reports a miss if it meets that.
+    bool may_have_met(const Holder& reader) const { return (readers & bit_of(reader)) != 0; }
+
     Target target;
+    std::uint64_t readers;
     std::size_t level;
     Link<Key> link;
   };
@@ -60,20 +64,25 @@ class WriteSet {
 
   // The first few writes in a cell keep their offsets. After those, one record stands for all of
   // the cell.
-  void contest(const Target& target, const auto& link) {
-    const auto first = contested().first(std::min(contested_.size(), kFew));
-    if (std::ranges::find(first, target, &Contested::target) != first.end()) return;
+  void contest(const Target& target, const Holder& reader, const auto& link) {
+    const auto first = std::span(contested_).first(std::min(contested_.size(), kFew));
+    if (const auto same = std::ranges::find(first, target, &Contested::target);
+        same != first.end()) {
+      same->readers |= bit_of(reader);
+      return;
+    }
     if (contested_.size() >= kFew) {
       std::size_t& index =
           later_.try_emplace(target.hash + target.kind, contested_.size()).first->second;
       if (index < contested_.size() && contested_[index].target.hash == target.hash &&
           contested_[index].target.kind == target.kind) {
         contested_[index].target.has_any_offset |= contested_[index].target.offset != target.offset;
+        contested_[index].readers |= bit_of(reader);
         return;
       }
       index = contested_.size();
     }
-    contested_.push_back({target, level(), link()});
+    contested_.push_back({target, bit_of(reader), level(), link()});
   }
 
   // Keeps the first `levels`. It needs no memory.
@@ -94,6 +103,11 @@ class WriteSet {
 
  private:
   static constexpr std::size_t kFew = 64;
+
+  // Neighbouring seats have different bits, and so have a seat's successive transactions.
+  static std::uint64_t bit_of(const Holder& reader) {
+    return std::uint64_t{1} << (reader.seat + 27 * reader.generation) % 64;
+  }
 
   std::size_t level() const { return xids_.size() - 1; }
 

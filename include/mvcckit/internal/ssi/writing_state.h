@@ -141,7 +141,7 @@ class WritingState : public ReadingState<Key, Policy> {
       return found;
     };
     if (!trace.holder) return writes_.follow(trace.time, [&] { return completed(link(), trace); });
-    writes_.contest(target, link);
+    writes_.contest(target, *trace.holder, link);
   }
 
   bool is_own(const Trace& trace) const {
@@ -166,19 +166,22 @@ class WritingState : public ReadingState<Key, Policy> {
   // that still holds its lock, and link() describes that dependency.
   [[gnu::noinline]] Bound<Key> search_readers(bool is_missed, const auto& time_for) {
     Bound<Key> after = writes_.after() != nullptr ? *writes_.after() : Bound<Key>();
-    const auto search = [&](const Target& target, const Link<Key>* known, std::uint64_t xid) {
+    using Contested = typename WriteSet<Key>::Contested;
+    const auto search = [&](const Target& target, const Contested* write, std::uint64_t xid) {
       shared_.locks.find(target, times_.early, [&](const Trace& trace, const Target& /*target*/) {
         if (is_own(trace)) return;
+        if (write != nullptr && trace.holder && !write->may_have_met(*trace.holder)) return;
         const auto link = [&] {
-          return completed(
-              known != nullptr ? *known : shared_.notes[leader_].in.read(xid).value_or(Link<Key>()),
-              trace);
+          return completed(write != nullptr
+                               ? write->link
+                               : shared_.notes[leader_].in.read(xid).value_or(Link<Key>()),
+                           trace);
         };
         const std::uint64_t time = trace.holder ? time_for(*trace.holder, link) : trace.time;
         if (time > std::max(after.time, times_.early)) after = {time, link()};
       });
     };
-    for (const auto& write : writes_.contested()) search(write.target, &write.link, 0);
+    for (const auto& write : writes_.contested()) search(write.target, &write, 0);
     if (!is_missed || xids().empty()) return after;
     for (const std::uint64_t xid : xids()) search(Target::of(Target::kMiss, 0, xid), nullptr, xid);
     search(Target::of(Target::kAllLocks, RelationId{}), nullptr, xids().front());
