@@ -11,7 +11,7 @@
 // The first number of the version: the 1 in 1.2.3.
 #define MVCCKIT_VERSION_MAJOR 0
 // The second number of the version: the 2 in 1.2.3.
-#define MVCCKIT_VERSION_MINOR 2
+#define MVCCKIT_VERSION_MINOR 3
 // The third number of the version: the 3 in 1.2.3.
 #define MVCCKIT_VERSION_PATCH 0
 
