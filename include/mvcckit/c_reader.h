@@ -75,7 +75,7 @@ MVCCKIT_CHECKED mvcckit_status mvcckit_reader_snapshot_for_own_data(mvcckit_read
                                                                     mvcckit_snapshot** snapshot);
 
 // Gives the reader the snapshot that `mvcckit_snapshot_export` wrote as `text`, and sets
-// `*snapshot` to it. It succeeds if an ordinary reader keeps that snapshot until the call returns.
+// `*snapshot` to it. It succeeds if the ordinary reader that took the snapshot keeps it meanwhile.
 // Fails with MVCCKIT_BAD_SNAPSHOT if the text is damaged or from another table, with
 // MVCCKIT_HORIZON_PASSED if clean-up may have removed a version that the snapshot sees, and as
 // `mvcckit_reader_snapshot` does. It allocates even in a reader that has reserved. Blocking.

@@ -159,7 +159,7 @@ MVCCKIT_CHECKED mvcckit_status mvcckit_session_is_safe(mvcckit_session* session,
 // sets `*is_safe` to whether it is. With zero seconds it only asks, and polling makes progress. If
 // the snapshot can never be safe, it ends the transaction and fails with MVCCKIT_REFUSED; begin
 // another then. After `mvcckit_session_leave_in_doubt` no snapshot becomes safe until a restart,
-// and it fails with MVCCKIT_MISUSE. Blocking.
+// and it fails with MVCCKIT_MISUSE, as it does for a transaction that may write. Blocking.
 MVCCKIT_CHECKED mvcckit_status mvcckit_session_await_safe(mvcckit_session* session, double seconds,
                                                           bool* is_safe);
 

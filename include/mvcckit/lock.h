@@ -16,8 +16,8 @@
 namespace mvcckit {
 
 // What a part requires of its `Lock` parameter. std::mutex qualifies, except in shared memory. Give
-// your lock a `try_lock` too, so that `advance_horizon` and a fold need not wait for a thread that
-// was descheduled while it had the lock.
+// your lock a `try_lock` too, so that a table need not wait for a thread that was descheduled while
+// it had the lock.
 template <class Lock>
 concept Lockable = std::default_initializable<Lock> && requires(Lock& lock) {
   lock.lock();

@@ -31,7 +31,9 @@ class [[nodiscard]] PinnedSnapshot {
 
   // Returns the snapshot. It is a misuse if the handle is empty. The reference is good only while
   // this handle holds the snapshot. After `auto& s = *cache.snapshot();` Clang warns, and
-  // AddressSanitizer reports a use of `s`.
+  // AddressSanitizer reports a use of `s`. LeakSanitizer cannot follow the pointers of a snapshot
+  // that no handle holds, so a program that never destroys its readers needs
+  // `LSAN_OPTIONS=use_poisoned=1`.
   const SnapshotType& operator*() const MVCCKIT_INTERNAL_LIFETIME_BOUND {
     if (entry_ == nullptr) internal::misuse("an empty snapshot handle was dereferenced");
     entry_->owner->check_process();

@@ -196,7 +196,7 @@ class ScopedTransaction : public internal::TransactionLife<typename Manager::Cor
   [[nodiscard]] WriteStatus failure() const {
     if (connection_ != nullptr && (is_taken() || connection_->slot.is_asked()))
       return WriteStatus::kTerminated;
-    return this->is_refused() ? WriteStatus::kRefused : failure_;
+    return this->is_refused() ? this->refusal() : failure_;
   }
 
   // Ends the statement, and leaves the transaction *idle*, as while it waits for its client. Only
@@ -237,13 +237,15 @@ class ScopedTransaction : public internal::TransactionLife<typename Manager::Cor
   // Waits until a deferrable transaction has a safe snapshot, begins its first statement, and
   // returns true. Returns false if `timeout` passes first, and can then be called again, so polling
   // with a timeout of zero makes progress. It also returns false, and is no longer open, if it has
-  // been terminated or the log has failed. In any other transaction it is a misuse. Blocking.
+  // ended, if it began on a follower, or if the log has failed. In any other open transaction it is
+  // a misuse. Blocking.
   [[nodiscard]] bool await_safe(std::chrono::duration<double> timeout)
     requires(Core::kHasSsi)
   {
-    if (!wake()) return false;
+    if (connection_ == nullptr || !wake()) return false;
     if (isolation_ != Isolation::kDeferrable)
       internal::misuse("await_safe: the transaction awaits no safe snapshot");
+    if (this->is_refused()) return end_aborted(), false;
     const auto begin_again = [this] {
       internal::undo_on_throw([this] { begin_serializable(*connection_); },
                               [this] { end_aborted(); });
@@ -467,7 +469,7 @@ struct ScopedTransaction<Manager>::Checkpoint {
   // What `following` needs. Make it durable in the log before anybody starts from it.
   LogCheckpoint checkpoint;
   // Where replay starts: the end of a commit record, or zero. Once this checkpoint and its rows are
-  // durable, a restart needs no earlier record.
+  // durable, a restart needs no earlier record. On a follower it stays at `last_replay_from`.
   Lsn replay_from;
 };
 

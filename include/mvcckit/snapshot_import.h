@@ -71,14 +71,13 @@ Result<typename Table::ExpirableSnapshot> import_snapshot(Table& table,
 // store its text, and hold a `pin_at` its xmin until the shutdown. If that pin fails, as it may
 // beside a census or the main horizon, the snapshot cannot be carried.
 //
-// The table cannot prove that
-// it ever gave that snapshot, so the engine must keep it in storage that detects damage. It fails
-// with kBadSnapshot only if the snapshot's xmax is past `first_xid`, if it counts an xid as
-// finished that still runs, or if its xmin is neither its oldest running xid nor xmax. It fails
-// with kHorizonPassed as an import does, so start the table with a `first_horizon`. Unless the
-// snapshot shows the state in which the table started, it counts as a standing pin at its xmin, and
-// is refused where `pin_at` would be. It is a misuse unless `reader` is a reader of `table`.
-// Blocking.
+// The table cannot prove that it ever gave that snapshot, so the engine must keep it in storage
+// that detects damage. It fails with kBadSnapshot only if the snapshot's xmax is past `first_xid`,
+// if it counts an xid as finished that still runs, or if its xmin is neither its oldest running xid
+// nor xmax. It fails with kHorizonPassed as an import does, so start the table with a
+// `first_horizon`. Unless the snapshot shows the state in which the table started, it counts as a
+// standing pin at its xmin, and is refused where `pin_at` would be. It is a misuse unless `reader`
+// is a reader of `table`. Blocking.
 template <AnyTable Table>
 Result<typename Table::PinnedSnapshot> restore_snapshot(Table& table,
                                                         typename Table::Reader& reader,

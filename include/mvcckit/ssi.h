@@ -170,9 +170,11 @@ class Ssi {
     // Waits as `begin_deferrable` does, in a read-only transaction that has read nothing, and
     // returns whether that is safe. The transaction goes on after a timeout, so an event loop can
     // poll with a timeout of zero. If its snapshot is unsafe, the call aborts it and calls
-    // `begin_again()`, which must begin another such transaction on this session.
+    // `begin_again()`, which must begin another such transaction on this session. It is a misuse
+    // unless the transaction is read-only.
     [[nodiscard]] bool await_safe(std::chrono::duration<double> timeout,
                                   std::invocable auto begin_again) {
+      if (state().may_write()) internal::misuse("await_safe: the transaction is not read-only");
       using namespace std::chrono;
       const auto start = steady_clock::now();
       // Polling, so that no commit has to look for sleepers.

@@ -31,8 +31,9 @@ template <internal::PolicyArgument Policy = DefaultPolicy,
 class StandingPin {
  public:
   // Moves the pin forwards or back to `xid`. Moving forwards only lets versions go, and always
-  // succeeds. Moving back fails with kHorizonPassed if the horizon or a census has passed `xid`,
-  // and the pin then stays where it was. Wait-free forwards, and blocking backwards.
+  // succeeds. So a pin from `pin_now` still keeps only what the snapshots taken after it see.
+  // Moving back fails with kHorizonPassed if the horizon or a census has passed `xid`, and the pin
+  // then stays where it was. Wait-free forwards, and blocking backwards.
   Result<> move_to(internal::WideXid xid) {
     if (std::optional<Error> error = pins_->lower(pin_, xid)) return *std::move(error);
     pin_.set(xid);

@@ -182,6 +182,15 @@ class TransactionReads {
   // Whether it has ended through no call of the engine's, so that using it is no misuse.
   bool is_cut_off() const { return failure_ >= WriteStatus::kLogFailed; }
 
+  // For a transaction that SSI has refused.
+  WriteStatus refusal() const {
+    if constexpr (kHasSsi) {
+      const auto cause = ssi_->conflict()->cause;
+      if (cause == decltype(cause)::kFollower) return WriteStatus::kFollower;
+    }
+    return WriteStatus::kRefused;
+  }
+
   bool can_read() const {
     if (snapshot_ != nullptr) [[likely]] {
       return true;

@@ -54,12 +54,12 @@ enum class WriteStatus : std::uint8_t {
   // The table has `max_running` xids running.
   kTableFull,
   // The transaction needs a further xid for a savepoint, while seven eighths of `max_running` are
-  // in
-  // use. Or it has used all 2^32 - 1 steps.
+  // in use. Or it has used all 2^32 - 1 steps.
   kTooLarge,
   // The commit log needs a sweep.
   kCommitLogFull,
-  // The table is a follower, where nothing can be written.
+  // The table is a follower, where nothing can be written, or the transaction is serializable and
+  // began on one.
   kFollower,
   // The engine has aborted the transaction.
   kAborted,

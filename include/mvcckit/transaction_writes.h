@@ -229,7 +229,7 @@ class TransactionWrites : public TransactionReads<Core, typename Core::Ssi::Sess
     auto& state = *connection_;
     state.check_process();
     if (state.slot.is_asked()) return kTerminated;
-    if (this->is_refused()) return kRefused;
+    if (this->is_refused()) return this->refusal();
     return failure_ == kOk ? install_and_report(state, install, where...)
                            : write_again(std::move(install), where...);
   }

@@ -109,6 +109,7 @@ static void readers_beside_a_pivot_are_refused_or_retry(void) {
   OK(mvcckit_session_await_safe(waiter, 0, &is_safe));
   CHECK(!is_safe);
 
+  FAILS(mvcckit_session_await_safe(pivot, 0, &is_safe), MVCCKIT_MISUSE, "not read-only");
   OK(mvcckit_session_may_validate(pivot));
   OK(write_key(pivot, 2, 2));
   commit_and_close(pivot);
@@ -163,8 +164,11 @@ static void a_prepared_transaction_outlives_its_process_and_its_ssi(void) {
   session = start(ssi, MVCCKIT_NO_OWNER, NULL);
   FAILS(mvcckit_session_missed(session, xid, ROWS), MVCCKIT_REFUSED, "before a restart");
   mvcckit_session_close(session);
+  OK(mvcckit_session_add_xid(session = start(ssi, 1, NULL), UINT64_C(7)));
   OK(mvcckit_session_leave_in_doubt(recovered));
   mvcckit_session_close(recovered);
+  FAILS(mvcckit_session_may_validate(session), MVCCKIT_REFUSED, "left in doubt");
+  mvcckit_session_close(session);
   FAILS(write_key(session = start(ssi, 1, NULL), 6, 9), MVCCKIT_REFUSED, "left in doubt");
   mvcckit_session_close(session);
   session = start(ssi, MVCCKIT_NO_OWNER, &read_only);

@@ -126,8 +126,9 @@ class TransactionEnd {
     const bool was_terminated = story_->is_terminated;
     is_prepared_ = risking_memory([&] { return scoped_->prepare(); });
     if (!is_prepared_) {
-      if (scoped_->failure() == mvcckit::WriteStatus::kRefused)
-        count(began_on_follower_ ? Event("refusal on a follower") : Event("refusal by SSI"));
+      const mvcckit::WriteStatus failure = scoped_->failure();
+      if (failure == mvcckit::WriteStatus::kRefused) count("refusal by SSI");
+      if (failure == mvcckit::WriteStatus::kFollower) count("refusal on a follower");
       return false;
     }
     require(!was_terminated, "a terminated transaction prepares");

@@ -259,6 +259,18 @@ TEST_F(Logged, ReplayStartsBeforeTheOldestUnfinishedTransaction) {
   EXPECT_EQ(replay_from(), Lsn{30});
 }
 
+TEST(Replica, TellsASerializableTransactionNotToRetryOrWait) {
+  Engine<Whole> replica({.table = following({})});
+  auto writer = replica.begin(0), reader = replica.begin(1, kSerializable, {.read_only = true});
+  EXPECT_EQ(replica.put(writer, 1), WriteStatus::kFollower);
+  EXPECT_EQ(reader.failure(), WriteStatus::kFollower);
+  EXPECT_FALSE(reader.commit());
+  EXPECT_EQ(reader.failure(), WriteStatus::kFollower);
+  auto report = replica.begin(2, kDeferrable);
+  EXPECT_FALSE(report.await_safe(kNoWait) || report.is_open() || report.await_safe(kNoWait));
+  EXPECT_EQ(report.failure(), WriteStatus::kFollower);
+}
+
 TEST_F(Logged, PromotionKeepsEachPreparedTransactionAndRefusesEarlierReaders) {
   Transaction first = prepared(0, 1), second = prepared(1, 2);
   log_checkpoint();

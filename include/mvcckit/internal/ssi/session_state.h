@@ -103,6 +103,8 @@ class SessionState final : public WritingState<Key, Policy> {
     entered(0, judged(origin, handle));
   }
 
+  bool may_write() const { return phase_ == Phase::kWriting; }
+
   // Without a tick, writers that begin after the snapshot look like those that began before it.
   void ignore_later_writers() { shared_.clock.pass(times_.late); }
 
@@ -111,7 +113,7 @@ class SessionState final : public WritingState<Key, Policy> {
     held_.check_mine();
     if (ticket_ == 0) ticket_ = 2 * held_.hand().holder.generation + 2;
     seat().ticket.publish(ticket_ + (phase_ == Phase::kSafe));
-    return {shared_.seldom->identity.get(), leader_, ticket_, times_, phase_ != Phase::kWriting};
+    return {shared_.seldom->identity.get(), leader_, ticket_, times_, !may_write()};
   }
 
   Result<> begin_at(const ExportedStart& from, std::uint64_t name, bool read_only) {
@@ -225,6 +227,7 @@ class SessionState final : public WritingState<Key, Policy> {
     check_running("may_validate");
     held_.check_mine();
     if (!conflict()) recording([this] { this->check_room(/*is_final=*/true); });
+    if (may_write()) this->refuse_if_stopped();
     return !conflict_;
   }
 
@@ -232,7 +235,7 @@ class SessionState final : public WritingState<Key, Policy> {
     check_running("validate");
     held_.check_mine();
     check_workers("validate");
-    if (!conflict() && phase_ == Phase::kWriting) {
+    if (!conflict() && may_write()) {
       recording([&] { this->take_place(); });
       this->refuse_if_stopped();
     }
@@ -263,8 +266,7 @@ class SessionState final : public WritingState<Key, Policy> {
     if (!held_.is_mine()) return void(phase_ = Phase::kIdle);
     check_workers("abort");
     // Its results counted already, and rolling back does not take them from the client.
-    if (phase_ != Phase::kWriting && xids().empty())
-      return end(shared_.clock.after_reader(times_.late));
+    if (!may_write() && xids().empty()) return end(shared_.clock.after_reader(times_.late));
     seat().standing.publish(0);
     this->retire_xids(0, 0, std::nullopt);
     end(0);

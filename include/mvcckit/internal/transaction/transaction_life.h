@@ -177,7 +177,7 @@ class TransactionLife : public TransactionWrites<Core> {
 
   [[gnu::noinline]] void end_aborted() {
     if (is_taken()) return connection_->disown(), end_closed();
-    if (this->is_refused()) failure_ = WriteStatus::kRefused;
+    if (this->is_refused()) failure_ = this->refusal();
     if (failure_ == WriteStatus::kOk) failure_ = WriteStatus::kAborted;
     if constexpr (Core::kHasSsi) {
       if (ssi_) ssi_->abort();
