@@ -138,14 +138,15 @@ class Database {
     if (store_.manager.table().is_follower())
       throw std::runtime_error("a replica cannot save a checkpoint");
     Connection connection = connect();
-    auto [copier, checkpoint, replay_from] =
-        or_throw(Transaction::begin_checkpoint(connection, Lsn{replay_from_}));
-    log({.kind = kRunning, .checkpoint = checkpoint});
+    const auto copy = or_throw(Transaction::begin_checkpoint(connection, Lsn{replay_from_}));
+    log({.kind = kRunning, .checkpoint = copy.checkpoint});
     Record image{.kind = kImage,
-                 .checkpoint = checkpoint,
-                 .replay_from = static_cast<std::uint64_t>(replay_from)};
+                 .checkpoint = copy.checkpoint,
+                 .replay_from = static_cast<std::uint64_t>(copy.replay_from)};
     table_.rows->for_each(
-        [&view = copier.snapshot()](store::Xid xid, store::Key) { return view.had_finished(xid); },
+        [&view = copy.transaction.snapshot()](store::Xid xid, store::Key) {
+          return view.had_finished(xid);
+        },
         [&](store::Key key, store::Value value) { image.rows.emplace_back(key, value); });
 
     const File draft(directory_ / "draft");
