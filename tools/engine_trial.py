@@ -35,7 +35,8 @@ def parse_arguments(parser: argparse.ArgumentParser, stages: Sequence[str]) -> a
 def trial(engine: str, build: Path) -> Iterator[Path]:
     """Build the engine, and yield a folder that is removed even if the trial is interrupted."""
     for ending in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, signal.default_int_handler)
+        if signal.getsignal(ending) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(ending, signal.default_int_handler)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A planted fault may end in a crash.
     try:
         if subprocess.run([Path(__file__).parent / engine / "build", build]).returncode != 0:

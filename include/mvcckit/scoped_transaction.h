@@ -237,15 +237,15 @@ class ScopedTransaction : public internal::TransactionLife<typename Manager::Cor
   // Waits until a deferrable transaction has a safe snapshot, begins its first statement, and
   // returns true. Returns false if `timeout` passes first, and can then be called again, so polling
   // with a timeout of zero makes progress. It also returns false, and is no longer open, if it has
-  // ended, if it began on a follower, or if the log has failed. In any other open transaction it is
-  // a misuse. Blocking.
+  // ended, if the table is a follower, or if the log has failed. In any other open transaction it
+  // is a misuse. Blocking.
   [[nodiscard]] bool await_safe(std::chrono::duration<double> timeout)
     requires(Core::kHasSsi)
   {
     if (connection_ == nullptr || !wake()) return false;
     if (isolation_ != Isolation::kDeferrable)
       internal::misuse("await_safe: the transaction awaits no safe snapshot");
-    if (this->is_refused()) return end_aborted(), false;
+    if (manager_->table.is_follower()) return end_aborted(), false;
     const auto begin_again = [this] {
       internal::undo_on_throw([this] { begin_serializable(*connection_); },
                               [this] { end_aborted(); });

@@ -184,11 +184,7 @@ class TransactionReads {
 
   // For a transaction that SSI has refused.
   WriteStatus refusal() const {
-    if constexpr (kHasSsi) {
-      const auto cause = ssi_->conflict()->cause;
-      if (cause == decltype(cause)::kFollower) return WriteStatus::kFollower;
-    }
-    return WriteStatus::kRefused;
+    return manager_->table.is_follower() ? WriteStatus::kFollower : WriteStatus::kRefused;
   }
 
   bool can_read() const {

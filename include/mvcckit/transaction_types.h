@@ -58,8 +58,7 @@ enum class WriteStatus : std::uint8_t {
   kTooLarge,
   // The commit log needs a sweep.
   kCommitLogFull,
-  // The table is a follower, where nothing can be written, or the transaction is serializable and
-  // began on one.
+  // The table is a follower, where nothing can be written and no transaction is serializable.
   kFollower,
   // The engine has aborted the transaction.
   kAborted,

@@ -269,6 +269,13 @@ TEST(Replica, TellsASerializableTransactionNotToRetryOrWait) {
   auto report = replica.begin(2, kDeferrable);
   EXPECT_FALSE(report.await_safe(kNoWait) || report.is_open() || report.await_safe(kNoWait));
   EXPECT_EQ(report.failure(), WriteStatus::kFollower);
+
+  auto early = replica.begin(1), patient = replica.begin(2, kDeferrable);
+  replica.manager.promote(replica.undo());
+  EXPECT_EQ(early.failure(), WriteStatus::kRefused);
+  early.abort();
+  writer.abort();
+  EXPECT_TRUE(patient.await_safe(kNoWait));
 }
 
 TEST_F(Logged, PromotionKeepsEachPreparedTransactionAndRefusesEarlierReaders) {

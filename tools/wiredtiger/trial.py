@@ -71,10 +71,11 @@ LOADS = (
 
 def run(*command: object, folder: Path | None = None, **variables: str) -> str:
     """Run a program in `folder`, or else in an empty one, and return all that it has printed."""
-    words = ["timeout", str(PATIENCE), *map(str, command)]
+    words = [str(word) for word in command]
+    limits = ["timeout", str(PATIENCE), "setpriv", "--pdeathsig=KILL"]
     with tempfile.TemporaryDirectory(prefix="mvcckit-") as empty:
         done = subprocess.run(
-            words,
+            [*limits, *words],
             cwd=folder or empty,
             env={"PATH": os.environ["PATH"], **variables},
             stdin=subprocess.DEVNULL,
@@ -85,7 +86,7 @@ def run(*command: object, folder: Path | None = None, **variables: str) -> str:
         )
     if done.returncode != 0:
         tail = "\n".join(done.stdout.splitlines()[-40:])
-        raise Failure(f"{' '.join(words[2:])} ended with the status {done.returncode}:\n{tail}")
+        raise Failure(f"{' '.join(words)} ended with the status {done.returncode}:\n{tail}")
     return done.stdout
 
 
