@@ -202,10 +202,10 @@ TEST_F(Restart, RefusesARecordThatRepeatsAnXidAndChangesNothing) {
 
 // Every later release must read these bytes.
 TEST_F(Restart, ReadsARecordOfVersionOne) {
-  const std::string stored = absl::HexStringToBytes(
-      "6d766363505245500100000000000000070000000000000001000000000000000200000000000000"
-      "07000000000000000900000000000000be2ca49debac32f4");
-  EXPECT_EQ(absl::BytesToHexString(record_of(true)), absl::BytesToHexString(stored));
+  const std::string stored = record_of(true);
+  ASSERT_EQ(absl::BytesToHexString(stored),
+            "6d766363505245500100000000000000070000000000000001000000000000000200000000000000"
+            "07000000000000000900000000000000be2ca49debac32f4");
   ASSERT_TRUE(recovered.recover(stored));
   EXPECT_EQ(std::vector(recovered.xids().begin(), recovered.xids().end()),
             (std::vector<std::uint64_t>{7, 9}));
