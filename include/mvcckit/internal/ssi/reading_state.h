@@ -51,6 +51,7 @@ class alignas(kPadding) ReadingState {
   virtual ~ReadingState() = default;
 
   std::uint64_t epoch() const { return held_.epoch(); }
+  bool may_write() const { return phase_ == kWriting; }
   bool has_stopped() const { return shared_.has_stopped(); }
   const std::optional<Conflict<Key>>& conflict() const { return conflict_; }
   bool is_unsafe() const { return shared_.clock.is_unsafe(leader_); }
@@ -58,7 +59,7 @@ class alignas(kPadding) ReadingState {
   [[gnu::always_inline]] Granularity lock_tuple(RelationId relation, const KeyView<Key>& key,
                                                 PageId page) {
     if (held_.is_quickly_known_locked(relation)) return Granularity::kRelation;
-    if (phase_ == kWriting) return recording([&] { return held_.lock_tuple(relation, key, page); });
+    if (may_write()) return recording([&] { return held_.lock_tuple(relation, key, page); });
     return lock_tuple_to_read(relation, key, page);
   }
 
@@ -101,7 +102,6 @@ class alignas(kPadding) ReadingState {
  protected:
   friend class SessionState<Key, Policy>;  // For its workers.
 
-  // A transaction in kWriting only may write.
   enum Phase : std::uint8_t { kIdle, kWriting, kReading, kSafe, kValidated };
 
   // So that a short transaction does not pay for a long list of sessions.

@@ -47,7 +47,7 @@ class SessionState final : public WritingState<Key, Policy> {
   using Base::check_running, Base::recording;
 
  public:
-  using Base::xids;
+  using Base::may_write, Base::xids;
 
   struct TakeBack {
     void operator()(Reads* worker) const { worker->is_lent_.publish(0); }
@@ -102,8 +102,6 @@ class SessionState final : public WritingState<Key, Policy> {
     phase_ = std::exchange(awaited_, Phase::kIdle);
     entered(0, judged(origin, handle));
   }
-
-  bool may_write() const { return phase_ == Phase::kWriting; }
 
   // Without a tick, writers that begin after the snapshot look like those that began before it.
   void ignore_later_writers() { shared_.clock.pass(times_.late); }

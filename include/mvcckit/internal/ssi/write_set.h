@@ -62,27 +62,8 @@ class WriteSet {
     afters_.emplace_back(level(), std::move(bound));
   }
 
-  // The first few writes in a cell keep their offsets. After those, one record stands for all of
-  // the cell.
   void contest(const Target& target, const Holder& reader, const auto& link) {
-    const auto first = std::span(contested_).first(std::min(contested_.size(), kFew));
-    if (const auto same = std::ranges::find(first, target, &Contested::target);
-        same != first.end()) {
-      same->readers |= bit_of(reader);
-      return;
-    }
-    if (contested_.size() >= kFew) {
-      std::size_t& index =
-          later_.try_emplace(target.hash + target.kind, contested_.size()).first->second;
-      if (index < contested_.size() && contested_[index].target.hash == target.hash &&
-          contested_[index].target.kind == target.kind) {
-        contested_[index].target.has_any_offset |= contested_[index].target.offset != target.offset;
-        contested_[index].readers |= bit_of(reader);
-        return;
-      }
-      index = contested_.size();
-    }
-    contested_.push_back({target, bit_of(reader), level(), link()});
+    record_of(target, link).readers |= bit_of(reader);
   }
 
   // Keeps the first `levels`. It needs no memory.
@@ -110,6 +91,26 @@ class WriteSet {
   }
 
   std::size_t level() const { return xids_.size() - 1; }
+
+  // The first few writes in a cell keep their offsets. After those, one record stands for all of
+  // the cell.
+  Contested& record_of(const Target& target, const auto& link) {
+    const auto first = std::span(contested_).first(std::min(contested_.size(), kFew));
+    const auto same = std::ranges::find(first, target, &Contested::target);
+    if (same != first.end()) return *same;
+    if (contested_.size() >= kFew) {
+      std::size_t& index =
+          later_.try_emplace(target.hash + target.kind, contested_.size()).first->second;
+      if (index < contested_.size() && contested_[index].target.hash == target.hash &&
+          contested_[index].target.kind == target.kind) {
+        contested_[index].target.has_any_offset |= contested_[index].target.offset != target.offset;
+        return contested_[index];
+      }
+      index = contested_.size();
+    }
+    contested_.push_back({target, 0, level(), link()});
+    return contested_.back();
+  }
 
   std::vector<std::uint64_t> xids_;
   std::vector<Place> places_;

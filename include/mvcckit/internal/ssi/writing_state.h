@@ -35,7 +35,7 @@ class WritingState : public ReadingState<Key, Policy> {
 
   void add_xid(std::uint64_t xid) {
     check_running("add_xid");
-    if (phase_ != Base::kWriting) misuse("add_xid: the transaction is read-only");
+    if (!this->may_write()) misuse("add_xid: the transaction is read-only");
     if (!try_add_xid(xid)) misuse("add_xid: %" PRIu64 " is not new", xid);
   }
 
@@ -70,8 +70,8 @@ class WritingState : public ReadingState<Key, Policy> {
   }
 
  protected:
-  using Base::before_, Base::conflict_, Base::held_, Base::leader_, Base::name_, Base::phase_,
-      Base::shared_, Base::times_;
+  using Base::before_, Base::conflict_, Base::held_, Base::leader_, Base::name_, Base::shared_,
+      Base::times_;
   using Base::check_running, Base::recording, Base::refuse;
 
   // False if SSI has `xid` already.
@@ -126,7 +126,7 @@ class WritingState : public ReadingState<Key, Policy> {
   void check_room() final { check_room(/*is_final=*/false); }
 
   void check_room(bool is_final) {
-    if (phase_ == Base::kWriting && !conflict_)
+    if (this->may_write() && !conflict_)
       has_room(Standing::of(shared_.order[leader_].standing.get()), is_final);
   }
 
