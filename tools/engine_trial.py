@@ -35,7 +35,7 @@ def parse_arguments(parser: argparse.ArgumentParser, stages: Sequence[str]) -> a
 def trial(engine: str, build: Path) -> Iterator[Path]:
     """Build the engine, and yield a folder that is removed even if the trial is interrupted."""
     for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) != signal.SIG_IGN:  # As under nohup.
+        if signal.getsignal(ending) != signal.SIG_IGN:  # What nohup ignores stays ignored.
             signal.signal(ending, signal.default_int_handler)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A planted fault may end in a crash.
     try:

@@ -30,9 +30,11 @@ class Load:
     flags: tuple[str, ...] = ()
     setup: str = ""  # Runs before each round.
 
-    def run(self, server: Server, clients: int, transactions: int) -> Result:
+    def set_up(self, server: Server) -> None:
         if self.setup:
             server.sql(self.setup)
+
+    def run(self, server: Server, clients: int, transactions: int) -> Result:
         file = [f"-f{server.script('load', self.script)}"] if self.script else []
         sizes = (f"-c{clients}", f"-j{clients}", f"-t{transactions}", "--random-seed=1")
         output = server.run("pgbench", "-n", *sizes, *file, *self.flags)
@@ -110,7 +112,10 @@ def time_rounds(
     speeds = []
     for turn in range(rounds + 1):
         order = (stock, ours) if turn % 2 else (ours, stock)
-        speed = {server: load.run(server, clients, load.timed) for server in order}
+        speed = {}
+        for server in order:
+            load.set_up(server)
+            speed[server] = load.run(server, clients, load.timed)
         speeds.append((speed[stock], speed[ours]))
     return speeds[1:]
 
@@ -138,6 +143,9 @@ def instructions_of(server: Server, load: Load, *options: str) -> int:
         "--toggle-collect=InitPostgres",
         "--toggle-collect=exec_simple_query",
     )
+    if load.setup:
+        with server.running(*options):
+            load.set_up(server)
     with server.running(*options, under=callgrind):
         load.run(server, 1, load.counted)
     return sum(map(int, re.findall(r"Collected : (\d+)", server.log.read_text())))
