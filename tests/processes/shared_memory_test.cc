@@ -216,7 +216,7 @@ TEST(SharedMemory, RefusesMemoryThatIsBlankOrOfAnotherVersion) {
   ASSERT_TRUE(create_in<Ring>(memory));
   memory[4] = std::byte{8};
   EXPECT_EQ(error_of(attach_to<Ring>(memory)),
-            Failure(Error::kWrongVersion, "the layout version is 8 in the memory, but 10 here"));
+            Failure(Error::kWrongVersion, "the layout version is 8 in the memory, but 11 here"));
 }
 
 template <class Part>
@@ -283,7 +283,7 @@ TEST(SharedMemory, GivesTheTrueSizeOfTheLargestTableOrRefusesIt) {
 }
 
 // If this fails, the layout has changed: raise kLayoutVersion, and then update the figures.
-TEST(SharedMemory, KeepsTheSizesOfLayoutVersion10) {
+TEST(SharedMemory, KeepsTheSizesOfLayoutVersion11) {
   const std::vector<std::size_t> sizes = {shared_bytes<Table>(),
                                           shared_bytes<CsnTable<>>(),
                                           shared_bytes<Horizon<>>(10),
@@ -293,10 +293,9 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion10) {
                                           shared_bytes<SubscriberRegistry<Ring>>(10),
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
-  EXPECT_EQ(internal::kLayoutVersion, 10U);
-  const std::size_t less = sizeof(void*) == 4 ? 128 : 0;  // A table's mutexes are smaller there.
-  EXPECT_EQ(sizes, (std::vector<std::size_t>{17728512 - less, 27460992 - less, 1792, 640, 1280,
-                                             35129600, 1664, 4352, 384}));
+  EXPECT_EQ(internal::kLayoutVersion, 11U);
+  EXPECT_EQ(sizes, (std::vector<std::size_t>{17728384, 27460864, 1792, 640, 1280, 35129600, 1664,
+                                             4352, 384}));
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
 // A call is descheduled before each of its atomic operations in turn, while others go on. The
 // others run on its own thread, so a test hangs if one of them waits for it.
 
+#include <future>
+#include <latch>
 #include <map>
 #include <random>
 #include <set>
+#include <thread>
 
 #include "mvcckit/census.h"
 #include "mvcckit/commit_log.h"
@@ -294,6 +297,46 @@ TYPED_TEST(Interrupted, FinishOfAnAncientXidOrAtAFarLsnWaitsForNoBatch) {
   EXPECT_EQ(running_count(table), 0U);
   EXPECT_EQ(table.open_reader()->snapshot()->xmin(), table.next_xid());
   EXPECT_EQ(table.core().lsn_at(table.core().now()), Lsn{Xid{1} << 40});
+}
+
+// Calls its thread's hook after each attempt to take it.
+struct WatchedLock : DefaultLock {
+  static inline thread_local std::function<void()> hook = [] {};
+
+  void lock() { DefaultLock::lock(), hook(); }
+  bool try_lock() {
+    const bool is_taken = DefaultLock::try_lock();
+    return hook(), is_taken;
+  }
+};
+
+TEST(InterruptedBatch, AStoppedWaiterForABufferHoldsUpNoOther) {
+  TransactionTable<DefaultPolicy, WatchedLock> table({.max_running = 300});
+  const auto finish_but_stop = [&](int attempts, std::latch& until) {
+    Xids xids(65);
+    for (Xid& xid : xids) xid = table.begin().value();
+    std::promise<void> stop;
+    const std::future<void> stopped = stop.get_future();
+    std::jthread thread([&table, &until, attempts, xids, stop = std::move(stop)]() mutable {
+      WatchedLock::hook = [&] {
+        if (--attempts == 0) stop.set_value(), until.wait();
+      };
+      table.finish(xids);
+    });
+    stopped.wait();
+    return thread;
+  };
+  std::latch holders_go(1), second_goes(1), first_goes(1);
+  std::jthread holders[] = {finish_but_stop(1, holders_go), finish_but_stop(2, holders_go)};
+  const std::jthread first = finish_but_stop(3, first_goes);
+  std::jthread second = finish_but_stop(2, second_goes);
+
+  holders_go.count_down();
+  for (std::jthread& holder : holders) holder.join();
+  second_goes.count_down();
+  second.join();
+  EXPECT_EQ(running_count(table), 65U);
+  first_goes.count_down();
 }
 
 TYPED_TEST(Interrupted, TheHorizonStaysWhileAnotherCleanerIsStopped) {

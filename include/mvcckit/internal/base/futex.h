@@ -48,14 +48,6 @@ class PortableFutex : public std::atomic<std::uint32_t> {
 #endif
   }
 
-  // One step of a wait that nobody will end with a wake: a pause while `spins` last, and then a
-  // nap. Many threads that did this at once would starve the one that they wait for.
-  static void back_off(int& spins) noexcept {
-    if (spins == 0) return std::this_thread::sleep_for(kNap);
-    --spins;
-    pause();
-  }
-
   void sleep_while(std::uint32_t value, Seconds at_most = kNap) noexcept {
     if (this->load(std::memory_order_relaxed) != value) return;
     std::this_thread::sleep_for(clamped(at_most, kNap));
@@ -112,6 +104,21 @@ class Futex : public PortableFutex {
 using Futex = PortableFutex;
 
 #endif
+
+// The steps of a wait that nobody will end with a wake: some pauses, and then naps. The naps grow,
+// so that many waiters leave a core to the thread that they wait for.
+class BackOff {
+ public:
+  void operator()() noexcept {
+    if (spins_ != 0) return --spins_, Futex::pause();
+    std::this_thread::sleep_for(nap_);
+    nap_ = std::min(2 * nap_, Seconds(0.05));
+  }
+
+ private:
+  int spins_ = Futex::kSpins;
+  Seconds nap_ = Futex::kNap;
+};
 
 }  // namespace mvcckit::internal
 

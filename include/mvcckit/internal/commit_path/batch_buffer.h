@@ -74,14 +74,13 @@ class BatchLocks {
   };
 
   BatchLocks(Region& region, std::size_t capacity)
-      : locks_(region.place<PartLock<Lock>>(3).data()),
+      : locks_(region.place<PartLock<Lock>>(2).data()),
         room_(region.reserve<std::uint64_t>(2 * capacity)),
         capacity_(capacity) {}
 
-  // Waits until either buffer is free. Only one waiter polls for that, and the others sleep.
+  // Waits until either buffer is free. Each waiter polls for itself, since any other may stop.
   Turn take() const {
-    std::unique_lock queue(locks_[2], std::defer_lock);
-    for (int spins = Futex::kSpins;; queue ? Futex::back_off(spins) : queue.lock()) {
+    for (BackOff back_off;; back_off()) {
       for (std::size_t i = 0; i < 2; ++i) {
         if (std::unique_lock guard(locks_[i], std::try_to_lock); guard)
           return {std::move(guard), i, room_ + i * capacity_};
@@ -90,7 +89,7 @@ class BatchLocks {
   }
 
  private:
-  PartLock<Lock>* locks_;  // One for each buffer, and one for the waiters.
+  PartLock<Lock>* locks_;  // One for each buffer.
   std::uint64_t* room_;
   std::size_t capacity_;
 };

@@ -60,7 +60,7 @@ struct Layout {
 };
 
 // Raise it whenever the shared state of any part changes its shape or meaning.
-inline constexpr std::uint32_t kLayoutVersion = 10;
+inline constexpr std::uint32_t kLayoutVersion = 11;
 
 // The first bytes of memory that a part was created in: what it holds, and that it is complete.
 // `magic` and `version` keep their places in every release. The header is never constructed, since
