@@ -18,8 +18,8 @@ void clean_up(mvcckit::Census& census, Manager& manager, Row& row) {
   const auto describe = [](Xid xid) {
     return mvcckit::RowVersion{xid, /*is_delete=*/false, /*is_aborted=*/false};
   };
-  Row kept;
-  census.decide(row, describe, [&](Xid xid, bool stays) {  // Under the row's latch.
+  Row kept;  // Latch the row from here until it is replaced.
+  census.decide(row, describe, [&](Xid xid, bool stays) {
     if (stays) kept.push_back(xid);
   });
   row = kept;

@@ -43,7 +43,8 @@ bool commit(Transaction& transaction, Manager& manager, Log& log) {
   const auto write_record = [&] { return log.push_back({Record::kCommit, xids}), true; };
   if (!transaction.enqueue(Lsn{log.size()}, 1, write_record)) return false;  // Still prepared.
 
-  manager.flushed(Lsn{log.size()});  // Whoever has synced the log calls this.
+  const Lsn end{log.size()};  // Read this before the log is synced,
+  manager.flushed(end);       // and report it afterwards.
   // No other status means an abort, so the client must not be told of one.
   CHECK(transaction.await_commit(std::chrono::minutes(1)) == mvcckit::CommitStatus::kCommitted);
   return true;

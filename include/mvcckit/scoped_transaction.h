@@ -375,7 +375,8 @@ class ScopedTransaction : public internal::TransactionLife<typename Manager::Cor
   // Waits until the commit record is durable and the writes are visible, and returns kCommitted.
   // Returns kWaiting if `timeout` passes first, and can then be called again. Returns kInDoubt if
   // the log has failed: the transaction is then no longer open, and recovery decides its fate. It
-  // is a misuse unless the transaction is enqueued. Blocking, unless the timeout is zero.
+  // is a misuse unless the transaction is enqueued. Blocking. With a timeout of zero it waits only
+  // where the table's `finish` does.
   [[nodiscard]] CommitStatus await_commit(std::chrono::duration<double> timeout)
     requires(Core::kHasQueue)
   {

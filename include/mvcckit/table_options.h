@@ -35,7 +35,8 @@ struct CommitTally {
 };
 
 // The options for making a table. A value outside its range is a misuse, so pass options that come
-// from disk or from a peer through `checked` first.
+// from disk or from a peer through `checked` first. Its xids are plain integers, so widen a 32-bit
+// xid before you put it here.
 struct TableOptions {
   // How many readers and standing pins can be open at once. From 1 to 2^20.
   std::size_t max_readers = 128;
