@@ -294,8 +294,10 @@ TEST(SharedMemory, KeepsTheSizesOfLayoutVersion11) {
                                           shared_bytes<XidWaiters>(),
                                           shared_bytes<MessageWaiters>()};
   EXPECT_EQ(internal::kLayoutVersion, 11U);
-  EXPECT_EQ(sizes, (std::vector<std::size_t>{17728384, 27460864, 1792, 640, 1280, 35129600, 1664,
-                                             4352, 384}));
+  // With AArch64's larger mutex, the locks of a table's two batch buffers take a second line.
+  const std::size_t more = sizeof(pthread_mutex_t) > 40 ? 128 : 0;
+  EXPECT_EQ(sizes, (std::vector<std::size_t>{17728384 + more, 27460864 + more, 1792, 640, 1280,
+                                             35129600, 1664, 4352, 384}));
 }
 
 }  // namespace
